@@ -1,0 +1,56 @@
+import { cpSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { dump, load } from 'js-yaml';
+import { tempDir } from './cleanup.ts';
+import { images } from './cluster/provider.ts';
+import { projectRoot } from './process.ts';
+
+export const chartPath = join(projectRoot, 'chart');
+
+const [repository, tag] = images.chartsweep.split(':');
+/** The chart's `image` value for the image under test. */
+export const imageValues = { repository, tag, pullPolicy: 'IfNotPresent' };
+
+type Template = string | object;
+
+export interface ChartOptions {
+  name?: string;
+  /** Template text or manifests, by file name or as a list. */
+  templates?: Record<string, Template> | Template[];
+  values?: { chartsweep?: { image?: object; [key: string]: unknown }; [key: string]: unknown };
+  /** `false` for a chart that does not use chartsweep. */
+  dependency?: boolean;
+}
+
+const yaml = (value: unknown) => dump(JSON.parse(JSON.stringify(value)), { lineWidth: -1 });
+
+function templateFiles(templates: NonNullable<ChartOptions['templates']>): Record<string, string> {
+  return Object.fromEntries(
+    Object.entries(templates).map(([name, template]) => [
+      `templates/${name.includes('.') ? name : `${name}.yaml`}`,
+      typeof template === 'string' ? template : yaml(template),
+    ]),
+  );
+}
+
+/** Writes a user's chart, and gives its directory. */
+export function parentChart({
+  name = 'app',
+  templates = {},
+  values = {},
+  dependency = true,
+}: ChartOptions = {}): string {
+  const chart = { apiVersion: 'v2', name, version: '1.0.0' };
+  if (!dependency) {
+    return tempDir({ 'Chart.yaml': yaml(chart), 'values.yaml': yaml(values), ...templateFiles(templates) });
+  }
+  const { version } = load(readFileSync(join(chartPath, 'Chart.yaml'), 'utf8')) as { version: string };
+  const image = { ...imageValues, ...values.chartsweep?.image };
+  const dir = tempDir({
+    'Chart.yaml': yaml({ ...chart, dependencies: [{ name: 'chartsweep', version }] }),
+    'values.yaml': yaml({ ...values, chartsweep: { ...values.chartsweep, image } }),
+    ...templateFiles(templates),
+  });
+  cpSync(chartPath, join(dir, 'charts/chartsweep'), { recursive: true });
+  return dir;
+}

@@ -1,0 +1,44 @@
+import { spawn } from 'node:child_process';
+import { closeSync, openSync, readFileSync } from 'node:fs';
+import { type AddressInfo, createServer } from 'node:net';
+import { basename, join } from 'node:path';
+import { onCleanup } from '../cleanup.ts';
+import { eventually } from '../eventually.ts';
+
+export type Flags = Record<string, string | number | boolean>;
+export type Daemon = ReturnType<typeof startDaemon>;
+
+/** Starts a server in `dir`, where it also logs. It ends at clean-up, or with this process. */
+export function startDaemon(dir: string, program: string, flags: Flags) {
+  const name = basename(program);
+  const logFile = join(dir, `${name}.log`);
+  const tied = process.platform === 'linux' ? ['setpriv', '--pdeathsig', 'KILL'] : [];
+  const [command = '', ...args] = [...tied, program, ...Object.entries(flags).map(([k, v]) => `--${k}=${v}`)];
+  const log = openSync(logFile, 'a');
+  const child = spawn(command, args, { cwd: dir, stdio: ['ignore', log, log] });
+  closeSync(log);
+  let running = true;
+  const ended = new Promise((resolve) => child.on('exit', resolve).on('error', resolve)).then(() => {
+    running = false;
+  });
+  const stop = () => {
+    child.kill('SIGKILL');
+    return ended;
+  };
+  onCleanup(stop);
+
+  async function until(ready: () => Promise<boolean>): Promise<void> {
+    const settled = await eventually(async () => !running || (await ready())).catch(() => false);
+    if (settled && running) return;
+    throw new Error(`${name} did not start. Its log ends:\n${readFileSync(logFile, 'utf8').slice(-3000)}`);
+  }
+  return { pid: child.pid, stop, until };
+}
+
+export async function freePort(): Promise<number> {
+  const server = createServer();
+  await new Promise<void>((resolve) => server.listen(0, '127.0.0.1', resolve));
+  const { port } = server.address() as AddressInfo;
+  await new Promise((resolve) => server.close(resolve));
+  return port;
+}

@@ -1,0 +1,24 @@
+import type { TestProject } from 'vitest/node';
+import { cluster } from './cluster/facts.ts';
+import { startCluster } from './cluster/lifecycle.ts';
+import { whyNoPods } from './cluster/local.ts';
+
+function reportLeftOut({ vitest, name }: TestProject): void {
+  const skipped = vitest.state
+    .getTestModules()
+    .filter((module) => module.project.name === name)
+    .flatMap((module) => [...module.children.allTests('skipped')]);
+  console.error(`Only the control plane ran, because ${whyNoPods() ?? 'the cluster has no node'}. Left out:`);
+  for (const test of skipped) console.error(`  ${test.module.relativeModuleId}: ${test.fullName}`);
+}
+
+// The workers learn of the cluster from CHARTSWEEP_TEST_CLUSTER, which they inherit.
+export default async function setup(project: TestProject) {
+  const stop = await startCluster();
+  if (!cluster.hasPods && process.env.CI === 'true')
+    throw new Error('CI must run every test, but this cluster has no node.');
+  return async () => {
+    if (!cluster.hasPods) reportLeftOut(project);
+    await stop();
+  };
+}

@@ -1,0 +1,25 @@
+import { defineConfig } from 'vitest/config';
+
+export default defineConfig({
+  test: {
+    // Cluster tests mostly wait, so even two cores keep a dozen of them going.
+    maxWorkers: 3,
+    maxConcurrency: 4,
+    setupFiles: ['test/support/setup-file.ts'],
+    hookTimeout: 120_000,
+    teardownTimeout: 60_000,
+    projects: [
+      { extends: true, test: { name: 'unit', include: ['test/unit/**/*.test.ts'], testTimeout: 120_000 } },
+      {
+        extends: true,
+        test: {
+          name: 'cluster',
+          include: ['test/cluster/**/*.test.ts'],
+          globalSetup: ['test/support/global-setup.ts'],
+          sequence: { concurrent: true },
+          testTimeout: 300_000,
+        },
+      },
+    ],
+  },
+});
