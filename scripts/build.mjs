@@ -4,7 +4,10 @@ import { build } from 'esbuild';
 // client-node's kubeconfig module imports much that chartsweep never calls. Parsing it would double the start-up time.
 // Each name becomes a function that says why it is missing.
 const LEFT_OUT = {
-  './gen/index.js': { names: ['createConfiguration', 'ServerConfiguration'], why: 'the generated client is not bundled' },
+  './gen/index.js': {
+    names: ['createConfiguration', 'ServerConfiguration'],
+    why: 'the generated client is not bundled',
+  },
   'node-fetch': { names: ['Headers'], why: 'node-fetch is not bundled' },
   'js-yaml': { names: ['load'], why: 'chartsweep parses kubeconfigs itself' },
   'jsonpath-plus': {

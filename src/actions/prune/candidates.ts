@@ -1,0 +1,77 @@
+// Whether one object is left over. These are pure; the guards then have the last word.
+import { describeRelease, isSameRelease, markedRelease, type Release, wasMarkedByHelm } from '../../helm/marks.ts';
+import type { ManifestEntry } from '../../helm/record.ts';
+import { nameManagers, ownersOfField } from '../../kube/objects.ts';
+import type { Change, Target } from '../action.ts';
+import { deletion } from '../changes.ts';
+
+export interface ReleaseState {
+  release: Release;
+  revision: number;
+  isWanted(target: Target): boolean;
+  /** Field managers that count as Helm for this release. */
+  managers: string[];
+}
+
+/**
+ * Tells whether a manifest wants an object. It ignores the API group and version, which Helm's objects may change,
+ * so that any doubt keeps the object.
+ */
+export function wantedBy(entries: ManifestEntry[], releaseNamespace: string | undefined): ReleaseState['isWanted'] {
+  const keyOf = (kind: string, name: string, namespace = ''): string => `${kind.toLowerCase()}/${namespace}/${name}`;
+  const keys = new Set<string>();
+  for (const { kind, name, namespace = releaseNamespace } of entries) {
+    // A manifest may give a namespace to a cluster-scoped object.
+    keys.add(keyOf(kind, name, namespace)).add(keyOf(kind, name));
+  }
+  return ({ type, object: { metadata } }) => keys.has(keyOf(type.kind, metadata.name, metadata.namespace));
+}
+
+function whyNotHelms({ object }: Target, { release, managers }: ReleaseState): string | undefined {
+  const marked = markedRelease(object);
+  if (!marked) return "it has the release's label, but not Helm's ownership annotations";
+  if (!isSameRelease(marked, release)) return `it belongs to Helm ${describeRelease(marked)}`;
+  if (wasMarkedByHelm(object, managers)) return undefined;
+  const writers = ownersOfField(object, 'metadata', 'annotations', 'meta.helm.sh/release-name');
+  return `Helm did not make it: its release annotation was written by ${nameManagers(writers)}`;
+}
+
+export function orphanOfRelease(target: Target, state: ReleaseState): Change | undefined {
+  if (state.isWanted(target)) return undefined;
+  const message = `not in revision ${state.revision} of release ${state.release.name}`;
+  return { ...deletion(target, 'orphaned', message), inferred: {}, foreign: whyNotHelms(target, state) };
+}
+
+export function orphanOfSelection(target: Target, wanted: ReadonlySet<string>, release?: string): Change | undefined {
+  if (wanted.has(target.object.metadata.name)) return undefined;
+  const marked = markedRelease(target.object);
+  const foreign =
+    marked && release && marked.name !== release ? `it belongs to Helm ${describeRelease(marked)}` : undefined;
+  return { ...deletion(target, 'orphaned', 'not in wanted'), inferred: {}, foreign };
+}
+
+export interface Owner {
+  kind: string;
+  name: string;
+  uid: string;
+}
+
+/** `selected` says that the step's filters chose the object, so that leaving it is worth a word. */
+export function orphanOfOwner(
+  target: Target,
+  wanted: ReadonlySet<string>,
+  owner: Owner,
+  selected: boolean,
+): Change | undefined {
+  const { name, ownerReferences = [] } = target.object.metadata;
+  const owned = ownerReferences.some(({ uid }) => uid === owner.uid);
+  const namesake = ownerReferences.some((it) => it.kind === owner.kind && it.name === owner.name);
+  if (wanted.has(name) || !(owned || namesake || selected)) return undefined;
+  const foreign = owned ? undefined : `it has no ownerReference to the UID of ${owner.kind} ${owner.name}`;
+  const change = deletion(target, 'orphaned', `no longer wanted by ${owner.kind} ${owner.name}`);
+  // An earlier owner of the same name is no rival controller; it only fails to be proof.
+  const ownerUid = owned
+    ? owner.uid
+    : ownerReferences.find((it) => it.kind === owner.kind && it.name === owner.name)?.uid;
+  return { ...change, inferred: { ownerUid }, foreign };
+}

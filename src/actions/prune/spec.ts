@@ -1,0 +1,49 @@
+import { type Event, isRollback } from '../../syntax/events.ts';
+import * as f from '../../syntax/fields.ts';
+import { checkPlace, clusterScopedField, resource, resourceList, selectionFields } from '../selection.ts';
+
+export const DEFAULT_MAX_DELETES = 10;
+
+export const schema = f.object({
+  resources: f.optional(resourceList, 'Resource types to prune. The default is deployments.apps.'),
+  ...selectionFields,
+  ...clusterScopedField,
+  wanted: f.optional(
+    f.list(f.objectName, { mayBeEmpty: true }),
+    "The names to keep. With it, Helm's records are not read.",
+  ),
+  owner: f.optional(
+    f.object({
+      resource: f.required(resource, "The owner's type."),
+      name: f.required(f.objectName, "The owner's name."),
+    }),
+    'Prune what this object owns. It needs wanted.',
+  ),
+  storageNamespace: f.optional(
+    f.namespaceName,
+    "Where Helm keeps the release's records. The default is the release's namespace.",
+  ),
+  driver: f.optional(f.oneOf(['secret', 'configmap']), "Helm's storage driver. The default is secret."),
+  maxDeletes: f.optional(
+    f.count,
+    `Refuse the step if it would delete more objects than this. The default is ${DEFAULT_MAX_DELETES}.`,
+  ),
+});
+
+export type PruneSpec = f.Infer<typeof schema>;
+
+export const resourcesOf = (spec: PruneSpec): string[] => spec.resources ?? ['deployments.apps'];
+
+export function check(spec: PruneSpec, events: readonly Event[]): f.Problem[] {
+  const problems = checkPlace(spec);
+  const add = (path: string[], message: string): number => problems.push({ path, message });
+  for (const event of events.filter((it) => it === 'rollout' || isRollback(it))) {
+    add([], `cannot run on ${event}: a rollback runs an old revision's job, which cannot know what is wanted now`);
+  }
+  if (spec.owner && !spec.wanted) add(['owner'], 'needs wanted, the names that the owner still wants');
+  if (spec.owner && (spec.allNamespaces || spec.namespaceSelector)) add(['owner'], 'works in one namespace only');
+  for (const key of ['storageNamespace', 'driver'] as const) {
+    if (spec.wanted && spec[key]) add([key], "has no use with wanted, since Helm's records are not read");
+  }
+  return problems;
+}

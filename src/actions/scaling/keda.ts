@@ -1,0 +1,56 @@
+// KEDA scales a workload up from zero unless its ScaledObject is paused.
+import type { Rule } from '../../kube/access.ts';
+import type { Reader } from '../../kube/client.ts';
+import type { KubeObject } from '../../kube/objects.ts';
+import type { Hold } from '../../state/holds.ts';
+import type { Change, Target } from '../action.ts';
+import { metadataChange } from '../changes.ts';
+
+type ScaledObject = KubeObject<{ scaleTargetRef?: { kind?: string; name?: string } }>;
+
+export type ScalerFinder = (namespace: string | undefined, kind: string, name: string) => Target | undefined;
+
+const RESOURCE = 'scaledobjects.keda.sh';
+const PAUSED = 'autoscaling.keda.sh/paused-replicas';
+
+export const kedaRule = (namespace: string | undefined): Rule => ({
+  resource: RESOURCE,
+  verbs: ['get', 'list', 'patch'],
+  namespace,
+});
+
+export async function findScalers(reader: Reader, namespace: string | undefined): Promise<ScalerFinder> {
+  const type = await reader.type(RESOURCE);
+  if (!type) return () => undefined;
+  const entries = await reader.list(type, { namespace }, (object: ScaledObject): [string, Target] => {
+    const { kind, name } = object.spec?.scaleTargetRef ?? {};
+    return [`${object.metadata.namespace}/${kind || 'Deployment'}/${name}`, { type, object }];
+  });
+  const scalers = new Map(entries);
+  return (...key) => scalers.get(key.join('/'));
+}
+
+const pausedAt = ({ object }: Target): string | null => object.metadata.annotations?.[PAUSED] ?? null;
+
+/** The state to come back to. As with a count, a repeat never records our own pause. */
+export function stateOf(scaler: Target | undefined, recorded: Hold['keda']): Hold['keda'] {
+  if (!scaler) return recorded;
+  const { name } = scaler.object.metadata;
+  return recorded?.name === name && pausedAt(scaler) === '0' ? recorded : { name, pausedReplicas: pausedAt(scaler) };
+}
+
+function setPause(scaler: Target, value: string | null, reason: string, message: string): Change | undefined {
+  const change = metadataChange(scaler, { annotations: { [PAUSED]: value } }, reason);
+  return change && { ...change, message };
+}
+
+export function pause(scaler: Target | undefined): Change | undefined {
+  return scaler && setPause(scaler, '0', 'keda-paused', 'paused at 0');
+}
+
+export function resume(scaler: Target | undefined, recorded: Hold['keda']): Change | undefined {
+  if (!scaler || scaler.object.metadata.name !== recorded?.name) return undefined;
+  // A value that someone has set since is theirs.
+  const value = pausedAt(scaler) === '0' ? recorded.pausedReplicas : pausedAt(scaler);
+  return setPause(scaler, value, 'keda-resumed', value === null ? 'no longer paused' : `paused at ${value} again`);
+}

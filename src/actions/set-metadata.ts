@@ -1,0 +1,52 @@
+import * as f from '../syntax/fields.ts';
+import { parseLabelKey } from '../syntax/names.ts';
+import type { Action, Change } from './action.ts';
+import { metadataBackup, metadataChange, resultOf } from './changes.ts';
+import { anyResourceFields, checkSelection, select, selectionRules } from './selection.ts';
+
+const TYPES = ['string', 'number', 'boolean', 'null'];
+const orNull =
+  (read: (input: unknown) => string) =>
+  (input: unknown): string | null =>
+    input === null ? null : read(input);
+
+const schema = f.object({
+  ...anyResourceFields,
+  labels: f.optional(
+    f.map(parseLabelKey, orNull(f.readLabelValue), { ...f.LABEL_VALUE_JSON, type: TYPES }),
+    'Labels to set. null removes one.',
+  ),
+  annotations: f.optional(
+    f.map(parseLabelKey, orNull(f.readText), { type: TYPES }),
+    'Annotations to set. null removes one.',
+  ),
+});
+
+export const setMetadata: Action<f.Infer<typeof schema>> = {
+  description: 'Set or remove labels and annotations on the selected objects.',
+  schema,
+  check: (spec) => [
+    ...checkSelection(spec),
+    ...(spec.labels || spec.annotations ? [] : [{ path: [], message: 'needs labels or annotations' }]),
+  ],
+  backups: 'required',
+  permissions: (spec, scope) => selectionRules(spec.resources, spec, scope, ['patch']),
+
+  async decide(spec, context) {
+    const wanted = { labels: spec.labels, annotations: spec.annotations };
+    const { picked, absent } = await select(context, {
+      resources: spec.resources,
+      selection: spec,
+      metadataOnly: true,
+      pick(target) {
+        const patch = metadataChange(target, wanted, 'selected');
+        if (!patch) return { finding: resultOf(target, 'unchanged', 'already-set', 'already has these values') };
+        return { change: { ...patch, intent: 'edit', ...metadataBackup(target, wanted) } satisfies Change };
+      },
+    });
+    return {
+      changes: picked.flatMap(({ change }) => change ?? []),
+      findings: [...picked.flatMap(({ finding }) => finding ?? []), ...absent],
+    };
+  },
+};

@@ -1,0 +1,103 @@
+import type { Rule } from '../../kube/access.ts';
+import { parseDuration } from '../../syntax/duration.ts';
+import * as f from '../../syntax/fields.ts';
+import { parseObjectName } from '../../syntax/names.ts';
+import type { Action, Change, Context, Target } from '../action.ts';
+import { deletion } from '../changes.ts';
+import { maxDeletesField } from '../delete.ts';
+import { filterFields, hasFilter, type Selection, select, selectionRules } from '../selection.ts';
+import { type Configuration, foreignOwner } from './ownership.ts';
+import { ENDPOINT_SLICES, notWorking } from './replacement.ts';
+
+const BACKEND = /^([a-z0-9]([-a-z0-9]*[a-z0-9])?\/[a-z0-9]([-a-z0-9]*[a-z0-9])?|[a-z0-9][-a-z0-9.]*|\[[0-9a-f:]+\])$/;
+
+function parseBackend(text: string): string {
+  if (BACKEND.test(text)) return text;
+  throw new SyntaxError(
+    `${JSON.stringify(text)} is not a backend: write namespace/service, or a host with no scheme or port`,
+  );
+}
+
+const schema = f.object({
+  renamed: f.optional(
+    f.map(parseObjectName, (input) => parseObjectName(f.readText(input)), f.OBJECT_NAME_JSON),
+    'Old names and their new names. An old one goes once its replacement works.',
+  ),
+  ...filterFields,
+  type: f.optional(f.oneOf(['mutating', 'validating']), 'Only this type. The default is both.'),
+  namespace: f.optional(
+    f.namespaceName,
+    "Configurations that call Services here are ours. The default is the run's namespace.",
+  ),
+  backend: f.optional(
+    f.text(parseBackend, { type: 'string', pattern: BACKEND.source }),
+    'Configurations that call this namespace/service or host are ours.',
+  ),
+  settle: f.optional(f.duration, 'How long after deleting to look for re-created ones. The default is 2s.'),
+  ...maxDeletesField,
+});
+
+type Spec = f.Infer<typeof schema>;
+
+const resourcesOf = ({ type }: Spec): string[] =>
+  (type ? [type] : ['mutating', 'validating']).map((it) => `${it}webhookconfigurations.admissionregistration.k8s.io`);
+
+function selectionOf(spec: Spec): Selection {
+  return spec.renamed ? { ...spec, names: [...Object.keys(spec.renamed), ...(spec.names ?? [])] } : spec;
+}
+
+function check(spec: Spec): f.Problem[] {
+  const selection = selectionOf(spec);
+  if (!hasFilter(selection)) return [{ path: [], message: 'selects nothing. Add renamed, names or selector' }];
+  return Object.entries(spec.renamed ?? {})
+    .filter(([, replacement]) => selection.names?.includes(replacement))
+    .map(([old, name]) => ({ path: ['renamed', old], message: `its replacement "${name}" would be deleted too` }));
+}
+
+async function changeFor(spec: Spec, context: Context, target: Target): Promise<Change> {
+  const { reader } = context;
+  const name = new Map(Object.entries(spec.renamed ?? {})).get(target.object.metadata.name);
+  const replacement = name ? await reader.get<Configuration>({ type: target.type, name }) : undefined;
+  const release = context.release ?? spec.release;
+  const foreign = foreignOwner(target.object, {
+    release: release ? { name: release, namespace: context.namespace } : undefined,
+    namespace: spec.namespace ?? context.namespace,
+    backend: spec.backend,
+    replacement,
+  });
+  if (!name) return { ...deletion(target, 'selected', 'matches the selection'), foreign };
+  const obstacle = await notWorking(reader, replacement);
+  const notYet = obstacle
+    ? { reason: 'replacement-not-ready', message: `it stays, since its replacement ${name} ${obstacle}` }
+    : undefined;
+  return { ...deletion(target, 'renamed', `replaced by ${name}`), foreign, notYet };
+}
+
+export const deleteWebhookConfigurations: Action<Spec> = {
+  description: 'Delete legacy admission webhook configurations that are provably ours.',
+  schema,
+  check,
+  defaultEvents: (spec) => (spec.renamed && !spec.names ? ['post-install', 'post-upgrade'] : undefined),
+  // The configuration may be the very thing that blocks the backup's ConfigMap.
+  backups: 'best-effort',
+  limits: ({ maxDeletes }) => ({ maxDeletes }),
+
+  permissions(spec, scope) {
+    const rules = selectionRules(resourcesOf(spec), selectionOf(spec), scope, ['delete']);
+    if (!spec.renamed) return rules;
+    const names = Object.values(spec.renamed);
+    const namespaces = [spec.namespace ?? scope.namespace, ...(spec.backend?.split('/').slice(0, -1) ?? [])];
+    return [
+      ...rules,
+      ...resourcesOf(spec).map((resource): Rule => ({ resource, verbs: ['get'], names })),
+      ...namespaces.map((namespace): Rule => ({ resource: ENDPOINT_SLICES, verbs: ['list'], namespace })),
+    ];
+  },
+
+  async decide(spec, context) {
+    const search = { resources: resourcesOf(spec), selection: selectionOf(spec), pick: (target: Target) => target };
+    const { picked, absent } = await select(context, search);
+    const changes = await Promise.all(picked.map((target) => changeFor(spec, context, target)));
+    return { changes, findings: absent, settleMs: parseDuration(spec.settle ?? '2s') };
+  },
+};

@@ -1,0 +1,34 @@
+import pino from 'pino';
+import { createApi } from '../kube/api.ts';
+import { createServer, type Server } from '../kube/client.ts';
+import { httpTransport } from '../kube/http.ts';
+import { type Connection, findConnection } from '../kube/kubeconfig.ts';
+import type { Surroundings } from '../run/session.ts';
+import { limit } from '../run/signals.ts';
+import { formatDuration } from '../syntax/duration.ts';
+import type { Flags, Host } from './host.ts';
+
+export interface Connected extends Surroundings {
+  namespace: string;
+}
+
+/** Finds the cluster and starts the clock. It sends nothing. */
+export function connect(host: Host, flags: Flags): Connected {
+  const options = { level: flags.logLevel, base: undefined, formatters: { level: (level: string) => ({ level }) } };
+  const log = pino({ ...options, timestamp: pino.stdTimeFunctions.isoTime }, host.err);
+  const serverAt = (connection: Connection): Server => createServer(createApi(httpTransport(connection), log));
+  const own = findConnection(flags, host.env);
+  const servers = new Map<string | undefined, Server>([[undefined, serverAt(own)]]);
+  return {
+    server(kubeconfig) {
+      const server = servers.get(kubeconfig) ?? serverAt(findConnection({ kubeconfig }, host.env));
+      servers.set(kubeconfig, server);
+      return server;
+    },
+    log,
+    stop: limit(host.interrupted, flags.timeout, `The run's timeout of ${formatDuration(flags.timeout)} has passed.`),
+    dryRun: flags.dryRun ?? false,
+    inPod: own.inCluster,
+    namespace: flags.namespace ?? own.namespace,
+  };
+}

@@ -1,0 +1,77 @@
+// The commands that take a plan: run, validate and rbac.
+import { dump } from 'js-yaml';
+import { UsageError } from '../errors.ts';
+import { findConnection } from '../kube/kubeconfig.ts';
+import { renderReport, summarize } from '../report/text.ts';
+import { rbacObjects } from '../run/rbac.ts';
+import { runJob } from '../run/run.ts';
+import type { Surroundings } from '../run/session.ts';
+import { type Invocation, type Job, jobOf, rulesOf } from '../run/task.ts';
+import { isRollback } from '../syntax/events.ts';
+import { plural } from '../syntax/text.ts';
+import { connect } from './connect.ts';
+import { EXIT, type Flags, type Host, print } from './host.ts';
+import { loadPlan } from './plan-input.ts';
+
+export type PlanFlags = Flags & Omit<Invocation, 'namespace'>;
+
+const invocationOf = ({ event, release, revision }: PlanFlags, namespace: string): Invocation => ({
+  namespace,
+  event,
+  release,
+  revision,
+});
+
+export async function runAndReport(host: Host, flags: Flags, job: Job, surroundings: Surroundings): Promise<number> {
+  // A step's kubeconfig that cannot be read is bad usage, and must be found before any request.
+  for (const { kubeconfig } of job.tasks) surroundings.server(kubeconfig);
+  const report = await runJob(job, surroundings);
+  host.terminationMessage(summarize(report));
+  print(host, flags, report, () => renderReport(report));
+  // A failed rollback hook would leave the release pending, which blocks every later upgrade.
+  return isRollback(job.event) ? EXIT.succeeded : EXIT[report.status];
+}
+
+export async function run(host: Host, flags: PlanFlags, path?: string): Promise<number> {
+  const plan = await loadPlan(host, path, flags.event);
+  const connected = connect(host, flags);
+  return runAndReport(host, flags, jobOf(plan, invocationOf(flags, connected.namespace)), connected);
+}
+
+export async function validate(host: Host, flags: PlanFlags, path?: string): Promise<number> {
+  const plan = await loadPlan(host, path, flags.event);
+  const steps = plan.steps.map(({ name, action, events }) => ({ name: name ?? action, action, events: events ?? [] }));
+  print(
+    host,
+    flags,
+    { kind: 'Validation', valid: true, steps },
+    () => `The plan is valid: ${plural(steps.length, 'step')}.`,
+  );
+  return EXIT.succeeded;
+}
+
+/** `rbac` needs no cluster, but follows the kubeconfig's namespace if there is one. */
+function defaultNamespace(host: Host, flags: Flags): string {
+  try {
+    return findConnection(flags, host.env).namespace;
+  } catch (error) {
+    if (flags.kubeconfig || flags.context || !(error instanceof UsageError)) throw error;
+    return 'default';
+  }
+}
+
+export async function rbac(host: Host, flags: PlanFlags & { serviceAccount: string }, path?: string): Promise<number> {
+  const plan = await loadPlan(host, path, flags.event);
+  const namespace = flags.namespace ?? defaultNamespace(host, flags);
+  // With no event, the account serves the plan on whichever event it is later run.
+  const events = flags.event ? [flags.event] : [undefined, ...new Set(plan.steps.flatMap((step) => step.events ?? []))];
+  const rules = events.flatMap((event) => rulesOf(jobOf(plan, { ...invocationOf(flags, namespace), event })));
+  const items = rbacObjects(rules, { name: flags.serviceAccount, namespace });
+  const asYaml = (): string =>
+    items
+      .map((item) => dump(item, { noRefs: true }))
+      .join('---\n')
+      .trimEnd();
+  print(host, flags, { apiVersion: 'v1', kind: 'List', items }, asYaml);
+  return EXIT.succeeded;
+}

@@ -1,0 +1,39 @@
+import { createReadStream } from 'node:fs';
+import { addAbortSignal, type Readable } from 'node:stream';
+import { codeOf, messageOf, UsageError } from '../errors.ts';
+import { MAX_PLAN_BYTES, type Plan, parsePlan } from '../plan/plan.ts';
+import type { Host } from './host.ts';
+
+const CAUSES: Record<string, string> = {
+  ENOENT: 'no such file',
+  EISDIR: 'it is a directory',
+  EACCES: 'permission denied',
+};
+
+/** Reads no further than it takes to see that the plan is too large. */
+async function readSome(stream: Readable, source: string): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  try {
+    for await (const chunk of stream) {
+      chunks.push(chunk);
+      size += chunk.length;
+      if (size > MAX_PLAN_BYTES) break;
+    }
+  } catch (error) {
+    throw new UsageError(`Cannot read the plan ${source}: ${CAUSES[codeOf(error) ?? ''] ?? messageOf(error)}.`);
+  }
+  return Buffer.concat(chunks);
+}
+
+export async function loadPlan(host: Host, path: string | undefined, event?: string): Promise<Plan> {
+  const options = { needsEvents: event !== undefined };
+  if (path === undefined) {
+    const text = host.env.CHARTSWEEP_PLAN;
+    if (!text)
+      throw new UsageError('No plan. Give a file, "-" for standard input, or the plan\'s text in CHARTSWEEP_PLAN.');
+    return parsePlan(Buffer.from(text), 'CHARTSWEEP_PLAN', options);
+  }
+  const [stream, source] = path === '-' ? [host.stdin() as Readable, 'stdin'] : [createReadStream(path), path];
+  return parsePlan(await readSome(addAbortSignal(host.interrupted, stream), source), source, options);
+}

@@ -1,0 +1,138 @@
+import { Command, CommanderError, InvalidArgumentError, Option } from 'commander';
+import { version } from '../../package.json';
+import { messageOf, UsageError } from '../errors.ts';
+import { PlanError } from '../plan/plan.ts';
+import { troubleOf } from '../run/results.ts';
+import { parseDuration } from '../syntax/duration.ts';
+import { EVENTS } from '../syntax/events.ts';
+import { parseNamespace, parseReleaseName } from '../syntax/names.ts';
+import { printable } from '../syntax/text.ts';
+import { EXIT, type Host } from './host.ts';
+import { rbac, run, validate } from './plan-commands.ts';
+import { forget, history, holds, restore, undo } from './state-commands.ts';
+
+function checked<T>(parse: (text: string) => T): (text: string) => T {
+  return (text) => {
+    try {
+      return parse(text);
+    } catch (error) {
+      throw new InvalidArgumentError(`${messageOf(error)}.`);
+    }
+  };
+}
+
+function parseRevision(text: string): number {
+  if (/^[1-9]\d{0,8}$/.test(text)) return Number(text);
+  throw new SyntaxError('A revision is a whole number, 1 or more');
+}
+
+function parseTimeout(text: string): number {
+  const ms = parseDuration(text);
+  if (ms > 0) return ms;
+  throw new SyntaxError('A run always has a deadline, so this must be more than 0');
+}
+
+const EXIT_CODES = `
+Exit codes:
+  0  done, or nothing to do; also any run on a rollback event
+  1  failed; a retry may help
+  2  bad usage, a bad plan or no cluster; nothing was sent
+  3  refused by a guard or for missing permissions; a retry will not help`;
+
+const PLAN_ARGUMENT = 'a file, or - for standard input (default: the text in CHARTSWEEP_PLAN)';
+
+function createProgram(host: Host, finish: (code: number) => void): Command {
+  const program = new Command('chartsweep')
+    .description('Does the chores around a Helm upgrade, safely, and exits with a report.')
+    .option(
+      '-n, --namespace <name>',
+      "the run's namespace (default: the context's, or the pod's)",
+      checked(parseNamespace),
+    )
+    .option('--kubeconfig <file>', 'the kubeconfig to use')
+    .option('--context <name>', 'the kubeconfig context to use')
+    .addOption(
+      new Option('-o, --output <format>', 'the format of the result').choices(['text', 'json']).default('text'),
+    )
+    .option('--dry-run', 'send no write, and report what a real run would do')
+    .addOption(
+      new Option('--timeout <duration>', 'the deadline of the whole run')
+        .argParser(checked(parseTimeout))
+        .default(240_000, '4m'),
+    )
+    .addOption(
+      new Option('--log-level <level>', 'what to log on standard error')
+        .choices(['trace', 'debug', 'info', 'warn', 'error', 'fatal', 'silent'])
+        .default('info'),
+    )
+    .version(version, '--version', 'print the version')
+    .addHelpText('after', EXIT_CODES)
+    .configureHelp({ showGlobalOptions: true })
+    .configureOutput({
+      writeOut: host.out,
+      writeErr: (text) => host.err.write(text.split('\n').map(printable).join('\n')),
+    })
+    .exitOverride();
+
+  function command<F>(
+    usage: string,
+    description: string,
+    handler: (host: Host, flags: F, argument?: string) => Promise<number>,
+  ): Command {
+    const added = program.command(usage).description(description);
+    return added.action(async () => finish(await handler(host, added.optsWithGlobals() as F, added.args[0])));
+  }
+  const takesPlan = (added: Command): Command =>
+    added
+      .argument('[plan]', PLAN_ARGUMENT)
+      .addOption(new Option('--event <event>', 'only the steps of this event').choices(EVENTS))
+      .option('--release <name>', 'the Helm release that the run belongs to', checked(parseReleaseName))
+      .option(
+        '--revision <number>',
+        "that release's revision, so that its records are read by name",
+        checked(parseRevision),
+      );
+  const ALL_NAMESPACES = ['-A, --all-namespaces', 'look in every namespace'] as const;
+  const NO_WAIT = ['--no-wait', 'do not wait for restored workloads to be ready'] as const;
+
+  takesPlan(command('run', 'run a plan', run));
+  takesPlan(command('validate', 'check a plan, with no cluster', validate));
+  takesPlan(command('rbac', 'print the ServiceAccount and the least RBAC that a plan needs', rbac)).option(
+    '--service-account <name>',
+    'the name of the account and its roles',
+    checked(parseReleaseName),
+    'chartsweep',
+  );
+  command('holds', 'list what is scaled down, from what count, by whom and since when', holds).option(
+    ...ALL_NAMESPACES,
+  );
+  command('restore', 'release holds and bring the workloads back', restore)
+    .option('--holder <name>', "release this holder's holds")
+    .option('--all', "release every holder's holds")
+    .option(...ALL_NAMESPACES)
+    .option(...NO_WAIT);
+  command('history [run]', "list the stored runs and once markers, or print one run's report", history);
+  command('undo <run>', 'reverse a run', undo).option(...NO_WAIT);
+  command('forget <plan/step>', 'clear a once marker', forget);
+  return program;
+}
+
+/** Runs a command line, and gives its exit code. */
+export async function execute(args: string[], host: Host): Promise<number> {
+  let code: number = EXIT.succeeded;
+  try {
+    await createProgram(host, (result) => {
+      code = result;
+    }).parseAsync(args, { from: 'user' });
+    return code;
+  } catch (error) {
+    if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.succeeded : EXIT.usage;
+    const lines = error instanceof PlanError ? error.problems : [`error: ${messageOf(error)}`];
+    const text = lines
+      .map((line) => `${printable(line.length > 2000 ? `${line.slice(0, 2000)}...` : line)}\n`)
+      .join('');
+    host.err.write(text);
+    host.terminationMessage(text);
+    return error instanceof UsageError ? EXIT.usage : EXIT[troubleOf(error).status];
+  }
+}

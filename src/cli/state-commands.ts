@@ -1,0 +1,142 @@
+// The commands that work from stored state and need no plan: holds, restore, history, undo and forget.
+import { Failure, UsageError } from '../errors.ts';
+import { describe } from '../kube/objects.ts';
+import { renderReport, table } from '../report/text.ts';
+import { reachOf, releaseTask } from '../run/release-task.ts';
+import { undoJob } from '../run/undo-job.ts';
+import { findRun, loadHistory, type RunEntry, reportOf } from '../state/history.ts';
+import { claimsOn, type Ledger, ledgerReader } from '../state/holds.ts';
+import { clearMarkers, findMarker, loadMarkers } from '../state/markers.ts';
+import { listSome, printable } from '../syntax/text.ts';
+import { type Connected, connect } from './connect.ts';
+import { EXIT, type Flags, type Host, print } from './host.ts';
+import { runAndReport } from './plan-commands.ts';
+
+type HoldFlags = Flags & { allNamespaces?: boolean };
+
+const toSeconds = (time: string): string => time.replace(/\.\d+Z$/, 'Z');
+
+function readLedgers({ server, stop, namespace }: Connected, { allNamespaces }: HoldFlags): Promise<Ledger[]> {
+  return ledgerReader(server().client(stop)).read(allNamespaces ? undefined : namespace);
+}
+
+export async function holds(host: Host, flags: HoldFlags): Promise<number> {
+  const connected = connect(host, flags);
+  const items = (await readLedgers(connected, flags)).flatMap(({ namespace, content }) =>
+    content.holds.flatMap((hold) => {
+      const { kind, name, replicas } = hold;
+      const state = hold.releasedBy ? 'releasing' : 'held';
+      return claimsOn(hold).map(({ holder, run, since }) => ({
+        kind,
+        namespace,
+        name,
+        replicas,
+        state,
+        holder,
+        run,
+        since,
+      }));
+    }),
+  );
+  const rows = items.map((it) => [describe(it), String(it.replicas), it.state, it.holder, toSeconds(it.since), it.run]);
+  const none = flags.allNamespaces
+    ? 'Nothing is held.'
+    : `Nothing is held in namespace ${connected.namespace}. Add -A to look in all.`;
+  print(host, flags, { kind: 'HoldList', holds: items }, () =>
+    rows.length ? table(['WORKLOAD', 'REPLICAS', 'STATE', 'HOLDER', 'SINCE', 'RUN'], rows) : none,
+  );
+  return EXIT.succeeded;
+}
+
+export async function restore(
+  host: Host,
+  flags: HoldFlags & { holder?: string; all?: boolean; wait: boolean },
+): Promise<number> {
+  const { holder, all = false, wait } = flags;
+  if (all === Boolean(holder))
+    throw new UsageError('Say whose holds to release: --holder NAME, or --all. "chartsweep holds" lists them.');
+  const connected = connect(host, flags);
+  const ledgers = await readLedgers(connected, flags);
+  const reach = reachOf(ledgers, (_, claim) => all || claim.holder === holder);
+  const job = { namespace: connected.namespace, plan: 'restore' };
+  const task = releaseTask('restore', job, { ...reach, wait });
+  if (reach.places.length === 0) {
+    const others = [
+      ...new Set(ledgers.flatMap(({ content }) => content.holds.flatMap(claimsOn)).map((claim) => claim.holder)),
+    ];
+    const hint = others.length
+      ? ` The holders here are: ${listSome(others)}.`
+      : flags.allNamespaces
+        ? ''
+        : ' Add -A to look in all namespaces.';
+    task.decide = async () => ({ warnings: [`No holds were found.${hint}`] });
+  }
+  return runAndReport(host, flags, { ...job, tasks: [task] }, connected);
+}
+
+function backupState({ slots, expired }: RunEntry): string {
+  return expired ? 'expired' : slots.length ? 'stored' : 'none';
+}
+
+export async function history(host: Host, flags: Flags, run?: string): Promise<number> {
+  const { server, stop, namespace } = connect(host, flags);
+  const client = server().client(stop);
+  const stored = await loadHistory(client, namespace);
+  if (run !== undefined) {
+    const entry = findRun(stored, run);
+    const report = reportOf(entry);
+    const why =
+      entry.status === 'unfinished' ? 'it is still running, or was killed' : 'newer reports have taken its place';
+    if (!report)
+      throw new Failure(
+        'no-report',
+        `Run ${run} has no stored report: ${why}. "chartsweep undo ${run}" does not need one.`,
+      );
+    print(host, flags, report, () => renderReport(report));
+    return EXIT.succeeded;
+  }
+  const runs = stored.content.runs.map((entry) => {
+    const { plan, event, status, startedAt, summary } = entry;
+    return { run: entry.run, plan, event, status, startedAt, summary, backup: backupState(entry) };
+  });
+  const markers = (await loadMarkers(client, namespace)).content.markers.flatMap(({ plan, step, done }) =>
+    done ? { plan, step, ...done } : [],
+  );
+  const runRows = runs.map((it) => [it.run, it.plan, it.event ?? '-', it.status, it.backup, it.summary || '-']);
+  const markerRows = markers.map((it) => [
+    `${it.plan}/${it.step}`,
+    it.key.startsWith('key:') ? it.key.slice(4) : '(content)',
+    toSeconds(it.at),
+    it.run,
+  ]);
+  print(host, flags, { kind: 'History', runs, markers }, () =>
+    [
+      runRows.length
+        ? table(['RUN', 'PLAN', 'EVENT', 'STATUS', 'BACKUP', 'OBJECTS'], runRows)
+        : `Namespace ${namespace} has no stored runs.`,
+      ...(markerRows.length ? [table(['ONCE', 'KEY', 'DONE', 'RUN'], markerRows)] : []),
+    ].join('\n\n'),
+  );
+  return EXIT.succeeded;
+}
+
+export async function undo(host: Host, flags: Flags & { wait: boolean }, run = ''): Promise<number> {
+  const connected = connect(host, flags);
+  return runAndReport(host, flags, await undoJob(connected, connected.namespace, run, flags.wait), connected);
+}
+
+export async function forget(host: Host, flags: Flags, marker = ''): Promise<number> {
+  const [plan, step, extra] = marker.split('/');
+  if (!plan || !step || extra !== undefined)
+    throw new UsageError(`"${marker}" is not PLAN_NAME/STEP. "chartsweep history" lists the markers.`);
+  const { server, stop, namespace, dryRun } = connect(host, flags);
+  const client = server().client(stop);
+  const found = dryRun
+    ? Boolean(findMarker((await loadMarkers(client, namespace)).content, { plan, step })?.done)
+    : (await clearMarkers(client, namespace, (it) => it.plan === plan && it.step === step)).length > 0;
+  const text = found
+    ? `${dryRun ? 'Would forget' : 'Forgot'} ${marker}: the next run performs it.`
+    : `Namespace ${namespace} has no marker ${marker}. "chartsweep history" lists those that it has.`;
+  print(host, flags, { kind: 'Forgotten', plan, step, found, dryRun }, () => printable(text));
+  return EXIT.succeeded;
+}

@@ -1,0 +1,23 @@
+import type { Change } from '../actions/action.ts';
+
+/** The guards that a step's `allow` can waive. */
+export const WAIVABLE = ['controlled', 'volume-loss', 'empty', 'foreign', 'no-backup'] as const;
+
+export type Waivable = (typeof WAIVABLE)[number];
+
+export interface Policy {
+  allow: readonly Waivable[];
+  protectedNamespaces: readonly string[];
+  maxDeletes?: number;
+}
+
+/** `kept` passes over the object; `refused` stops the step. */
+export interface Veto {
+  outcome: 'kept' | 'refused';
+  reason: string;
+  message: string;
+}
+
+export type Guard = (change: Change, policy: Policy) => Veto | undefined;
+
+export const waiver = (reason: Waivable): string => `add "allow: [${reason}]" to this step`;

@@ -1,0 +1,27 @@
+import type { KubeObject } from '../kube/objects.ts';
+import type { Guard } from './guard.ts';
+
+const HOOK_ANNOTATIONS = ['helm.sh/hook', 'argocd.argoproj.io/hook'];
+
+/** The job's own pods, Jobs, RBAC and stored state. */
+export function isChartsweep({ metadata: { labels = {} } }: KubeObject): boolean {
+  return labels['app.kubernetes.io/name'] === 'chartsweep' || labels['app.kubernetes.io/managed-by'] === 'chartsweep';
+}
+
+export const hook: Guard = ({ object, intent, inferred, found }) => {
+  // A broad `delete` would otherwise remove the running job, or its permissions.
+  if (intent === 'delete' && isChartsweep(object) && (inferred || !found?.byName)) {
+    return {
+      outcome: 'kept',
+      reason: 'hook',
+      message: 'it is part of chartsweep; to remove it, name it in a delete step',
+    };
+  }
+  const annotation = inferred && HOOK_ANNOTATIONS.find((key) => object.metadata.annotations?.[key] !== undefined);
+  if (!annotation) return undefined;
+  return {
+    outcome: 'kept',
+    reason: 'hook',
+    message: `it is a hook (${annotation}), so no manifest lists it; to remove it, use a delete step`,
+  };
+};

@@ -1,0 +1,64 @@
+import type { Change, Decision } from '../actions/action.ts';
+import { resultOf } from '../actions/changes.ts';
+import { Refusal } from '../errors.ts';
+import { describe } from '../kube/objects.ts';
+import type { ObjectResult } from '../report/report.ts';
+import { controlled } from './controlled.ts';
+import { foreign } from './foreign.ts';
+import { type Guard, type Policy, type Veto, type Waivable, waiver } from './guard.ts';
+import { hook } from './hook.ts';
+import { keep } from './keep.ts';
+import { noBackup } from './no-backup.ts';
+import { protectedNamespace } from './protected-namespace.ts';
+import { volumeLoss } from './volume-loss.ts';
+
+/** The first veto stands, so whatever is kept comes before whatever would refuse it. */
+const GUARDS: Guard[] = [keep, hook, protectedNamespace, controlled, foreign, volumeLoss, noBackup];
+
+export interface Verdict {
+  approved: Change[];
+  vetoed: ObjectResult[];
+  /** Set when nothing of the step may be written. */
+  refusal?: Refusal;
+}
+
+function vetoOf(change: Change, policy: Policy): Veto | undefined {
+  for (const guard of change.intent ? GUARDS : []) {
+    const veto = guard(change, policy);
+    if (veto && !policy.allow.includes(veto.reason as Waivable)) return veto;
+  }
+  return undefined;
+}
+
+/** The guards that look at a step's deletions as a whole. */
+function refuseDeletions(count: number, { empty }: Decision, { allow, maxDeletes }: Policy): Refusal | undefined {
+  if (empty && !allow.includes('empty')) {
+    return new Refusal('empty', `${empty}. To delete every candidate (${count}), ${waiver('empty')}.`);
+  }
+  if (maxDeletes === undefined || count <= maxDeletes) return undefined;
+  return new Refusal(
+    'too-many',
+    `It would delete ${count} objects, and maxDeletes is ${maxDeletes}. Check the list, then set "maxDeletes: ${count}".`,
+  );
+}
+
+/** Judges a decision. `deletedSoFar` counts towards `maxDeletes`. */
+export function judge(decision: Decision, policy: Policy, deletedSoFar = 0): Verdict {
+  const approved: Change[] = [];
+  const vetoed: ObjectResult[] = [];
+  for (const change of decision.changes ?? []) {
+    const veto = vetoOf(change, policy);
+    if (veto) vetoed.push(resultOf(change, veto.outcome, veto.reason, veto.message));
+    else approved.push(change);
+  }
+  const [first, ...others] = vetoed.filter(({ outcome }) => outcome === 'refused');
+  if (first) {
+    const more = others.length ? ` ${others.length} more are refused.` : '';
+    return { approved: [], vetoed, refusal: new Refusal(first.reason, `${describe(first)}: ${first.message}${more}`) };
+  }
+  const deletions = approved.filter(({ intent }) => intent === 'delete');
+  const refusal = deletions.length ? refuseDeletions(deletedSoFar + deletions.length, decision, policy) : undefined;
+  if (!refusal) return { approved, vetoed };
+  const refused = deletions.map((change) => resultOf(change, 'refused', refusal.reason, change.message));
+  return { approved: [], vetoed: [...vetoed, ...refused], refusal };
+}

@@ -1,0 +1,128 @@
+import { messageOf, Refusal } from '../errors.ts';
+import type { Rule } from '../kube/access.ts';
+import { hasStatus } from '../kube/api.ts';
+import { builtIn } from '../kube/built-in.ts';
+import type { Reader } from '../kube/client.ts';
+import type { KubeObject } from '../kube/objects.ts';
+import { type ManifestEntry, readManifest } from './record.ts';
+
+export type Driver = 'secret' | 'configmap';
+
+/** Where a release's records are, and the revision that this run belongs to, if that is known. */
+export interface Storage {
+  release: string;
+  namespace: string;
+  driver: Driver;
+  revision?: number;
+}
+
+export interface Revision {
+  number: number;
+  status: string;
+  createdAt: string;
+  /** The programs that wrote the record. They also wrote the release's objects. */
+  managers: string[];
+}
+
+export interface Head {
+  newest: Revision;
+  /** The revisions that are known to exist. Undefined when they could only be read by name. */
+  all?: Revision[];
+  /** False when a newer revision may hide behind a gap in the history. */
+  proven: boolean;
+}
+
+/** How far below its own revision a hook looks, by name, for the deployed one. The chart's RBAC has the same reach. */
+export const REVISIONS_BACK = 32;
+
+const resourceOf = ({ driver }: Storage): string => (driver === 'secret' ? 'secrets' : 'configmaps');
+const recordName = ({ release }: Storage, revision: number): string => `sh.helm.release.v1.${release}.v${revision}`;
+
+export function recordRules(storage: Storage): Rule[] {
+  const { namespace, revision } = storage;
+  if (revision === undefined) return [{ resource: resourceOf(storage), verbs: ['get', 'list'], namespace }];
+  const first = Math.max(1, revision - REVISIONS_BACK);
+  const names = Array.from({ length: revision + 2 - first }, (_, index) => recordName(storage, first + index));
+  return [{ resource: resourceOf(storage), verbs: ['get'], namespace, names }];
+}
+
+function unreadable(storage: Storage, revision: number, cause: string): Refusal {
+  const record = `${storage.namespace}/${recordName(storage, revision)}`;
+  return new Refusal('empty', `The release record ${record} cannot be read: ${cause}. Nothing is pruned without it.`);
+}
+
+function revisionOf(storage: Storage, { metadata }: KubeObject): Revision {
+  const number = Number(/\.v(\d+)$/.exec(metadata.name)?.[1] ?? metadata.labels?.version);
+  const status = metadata.labels?.status;
+  if (!status || !Number.isInteger(number)) throw unreadable(storage, number, 'it has no status or version label');
+  const managers = metadata.managedFields?.flatMap(({ manager }) => manager ?? []) ?? [];
+  // kubectl is no Helm: it has only restored or repaired the record.
+  const writers = managers.filter((manager) => !manager.startsWith('kubectl'));
+  return { number, status, createdAt: metadata.creationTimestamp ?? '', managers: writers };
+}
+
+function getRecord(reader: Reader, storage: Storage, revision: number, metadataOnly: boolean) {
+  const address = {
+    type: builtIn(resourceOf(storage)),
+    namespace: storage.namespace,
+    name: recordName(storage, revision),
+  };
+  return reader.get<KubeObject & { data?: { release?: string } }>(address, { metadataOnly });
+}
+
+async function getRevision(reader: Reader, storage: Storage, revision: number): Promise<Revision | undefined> {
+  const record = await getRecord(reader, storage, revision, true);
+  return record && revisionOf(storage, record);
+}
+
+async function listHead(reader: Reader, storage: Storage): Promise<Head | undefined> {
+  const options = { namespace: storage.namespace, labels: `owner=helm,name=${storage.release}`, metadataOnly: true };
+  const all = await reader.list(builtIn(resourceOf(storage)), options, (record) => revisionOf(storage, record));
+  const [newest] = all.sort((a, b) => b.number - a.number);
+  return newest && { newest, all, proven: true };
+}
+
+/** Finds the newest revision. Undefined when the release has no record here. */
+export async function findHead(reader: Reader, storage: Storage): Promise<Head | undefined> {
+  const { revision, release } = storage;
+  if (revision === undefined) return listHead(reader, storage);
+  const own = await getRevision(reader, storage, revision);
+  const next = await getRevision(reader, storage, revision + 1);
+  if (!own && !next) return undefined;
+  // Helm starts nothing but a rollback while an operation is under way, and that takes the next number.
+  if (own && !next && /^(pending-|uninstalling)/.test(own.status)) return { newest: own, proven: true };
+  try {
+    return await listHead(reader, storage);
+  } catch (error) {
+    if (!hasStatus(error, 403)) throw error;
+    if (own?.status === 'deployed' && !next) return { newest: own, proven: false };
+    const state = next ? `revision ${next.number} exists` : `it is ${own?.status}`;
+    throw new Refusal(
+      'stale-revision',
+      `Revision ${revision} of release ${release} may not be the newest: ${state}. The newest revision's own hook will prune.`,
+    );
+  }
+}
+
+/** The revisions whose objects may still be serving while the newest is not fully applied. */
+export async function findDeployed(reader: Reader, storage: Storage, { newest, all }: Head): Promise<Revision[]> {
+  if (all) return all.filter(({ number, status }) => status === 'deployed' && number !== newest.number);
+  for (let number = newest.number - 1; number >= 1; number--) {
+    if (newest.number - number > REVISIONS_BACK) {
+      throw unreadable(storage, number, `none of the last ${REVISIONS_BACK} revisions is the deployed one`);
+    }
+    const revision = await getRevision(reader, storage, number);
+    if (revision?.status === 'deployed') return [revision];
+  }
+  return [];
+}
+
+export async function manifestOfRevision(reader: Reader, storage: Storage, revision: number): Promise<ManifestEntry[]> {
+  const data = (await getRecord(reader, storage, revision, false))?.data?.release;
+  if (!data) throw unreadable(storage, revision, 'it has no "release" key');
+  try {
+    return readManifest(storage.driver === 'secret' ? Buffer.from(data, 'base64').toString('latin1') : data);
+  } catch (error) {
+    throw unreadable(storage, revision, messageOf(error));
+  }
+}

@@ -1,0 +1,94 @@
+import { DNS_SUBDOMAIN } from '../syntax/names.ts';
+import { nearest } from '../syntax/spelling.ts';
+import type { ResourceType } from './objects.ts';
+
+// Kubernetes' own types, by API version. They need no discovery, and their scope is known with no cluster.
+// Each entry is `Kind[:plural][,short name]`. A leading `!` means cluster-scoped; a trailing `+` means scalable.
+// The version `?` differs between supported Kubernetes versions, so it is discovered.
+const TABLE: Record<string, string> = {
+  '/v1': `ConfigMap,cm Endpoints:endpoints,ep Event,ev LimitRange,limits !Namespace,ns !Node,no Pod,po PodTemplate
+    PersistentVolumeClaim,pvc !PersistentVolume,pv ReplicationController,rc+ ResourceQuota,quota Secret
+    ServiceAccount,sa Service,svc`,
+  'apps/v1': 'ControllerRevision DaemonSet,ds Deployment,deploy+ ReplicaSet,rs+ StatefulSet,sts+',
+  'batch/v1': 'CronJob,cj Job',
+  'autoscaling/v2': 'HorizontalPodAutoscaler,hpa',
+  'policy/v1': 'PodDisruptionBudget,pdb',
+  'admissionregistration.k8s.io/v1': '!MutatingWebhookConfiguration !ValidatingWebhookConfiguration',
+  'admissionregistration.k8s.io/?': `!ValidatingAdmissionPolicy:validatingadmissionpolicies
+    !ValidatingAdmissionPolicyBinding !MutatingAdmissionPolicy:mutatingadmissionpolicies !MutatingAdmissionPolicyBinding`,
+  'apiextensions.k8s.io/v1': '!CustomResourceDefinition,crd',
+  'apiregistration.k8s.io/v1': '!APIService',
+  'certificates.k8s.io/v1': '!CertificateSigningRequest,csr',
+  'coordination.k8s.io/v1': 'Lease',
+  'discovery.k8s.io/v1': 'EndpointSlice',
+  'flowcontrol.apiserver.k8s.io/v1': '!FlowSchema !PriorityLevelConfiguration',
+  'networking.k8s.io/v1': 'Ingress:ingresses,ing !IngressClass:ingressclasses NetworkPolicy:networkpolicies,netpol',
+  'node.k8s.io/v1': '!RuntimeClass:runtimeclasses',
+  'rbac.authorization.k8s.io/v1': '!ClusterRole !ClusterRoleBinding Role RoleBinding',
+  'scheduling.k8s.io/v1': '!PriorityClass:priorityclasses,pc',
+  'storage.k8s.io/v1': '!CSIDriver !CSINode !StorageClass:storageclasses,sc !VolumeAttachment',
+};
+
+interface BuiltInType extends ResourceType {
+  aliases: string[];
+}
+
+export const BUILT_IN_TYPES: readonly BuiltInType[] = Object.entries(TABLE).flatMap(([apiVersion, entries]) => {
+  const [group = '', version = ''] = apiVersion.split('/');
+  return entries.split(/\s+/).map((entry) => {
+    const [, clusterScoped, kind = '', irregular, short, scalable] =
+      /^(!?)(\w+)(?::(\w+))?(?:,(\w+))?(\+?)$/.exec(entry) ?? [];
+    const plural = irregular ?? `${kind.toLowerCase()}s`;
+    return {
+      resource: group ? `${plural}.${group}` : plural,
+      plural,
+      group,
+      version,
+      kind,
+      namespaced: !clusterScoped,
+      scalable: Boolean(scalable),
+      aliases: [plural, kind.toLowerCase(), ...(short ? [short, `${short}s`] : [])],
+    };
+  });
+});
+
+export function findBuiltIn(resource: string): ResourceType | undefined {
+  return BUILT_IN_TYPES.find((type) => type.resource === resource);
+}
+
+export function builtIn(resource: string): ResourceType {
+  const type = findBuiltIn(resource);
+  if (!type) throw new Error(`${resource} is not a built-in type`);
+  return type;
+}
+
+export function splitResource(resource: string): { plural: string; group: string } {
+  const [plural = '', ...group] = resource.split('.');
+  return { plural, group: group.join('.') };
+}
+
+function builtInMeantBy(text: string): ResourceType | undefined {
+  const { plural, group } = splitResource(text.toLowerCase().replace(/\.v\d+((alpha|beta)\d+)?(?=\.|$)/, ''));
+  const sameGroup = BUILT_IN_TYPES.filter(
+    (type) =>
+      group === '' ||
+      (group === 'core' && type.group === '') ||
+      type.group.startsWith(`${group}.`) ||
+      (type.group !== '' && nearest(group, [type.group], 1)),
+  );
+  const aliases = sameGroup.flatMap((type) => type.aliases);
+  const alias = nearest(plural, aliases, plural.length > 4 ? 2 : 0);
+  return sameGroup.find((type) => alias !== undefined && type.aliases.includes(alias));
+}
+
+/** Accepts kubectl's full form only: a short form that is misread as "not installed" would pass in silence. */
+export function parseResource(text: string): string {
+  if (findBuiltIn(text)) return text;
+  const meant = builtInMeantBy(text);
+  if (meant) throw new SyntaxError(`${JSON.stringify(text)} is not a resource. Did you mean "${meant.resource}"?`);
+  const versioned = /^[^.]+\.v\d+((alpha|beta)\d+)?\./.test(text);
+  if (text.includes('.') && text.length <= 320 && DNS_SUBDOMAIN.test(text) && !versioned) return text;
+  throw new SyntaxError(
+    `${JSON.stringify(text)} is not a resource. Write its lower-case plural and its API group, with no version, as in "certificates.cert-manager.io"`,
+  );
+}

@@ -1,0 +1,18 @@
+import pMap from 'p-map';
+import { CONCURRENCY } from './credentials.ts';
+
+/** Maps with as many calls in flight as there are connections. */
+export function concurrently<T, R>(items: Iterable<T>, call: (item: T) => Promise<R>): Promise<R[]> {
+  return pMap(items, call, { concurrency: CONCURRENCY }) as Promise<R[]>;
+}
+
+export function groupBy<T, K>(items: Iterable<T>, keyOf: (item: T) => K): Map<K, [T, ...T[]]> {
+  const groups = new Map<K, [T, ...T[]]>();
+  for (const item of items) {
+    const key = keyOf(item);
+    const group = groups.get(key);
+    if (group) group.push(item);
+    else groups.set(key, [item]);
+  }
+  return groups;
+}

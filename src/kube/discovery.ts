@@ -1,0 +1,88 @@
+import type { V1APIGroup, V1APIResource, V1APIResourceList } from '@kubernetes/client-node';
+import { Refusal } from '../errors.ts';
+import { nearest } from '../syntax/spelling.ts';
+import { type Api, hasStatus } from './api.ts';
+import { BUILT_IN_TYPES, splitResource } from './built-in.ts';
+import type { ResourceType } from './objects.ts';
+
+/** Finds resource types. It asks only about the groups that it is asked for, so a broken API elsewhere does no harm. */
+export interface Discovery {
+  /** Undefined when the type is not installed. */
+  byResource(resource: string, signal: AbortSignal): Promise<ResourceType | undefined>;
+  byKind(group: string, kind: string, signal: AbortSignal): Promise<ResourceType | undefined>;
+}
+
+interface Served {
+  type: ResourceType;
+  aliases: string[];
+}
+
+/** A wait may be for a type that is about to be installed. */
+const ABSENCE_LIFETIME_MS = 2000;
+
+function served(group: string, version: string, resource: V1APIResource, all: V1APIResource[]): Served {
+  const { name: plural, kind, namespaced, shortNames = [] } = resource;
+  const scalable = all.some(({ name }) => name === `${plural}/scale`);
+  return {
+    type: { resource: `${plural}.${group}`, plural, group, version, kind, namespaced, scalable },
+    aliases: [kind.toLowerCase(), ...shortNames],
+  };
+}
+
+export function createDiscovery(api: Api): Discovery {
+  const found: ResourceType[] = BUILT_IN_TYPES.filter((type) => type.version !== '?');
+  const absentSince = new Map<string, number>();
+
+  async function fetch<T>(path: string, signal: AbortSignal): Promise<T | undefined> {
+    try {
+      return await api.request<T>({ method: 'GET', path, what: `discover ${path}` }, signal);
+    } catch (error) {
+      if (hasStatus(error, 404)) return undefined;
+      throw error;
+    }
+  }
+
+  /** Reads the group's versions, the preferred one first, until one serves the type. */
+  async function search(
+    group: string,
+    wanted: (type: ResourceType) => boolean,
+    signal: AbortSignal,
+  ): Promise<Served[]> {
+    const base = `/apis/${encodeURIComponent(group)}`;
+    const { preferredVersion, versions = [] } = (await fetch<V1APIGroup>(base, signal)) ?? {};
+    const seen: Served[] = [];
+    for (const version of new Set([preferredVersion ?? [], versions].flat().map((entry) => entry.version))) {
+      const all = (await fetch<V1APIResourceList>(`${base}/${version}`, signal))?.resources ?? [];
+      seen.push(...all.filter(({ name }) => !name.includes('/')).map((entry) => served(group, version, entry, all)));
+      if (seen.some(({ type }) => wanted(type))) break;
+    }
+    found.push(...seen.map(({ type }) => type));
+    return seen;
+  }
+
+  return {
+    async byResource(resource, signal) {
+      const wanted = (type: ResourceType): boolean => type.resource === resource;
+      if (found.some(wanted) || Date.now() - (absentSince.get(resource) ?? 0) < ABSENCE_LIFETIME_MS) {
+        return found.find(wanted);
+      }
+      const { plural, group } = splitResource(resource);
+      const seen = await search(group, wanted, signal);
+      if (found.some(wanted)) return found.find(wanted);
+      const meant = seen.find(({ type, aliases }) => aliases.includes(plural) || nearest(plural, [type.plural], 1));
+      if (meant) {
+        throw new Refusal(
+          'unknown-resource',
+          `"${resource}" is not a resource. Did you mean "${meant.type.resource}"?`,
+        );
+      }
+      absentSince.set(resource, Date.now());
+      return undefined;
+    },
+    async byKind(group, kind, signal) {
+      const wanted = (type: ResourceType): boolean => type.group === group && type.kind === kind;
+      if (group && !found.some(wanted)) await search(group, wanted, signal);
+      return found.find(wanted);
+    },
+  };
+}

@@ -1,0 +1,91 @@
+import type { V1OwnerReference } from '@kubernetes/client-node';
+
+export type Strings = Record<string, string>;
+
+export interface ManagedFields {
+  manager?: string;
+  operation?: string;
+  subresource?: string;
+  time?: string;
+  fieldsV1?: object;
+}
+
+/** Written out here because client-node's type has dates where the wire has strings. */
+export interface Metadata {
+  name: string;
+  namespace?: string;
+  uid: string;
+  resourceVersion: string;
+  generation?: number;
+  creationTimestamp?: string;
+  deletionTimestamp?: string;
+  labels?: Strings;
+  annotations?: Strings;
+  finalizers?: string[];
+  ownerReferences?: V1OwnerReference[];
+  managedFields?: ManagedFields[];
+}
+
+export interface KubeObject<Spec = unknown, Status = unknown> {
+  apiVersion?: string;
+  kind?: string;
+  metadata: Metadata;
+  spec?: Spec;
+  status?: Status;
+}
+
+export interface Condition {
+  type: string;
+  status: string;
+  reason?: string;
+  message?: string;
+  lastTransitionTime?: string;
+  observedGeneration?: number;
+}
+
+export interface ResourceType {
+  /** kubectl's full form, such as `deployments.apps`. */
+  resource: string;
+  plural: string;
+  group: string;
+  version: string;
+  kind: string;
+  namespaced: boolean;
+  scalable: boolean;
+}
+
+export interface ObjectRef {
+  kind: string;
+  namespace?: string;
+  name: string;
+}
+
+export const FIELD_MANAGER = 'chartsweep';
+
+export function apiVersionOf({ group, version }: ResourceType): string {
+  return group ? `${group}/${version}` : version;
+}
+
+export function refOf(type: { kind: string }, { metadata }: KubeObject): ObjectRef {
+  return { kind: type.kind, namespace: metadata.namespace, name: metadata.name };
+}
+
+export function describe({ kind, namespace, name }: ObjectRef): string {
+  return `${kind} ${namespace ? `${namespace}/` : ''}${name}`;
+}
+
+export function controllerOf({ metadata }: KubeObject): V1OwnerReference | undefined {
+  return metadata.ownerReferences?.find((owner) => owner.controller);
+}
+
+/** The field managers that own a field, given as its path. */
+export function ownersOfField({ metadata }: KubeObject, ...path: string[]): ManagedFields[] {
+  const descend = (fields: unknown, key: string): unknown => (fields as Record<string, unknown>)?.[`f:${key}`];
+  return (metadata.managedFields ?? []).filter((entry) => path.reduce(descend, entry.fieldsV1) !== undefined);
+}
+
+/** Says who wrote these entries, for a message. */
+export function nameManagers(entries: ManagedFields[] = []): string {
+  const names = new Set(entries.filter((entry) => entry.subresource !== 'status').map((entry) => entry.manager));
+  return names.size ? `field manager ${[...names].map((name) => `"${name}"`).join(', ')}` : 'an unknown field manager';
+}

@@ -1,0 +1,42 @@
+// The entry point, and the only module that touches `process`.
+import { writeFileSync } from 'node:fs';
+import pino from 'pino';
+import type { Host } from './cli/host.ts';
+import { execute } from './cli/program.ts';
+import { Failure } from './errors.ts';
+import { fitTerminationMessage } from './report/text.ts';
+import { follow } from './run/signals.ts';
+
+const interruption = follow(undefined);
+for (const name of ['SIGTERM', 'SIGINT'] as const) {
+  process.on(name, () => {
+    // A second Ctrl-C means now. Whatever is held stays recorded.
+    if (name === 'SIGINT' && interruption.signal.aborted) process.exit(1);
+    interruption.abort(new Failure('terminated', `The run was stopped by ${name}.`));
+  });
+}
+
+function terminationMessage(text: string): void {
+  if (!process.env.KUBERNETES_SERVICE_HOST) return;
+  try {
+    // `r+` writes only to a file that the kubelet has made.
+    writeFileSync('/dev/termination-log', fitTerminationMessage(text), { flag: 'r+' });
+  } catch {
+    // The same text is on standard output.
+  }
+}
+
+// Both streams are synchronous, so nothing is lost at exit and the report comes after the last log line.
+const stdout = pino.destination({ fd: 1, sync: true });
+
+const host: Host = {
+  env: process.env,
+  stdin: () => process.stdin,
+  out: (text) => stdout.write(text),
+  err: pino.destination({ fd: 2, sync: true }),
+  interrupted: interruption.signal,
+  terminationMessage,
+};
+
+// It exits outright, since a stalled connection or a hung exec plugin would keep the process alive.
+execute(process.argv.slice(2), host).then((code) => process.exit(code));

@@ -1,0 +1,122 @@
+import * as v from 'valibot';
+import { UsageError } from '../errors.ts';
+import type { Waivable } from '../guards/guard.ts';
+import { type Event, isDelete, isRollback } from '../syntax/events.ts';
+import { check, type Problem } from '../syntax/fields.ts';
+import { decodeText } from '../syntax/text.ts';
+import { isMapping, locator, type Path, readYaml, YamlError } from '../syntax/yaml.ts';
+import { actions, planSchemaWith, stepSchema } from './schema.ts';
+
+export interface Step {
+  /** The name that the plan gives it, if any. */
+  name?: string;
+  action: string;
+  spec: unknown;
+  /** Its own, or else its action's. Undefined when neither has any. */
+  events?: Event[];
+  once?: boolean | string;
+  timeout?: string;
+  continueOnError?: boolean;
+  allow?: Waivable[];
+  kubeconfig?: string;
+}
+
+export interface Plan {
+  name?: string;
+  restoreOnFailure?: boolean;
+  protectedNamespaces?: string[];
+  steps: Step[];
+}
+
+export const MAX_PLAN_BYTES = 512 * 1024;
+const MOST_PROBLEMS_SHOWN = 50;
+
+const under = (prefix: Path, problems: Problem[]): Problem[] =>
+  problems.map((it) => ({ ...it, path: [...prefix, ...it.path] }));
+
+function readStep(input: unknown, needsEvents: boolean): { step?: Step; problems: Problem[] } {
+  if (!isMapping(input)) return { problems: check(stepSchema, input).problems };
+  const keys = Object.keys(input).filter((key) => Object.hasOwn(actions, key));
+  const { value, problems } = check(stepSchema, {
+    ...input,
+    ...Object.fromEntries(keys.map((key) => [key, input[key] ?? {}])),
+  });
+  const add = (path: Path, message: string): number => problems.push({ path, message });
+  const [key = ''] = keys;
+  if (keys.length > 1) add([], `has ${keys.length} actions (${keys.join(', ')}); start each with its own "- "`);
+  // A mistyped action has already been reported, as an unknown field.
+  if (keys.length === 0 && value) add([], `has no action. Expected one of: ${Object.keys(actions).join(', ')}`);
+  if (input.once && input.name === undefined && value?.once !== false) add(['once'], 'needs the step to have a name');
+
+  const action = actions[key];
+  const spec = action && check(action.schema, input[key] ?? {}).value;
+  if (!action || !spec) return { problems };
+  const events = value?.events ?? action.defaultEvents?.(spec);
+  problems.push(...under([key], action.check?.(spec, events ?? []) ?? []));
+  if (needsEvents && !events && input.events === undefined)
+    add([], `needs "events", since this ${key} has no default ones`);
+  if (!value) return { problems };
+  const { name, once, timeout, continueOnError, allow, kubeconfig } = value;
+  return { step: { name, action: key, spec, events, once, timeout, continueOnError, allow, kubeconfig }, problems };
+}
+
+function readPlan(document: unknown, needsEvents: boolean): { plan: Plan; problems: Problem[] } {
+  const { value, problems } = check(planSchemaWith(v.unknown()), document);
+  const inputs: unknown[] = isMapping(document) && Array.isArray(document.steps) ? document.steps : [];
+  const names = new Set<string>();
+  const steps = inputs.flatMap((input, index) => {
+    const { step, problems: own } = readStep(input, needsEvents);
+    if (step?.name && names.has(step.name))
+      own.push({ path: ['name'], message: `another step is named "${step.name}"` });
+    if (step?.name) names.add(step.name);
+    for (const problem of under(['steps', index], own)) problems.push(problem);
+    return step ?? [];
+  });
+  const { name, restoreOnFailure, protectedNamespaces } = value ?? {};
+  return { plan: { name, restoreOnFailure, protectedNamespaces, steps }, problems };
+}
+
+function formatPath(path: Path): string {
+  const parts = path.map((key) => (typeof key === 'number' ? `[${key}]` : `.${key}`));
+  return parts.join('').replace(/^\./, '') || 'the plan';
+}
+
+function explain(problems: Problem[], text: string, source: string): string[] {
+  const locate = locator(text);
+  const lines = problems
+    .slice(0, MOST_PROBLEMS_SHOWN)
+    .map((problem) => ({ ...problem, ...locate(problem.path) }))
+    .sort((a, b) => a.line - b.line || a.column - b.column)
+    .map(({ line, column, path, message }) => `${source}:${line}:${column}: ${formatPath(path)}: ${message}`);
+  const rest = problems.length - lines.length;
+  return rest > 0 ? [...lines, `and ${rest} more`] : lines;
+}
+
+export class PlanError extends UsageError {
+  constructor(readonly problems: string[]) {
+    super(problems.join('\n'));
+  }
+}
+
+/**
+ * Reads a plan, or throws every mistake in it. `source` names it in messages.
+ * `needsEvents` is for a run on an event, where a step with no events would silently never run.
+ */
+export function parsePlan(bytes: Uint8Array, source: string, { needsEvents = false } = {}): Plan {
+  if (bytes.length > MAX_PLAN_BYTES) throw new PlanError([`${source}: it is larger than the limit of 512 KiB`]);
+  const text = decodeText(bytes);
+  try {
+    const { plan, problems } = readPlan(readYaml(text), needsEvents);
+    if (problems.length) throw new PlanError(explain(problems, text, source));
+    return plan;
+  } catch (error) {
+    if (!(error instanceof YamlError)) throw error;
+    const place = error.place ? `:${error.place.line}:${error.place.column}` : '';
+    throw new PlanError([`${source}${place}: ${error.message}`]);
+  }
+}
+
+export function runsOn({ events }: Step, event: Event | undefined): boolean {
+  if (event) return events?.includes(event) ?? false;
+  return !events?.every((it) => isDelete(it) || isRollback(it));
+}

@@ -1,0 +1,52 @@
+import type { ObjectRef } from '../kube/objects.ts';
+
+export type Outcome =
+  'deleted' | 'scaled' | 'restored' | 'patched' | 'unchanged' | 'absent' | 'kept' | 'refused' | 'failed';
+export type RunStatus = 'succeeded' | 'refused' | 'failed';
+export type StepStatus = RunStatus | 'skipped' | 'not-run';
+
+export interface ObjectResult extends ObjectRef {
+  outcome: Outcome;
+  reason: string;
+  message: string;
+}
+
+export interface StepReport {
+  name: string;
+  action: string;
+  status: StepStatus;
+  /** Why the step did not simply succeed. */
+  reason?: string;
+  message?: string;
+  warnings?: string[];
+  objects: ObjectResult[];
+}
+
+export interface Report {
+  apiVersion: 'chartsweep/v1';
+  kind: 'Report';
+  run: string;
+  plan: string;
+  namespace: string;
+  event?: string;
+  status: RunStatus;
+  dryRun: boolean;
+  startedAt: string;
+  durationMs: number;
+  warnings?: string[];
+  steps: StepReport[];
+}
+
+export function isChange({ outcome }: ObjectResult): boolean {
+  return outcome === 'deleted' || outcome === 'scaled' || outcome === 'restored' || outcome === 'patched';
+}
+
+export function isTrouble({ status }: StepReport): boolean {
+  return status === 'failed' || status === 'refused';
+}
+
+/** A failure outranks a refusal, since a retry may still mend it. */
+export function statusOf(steps: StepReport[]): RunStatus {
+  if (steps.some(({ status }) => status === 'failed')) return 'failed';
+  return steps.some(isTrouble) ? 'refused' : 'succeeded';
+}

@@ -1,0 +1,93 @@
+// `once`: a lease lets one run at a time perform a step, and a marker records its verified success.
+import { Failure } from '../errors.ts';
+import { sleep } from '../kube/api.ts';
+import type { StepReport } from '../report/report.ts';
+import { type Marker, updateMarker } from '../state/markers.ts';
+import { passedOver } from './results.ts';
+import type { Session } from './session.ts';
+import { follow, limit } from './signals.ts';
+import type { Task } from './task.ts';
+
+export interface Lease {
+  /** Ends the step if the lease is lost. */
+  signal: AbortSignal;
+  end(succeeded: boolean): Promise<void>;
+}
+
+const BEAT_MS = 2000;
+/** A lease that has not beaten for this long, by the watcher's own clock, is that of a dead run. */
+const DEAD_AFTER_MS = 15_000;
+/** Its holder gives up sooner, so that its writes in flight end before another run's start. */
+const GIVE_UP_AFTER_MS = 8000;
+const POLL_MS = 500;
+
+export function skippedReport(task: Task, marker: Marker | undefined): StepReport | undefined {
+  const done = marker?.done;
+  if (!done || done.key !== task.onceKey) return undefined;
+  const message = `done by run ${done.run}; to repeat it, run: chartsweep forget ${marker.plan}/${marker.step}`;
+  return passedOver(task, 'skipped', 'once', message);
+}
+
+function edit(
+  session: Session,
+  { scope, name }: Task,
+  signal: AbortSignal,
+  change: (marker: Marker) => Marker | undefined,
+): Promise<Marker> {
+  return updateMarker(session.server().client(signal), scope.namespace, { plan: scope.plan, step: name }, change);
+}
+
+function hold(session: Session, task: Task): Lease {
+  const { run } = session;
+  const step = follow(task.runsRegardless ? session.tidying : session.stop);
+  const beating = follow(session.tidying);
+  const lost = `The lease on once step "${task.name}" was lost, so another run may be performing it.`;
+
+  async function beat(): Promise<never> {
+    for (;;) {
+      const deadline = limit(beating.signal, GIVE_UP_AFTER_MS, lost);
+      await sleep(BEAT_MS, deadline);
+      const { lease } = await edit(session, task, deadline, (marker) =>
+        marker.lease?.run === run ? { ...marker, lease: { run, beat: marker.lease.beat + 1 } } : undefined,
+      );
+      if (lease?.run !== run) throw new Failure('lease-lost', lost);
+    }
+  }
+  const beats = beat().catch(step.abort);
+
+  return {
+    signal: step.signal,
+    async end(succeeded) {
+      beating.abort(new Error('the step has ended'));
+      await beats;
+      const done = { key: task.onceKey ?? '', run, at: new Date().toISOString() };
+      await edit(session, task, session.tidying, (marker) => {
+        const lease = marker.lease?.run === run ? undefined : marker.lease;
+        return succeeded || lease !== marker.lease ? { ...marker, lease, ...(succeeded && { done }) } : undefined;
+      });
+    },
+  };
+}
+
+/** Waits for the step's lease. If another run completes the step meanwhile, it gives the report of a skip. */
+export async function acquire(session: Session, task: Task): Promise<Lease | StepReport> {
+  const { run, stop, log } = session;
+  const signal = task.runsRegardless ? session.tidying : stop;
+  let seen = { lease: '', at: 0 };
+  const isDead = (marker: Marker): boolean =>
+    JSON.stringify(marker.lease) === seen.lease && performance.now() - seen.at > DEAD_AFTER_MS;
+  for (let polls = 0; ; polls++) {
+    const marker = await edit(session, task, signal, (current) => {
+      const free = !current.lease || isDead(current);
+      return free && !skippedReport(task, current) ? { ...current, lease: { run, beat: 0 } } : undefined;
+    });
+    if (marker.lease?.run === run) return hold(session, task);
+    const skipped = skippedReport(task, marker);
+    if (skipped) return skipped;
+    if (JSON.stringify(marker.lease) !== seen.lease)
+      seen = { lease: JSON.stringify(marker.lease), at: performance.now() };
+    if (polls % 10 === 0)
+      log.info({ step: task.name }, `waiting for run ${marker.lease?.run}, which is performing this step`);
+    await sleep(POLL_MS, signal);
+  }
+}

@@ -1,0 +1,98 @@
+// Lets a later step of a rehearsal see the cluster as the earlier steps would leave it.
+import type { Change, Context } from '../actions/action.ts';
+import type { ListOptions, Reader } from '../kube/client.ts';
+import { groupBy } from '../kube/concurrently.ts';
+import type { KubeObject, Strings } from '../kube/objects.ts';
+import { applyEdits, dropReleased, type Ledger } from '../state/holds.ts';
+import { labelMatcher } from '../syntax/selector.ts';
+
+export interface Preview {
+  assume(changes: Change[]): void;
+  over(context: Context): Context;
+}
+
+function merged(current: Strings | undefined, edit: Record<string, string | null> = {}): Strings {
+  return Object.fromEntries(Object.entries({ ...current, ...edit }).filter(([, value]) => value !== null)) as Strings;
+}
+
+/** An object as a write would leave it. */
+export function afterWrite<T extends KubeObject>(object: T | undefined, write: Change['write']): T | undefined {
+  if (!object || write?.verb === 'delete') return undefined;
+  const { metadata } = object;
+  if (write?.verb === 'scale') {
+    return {
+      ...object,
+      metadata: { ...metadata, managedFields: [] },
+      spec: { ...(object.spec as object), replicas: write.replicas },
+    };
+  }
+  if (write?.verb !== 'patch') return object;
+  const [labels, annotations] = [
+    merged(metadata.labels, write.labels),
+    merged(metadata.annotations, write.annotations),
+  ];
+  return { ...object, metadata: { ...metadata, labels, annotations } };
+}
+
+export function createPreview(): Preview {
+  const writes = new Map<string, Change['write'][]>();
+  const ledgers = new Map<string, Ledger>();
+  const adjust = <T extends KubeObject>(object: T | undefined): T | undefined =>
+    object && (writes.get(object.metadata.uid) ?? []).reduce<T | undefined>(afterWrite, object);
+
+  const readerOver = (reader: Reader): Reader => ({
+    ...reader,
+    get: async <T extends KubeObject>(...args: Parameters<Reader['get']>) => adjust(await reader.get<T>(...args)),
+    list<T extends KubeObject, R>(
+      type: Parameters<Reader['list']>[0],
+      options: ListOptions,
+      pick: (item: T) => R | undefined,
+    ) {
+      // An assumed label may bring an object into a selection, so the server cannot be left to filter.
+      const relabelled = [...writes.values()].some((own) =>
+        own.some((write) => write?.verb === 'patch' && write.labels),
+      );
+      const hasLabels = labelMatcher(relabelled ? options.labels : undefined);
+      return reader.list(type, relabelled ? { ...options, labels: undefined } : options, (item: T) => {
+        const adjusted = adjust(item);
+        return adjusted && hasLabels(adjusted.metadata.labels) ? pick(adjusted) : undefined;
+      });
+    },
+  });
+
+  return {
+    assume(changes) {
+      for (const { object, write } of changes.flatMap((change) => [change.after ?? [], change].flat())) {
+        writes.set(object.metadata.uid, [...(writes.get(object.metadata.uid) ?? []), write]);
+      }
+      for (const [namespace, edits] of groupBy(
+        changes.flatMap(({ hold }) => hold ?? []),
+        ({ ledger }) => ledger.namespace,
+      )) {
+        const [{ ledger }] = edits;
+        ledgers.set(namespace, {
+          ...ledger,
+          content: dropReleased(
+            applyEdits(ledger.content, edits),
+            edits.map(({ hold }) => hold),
+          ),
+        });
+      }
+    },
+    over: (context) => ({
+      ...context,
+      reader: readerOver(context.reader),
+      ledgers: {
+        async read(namespace) {
+          const assumed = [...ledgers.values()].filter(
+            (ledger) => namespace === undefined || ledger.namespace === namespace,
+          );
+          return [
+            ...(await context.ledgers.read(namespace)).filter((ledger) => !ledgers.has(ledger.namespace)),
+            ...assumed,
+          ];
+        },
+      },
+    }),
+  };
+}

@@ -1,0 +1,92 @@
+// Collects what happens to each object in a step, and turns it into the step's report.
+import type { Change, Straggler } from '../actions/action.ts';
+import { resultOf } from '../actions/changes.ts';
+import { Failure, messageOf, Refusal } from '../errors.ts';
+import { hasStatus } from '../kube/api.ts';
+import { describe, type ObjectRef } from '../kube/objects.ts';
+import { isChange, type ObjectResult, type StepReport } from '../report/report.ts';
+import { listSome } from '../syntax/text.ts';
+import type { Task } from './task.ts';
+
+export interface Trouble {
+  status: 'failed' | 'refused';
+  reason: string;
+  message: string;
+}
+
+export function troubleOf(error: unknown): Trouble {
+  const message = messageOf(error);
+  if (error instanceof Refusal) return { status: 'refused', reason: error.reason, message };
+  if (error instanceof Failure) return { status: 'failed', reason: error.reason, message };
+  if (hasStatus(error, 403)) return { status: 'refused', reason: 'forbidden', message };
+  return { status: 'failed', reason: hasStatus(error, 401) ? 'unauthorized' : 'error', message };
+}
+
+export const nameEach = (items: (ObjectRef & { message: string })[]): string =>
+  listSome(
+    items.map((item) => `${describe(item)}: ${item.message}`),
+    5,
+    '; ',
+  );
+
+export const resultOfChange = (change: Change): ObjectResult =>
+  resultOf(change, change.outcome, change.reason, change.message);
+
+export function failedResult({ kind, namespace, name, reason, message }: Straggler): ObjectResult {
+  return { kind, namespace, name, outcome: 'failed', reason, message };
+}
+
+export interface Results {
+  add(results: Iterable<ObjectResult>): void;
+  warn(warnings?: string[]): void;
+  report(trouble?: Trouble): StepReport;
+}
+
+const isBad = ({ outcome }: ObjectResult): boolean => outcome === 'failed' || outcome === 'refused';
+
+/** Something that was selected and then left alone may be a surprise. */
+function keptWarnings(objects: ObjectResult[], action: string): string[] {
+  const surprising = objects.filter(
+    ({ outcome, reason }) =>
+      outcome === 'kept' && (reason === 'foreign' || (reason === 'keep' && action === 'scaleDown')),
+  );
+  return surprising.length
+    ? [`Left alone: ${listSome(surprising.map((it) => `${describe(it)} (${it.reason})`))}.`]
+    : [];
+}
+
+export function createResults({ name, action }: Pick<Task, 'name' | 'action'>): Results {
+  const byObject = new Map<string, ObjectResult>();
+  const warnings = new Set<string>();
+  return {
+    add(results) {
+      for (const result of results) {
+        // A later look finds a deleted object absent and a scaled one unchanged; what we did still stands.
+        const earlier = byObject.get(describe(result));
+        if (!earlier || !isChange(earlier) || isChange(result) || isBad(result)) byObject.set(describe(result), result);
+      }
+    },
+    warn(more = []) {
+      for (const warning of more) warnings.add(warning);
+    },
+    report(given) {
+      const objects = [...byObject.values()];
+      const bad = objects.filter(isBad);
+      const worst = bad.find(({ outcome }) => outcome === 'failed') ?? bad[0];
+      const trouble =
+        given ??
+        (worst && { status: worst.outcome as Trouble['status'], reason: worst.reason, message: nameEach(bad) });
+      const all = [...warnings, ...keptWarnings(objects, action)];
+      return { name, action, status: 'succeeded', ...trouble, ...(all.length > 0 && { warnings: all }), objects };
+    },
+  };
+}
+
+export function passedOver(
+  { name, action }: Task,
+  status: 'skipped' | 'not-run',
+  reason: string,
+  message: string,
+): StepReport {
+  return { name, action, status, reason, message, objects: [] };
+}

@@ -1,0 +1,133 @@
+// A task is a step made ready to run. The `restore` and `undo` commands make theirs with no plan.
+import { createHash } from 'node:crypto';
+import type { Context, Decision, Scope } from '../actions/action.ts';
+import type { Policy } from '../guards/guard.ts';
+import type { Rule } from '../kube/access.ts';
+import { type Plan, runsOn, type Step } from '../plan/plan.ts';
+import { actions } from '../plan/schema.ts';
+import { backupRule } from '../state/backups.ts';
+import { historyRule } from '../state/history.ts';
+import { type Marker, markerRule } from '../state/markers.ts';
+import { parseDuration } from '../syntax/duration.ts';
+import { type Event, isDelete } from '../syntax/events.ts';
+import { isMapping } from '../syntax/yaml.ts';
+
+export interface Task {
+  name: string;
+  action: string;
+  scope: Scope;
+  policy: Policy;
+  decide(context: Context): Promise<Decision>;
+  /** What it needs on its own API server. */
+  rules: Rule[];
+  /** What it needs in the run's namespace, for backups and markers. */
+  stateRules: Rule[];
+  kubeconfig?: string;
+  timeoutMs?: number;
+  continueOnError?: boolean;
+  runsRegardless?: boolean;
+  backups?: 'required' | 'best-effort';
+  /** The key under which it runs once. */
+  onceKey?: string;
+}
+
+/** All that a run does. */
+export interface Job {
+  namespace: string;
+  plan: string;
+  event?: Event;
+  tasks: Task[];
+  restoreOnFailure?: boolean;
+  /** The `once` markers that success clears. */
+  forgets?(marker: Marker): boolean;
+}
+
+export interface Invocation {
+  namespace: string;
+  release?: string;
+  revision?: number;
+  event?: Event;
+}
+
+/** Stored markers hold this, so it must never change for the same step. Timing and events are not content. */
+export function onceKeyOf({ once, action, spec, allow = [], kubeconfig }: Step): string | undefined {
+  if (typeof once === 'string') return `key:${once}`;
+  if (!once) return undefined;
+  const sorted = (_: string, value: unknown): unknown =>
+    isMapping(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
+  const content = JSON.stringify({ action, spec, allow: allow.toSorted(), kubeconfig }, sorted);
+  return `sha256:${createHash('sha256').update(content).digest('hex')}`;
+}
+
+function taskOf(step: Step, scope: Scope, plan: Plan): Task {
+  const { spec, allow = [], kubeconfig, continueOnError } = step;
+  const action = actions[step.action];
+  if (!action) throw new Error(`${step.action} is not an action`);
+  const { maxDeletes, timeout = step.timeout } = action.limits?.(spec) ?? {};
+  const backups = action.backups && allow.includes('no-backup') ? 'best-effort' : action.backups;
+  const backupRules = backups ? [historyRule(scope.namespace), backupRule(scope.namespace)] : [];
+  return {
+    name: step.name ?? step.action,
+    action: step.action,
+    scope,
+    policy: { allow, maxDeletes, protectedNamespaces: plan.protectedNamespaces ?? [] },
+    decide: (context) => action.decide(spec, context),
+    rules: action.permissions(spec, scope),
+    stateRules: [
+      ...backupRules.map((rule) => ({ ...rule, optional: backups !== 'required' })),
+      ...(step.once ? [markerRule(scope.namespace)] : []),
+    ],
+    kubeconfig,
+    timeoutMs: timeout === undefined ? undefined : parseDuration(timeout),
+    continueOnError,
+    runsRegardless: action.runsRegardless,
+    backups,
+    onceKey: onceKeyOf(step),
+  };
+}
+
+export function jobOf(plan: Plan, invocation: Invocation): Job {
+  const { namespace, event, release } = invocation;
+  const name = plan.name ?? release ?? 'default';
+  const tasks = plan.steps.flatMap((step, order) => {
+    if (!runsOn(step, event)) return [];
+    const siblings = plan.steps.filter(({ kubeconfig }) => kubeconfig === step.kubeconfig);
+    return taskOf(step, { ...invocation, plan: name, order, siblings }, plan);
+  });
+  const forgets = isDelete(event) ? (marker: Marker): boolean => marker.plan === name : undefined;
+  return { namespace, plan: name, event, tasks, restoreOnFailure: plan.restoreOnFailure ?? true, forgets };
+}
+
+/** What a run needs besides its tasks' rules. It can do without either. */
+export function runRules({ namespace, forgets }: Job): Rule[] {
+  return [historyRule(namespace), ...(forgets ? [markerRule(namespace)] : [])].map((rule) => ({
+    ...rule,
+    optional: true,
+  }));
+}
+
+/** Every rule that a job needs on the run's own API server. */
+export function rulesOf(job: Job): Rule[] {
+  return [
+    ...job.tasks.flatMap(({ kubeconfig, rules, stateRules }) => [...(kubeconfig ? [] : rules), ...stateRules]),
+    ...runRules(job),
+  ];
+}
+
+/** A task that is no plan's step. */
+export function plainTask(
+  name: string,
+  { namespace, plan }: Pick<Job, 'namespace' | 'plan'>,
+  rest: Pick<Task, 'decide'> & Partial<Task>,
+): Task {
+  const scope = { namespace, plan, order: 0, siblings: [] };
+  return {
+    name,
+    action: name,
+    scope,
+    policy: { allow: [], protectedNamespaces: [] },
+    rules: [],
+    stateRules: [],
+    ...rest,
+  };
+}

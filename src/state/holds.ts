@@ -1,0 +1,99 @@
+import * as v from 'valibot';
+import type { Rule } from '../kube/access.ts';
+import type { Reader } from '../kube/client.ts';
+import { nameSelector } from '../kube/paths.ts';
+import { CONFIG_MAPS, type ConfigMap, decode, type Format, load, type Stored, storeRule } from './store.ts';
+
+const claimSchema = v.object({
+  holder: v.string(),
+  /** The run that last took the hold. */
+  run: v.string(),
+  since: v.string(),
+  /** The position of the step in its plan. Holds are released in the reverse order. */
+  order: v.number(),
+});
+
+const holdSchema = v.object({
+  resource: v.string(),
+  kind: v.string(),
+  name: v.string(),
+  uid: v.string(),
+  replicas: v.pipe(v.number(), v.integer(), v.minValue(0)),
+  /** What a selection saw when the hold was taken. */
+  labels: v.optional(v.record(v.string(), v.string())),
+  release: v.optional(v.string()),
+  holders: v.array(claimSchema),
+  /** Set when the last holder has left and the count is still to be brought back. */
+  releasedBy: v.optional(claimSchema),
+  /** The ScaledObject that was paused, and its `paused-replicas` before that. */
+  keda: v.optional(v.object({ name: v.string(), pausedReplicas: v.nullable(v.string()) })),
+});
+
+export type Claim = v.InferOutput<typeof claimSchema>;
+export type Hold = v.InferOutput<typeof holdSchema>;
+
+/** The holds of one namespace. */
+export type Ledger = Stored<{ holds: Hold[] }>;
+
+const NAME = 'chartsweep-holds';
+
+export const HOLDS: Format<Ledger['content']> = {
+  kind: 'Holds',
+  version: 1,
+  schema: v.object({ holds: v.array(holdSchema) }),
+  empty: { holds: [] },
+  isEmpty: ({ holds }) => holds.length === 0,
+};
+
+export interface LedgerReader {
+  /** The namespace's ledger, or with no namespace every ledger that exists. */
+  read(namespace: string | undefined): Promise<Ledger[]>;
+}
+
+export function ledgerReader(reader: Reader): LedgerReader {
+  return {
+    read: async (namespace) =>
+      namespace === undefined
+        ? reader.list(CONFIG_MAPS, { fields: nameSelector(NAME) }, (item: ConfigMap) => decode(HOLDS, item))
+        : [await load(reader, HOLDS, namespace, NAME)],
+  };
+}
+
+export function emptyLedger(namespace: string): Ledger {
+  return { namespace, name: NAME, content: HOLDS.empty };
+}
+
+export function ledgerRule(namespace: string | undefined): Rule {
+  const rule = storeRule(namespace, [NAME]);
+  return { ...rule, verbs: [...rule.verbs, 'delete', ...(namespace === undefined ? (['list'] as const) : [])] };
+}
+
+/** Everyone who still has something to release. */
+export function claimsOn(hold: Hold): Claim[] {
+  return hold.releasedBy ? [hold.releasedBy] : hold.holders;
+}
+
+/** What a change does to a ledger. */
+export interface HoldEdit {
+  /** As it was read, before the workload was. */
+  ledger: Ledger;
+  /** The record to store before the workload is touched. */
+  hold: Hold;
+  /** The record of a deleted workload whose name this one has taken. */
+  replaces?: string;
+}
+
+export function applyEdits({ holds }: Ledger['content'], edits: HoldEdit[]): Ledger['content'] {
+  const byUid = new Map(holds.map((hold) => [hold.uid, hold]));
+  for (const { hold, replaces } of edits) {
+    if (replaces) byUid.delete(replaces);
+    byUid.set(hold.uid, hold);
+  }
+  return { holds: [...byUid.values()] };
+}
+
+/** Drops the records of finished releases, unless a workload has been held again since. */
+export function dropReleased({ holds }: Ledger['content'], finished: Hold[]): Ledger['content'] {
+  const runs = new Map(finished.map(({ uid, releasedBy }) => [uid, releasedBy?.run]));
+  return { holds: holds.filter(({ uid, releasedBy }) => !releasedBy || runs.get(uid) !== releasedBy.run) };
+}

@@ -1,0 +1,16 @@
+export const EVENTS = [
+  'pre-install',
+  'post-install',
+  'pre-upgrade',
+  'post-upgrade',
+  'pre-rollback',
+  'post-rollback',
+  'pre-delete',
+  'post-delete',
+  'rollout',
+] as const;
+
+export type Event = (typeof EVENTS)[number];
+
+export const isRollback = (event?: Event): boolean => event === 'pre-rollback' || event === 'post-rollback';
+export const isDelete = (event?: Event): boolean => event === 'pre-delete' || event === 'post-delete';

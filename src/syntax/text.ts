@@ -1,0 +1,31 @@
+function encodingOf(bytes: Uint8Array): string {
+  const [first, second] = bytes;
+  // Windows PowerShell writes UTF-16. Without a byte order mark, the zero half of an ASCII character gives it away.
+  if ((first === 0xff && second === 0xfe) || (first !== 0 && second === 0)) return 'utf-16le';
+  if ((first === 0xfe && second === 0xff) || (first === 0 && second !== 0)) return 'utf-16be';
+  return 'utf-8';
+}
+
+/** Decodes a file as editors save it. Bytes of a legacy encoding become U+FFFD, which is harmless in a comment. */
+export function decodeText(bytes: Uint8Array): string {
+  return new TextDecoder(encodingOf(bytes)).decode(bytes).replace(/\r\n?/g, '\n');
+}
+
+/** Spells out control characters, so that text from a plan or a cluster cannot steer the terminal. */
+export function printable(text: string): string {
+  return text.replace(
+    // biome-ignore lint/suspicious/noControlCharactersInRegex: they are what is being looked for
+    /[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
+  );
+}
+
+export function plural(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+/** The first few items, and how many were left out. */
+export function listSome(items: readonly string[], limit = 5, separator = ', '): string {
+  const rest = items.length - limit;
+  return items.slice(0, limit).join(separator) + (rest > 0 ? `${separator}and ${rest} more` : '');
+}
