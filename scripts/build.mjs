@@ -1,4 +1,5 @@
 // Bundles the program into one file with no runtime dependencies.
+import { mkdirSync, renameSync, writeFileSync } from 'node:fs';
 import { build } from 'esbuild';
 
 // client-node's kubeconfig module imports much that chartsweep never calls. Parsing it would double the start-up time.
@@ -39,9 +40,9 @@ const slimClientNode = {
   },
 };
 
-await build({
+const { outputFiles } = await build({
   entryPoints: ['src/main.ts'],
-  outfile: 'dist/chartsweep.cjs',
+  write: false,
   bundle: true,
   platform: 'node',
   target: 'node20',
@@ -51,3 +52,8 @@ await build({
   plugins: [slimClientNode],
   logLevel: 'warning',
 });
+
+// Renamed into place, so that a test that is running never starts half a file.
+mkdirSync('dist', { recursive: true });
+writeFileSync(`dist/.${process.pid}`, outputFiles[0].contents, { mode: 0o755 });
+renameSync(`dist/.${process.pid}`, 'dist/chartsweep.cjs');

@@ -23,6 +23,7 @@ export {
   type Report,
   startChartsweep,
 } from './program.ts';
+export { expectExit, objectWrites, outcomes, runArgs, runPlan, runThoroughly } from './runs.ts';
 export { secondApiServer } from './second-api-server.ts';
 export { podTest, test } from './test.ts';
 export { createService, setEndpoint, webhookConfiguration } from './webhooks.ts';
