@@ -3,6 +3,8 @@ ARG RUNTIME_IMAGE=gcr.io/distroless/nodejs24-debian13:nonroot
 
 # The bundle is plain JavaScript, so one native build serves every target platform.
 FROM --platform=$BUILDPLATFORM ${BUILD_IMAGE} AS build
+# The bundle hides its libraries from an SBOM scanner, so BuildKit scans this stage too.
+ARG BUILDKIT_SBOM_SCAN_STAGE=true
 WORKDIR /build
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts --no-audit --no-fund

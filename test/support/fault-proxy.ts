@@ -40,7 +40,7 @@ export async function faultProxy({ kubeconfig = cluster.kubeconfig, host = '127.
     const outgoing = httpsRequest(upstream.server + incoming.url, { method: incoming.method, headers, agent });
     const [response] = (await once(outgoing.end(body), 'response')) as [IncomingMessage];
     const { 'transfer-encoding': _framing, 'content-length': _length, ...kept } = response.headers;
-    return { status: response.statusCode ?? 502, headers: kept, body: (await buffer(response)).toString() };
+    return { status: response.statusCode ?? 502, headers: kept, body: await buffer(response) };
   }
 
   async function handle(incoming: IncomingMessage, response: ServerResponse): Promise<void> {

@@ -23,7 +23,7 @@ export interface ProxiedRequest {
 export interface Answer {
   status: number;
   headers: OutgoingHttpHeaders;
-  body: string;
+  body: Buffer;
 }
 
 /**
@@ -69,7 +69,7 @@ function invent({ status, headers, body }: Extract<Fault, object>): Answer {
   return {
     status,
     headers: { 'content-type': 'application/json', ...headers },
-    body: typeof content === 'string' ? content : JSON.stringify(content),
+    body: Buffer.from(typeof content === 'string' ? content : JSON.stringify(content)),
   };
 }
 
@@ -87,7 +87,7 @@ export async function deliver(
   }
   const { status, headers, body } = typeof fault === 'object' ? invent(fault) : await forward();
   request.status = status;
-  response.writeHead(status, { ...headers, 'content-length': Buffer.byteLength(body) });
-  if (fault === 'stall-body') response.write(body.slice(0, body.length / 2));
+  response.writeHead(status, { ...headers, 'content-length': body.length });
+  if (fault === 'stall-body') response.write(body.subarray(0, body.length / 2));
   else response.end(body);
 }
