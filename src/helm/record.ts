@@ -1,9 +1,6 @@
-import { gunzipSync } from 'node:zlib';
 import { FAILSAFE_SCHEMA, loadAll, mergeTag, nullCoreTag, YAMLException } from 'js-yaml';
-import { codeOf } from '../errors.ts';
-
-/** Helm's storage holds 1 MiB packed, and real charts pack about tenfold. */
-export const MAX_UNPACKED_BYTES = 16 * 1024 * 1024;
+import { hasMoreValuesThan } from '../syntax/yaml.ts';
+import { documentsIn } from './record-bytes.ts';
 
 export interface ManifestEntry {
   kind: string;
@@ -17,51 +14,57 @@ interface ManifestDocument {
   items?: unknown;
 }
 
-function unpack(encoded: string): string {
-  const packed = Buffer.from(encoded, 'base64');
-  // Helm 3.0 also reads records that were never compressed.
-  if (packed[0] !== 0x1f) return packed.toString();
+const MAX_OBJECTS = 20_000;
+const MAX_VALUES = 50_000;
+/** Longer than any kind or name that the API server takes. */
+const LONGEST_NAME = 300;
+
+const OPTIONS = { schema: FAILSAFE_SCHEMA.withTags(nullCoreTag, mergeTag), json: true, maxAliases: 10_000 };
+/** A top-level section that says nothing of which object this is, up to the next line that is not indented. */
+const BODY = /(?<=^|\n)(?:spec|data|binaryData|stringData):\s.*?(?=(?<=\n)[^\s#]|$)/gs;
+const ALIAS = /[\s[{,]\*[\w-]/;
+
+/** A copy that does not keep the whole document alive, as a slice of it would. */
+const detach = (text: string): string => Buffer.from(text.slice(0, LONGEST_NAME)).toString();
+
+function parse(text: string, index: number): unknown[] {
+  if (hasMoreValuesThan(text, MAX_VALUES)) {
+    throw new SyntaxError(`document ${index} of its manifest has more than the limit of ${MAX_VALUES} values`);
+  }
   try {
-    return gunzipSync(packed, { maxOutputLength: MAX_UNPACKED_BYTES }).toString();
+    return loadAll(text, OPTIONS);
   } catch (error) {
-    const tooLarge = codeOf(error) === 'ERR_BUFFER_TOO_LARGE';
-    throw new SyntaxError(tooLarge ? 'it unpacks to more than the limit of 16 MiB' : 'it is not valid gzip');
+    const place = error instanceof YAMLException ? `, at line ${(error.mark?.line ?? 0) + 1}` : '';
+    throw new SyntaxError(`document ${index} of its manifest is not valid YAML${place}`);
   }
 }
 
-function manifestOf(encoded: string): string {
-  const json = unpack(encoded);
-  let release: { name?: unknown; manifest?: unknown } | null;
+/** The body is skipped where it can be: it is most of the text, and holds YAML that only Helm's parser accepts. */
+function parseHead(text: string, index: number): unknown[] {
+  const head = text.replace(BODY, '');
+  if (head.length === text.length || ALIAS.test(head)) return parse(text, index);
   try {
-    release = JSON.parse(json);
+    return parse(head, index);
   } catch {
-    throw new SyntaxError('it is not valid JSON');
+    return parse(text, index);
   }
-  // Helm leaves the field out when a chart renders nothing.
-  const manifest = release?.manifest ?? (typeof release?.name === 'string' ? '' : undefined);
-  if (typeof manifest !== 'string') throw new SyntaxError('it is not a Helm release');
-  return manifest;
 }
 
-/** A copy that does not keep the whole manifest alive, as a slice of it would. */
-const detach = (text: string): string => Buffer.from(text).toString();
-
-function entriesOf(document: unknown, inheritedKind?: string): ManifestEntry[] {
-  if (document === null || document === undefined || document === '') return [];
-  const { kind = inheritedKind, metadata, items } = document as ManifestDocument;
-  if (typeof kind === 'string' && kind.endsWith('List') && !metadata?.name) {
-    return Array.isArray(items) ? items.flatMap((item) => entriesOf(item, kind.slice(0, -4))) : [];
-  }
-  const nested =
-    Array.isArray(items) && !inheritedKind ? items.filter((item) => item?.kind && item.metadata?.name) : [];
+/** Gives the object itself, if it is one, and the objects in it, if it is a list. */
+function open(document: unknown, inheritedKind?: string): { entry?: ManifestEntry; items: unknown[]; kind?: string } {
+  if (document === null || document === undefined || document === '') return { items: [] };
+  const { kind = inheritedKind, metadata, items: content } = document as ManifestDocument;
+  const items = Array.isArray(content) ? content : [];
+  if (typeof kind === 'string' && kind.endsWith('List') && !metadata?.name) return { items, kind: kind.slice(0, -4) };
   const name = metadata?.name ?? metadata?.generateName;
   if (typeof kind !== 'string' || typeof name !== 'string') {
-    if (typeof document === 'object' && Object.keys(document).length === 0) return [];
+    if (typeof document === 'object' && Object.keys(document).length === 0) return { items: [] };
     throw new SyntaxError('its manifest holds an object with no kind or no name');
   }
   const namespace =
     typeof metadata?.namespace === 'string' && metadata.namespace ? detach(metadata.namespace) : undefined;
-  return [{ kind: detach(kind), name: detach(name), namespace }, ...nested.flatMap((item) => entriesOf(item, kind))];
+  const nested = inheritedKind ? [] : items.filter((item) => item?.kind && item.metadata?.name);
+  return { entry: { kind: detach(kind), name: detach(name), namespace }, items: nested, kind };
 }
 
 /**
@@ -69,17 +72,22 @@ function entriesOf(document: unknown, inheritedKind?: string): ManifestEntry[] {
  * Records hold secrets, so no error quotes their content.
  */
 export function readManifest(encoded: string): ManifestEntry[] {
-  const options = { schema: FAILSAFE_SCHEMA.withTags(nullCoreTag, mergeTag), json: true, maxAliases: 10_000 };
-  // One document at a time, since the parser's working memory is many times its input.
-  return manifestOf(encoded)
-    .split(/^---(?=\s|$)/m)
-    .flatMap((text, index) => {
-      try {
-        return loadAll(text, options).flatMap((document) => entriesOf(document));
-      } catch (error) {
-        if (error instanceof SyntaxError) throw error;
-        const place = error instanceof YAMLException ? `, at line ${(error.mark?.line ?? 0) + 1}` : '';
-        throw new SyntaxError(`document ${index} of its manifest is not valid YAML${place}`);
-      }
-    });
+  const entries: ManifestEntry[] = [];
+  let [documents, objects] = [0, 0];
+  // Counted as they are met, since aliases can make a short list endless.
+  const count = (more: number): void => {
+    objects += more;
+    if (objects > MAX_OBJECTS) throw new SyntaxError(`its manifest has more than the limit of ${MAX_OBJECTS} objects`);
+  };
+  for (const text of documentsIn(encoded)) {
+    const queue = parseHead(text, ++documents).map((content): [unknown, string?] => [content]);
+    count(queue.length);
+    for (const [content, inheritedKind] of queue) {
+      const { entry, items, kind } = open(content, inheritedKind);
+      if (entry) entries.push(entry);
+      count(items.length);
+      for (const item of items) queue.push([item, kind]);
+    }
+  }
+  return entries;
 }

@@ -29,6 +29,7 @@ export interface Plan {
 }
 
 export const MAX_PLAN_BYTES = 512 * 1024;
+const MAX_STEPS = 200;
 const MOST_PROBLEMS_SHOWN = 50;
 
 const under = (prefix: Path, problems: Problem[]): Problem[] =>
@@ -61,8 +62,10 @@ function readStep(input: unknown, needsEvents: boolean): { step?: Step; problems
 }
 
 function readPlan(document: unknown, needsEvents: boolean): { plan: Plan; problems: Problem[] } {
+  if (Array.isArray(document)) throw new YamlError('it is a list; put the steps under "steps:"');
   const { value, problems } = check(planSchemaWith(v.unknown()), document);
   const inputs: unknown[] = isMapping(document) && Array.isArray(document.steps) ? document.steps : [];
+  if (inputs.length > MAX_STEPS) throw new YamlError(`it has more than the limit of ${MAX_STEPS} steps`);
   const names = new Set<string>();
   const steps = inputs.flatMap((input, index) => {
     const { step, problems: own } = readStep(input, needsEvents);
@@ -82,9 +85,12 @@ function formatPath(path: Path): string {
 }
 
 function explain(problems: Problem[], text: string, source: string): string[] {
-  const locate = locator(text);
-  const lines = problems
-    .slice(0, MOST_PROBLEMS_SHOWN)
+  const shown = problems.slice(0, MOST_PROBLEMS_SHOWN);
+  const locate = locator(
+    text,
+    shown.map(({ path }) => path),
+  );
+  const lines = shown
     .map((problem) => ({ ...problem, ...locate(problem.path) }))
     .sort((a, b) => a.line - b.line || a.column - b.column)
     .map(({ line, column, path, message }) => `${source}:${line}:${column}: ${formatPath(path)}: ${message}`);

@@ -23,6 +23,8 @@ function mismatch(expected: string, value: unknown): string {
   return `must be ${expected}, not ${JSON.stringify(value instanceof Ambiguous ? value.written : value)}`;
 }
 
+const UNQUOTE = '. Remove the quotes';
+
 const at = (key: string): [v.UnknownPathItem] => [{ type: 'unknown', origin: 'key', input: {}, key, value: key }];
 
 /** A value that `read` converts, or rejects with a SyntaxError. `attempt` does the same for one key of a map. */
@@ -72,13 +74,14 @@ export function readBoolean(input: unknown): boolean | undefined {
 
 export const boolean = field({ type: 'boolean' }, (input) => {
   const value = readBoolean(input);
-  if (value === undefined) throw new SyntaxError(mismatch('true or false', input));
-  return value;
+  if (value !== undefined) return value;
+  throw new SyntaxError(mismatch('true or false', input) + (input === 'true' || input === 'false' ? UNQUOTE : ''));
 });
 
 export const count = field({ type: 'integer', minimum: 0 }, (input) => {
   if (typeof input === 'number' && Number.isSafeInteger(input) && input >= 0) return input;
-  throw new SyntaxError(mismatch('a whole number, 0 or more', input));
+  const quoted = typeof input === 'string' && /^\d+$/.test(input);
+  throw new SyntaxError(mismatch('a whole number, 0 or more', input) + (quoted ? UNQUOTE : ''));
 });
 
 export function oneOf<const T extends string>(options: readonly T[]): Field<T> {

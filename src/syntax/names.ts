@@ -3,7 +3,7 @@ export const DNS_SUBDOMAIN = /^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9
 export const LABEL_VALUE = /^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$/;
 
 /** The name of a plan or of a step. It holds no slash, so that `PLAN_NAME/STEP` has one reading. */
-export const IDENTIFIER = /^[A-Za-z0-9][-A-Za-z0-9_. ]{0,127}$/;
+export const IDENTIFIER = /^[^-/ ][^/]{0,127}$/;
 
 function check(valid: boolean, text: string, what: string): string {
   if (valid) return text;
@@ -21,7 +21,8 @@ export function parseReleaseName(text: string): string {
 }
 
 export function parseIdentifier(text: string): string {
-  return check(IDENTIFIER.test(text), text, 'a valid name: use letters, digits, spaces, "-", "_" and ".", 128 at most');
+  const valid = IDENTIFIER.test(text) && !/[\p{Cc}\p{Cs}]/u.test(text);
+  return check(valid, text, 'a valid name: use one line of 128 characters at most, with no "/" and no leading "-"');
 }
 
 /** Kubernetes' loosest rule for names, which RBAC objects use: anything that is one segment of a URL path. */

@@ -33,6 +33,18 @@ function parseRequirement(text: string): Requirement {
   return { key: parseLabelKey(key), operator: sign === '!=' || sign === 'notin' ? 'notin' : 'in', values };
 }
 
+/** A comma inside parentheses belongs to a set. */
+function termsOf(selector: string): string[] {
+  const terms = [''];
+  let inSet = false;
+  for (const character of selector) {
+    if (character === '(' || character === ')') inSet = character === '(';
+    if (character === ',' && !inSet) terms.push('');
+    else terms[terms.length - 1] += character;
+  }
+  return terms;
+}
+
 export function parseSelector(selector: Selector): Requirement[] {
   if (typeof selector === 'string' ? selector.trim() === '' : Object.keys(selector).length === 0) {
     throw new SyntaxError('an empty selector would match everything; if you mean that, write "all: true"');
@@ -45,8 +57,7 @@ export function parseSelector(selector: Selector): Requirement[] {
     }));
   }
   if (selector.length > MAX_LENGTH) throw new SyntaxError(`the selector is longer than ${MAX_LENGTH} characters`);
-  // A comma inside parentheses belongs to a set.
-  return selector.split(/,(?![^()]*\))/).map((term) => parseRequirement(term.trim()));
+  return termsOf(selector).map((term) => parseRequirement(term.trim()));
 }
 
 function formatRequirement({ key, operator, values }: Requirement): string {

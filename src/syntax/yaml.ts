@@ -26,7 +26,8 @@ export class YamlError extends Error {
 
 const MAX_DEPTH = 20;
 const MAX_ALIASES = 1000;
-const MAX_VALUES = 100_000;
+const MAX_VALUES = 20_000;
+const MAX_CHARACTERS = 1024 * 1024;
 
 function keepingSpelling(tag: yaml.ScalarTagDefinition<number | boolean>): yaml.ScalarTagDefinition {
   return yaml.defineScalarTag<unknown>(tag.tagName, {
@@ -54,12 +55,26 @@ export function isMapping(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value) && !(value instanceof Ambiguous);
 }
 
+/**
+ * Counts the marks that can start a value, wherever they stand. It is asked before parsing, because the parser needs
+ * hundreds of bytes for each value.
+ */
+export function hasMoreValuesThan(text: string, limit: number): boolean {
+  const mark = /[,[{]|[-:?]\s|\n\.\.\./g;
+  let marks = 0;
+  while (marks <= limit && mark.test(text)) marks++;
+  return marks > limit;
+}
+
 /** A few aliases can stand for billions of values, or for a cycle, so the limits apply after expansion too. */
 function checkExpansion(root: unknown): void {
-  let values = 0;
+  let [values, characters] = [0, 0];
   const visit = (value: unknown, depth: number): void => {
     if (++values > MAX_VALUES) throw new YamlError(`it expands to more than the limit of ${MAX_VALUES} values`);
     if (depth > MAX_DEPTH) throw new YamlError(`it is nested deeper than the limit of ${MAX_DEPTH} levels`);
+    const written = value instanceof Ambiguous ? value.written : isMapping(value) ? Object.keys(value).join('') : value;
+    characters += typeof written === 'string' ? written.length : 0;
+    if (characters > MAX_CHARACTERS) throw new YamlError('it expands to more than the limit of 1 MiB of text');
     if (Array.isArray(value) || isMapping(value)) for (const child of Object.values(value)) visit(child, depth + 1);
   };
   visit(root, 0);
@@ -68,12 +83,15 @@ function checkExpansion(root: unknown): void {
 function explain({ reason }: yaml.YAMLException, text: string): string {
   if (reason.includes('maxDepth')) return `it is nested deeper than the limit of ${MAX_DEPTH} levels`;
   if (reason.includes('maxAliases')) return `it has more than the limit of ${MAX_ALIASES} aliases`;
+  if (/^ *```/m.test(text)) return `${reason}; remove the \`\`\` lines, which are Markdown`;
+  if (/(^|[:-]) *\u00a0/m.test(text)) return `${reason}; it has a no-break space (U+00A0) where YAML needs a space`;
   if (/^[^#"'\n]*\{\{/m.test(text)) return `${reason}; "{{ }}" templates work only in the chart's values, in quotes`;
   return /^ *\t/m.test(text) && !reason.includes('tab') ? `${reason}; YAML is indented with spaces, not tabs` : reason;
 }
 
 /** Reads the one document in a text. */
 export function readYaml(text: string): unknown {
+  if (hasMoreValuesThan(text, MAX_VALUES)) throw new YamlError(`it has more than the limit of ${MAX_VALUES} values`);
   let documents: unknown[];
   try {
     documents = yaml.loadAll(text, { schema: SCHEMA, maxDepth: MAX_DEPTH, maxAliases: MAX_ALIASES });
@@ -96,7 +114,10 @@ interface Frame {
   key: string;
 }
 
-function offsetsIn(text: string): Map<string, number> {
+/** Keys are cut short, because a path is spelled out for each of their descendants. */
+const keyOf = (path: Path): string => path.map((key) => String(key).slice(0, 320)).join('\0');
+
+function offsetsIn(text: string, wanted: Set<string>): Map<string, number> {
   const offsets = new Map<string, number>();
   const frames: Frame[] = [];
   for (const event of yaml.parseEvents(text, {})) {
@@ -111,19 +132,24 @@ function offsetsIn(text: string): Map<string, number> {
     const path = parent ? [...parent.path, parent.mapping ? parent.key : parent.count] : [];
     if (parent) parent.count++;
     const offset = scalar ? event.valueStart : 'start' in event ? event.start : event.anchorStart;
-    if (offset >= 0 && !offsets.has(path.join('\0'))) offsets.set(path.join('\0'), offset);
+    if (offset >= 0 && wanted.has(keyOf(path)) && !offsets.has(keyOf(path))) offsets.set(keyOf(path), offset);
     if ('start' in event) frames.push({ path, mapping: event.type === yaml.EVENT_ID.MAPPING, count: 0, key: '' });
   }
   return offsets;
 }
 
-/** Finds where a path is written in a valid text or, failing that, its nearest ancestor. */
-export function locator(text: string): (path: Path) => Place {
-  const offsets = offsetsIn(text);
-  const offsetOf = (path: Path): number =>
-    offsets.get(path.join('\0')) ?? (path.length ? offsetOf(path.slice(0, -1)) : 0);
+/** Finds where each of these paths is written in a valid text or, failing that, its nearest ancestor. */
+export function locator(text: string, paths: Path[]): (path: Path) => Place {
+  const ancestors = paths.flatMap((path) => path.map((_, index) => keyOf(path.slice(0, index + 1))));
+  const offsets = offsetsIn(text, new Set(['', ...ancestors]));
+  const offsetOf = (path: Path): number => offsets.get(keyOf(path)) ?? (path.length ? offsetOf(path.slice(0, -1)) : 0);
   return (path) => {
-    const lines = text.slice(0, offsetOf(path)).split('\n');
-    return { line: lines.length, column: (lines.at(-1)?.length ?? 0) + 1 };
+    const offset = offsetOf(path);
+    let [line, lineStart] = [1, 0];
+    for (let at = text.indexOf('\n'); at >= 0 && at < offset; at = text.indexOf('\n', at + 1)) {
+      line++;
+      lineStart = at + 1;
+    }
+    return { line, column: offset - lineStart + 1 };
   };
 }

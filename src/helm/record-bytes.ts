@@ -1,0 +1,101 @@
+// Finds the manifest's documents in a release record without parsing the rest of it. The chart and its values are most
+// of a record, and as objects they would take many times its size.
+import { gunzipSync } from 'node:zlib';
+import { codeOf } from '../errors.ts';
+
+/** Helm's storage holds 1 MiB packed, and real charts pack about tenfold. */
+const MAX_UNPACKED_BYTES = 16 * 1024 * 1024;
+/** The API server takes no object above 3 MiB. */
+const MAX_DOCUMENT_BYTES = 4 * 1024 * 1024;
+
+const [QUOTE, BACKSLASH, COLON, COMMA, OPEN_MAP, CLOSE_MAP, OPEN_LIST, CLOSE_LIST] = Buffer.from('"\\:,{}[]');
+const SEPARATOR = Buffer.from('\\n---');
+
+const notJson = (): SyntaxError => new SyntaxError('it is not valid JSON');
+
+function unpack(encoded: string): Buffer {
+  const packed = Buffer.from(encoded, 'base64');
+  // Helm 3.0 also reads records that were never compressed.
+  if (packed[0] !== 0x1f) return packed;
+  try {
+    // One chunk, so that nothing is copied. The part of it that stays unused costs no memory.
+    return gunzipSync(packed, { maxOutputLength: MAX_UNPACKED_BYTES, chunkSize: MAX_UNPACKED_BYTES + 1 });
+  } catch (error) {
+    const tooLarge = codeOf(error) === 'ERR_BUFFER_TOO_LARGE';
+    throw new SyntaxError(tooLarge ? 'it unpacks to more than the limit of 16 MiB' : 'it is not valid gzip');
+  }
+}
+
+function closingQuote(json: Buffer, opening: number): number {
+  for (let at = opening + 1; at < json.length; at += json[at] === BACKSLASH ? 2 : 1) {
+    if (json[at] === QUOTE) return at;
+  }
+  throw notJson();
+}
+
+/** The values of these top-level keys, as they are written. */
+function valuesOf(json: Buffer, keys: string[]): Map<string, Buffer> {
+  const values = new Map<string, Buffer>();
+  let [depth, key, start] = [0, '', 0];
+  for (let at = 0; at < json.length; at++) {
+    const byte = json[at] as number;
+    if (depth === 0 && byte > 0x20 && (byte !== OPEN_MAP || key !== '')) throw notJson();
+    if (byte === QUOTE) {
+      const end = closingQuote(json, at);
+      if (depth === 1 && start === 0) key = json.toString('latin1', at + 1, Math.min(end, at + 32));
+      at = end;
+    } else if (depth === 1 && byte === COLON) {
+      start = at + 1;
+    } else if (depth === 1 && (byte === COMMA || byte === CLOSE_MAP)) {
+      if (keys.includes(key)) values.set(key, json.subarray(start, at));
+      start = 0;
+    }
+    if (byte === OPEN_MAP || byte === OPEN_LIST) depth++;
+    if (byte === CLOSE_MAP || byte === CLOSE_LIST) depth--;
+  }
+  if (depth !== 0) throw notJson();
+  return values;
+}
+
+/** What stands between a JSON string's quotes. Undefined for any other value. */
+function escapedText(value: Buffer | undefined): Buffer | undefined {
+  const opening = value?.findIndex((byte) => byte > 0x20) ?? -1;
+  return value?.[opening] === QUOTE ? value?.subarray(opening + 1, closingQuote(value, opening)) : undefined;
+}
+
+function isEscaped(text: Buffer, at: number): boolean {
+  let backslashes = 0;
+  while (text[at - backslashes - 1] === BACKSLASH) backslashes++;
+  return backslashes % 2 === 1;
+}
+
+/** Where the next line that is a YAML document marker begins, or the end. */
+function nextMarker(text: Buffer, from: number): number {
+  for (let at = text.indexOf(SEPARATOR, from); at >= 0; at = text.indexOf(SEPARATOR, at + 1)) {
+    const after = at + SEPARATOR.length;
+    if (!isEscaped(text, at) && /^( |\\[nrt]|$)/.test(text.toString('latin1', after, after + 2))) return at + 2;
+  }
+  return text.length;
+}
+
+/** The text of each document in a record's manifest, one at a time. `encoded` is Helm's own base64 text. */
+export function* documentsIn(encoded: string): Generator<string> {
+  const values = valuesOf(unpack(encoded), ['name', 'manifest']);
+  // Helm leaves the field out when a chart renders nothing.
+  if (!values.has('manifest') && escapedText(values.get('name'))) return;
+  const manifest = escapedText(values.get('manifest'));
+  if (!manifest) throw new SyntaxError('it is not a Helm release');
+  for (let start = 0, end = 0; start < manifest.length; start = end) {
+    end = nextMarker(manifest, start);
+    if (end - start > MAX_DOCUMENT_BYTES) {
+      throw new SyntaxError('a document of its manifest is larger than the limit of 4 MiB');
+    }
+    let text: string;
+    try {
+      text = JSON.parse(`"${manifest.toString('utf8', start, end)}"`);
+    } catch {
+      throw notJson();
+    }
+    yield text;
+  }
+}
