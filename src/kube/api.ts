@@ -34,16 +34,23 @@ export interface Api {
   now(): number;
 }
 
-const BACKOFF = { minTimeout: 100, maxTimeout: 3000, factor: 2, randomize: true };
 const MOST_RETRIES = 12;
+const MOST_RETRIES_IN_ALL = 20;
 const LONGEST_RETRY_AFTER_MS = 60_000;
 
-function retriesFor({ status, details }: ApiError): number {
+function retriesFor({ status, details }: ApiError, wasDown: boolean): number {
   // A sidecar that is still starting, a restarting server and throttling all pass by themselves.
   if (status === 429 || status === 503 || details.code === 'ECONNREFUSED') return MOST_RETRIES;
   if (status === 0) return /CERT|SIGNATURE|ERR_TLS|ERR_OSSL|ERR_INVALID/.test(details.code ?? '') ? 0 : 5;
   if (status === 401) return 3;
+  // A server that has just restarted denies everything until it has read its roles.
+  if (status === 403 && wasDown) return 5;
   return status === 408 || (status >= 500 && status !== 501) ? 5 : 0;
+}
+
+/** From 100 to 200 ms at first, doubling up to between 2 and 4 s. */
+export function backoffMs(attempt: number): number {
+  return Math.min(100 * 2 ** (attempt - 1), 2000) * (1 + Math.random());
 }
 
 export async function sleep(ms: number, signal: AbortSignal): Promise<void> {
@@ -96,19 +103,26 @@ export function createApi(transport: Transport, log: Logger): Api {
   return {
     now: () => Date.now() + clockSkewMs,
     request<T>(request: ApiRequest, signal: AbortSignal): Promise<T> {
-      let uncertain = false;
+      let [uncertain, wasDown] = [false, false];
+      // Each kind of trouble has its own count, so that a long outage does not use up the retries of the next 500.
+      const failures = new Map<number, number>();
       return pRetry(() => attempt<T>(request, signal), {
-        ...BACKOFF,
-        retries: MOST_RETRIES,
+        minTimeout: 0,
+        retries: MOST_RETRIES_IN_ALL,
         async onFailedAttempt({ error, attemptNumber }) {
           if (!(error instanceof ApiError)) throw error;
-          uncertain ||= error.status === 0 || error.status >= 500;
+          const refused = error.details.code === 'ECONNREFUSED';
+          wasDown ||= refused;
+          uncertain ||= (error.status === 0 && !refused) || error.status >= 500;
           error.uncertain = uncertain;
-          if (attemptNumber > retriesFor(error)) throw error;
+          const allowed = retriesFor(error, wasDown);
+          const count = (failures.get(allowed) ?? 0) + 1;
+          failures.set(allowed, count);
+          if (count > allowed || attemptNumber > MOST_RETRIES_IN_ALL) throw error;
           log.warn({ attempt: attemptNumber }, `${error.message} Trying again.`);
-          if (error.details.retryAfterMs) await sleep(error.details.retryAfterMs, signal);
+          // Not p-retry's own pause, which loses its jitter once it reaches the cap.
+          await sleep((error.details.retryAfterMs ?? 0) + backoffMs(attemptNumber), signal);
         },
-        signal,
       });
     },
   };
