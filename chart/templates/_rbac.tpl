@@ -1,0 +1,103 @@
+{{/* A Job's account and the least RBAC for its steps. `chartsweep rbac` derives the same, and a test compares them. */}}
+{{- define "chartsweep.rbac" }}
+{{- $values := .root.Values }}{{ $home := .root.Release.Namespace }}
+{{- if not $values.serviceAccount.name }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{- include "chartsweep.supportMetadata" (dict "job" . "name" .name "namespace" $home) | nindent 2 }}
+{{- end }}
+{{- if $values.rbac.create }}
+{{- include "chartsweep.findAccesses" . }}
+{{- include "chartsweep.groupAccesses" . }}
+{{- range $namespace, $resources := .roles }}
+{{- $kind := ternary "ClusterRole" "Role" (eq $namespace "") }}
+{{- /* Outside its own namespace, the name must not clash with that of a namesake release elsewhere. */}}
+{{- $name := ternary $.name (printf "%s:%s" $.name $home) (eq $namespace $home) }}
+{{- $metadata := include "chartsweep.supportMetadata" (dict "job" $ "name" $name "namespace" $namespace) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata: {{- $metadata | nindent 2 }}
+rules:
+  {{- range $resources }}{{ include "chartsweep.policyRules" . }}{{ end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata: {{- $metadata | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ quote $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $values.serviceAccount.name | default $.name | quote }}, namespace: {{ quote $home }}}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Adds `accesses` to a job: one entry for each verb on each name. */}}
+{{- define "chartsweep.findAccesses" -}}
+{{- $_ := set . "accesses" dict }}
+{{- $home := .root.Release.Namespace }}
+{{- $stored := list .chart.facts.state.history }}
+{{- if hasSuffix "-delete" .event }}{{ $stored = append $stored .chart.facts.state.markers }}{{ end }}
+{{- range $step := .steps }}
+  {{- /* A second API server has its own RBAC, but the step's backups and markers stay here. */}}
+  {{- if not $step.kubeconfig }}
+    {{- include (printf "chartsweep.%s.rules" $step.action) (dict "job" $ "spec" $step.spec) }}
+  {{- end }}
+  {{- if has $step.action $.chart.facts.actionsWithBackups }}{{ $stored = concat $stored $.chart.facts.state.backups }}{{ end }}
+  {{- if $step.once }}{{ $stored = append $stored $.chart.facts.state.markers }}{{ end }}
+{{- end }}
+{{- include "chartsweep.grant" (dict "job" . "resource" "configmaps" "verbs" "get create patch" "namespace" $home "names" (uniq $stored)) }}
+{{- end }}
+
+{{/* Grants `verbs` on `resource` to `job`. With no `namespace` it is the whole cluster, and with no `names` every name. */}}
+{{- define "chartsweep.grant" -}}
+{{- $namespace := include "chartsweep.text" .namespace }}
+{{- if has $namespace (.job.root.Values.rbac.optionalNamespaces | default list) }}{{ $namespace = "" }}{{ end }}
+{{- range $name := .names | default (list "") }}
+  {{- $name = include "chartsweep.text" $name }}
+  {{- range $verb := splitList " " $.verbs }}
+    {{- $access := list $namespace $.resource $verb $name }}
+    {{- $_ := set $.job.accesses (join " " $access) $access }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Adds `roles` to a job: verbs by namespace, resource and name, without the accesses that a wider one covers. */}}
+{{- define "chartsweep.groupAccesses" -}}
+{{- $roles := dict }}
+{{- range $key, $access := .accesses }}
+  {{- $namespace := index $access 0 }}{{ $resource := index $access 1 }}{{ $verb := index $access 2 }}{{ $name := index $access 3 }}
+  {{- $covered := false }}
+  {{- range list (list $namespace $resource $verb "") (list "" $resource $verb $name) (list "" $resource $verb "") }}
+    {{- if and (ne (join " " .) $key) (hasKey $.accesses (join " " .)) }}{{ $covered = true }}{{ end }}
+  {{- end }}
+  {{- if not $covered }}
+    {{- $role := get $roles $namespace | default dict }}
+    {{- $entry := get $role $resource | default (dict "resource" $resource "verbs" dict) }}
+    {{- $_ := set $entry.verbs $name (append (get $entry.verbs $name | default list) $verb) }}
+    {{- $_ := set $roles $namespace (set $role $resource $entry) }}
+  {{- end }}
+{{- end }}
+{{- $_ := set . "roles" $roles }}
+{{- end }}
+
+{{/* One resource's rules. An empty resourceNames would allow every name, so named and unnamed rules never mix. */}}
+{{- define "chartsweep.policyRules" }}
+{{- $type := splitList "/" .resource }}
+{{- $words := splitList "." (first $type) }}
+{{- $rules := dict }}
+{{- range $name, $verbs := .verbs }}
+  {{- $key := print (empty $name) $verbs }}
+  {{- $rule := get $rules $key | default (dict "verbs" $verbs "names" list) }}
+  {{- if $name }}{{ $_ := set $rule "names" (append $rule.names (quote $name)) }}{{ end }}
+  {{- $_ := set $rules $key $rule }}
+{{- end }}
+{{- range $rules }}
+  - apiGroups: [{{ rest $words | join "." | quote }}]
+    resources: [{{ prepend (rest $type) (first $words) | join "/" | quote }}]
+    {{- with .names }}
+    resourceNames: [{{ join ", " . }}]
+    {{- end }}
+    verbs: [{{ join ", " .verbs }}]
+{{- end }}
+{{- end }}

@@ -1,0 +1,5 @@
+{{- define "chartsweep.wait.events" }}{{ end }}
+
+{{- define "chartsweep.wait.rules" -}}
+{{- include "chartsweep.selectionRules" (dict "job" .job "spec" .spec "resources" .spec.resources) }}
+{{- end }}

@@ -1,0 +1,100 @@
+# What to do, in order. Strings, and the keys of maps, may use .Release and .Values.global.
+# With no steps the chart renders nothing.
+#   - scaleDown: {namespace: ollama-shared, release: ollama}
+#   - restore: {}
+#   - prune: {}
+steps: []
+
+# The plan's other fields are values too:
+#   name: myapp                    whose stored state this is; the default is the release
+#   restoreOnFailure: true         release the holds of a run that fails or is stopped
+#   protectedNamespaces: [prod-*]  besides kube-*
+
+# hooks:  a hook Job for each event that has steps, and an ordinary Job for `rollout`.
+# job:    one ordinary Job, named by its content, for `helm template` and kustomize.
+# manual: a suspended CronJob for each event, for `kubectl create job --from=cronjob/NAME`.
+mode: hooks
+
+image:
+  # Required when there are steps. global.imageRegistry replaces its registry.
+  repository: ""
+  # The default is the chart's appVersion.
+  tag: ""
+  # sha256:..., which wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+
+# Names, or {name: ...}. Those in global.imagePullSecrets are added.
+imagePullSecrets: []
+
+# Send no write, and report what a real run would do.
+dryRun: false
+
+# The deadline of one run. The Job gets 30s more, and its pod then 25s to stop.
+# Keep Helm's --timeout (5m by default) at least a minute above this.
+timeout: 4m
+
+# The format of the report: text or json.
+output: text
+logLevel: info
+
+# By event. Pre hooks weigh -10 and post hooks 10, so that a chart's own hooks run between them.
+hookWeights: {}
+
+# How often a failed run is retried. A bad plan and a refusal never are.
+backoffLimit: 1
+
+rbac:
+  # Grant each Job what its steps need, and no more.
+  create: true
+  # Namespaces that steps name but that may not exist. Helm cannot create a Role in a missing namespace,
+  # so their rules are granted in the whole cluster instead.
+  optionalNamespaces: []
+
+serviceAccount:
+  # An existing account. By default each Job gets its own.
+  name: ""
+
+networkPolicy:
+  # Let the pods out of a namespace that denies all egress.
+  enabled: false
+  # The API server's usual ports. Add `to` with its addresses to narrow this.
+  egress:
+    - ports:
+        - {protocol: TCP, port: 443}
+        - {protocol: TCP, port: 6443}
+
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+  limits: {cpu: "1", memory: 256Mi}
+
+# These pass Pod Security `restricted`. There is no runAsUser, so that OpenShift can choose one.
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+
+# A sidecar that never exits would keep the Job from completing.
+podLabels:
+  sidecar.istio.io/inject: "false"
+podAnnotations:
+  sidecar.istio.io/inject: "false"
+  linkerd.io/inject: disabled
+
+# On every object.
+commonLabels: {}
+# On the Jobs.
+jobAnnotations: {}
+
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+
+# For a step's `kubeconfig`, say.
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []

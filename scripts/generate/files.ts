@@ -1,0 +1,12 @@
+import { facts } from './facts.ts';
+import { planSchema } from './plan-schema.ts';
+import { valuesSchema } from './values-schema.ts';
+
+const json = (value: unknown): string => `${JSON.stringify(value, null, 2)}\n`;
+
+/** The files that follow from the program's source, by path. */
+export const sourceFiles = (): Record<string, string> => ({
+  'plan.schema.json': json(planSchema()),
+  'chart/values.schema.json': json(valuesSchema()),
+  'chart/facts.json': json(facts),
+});

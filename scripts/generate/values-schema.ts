@@ -1,0 +1,78 @@
+import { DURATION_PATTERN } from '../../src/syntax/duration.ts';
+import { EVENTS } from '../../src/syntax/events.ts';
+import { DNS_LABEL } from '../../src/syntax/names.ts';
+import { isMapping } from '../../src/syntax/yaml.ts';
+import { planSchema, type Schema } from './plan-schema.ts';
+
+const TEMPLATE = '[{][{]';
+
+/** Any string of the plan may be a template, whose result only the program can check. */
+function withTemplates(schema: Schema): Schema {
+  const { properties, items, additionalProperties, pattern, enum: words, ...rest } = schema;
+  return {
+    ...rest,
+    ...(pattern ? { pattern: `${pattern}|${TEMPLATE}` } : {}),
+    ...(Array.isArray(words) && { type: 'string', pattern: `^(${words.join('|')})$|${TEMPLATE}` }),
+    ...(properties && {
+      properties: Object.fromEntries(Object.entries(properties).map(([key, value]) => [key, withTemplates(value)])),
+    }),
+    ...(items && { items: withTemplates(items) }),
+    additionalProperties: isMapping(additionalProperties) ? withTemplates(additionalProperties) : additionalProperties,
+  };
+}
+
+const closed = (properties: Record<string, Schema>): Schema => ({
+  type: 'object',
+  properties,
+  additionalProperties: false,
+});
+const listOf = (items: Schema): Schema => ({ type: 'array', items });
+const string = { type: 'string' };
+const boolean = { type: 'boolean' };
+const object = { type: 'object' };
+// null removes a default.
+const strings = { type: 'object', additionalProperties: { type: ['string', 'null'] } };
+
+const SETTINGS: Record<string, Schema> = {
+  global: { ...object, description: "Helm passes the parent chart's." },
+  enabled: { ...boolean, description: "For the dependency's condition." },
+  mode: { enum: ['hooks', 'job', 'manual'] },
+  image: closed({
+    repository: string,
+    tag: { type: ['string', 'integer'] },
+    digest: { ...string, pattern: '^(sha256:[0-9a-f]{64})?$' },
+    pullPolicy: { enum: ['Always', 'IfNotPresent', 'Never'] },
+  }),
+  imagePullSecrets: listOf({ ...closed({ name: string }), type: ['string', 'object'] }),
+  dryRun: boolean,
+  timeout: { ...string, allOf: [{ pattern: DURATION_PATTERN }, { pattern: '[1-9]' }] },
+  output: { enum: ['text', 'json'] },
+  logLevel: { enum: ['trace', 'debug', 'info', 'warn', 'error', 'fatal', 'silent'] },
+  hookWeights: closed(
+    Object.fromEntries(EVENTS.filter((event) => event !== 'rollout').map((event) => [event, { type: 'integer' }])),
+  ),
+  backoffLimit: { type: 'integer', minimum: 0 },
+  rbac: closed({ create: boolean, optionalNamespaces: listOf({ ...string, pattern: DNS_LABEL.source }) }),
+  serviceAccount: closed({ name: string }),
+  networkPolicy: closed({ enabled: boolean, egress: listOf(object) }),
+  resources: object,
+  podSecurityContext: object,
+  securityContext: object,
+  podLabels: strings,
+  podAnnotations: strings,
+  commonLabels: strings,
+  jobAnnotations: strings,
+  nodeSelector: strings,
+  tolerations: listOf(object),
+  affinity: object,
+  priorityClassName: string,
+  extraEnv: listOf(object),
+  extraVolumes: listOf(object),
+  extraVolumeMounts: listOf(object),
+};
+
+export function valuesSchema(): Schema {
+  const { $schema, properties, patternProperties } = withTemplates(planSchema());
+  const { apiVersion: _, kind: __, ...planFields } = properties ?? {};
+  return { $schema, title: 'chartsweep values', ...closed({ ...planFields, ...SETTINGS }), patternProperties };
+}
