@@ -87,16 +87,16 @@ export async function findHead(reader: Reader, storage: Storage): Promise<Head |
   const { revision, release } = storage;
   if (revision === undefined) return listHead(reader, storage);
   const own = await getRevision(reader, storage, revision);
+  if (!own) return undefined;
   const next = await getRevision(reader, storage, revision + 1);
-  if (!own && !next) return undefined;
   // Helm starts nothing but a rollback while an operation is under way, and that takes the next number.
-  if (own && !next && /^(pending-|uninstalling)/.test(own.status)) return { newest: own, proven: true };
+  if (!next && /^(pending-|uninstalling)/.test(own.status)) return { newest: own, proven: true };
   try {
     return await listHead(reader, storage);
   } catch (error) {
     if (!hasStatus(error, 403)) throw error;
-    if (own?.status === 'deployed' && !next) return { newest: own, proven: false };
-    const state = next ? `revision ${next.number} exists` : `it is ${own?.status}`;
+    if (own.status === 'deployed' && !next) return { newest: own, proven: false };
+    const state = next ? `revision ${next.number} exists` : `it is ${own.status}`;
     throw new Refusal(
       'stale-revision',
       `Revision ${revision} of release ${release} may not be the newest: ${state}. The newest revision's own hook will prune.`,

@@ -2,13 +2,13 @@
 import { messageOf } from '../../errors.ts';
 import type { Reader } from '../../kube/client.ts';
 import { groupBy } from '../../kube/concurrently.ts';
-import { nameManagers, type ResourceType } from '../../kube/objects.ts';
+import type { ResourceType } from '../../kube/objects.ts';
 import type { ObjectResult } from '../../report/report.ts';
 import { type Claim, claimsOn, type Hold, type Ledger } from '../../state/holds.ts';
 import type { Change, Context, Decision, Straggler, Target } from '../action.ts';
 import { stragglerOf } from '../changes.ts';
 import { findScalers, resume } from './keda.ts';
-import { selectWorkloads, type Workload } from './workloads.ts';
+import { selectWorkloads, type Workload, whoScaled } from './workloads.ts';
 
 /** Some claims to release in one ledger. */
 export interface Reach {
@@ -60,7 +60,7 @@ function outcomeFor(
 ): Pick<Change, 'outcome' | 'reason' | 'message' | 'write'> {
   if (!workload)
     return { outcome: 'absent', reason: 'not-found', message: `it no longer exists; its count was ${hold.replicas}` };
-  const { replicas, setBy, object } = workload;
+  const { replicas, object } = workload;
   if (object.metadata.uid !== hold.uid)
     return {
       outcome: 'unchanged',
@@ -73,7 +73,7 @@ function outcomeFor(
     return {
       outcome: 'unchanged',
       reason: 'changed-since',
-      message: `left at ${replicas}, as set by ${nameManagers(setBy)}`,
+      message: `left at ${replicas}, as set by ${whoScaled(workload)}`,
     };
   }
   return {

@@ -2,7 +2,6 @@ import { claimedRelease } from '../../helm/marks.ts';
 import type { Rule } from '../../kube/access.ts';
 import { findBuiltIn } from '../../kube/built-in.ts';
 import type { Reader } from '../../kube/client.ts';
-import { nameManagers } from '../../kube/objects.ts';
 import { emptyLedger, type Hold, type Ledger, ledgerRule } from '../../state/holds.ts';
 import * as f from '../../syntax/fields.ts';
 import { listSome } from '../../syntax/text.ts';
@@ -18,7 +17,7 @@ import {
 } from '../selection.ts';
 import { findScalers, kedaRule, pause, stateOf } from './keda.ts';
 import { isOurZero } from './release.ts';
-import { DEFAULT_RESOURCES, livePods, selectWorkloads, type Workload } from './workloads.ts';
+import { DEFAULT_RESOURCES, livePods, selectWorkloads, type Workload, whoScaled } from './workloads.ts';
 
 export const scalingFields = {
   resources: f.optional(resourceList, 'Types with a scale subresource. The default is Deployments and StatefulSets.'),
@@ -102,11 +101,13 @@ function holdDown(
   if (old?.releasedBy && old.replicas > 0 && isOurZero(workload)) {
     // The last holder may be about to scale it up. Doing that for it voids its write, which a 0 upon a 0 would not.
     const write = { verb: 'scale', replicas: old.replicas } as const;
-    return { ...change, write, interim: true, message: `from ${old.replicas} to 0` };
+    return { ...change, write, hold: { ledger, hold: old }, interim: true, message: `from ${old.replicas} to 0` };
   }
   const held = { ...change, hold: { ledger, hold, replaces: old ? undefined : recorded?.uid }, after: pause(scaler) };
   if (replicas > 0) return { ...held, write: { verb: 'scale', replicas: 0 } };
-  return { ...held, outcome: 'unchanged', message: `already at 0; it will come back to ${hold.replicas}` };
+  // A ledger that was absent may have come and gone, with this 0 in it, so the count is read again once one exists.
+  const interim = !ledger.seen;
+  return { ...held, interim, outcome: 'unchanged', message: `already at 0; it will come back to ${hold.replicas}` };
 }
 
 async function stragglersOf(
@@ -130,7 +131,7 @@ async function stragglersOf(
     );
   }
   return risen.map((workload) => {
-    const why = `it was scaled back up to ${workload.replicas} by ${nameManagers(workload.setBy)}; stop or pause that first`;
+    const why = `it was scaled back up to ${workload.replicas} by ${whoScaled(workload)}; stop or pause that first`;
     return stragglerOf(workload, 'scaled-back-up', { why, hopeless: true });
   });
 }

@@ -3,7 +3,14 @@ import { Refusal } from '../../errors.ts';
 import { builtIn, findBuiltIn } from '../../kube/built-in.ts';
 import { addressOf, type Reader } from '../../kube/client.ts';
 import { concurrently, groupBy } from '../../kube/concurrently.ts';
-import { controllerOf, FIELD_MANAGER, type KubeObject, type ManagedFields, ownersOfField } from '../../kube/objects.ts';
+import {
+  controllerOf,
+  FIELD_MANAGER,
+  type KubeObject,
+  type ManagedFields,
+  nameManagers,
+  ownersOfField,
+} from '../../kube/objects.ts';
 import { missingPods, type Observed, type Shortfall, staleness } from '../../kube/readiness.ts';
 import { labelMatcher } from '../../syntax/selector.ts';
 import type { Scope, Target } from '../action.ts';
@@ -25,6 +32,11 @@ export const DEFAULT_RESOURCES = ['deployments.apps', 'statefulsets.apps'];
 
 const otherOwners = (object: KubeObject): ManagedFields[] =>
   ownersOfField(object, 'spec', 'replicas').filter(({ manager }) => manager !== FIELD_MANAGER);
+
+/** Kubernetes records no manager when a count that nobody owns is raised through `/scale`. */
+export function whoScaled({ setBy }: Workload): string {
+  return setBy.length ? nameManagers(setBy) : 'a user of /scale, such as an autoscaler or "kubectl scale"';
+}
 
 function workloadOf(target: Target & { object: Observed }): Workload {
   const { type, object } = target;

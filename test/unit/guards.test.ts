@@ -1,0 +1,126 @@
+import { expect, test } from 'vitest';
+import { deletion } from '../../src/actions/changes.ts';
+import { judge } from '../../src/guards/index.ts';
+import { builtIn } from '../../src/kube/built-in.ts';
+
+const object = (metadata = {}, spec = {}) => ({
+  metadata: { name: 'x', namespace: 'shop', uid: '1', resourceVersion: '1', ...metadata },
+  spec,
+});
+const remove = (resource, metadata = {}, { spec = {}, cascade = undefined, ...rest } = {}) => ({
+  ...deletion({ type: builtIn(resource), object: object(metadata, spec) }, 'selected', '', cascade),
+  ...rest,
+});
+const app = (metadata = {}, rest = {}) => remove('deployments.apps', metadata, rest);
+const scaling = { intent: 'scale-down', write: { verb: 'scale', replicas: 0 } };
+const editing = { intent: 'edit', write: { verb: 'patch' } };
+const retaining = (policy) => ({ persistentVolumeClaimRetentionPolicy: policy });
+const owner = (controller) => ({ ownerReferences: [{ kind: 'Thing', name: 't', uid: 'owner', controller }] });
+const policyWith = (more = {}) => ({ allow: [], protectedNamespaces: ['prod', 'team-*'], ...more });
+
+function verdictOn(change, policy = {}) {
+  const [veto] = judge({ changes: [change] }, policyWith(policy)).vetoed;
+  return veto ? `${veto.outcome}/${veto.reason}` : 'approved';
+}
+
+const BY_NAME = { found: { byName: true } };
+const BY_ALL = { found: { byAll: true } };
+
+test.for([
+  ['a plain deletion', app(), 'approved'],
+  ['our mark on a named object', app({ labels: { 'chartsweep/keep': 'true' } }, BY_NAME), 'kept/keep'],
+  ['our mark set to false', app({ annotations: { 'chartsweep/keep': 'false' } }), 'approved'],
+  ['our mark and a label edit', app({ labels: { 'chartsweep/keep': 'true' } }, editing), 'approved'],
+  ["Helm's mark", app({ annotations: { 'helm.sh/resource-policy': 'keep' } }), 'kept/keep'],
+  ["Helm's mark on a named object", app({ annotations: { 'helm.sh/resource-policy': 'keep' } }, BY_NAME), 'approved'],
+  ['other Argo CD options', app({ annotations: { 'argocd.argoproj.io/sync-options': 'PruneLast=false' } }), 'approved'],
+  ["the downscaler's mark and a deletion", app({ annotations: { 'downscaler/exclude': 'true' } }), 'approved'],
+  [
+    "the downscaler's mark and a scale-down",
+    app({ annotations: { 'downscaler/exclude': 'true' } }, scaling),
+    'kept/keep',
+  ],
+  ['a hook in prune', app({ annotations: { 'helm.sh/hook': 'test' } }, { inferred: {} }), 'kept/hook'],
+  ['a hook in delete', app({ annotations: { 'helm.sh/hook': 'test' } }), 'approved'],
+  ['our own Job', remove('jobs.batch', { labels: { 'app.kubernetes.io/name': 'chartsweep' } }), 'kept/hook'],
+  [
+    'our own Job by name',
+    remove('jobs.batch', { labels: { 'app.kubernetes.io/name': 'chartsweep' } }, BY_NAME),
+    'approved',
+  ],
+  ['any owner in prune', app(owner(false), { inferred: {} }), 'kept/controlled'],
+  ["prune's own owner", app(owner(true), { inferred: { ownerUid: 'owner' } }), 'approved'],
+  ['a controller in scaleDown', app(owner(true), scaling), 'refused/controlled'],
+  ['a mere owner in scaleDown', app(owner(false), scaling), 'approved'],
+  ['a controller in delete', app(owner(true)), 'approved'],
+  ['no proof', app({}, { foreign: 'it is theirs' }), 'kept/foreign'],
+  ['a claim', remove('persistentvolumeclaims'), 'refused/volume-loss'],
+  ['a volume', remove('persistentvolumes'), 'refused/volume-loss'],
+  ['a Namespace', remove('namespaces'), 'refused/volume-loss'],
+  ['a CRD', remove('customresourcedefinitions.apiextensions.k8s.io'), 'refused/volume-loss'],
+  ['a label on a CRD', remove('customresourcedefinitions.apiextensions.k8s.io', {}, editing), 'approved'],
+  [
+    'whenDeleted',
+    remove('statefulsets.apps', {}, { spec: retaining({ whenDeleted: 'Delete' }) }),
+    'refused/volume-loss',
+  ],
+  [
+    'whenDeleted with orphan',
+    remove('statefulsets.apps', {}, { spec: retaining({ whenDeleted: 'Delete' }), cascade: 'orphan' }),
+    'approved',
+  ],
+  [
+    'whenScaled and a deletion',
+    remove('statefulsets.apps', {}, { spec: retaining({ whenScaled: 'Delete' }) }),
+    'approved',
+  ],
+  [
+    'whenScaled',
+    remove('statefulsets.apps', {}, { spec: retaining({ whenScaled: 'Delete' }), ...scaling }),
+    'refused/volume-loss',
+  ],
+  ['all in kube-system', app({ namespace: 'kube-system' }, BY_ALL), 'refused/protected-namespace'],
+  [
+    'all under a protected prefix',
+    app({ namespace: 'team-a' }, { ...BY_ALL, ...editing }),
+    'refused/protected-namespace',
+  ],
+  ['all in a namespace that only starts alike', app({ namespace: 'production' }, BY_ALL), 'approved'],
+  ['a name in kube-system', app({ namespace: 'kube-system' }, BY_NAME), 'approved'],
+  [
+    'across namespaces',
+    app({ namespace: 'prod' }, { found: { byName: true, acrossNamespaces: true } }),
+    'kept/protected-namespace',
+  ],
+  [
+    'a protected Namespace itself',
+    remove('namespaces', { name: 'kube-public', namespace: undefined }, BY_ALL),
+    'kept/protected-namespace',
+  ],
+  ['a Secret', remove('secrets'), 'refused/no-backup'],
+])('%s', ([, change, expected]) => {
+  expect(verdictOn(change)).toBe(expected);
+});
+
+test('allow waives its own guard, and the next one still applies', () => {
+  const change = remove('secrets', owner(true), { inferred: {}, foreign: 'it is theirs' });
+  const allowing = (...allow) => verdictOn(change, { allow });
+  expect([
+    allowing('foreign'),
+    allowing('controlled'),
+    allowing('controlled', 'foreign'),
+    allowing('controlled', 'foreign', 'no-backup'),
+  ]).toEqual(['kept/controlled', 'kept/foreign', 'refused/no-backup', 'approved']);
+});
+
+test('one refusal approves nothing, and maxDeletes counts earlier rounds but not kept objects', () => {
+  expect(judge({ changes: [app(), remove('secrets')] }, policyWith()).approved).toEqual([]);
+  const changes = [app(), app(), app({}, { foreign: 'it is theirs' })];
+  expect(judge({ changes }, policyWith({ maxDeletes: 2 })).approved).toHaveLength(2);
+  expect(judge({ changes }, policyWith({ maxDeletes: 2 }), 1).refusal?.reason).toBe('too-many');
+});
+
+test('an empty wanted set is refused only when something would be deleted', () => {
+  expect(judge({ changes: [app()], empty: 'Nothing is wanted' }, policyWith()).refusal?.reason).toBe('empty');
+  expect(judge({ changes: [], empty: 'Nothing is wanted' }, policyWith()).refusal).toBeUndefined();
+});
