@@ -1,0 +1,109 @@
+// The program against kubectl and the floor, with the controllers paused.
+import assert from 'node:assert/strict';
+import { fileURLToPath } from 'node:url';
+import { api } from '../support/api.ts';
+import { idle } from '../support/app.ts';
+import { tempFile } from '../support/cleanup.ts';
+import { namespace } from '../support/namespaces.ts';
+import { programPath } from '../support/program.ts';
+import { createMembers, createRecord, expectAllAtZero, members, RELEASE, SELECTOR, scaleMembers } from './fleet.ts';
+import { type Contender, compare, type Figure } from './measure.ts';
+
+export interface Settings {
+  /** Leaves out kubectl's default forms, which take 100 s each. */
+  quick: boolean;
+}
+
+function chartsweep(ns: string, step: object, ...args: string[]): Contender {
+  const plan = tempFile('plan.json', JSON.stringify({ steps: [step] }));
+  const requests = { args: ['--log-level=debug'], line: /"msg":"request"/ };
+  return { name: 'chartsweep', command: [process.execPath, programPath, 'run', plan, '-n', ns, ...args], requests };
+}
+
+function kubectl(name: string, ns: string, args: string[], slow = false): Contender {
+  const requests = { args: ['-v=6'], line: /"Response" verb=|\] (GET|PUT|PATCH|DELETE) https/ };
+  return { name, command: ['kubectl', '-n', ns, ...args], requests, slow };
+}
+
+function floor(verb: string, ns: string, count: number): Contender {
+  const command = [process.execPath, fileURLToPath(new URL('floor.mjs', import.meta.url)), verb, ns, `${count}`];
+  return { name: 'floor', command, requests: { args: ['--log'], line: /^request$/ } };
+}
+
+export async function nothingToDo(): Promise<Figure[]> {
+  const ns = await namespace();
+  return compare(
+    [
+      chartsweep(ns, { deleteWebhookConfigurations: { names: ['legacy'] } }),
+      { name: 'node -e 0', command: [process.execPath, '-e', '0'] },
+      kubectl('kubectl delete --ignore-not-found', ns, [
+        'delete',
+        'mutatingwebhookconfigurations,validatingwebhookconfigurations',
+        'legacy',
+        '--ignore-not-found',
+      ]),
+    ],
+    41,
+  );
+}
+
+export async function scaleDown(count: number, { quick }: Settings): Promise<Figure[]> {
+  const ns = await namespace();
+  await createMembers(ns, 0, count);
+  // With the names given, kubectl makes a client per object, and so escapes its own rate limit.
+  const names = Array.from({ length: count }, (_, index) => `app-${index}`);
+  const patch = [
+    'patch',
+    'deployments',
+    ...names,
+    '--subresource=scale',
+    '--type=merge',
+    '-p',
+    '{"spec":{"replicas":0}}',
+  ];
+  const rivals = [
+    kubectl('kubectl patch --subresource=scale', ns, patch),
+    ...(quick ? [] : [kubectl('kubectl scale -l', ns, ['scale', 'deployments', '-l', SELECTOR, '--replicas=0'], true)]),
+  ];
+  const contenders = [
+    chartsweep(ns, { scaleDown: { selector: SELECTOR } }),
+    floor('scale', ns, count),
+    ...(count > 500 ? [] : rivals),
+  ];
+  return compare(contenders, count > 500 ? 3 : 7, {
+    prepare: () => scaleMembers(ns, count),
+    check: () => expectAllAtZero(ns),
+  });
+}
+
+export async function prune(count: number, { quick }: Settings): Promise<Figure[]> {
+  const ns = await namespace();
+  await createRecord(ns, 0, 0);
+  const remove = ['delete', 'deployments', '-l', SELECTOR];
+  const rivals = [
+    floor('delete', ns, count),
+    kubectl('kubectl delete --wait=false', ns, [...remove, '--wait=false']),
+    ...(quick ? [] : [kubectl('kubectl delete -l', ns, remove, true)]),
+  ];
+  const contenders = [
+    chartsweep(ns, { prune: { maxDeletes: count } }, '--release', RELEASE),
+    ...(count > 500 ? [] : rivals),
+  ];
+  const check = async () => assert.equal((await members(ns)).length, 0);
+  return compare(contenders, count > 500 ? 3 : 7, { prepare: () => createMembers(ns, 0, count), check });
+}
+
+export async function findOrphans(): Promise<Figure[]> {
+  const ns = await namespace();
+  await createMembers(ns, 10, 10_000);
+  await createRecord(ns, 10, 10_000);
+  const check = async () =>
+    assert.deepEqual(
+      [Boolean(await api.get(idle('app-9', { ns }))), Boolean(await api.get(idle('app-10', { ns })))],
+      [false, true],
+    );
+  return compare([chartsweep(ns, { prune: {} }, '--release', RELEASE)], 3, {
+    prepare: () => createMembers(ns, 0, 10),
+    check,
+  });
+}

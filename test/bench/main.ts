@@ -1,0 +1,90 @@
+// npm run bench -- [--quick] [WORK...]: measures the built program side by side with kubectl and a bare-request floor.
+import { cpus } from 'node:os';
+import { parseArgs } from 'node:util';
+import { table } from '../../src/report/text.ts';
+import { withCleanup } from '../support/cleanup.ts';
+import { cluster } from '../support/cluster/facts.ts';
+import { pauseControllers, resumeControllers, startCluster } from '../support/cluster/lifecycle.ts';
+import { debianPackages } from '../support/cluster/tools.ts';
+import { findOrphans, nothingToDo, prune, scaleDown } from './commands.ts';
+import { hookShare } from './hooks.ts';
+import type { Figure } from './measure.ts';
+
+const { values, positionals } = parseArgs({ options: { quick: { type: 'boolean' } }, allowPositionals: true });
+const settings = { quick: values.quick ?? false };
+
+// The hooks come first, while the controllers run and the cluster is still empty.
+const WORK: Record<string, () => Promise<Figure[]>> = {
+  'hooks-helm3': () => hookShare(3),
+  'hooks-helm4': () => hookShare(4),
+  nothing: nothingToDo,
+  'scale-500': () => scaleDown(500, settings),
+  'prune-500': () => prune(500, settings),
+  'prune-5000': () => prune(5000, settings),
+  'scale-5000': () => scaleDown(5000, settings),
+  'orphans-10000': findOrphans,
+};
+
+const results = new Map<string, Figure[]>();
+const figure = (work: string, name = 'chartsweep') => results.get(work)?.find((it) => it.name === name);
+const ms = (work: string, name?: string) => figure(work, name)?.ms ?? Number.NaN;
+const mib = (work: string) => figure(work)?.mib ?? Number.NaN;
+const share = (work: string) => (ms(work) - ms(work, 'no hook')) / (ms(work, 'kubectl hooks') - ms(work, 'no hook'));
+
+const targets = (): [string, number, 'at most' | 'at least', number][] => [
+  ['nothing to do / node -e 0', ms('nothing') / ms('nothing', 'node -e 0'), 'at most', 2.5],
+  ['nothing to do, MiB', mib('nothing'), 'at most', 80],
+  ['kubectl scale -l / scale 500', ms('scale-500', 'kubectl scale -l') / ms('scale-500'), 'at least', 30],
+  ['scale 500 / floor', ms('scale-500') / ms('scale-500', 'floor'), 'at most', 2.5],
+  ['kubectl delete -l / prune 500', ms('prune-500', 'kubectl delete -l') / ms('prune-500'), 'at least', 30],
+  [
+    'prune 500 / kubectl delete --wait=false',
+    ms('prune-500') / ms('prune-500', 'kubectl delete --wait=false'),
+    'at most',
+    1.25,
+  ],
+  ['scale 5,000 / scale 500', ms('scale-5000') / ms('scale-500'), 'at most', 12],
+  ['prune 5,000 / prune 500', ms('prune-5000') / ms('prune-500'), 'at most', 12],
+  ['10 orphans among 10,000, MiB', mib('orphans-10000'), 'at most', 128],
+  ["hooks' share / kubectl hooks', Helm 3", share('hooks-helm3'), 'at most', 1.2],
+  ["hooks' share / kubectl hooks', Helm 4", share('hooks-helm4'), 'at most', 1.2],
+];
+
+async function bench(chosen: string[]): Promise<void> {
+  console.log(`${cpus().length} x ${cpus()[0]?.model}, Node ${process.versions.node}, Kubernetes ${cluster.version}`);
+  for (const work of chosen) {
+    if (!work.startsWith('hooks')) await pauseControllers();
+    const figures = await WORK[work]();
+    results.set(work, figures);
+    const rows = figures.map((it) => [
+      it.name,
+      it.ms.toFixed(0),
+      `${it.runs}`,
+      `${it.requests ?? '-'}`,
+      it.mib?.toFixed(0) ?? '-',
+    ]);
+    console.log(`\n${table([work.toUpperCase(), 'MEDIAN MS', 'RUNS', 'REQUESTS', 'PEAK MIB'], rows)}`);
+  }
+  const rows = targets()
+    .filter(([, value]) => !Number.isNaN(value))
+    .map(([name, value, bound, limit]) => [
+      name,
+      value.toFixed(2),
+      `${bound} ${limit}`,
+      (bound === 'at most' ? value <= limit : value >= limit) ? 'met' : 'MISSED',
+    ]);
+  console.log(`\n${table(['FIGURE', 'MEASURED', 'TARGET', 'RESULT'], rows)}`);
+}
+
+const unknown = positionals.find((work) => !(work in WORK));
+if (unknown) throw new Error(`"${unknown}" is not one of: ${Object.keys(WORK).join(', ')}`);
+await debianPackages(['time']);
+const stop = await startCluster();
+try {
+  await withCleanup(() =>
+    bench(Object.keys(WORK).filter((work) => positionals.length === 0 || positionals.includes(work))),
+  );
+} finally {
+  await resumeControllers();
+  await stop();
+}
