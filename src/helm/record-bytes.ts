@@ -7,11 +7,16 @@ import { codeOf } from '../errors.ts';
 const MAX_UNPACKED_BYTES = 16 * 1024 * 1024;
 /** The API server takes no object above 3 MiB. */
 const MAX_DOCUMENT_BYTES = 4 * 1024 * 1024;
+const MAX_OBJECTS = 10_000;
 
 const [QUOTE, BACKSLASH, COLON, COMMA, OPEN_MAP, CLOSE_MAP, OPEN_LIST, CLOSE_LIST] = Buffer.from('"\\:,{}[]');
 const SEPARATOR = Buffer.from('\\n---');
 
 const notJson = (): SyntaxError => new SyntaxError('it is not valid JSON');
+
+export function checkObjectCount(count: number): void {
+  if (count > MAX_OBJECTS) throw new SyntaxError(`its manifest has more than the limit of ${MAX_OBJECTS} objects`);
+}
 
 function unpack(encoded: string): Buffer {
   const packed = Buffer.from(encoded, 'base64');
@@ -78,6 +83,19 @@ function nextMarker(text: Buffer, from: number): number {
   return text.length;
 }
 
+/** All are measured before any is parsed, so that a refusal is quick. */
+function split(manifest: Buffer): Buffer[] {
+  const documents: Buffer[] = [];
+  for (let start = 0, end = 0; start < manifest.length; start = end) {
+    end = nextMarker(manifest, start);
+    if (end - start > MAX_DOCUMENT_BYTES) {
+      throw new SyntaxError('a document of its manifest is larger than the limit of 4 MiB');
+    }
+    checkObjectCount(documents.push(manifest.subarray(start, end)));
+  }
+  return documents;
+}
+
 /** The text of each document in a record's manifest, one at a time. `encoded` is Helm's own base64 text. */
 export function* documentsIn(encoded: string): Generator<string> {
   const values = valuesOf(unpack(encoded), ['name', 'manifest']);
@@ -85,14 +103,10 @@ export function* documentsIn(encoded: string): Generator<string> {
   if (!values.has('manifest') && escapedText(values.get('name'))) return;
   const manifest = escapedText(values.get('manifest'));
   if (!manifest) throw new SyntaxError('it is not a Helm release');
-  for (let start = 0, end = 0; start < manifest.length; start = end) {
-    end = nextMarker(manifest, start);
-    if (end - start > MAX_DOCUMENT_BYTES) {
-      throw new SyntaxError('a document of its manifest is larger than the limit of 4 MiB');
-    }
+  for (const document of split(manifest)) {
     let text: string;
     try {
-      text = JSON.parse(`"${manifest.toString('utf8', start, end)}"`);
+      text = JSON.parse(`"${document}"`);
     } catch {
       throw notJson();
     }

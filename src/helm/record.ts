@@ -1,6 +1,7 @@
 import { FAILSAFE_SCHEMA, loadAll, mergeTag, nullCoreTag, YAMLException } from 'js-yaml';
+import { withAnyIndentation } from '../syntax/indentation.ts';
 import { hasMoreValuesThan } from '../syntax/yaml.ts';
-import { documentsIn } from './record-bytes.ts';
+import { checkObjectCount, documentsIn } from './record-bytes.ts';
 
 export interface ManifestEntry {
   kind: string;
@@ -14,14 +15,13 @@ interface ManifestDocument {
   items?: unknown;
 }
 
-const MAX_OBJECTS = 20_000;
 const MAX_VALUES = 50_000;
 /** Longer than any kind or name that the API server takes. */
 const LONGEST_NAME = 300;
 
 const OPTIONS = { schema: FAILSAFE_SCHEMA.withTags(nullCoreTag, mergeTag), json: true, maxAliases: 10_000 };
 /** A top-level section that says nothing of which object this is, up to the next line that is not indented. */
-const BODY = /(?<=^|\n)(?:spec|data|binaryData|stringData):\s.*?(?=(?<=\n)[^\s#]|$)/gs;
+const BODY = /(?<=^|\n)(?:spec|data|binaryData|stringData):\s.*?(?=(?<=\n)[^\s#\]}]|$)/gs;
 const ALIAS = /[\s[{,]\*[\w-]/;
 
 /** A copy that does not keep the whole document alive, as a slice of it would. */
@@ -32,14 +32,14 @@ function parse(text: string, index: number): unknown[] {
     throw new SyntaxError(`document ${index} of its manifest has more than the limit of ${MAX_VALUES} values`);
   }
   try {
-    return loadAll(text, OPTIONS);
+    return withAnyIndentation(text, (it) => loadAll(it, OPTIONS));
   } catch (error) {
     const place = error instanceof YAMLException ? `, at line ${(error.mark?.line ?? 0) + 1}` : '';
     throw new SyntaxError(`document ${index} of its manifest is not valid YAML${place}`);
   }
 }
 
-/** The body is skipped where it can be: it is most of the text, and holds YAML that only Helm's parser accepts. */
+/** The body is skipped where it can be: it is most of the text, and parsing takes many times its size. */
 function parseHead(text: string, index: number): unknown[] {
   const head = text.replace(BODY, '');
   if (head.length === text.length || ALIAS.test(head)) return parse(text, index);
@@ -74,18 +74,15 @@ function open(document: unknown, inheritedKind?: string): { entry?: ManifestEntr
 export function readManifest(encoded: string): ManifestEntry[] {
   const entries: ManifestEntry[] = [];
   let [documents, objects] = [0, 0];
-  // Counted as they are met, since aliases can make a short list endless.
-  const count = (more: number): void => {
-    objects += more;
-    if (objects > MAX_OBJECTS) throw new SyntaxError(`its manifest has more than the limit of ${MAX_OBJECTS} objects`);
-  };
   for (const text of documentsIn(encoded)) {
     const queue = parseHead(text, ++documents).map((content): [unknown, string?] => [content]);
-    count(queue.length);
+    objects += queue.length;
     for (const [content, inheritedKind] of queue) {
       const { entry, items, kind } = open(content, inheritedKind);
       if (entry) entries.push(entry);
-      count(items.length);
+      // Counted as they are met, since aliases can make a short list endless.
+      objects += items.length;
+      checkObjectCount(objects);
       for (const item of items) queue.push([item, kind]);
     }
   }

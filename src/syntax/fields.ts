@@ -125,16 +125,19 @@ export function object<const Entries extends v.ObjectEntries>(
   ignored?: RegExp,
 ): Field<v.InferOutput<v.ObjectSchema<Entries, undefined>>> {
   const known = Object.keys(entries);
-  return v.pipe(
-    v.custom<Json>(isMapping, ({ input }) => mismatch('a map', input)),
-    v.looseObject(entries, 'is missing') as unknown as v.GenericSchema<Json>,
-    v.metadata({ additionalProperties: false, ...(ignored && { patternProperties: { [ignored.source]: {} } }) }),
-    v.rawCheck(({ dataset, addIssue }) => {
-      for (const key of isMapping(dataset.value) ? Object.keys(dataset.value) : []) {
-        if (known.includes(key) || ignored?.test(key)) continue;
+  const unknownAmong = (suspect: (key: string) => boolean) =>
+    v.rawCheck<Json>(({ dataset, addIssue }) => {
+      for (const key of isMapping(dataset.value) ? Object.keys(dataset.value).filter(suspect) : []) {
         addIssue({ message: `is not a known field. ${suggest(key, known)}`, path: at(key) });
       }
-    }),
+    });
+  return v.pipe(
+    v.custom<Json>(isMapping, ({ input }) => mismatch('a map', input)),
+    // valibot would drop these in silence.
+    unknownAmong((key) => ['__proto__', 'prototype', 'constructor'].includes(key)),
+    v.looseObject(entries, 'is missing') as unknown as v.GenericSchema<Json>,
+    v.metadata({ additionalProperties: false, ...(ignored && { patternProperties: { [ignored.source]: {} } }) }),
+    unknownAmong((key) => !known.includes(key) && !ignored?.test(key)),
   ) as unknown as Field<v.InferOutput<v.ObjectSchema<Entries, undefined>>>;
 }
 

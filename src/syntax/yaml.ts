@@ -1,4 +1,5 @@
 import * as yaml from 'js-yaml';
+import { withAnyIndentation } from './indentation.ts';
 
 export type Path = (string | number)[];
 
@@ -51,6 +52,8 @@ const SCHEMA = yaml.CORE_SCHEMA.withTags(
   }),
 );
 
+const OPTIONS = { schema: SCHEMA, maxDepth: MAX_DEPTH, maxAliases: MAX_ALIASES, maxTotalMergeKeys: MAX_VALUES };
+
 export function isMapping(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value) && !(value instanceof Ambiguous);
 }
@@ -82,11 +85,13 @@ function checkExpansion(root: unknown): void {
 
 function explain({ reason }: yaml.YAMLException, text: string): string {
   if (reason.includes('maxDepth')) return `it is nested deeper than the limit of ${MAX_DEPTH} levels`;
+  if (reason.includes('maxTotalMergeKeys')) return `it expands to more than the limit of ${MAX_VALUES} values`;
   if (reason.includes('maxAliases')) return `it has more than the limit of ${MAX_ALIASES} aliases`;
   if (/^ *```/m.test(text)) return `${reason}; remove the \`\`\` lines, which are Markdown`;
   if (/(^|[:-]) *\u00a0/m.test(text)) return `${reason}; it has a no-break space (U+00A0) where YAML needs a space`;
   if (/^[^#"'\n]*\{\{/m.test(text)) return `${reason}; "{{ }}" templates work only in the chart's values, in quotes`;
-  return /^ *\t/m.test(text) && !reason.includes('tab') ? `${reason}; YAML is indented with spaces, not tabs` : reason;
+  if (/^ *\t/m.test(text) && !reason.includes('tab')) return `${reason}; YAML is indented with spaces, not tabs`;
+  return reason === 'deficient indentation' ? `${reason}; a bracket or a quote before this may be left open` : reason;
 }
 
 /** Reads the one document in a text. */
@@ -94,7 +99,7 @@ export function readYaml(text: string): unknown {
   if (hasMoreValuesThan(text, MAX_VALUES)) throw new YamlError(`it has more than the limit of ${MAX_VALUES} values`);
   let documents: unknown[];
   try {
-    documents = yaml.loadAll(text, { schema: SCHEMA, maxDepth: MAX_DEPTH, maxAliases: MAX_ALIASES });
+    documents = withAnyIndentation(text, (it) => yaml.loadAll(it, OPTIONS));
   } catch (error) {
     if (!(error instanceof yaml.YAMLException)) throw new YamlError('it is not valid YAML');
     const { mark } = error;
@@ -117,10 +122,10 @@ interface Frame {
 /** Keys are cut short, because a path is spelled out for each of their descendants. */
 const keyOf = (path: Path): string => path.map((key) => String(key).slice(0, 320)).join('\0');
 
-function offsetsIn(text: string, wanted: Set<string>): Map<string, number> {
+function offsetsIn(text: string, events: yaml.Event[], wanted: Set<string>): Map<string, number> {
   const offsets = new Map<string, number>();
   const frames: Frame[] = [];
-  for (const event of yaml.parseEvents(text, {})) {
+  for (const event of events) {
     if (event.type === yaml.EVENT_ID.DOCUMENT) continue;
     if (event.type === yaml.EVENT_ID.POP) {
       frames.pop();
@@ -139,9 +144,10 @@ function offsetsIn(text: string, wanted: Set<string>): Map<string, number> {
 }
 
 /** Finds where each of these paths is written in a valid text or, failing that, its nearest ancestor. */
-export function locator(text: string, paths: Path[]): (path: Path) => Place {
+export function locator(written: string, paths: Path[]): (path: Path) => Place {
   const ancestors = paths.flatMap((path) => path.map((_, index) => keyOf(path.slice(0, index + 1))));
-  const offsets = offsetsIn(text, new Set(['', ...ancestors]));
+  const [text, events] = withAnyIndentation(written, (it) => [it, yaml.parseEvents(it, {})] as const);
+  const offsets = offsetsIn(text, events, new Set(['', ...ancestors]));
   const offsetOf = (path: Path): number => offsets.get(keyOf(path)) ?? (path.length ? offsetOf(path.slice(0, -1)) : 0);
   return (path) => {
     const offset = offsetOf(path);
