@@ -21,6 +21,12 @@ function checked<T>(parse: (text: string) => T): (text: string) => T {
   };
 }
 
+/** An unset shell variable must not turn into whichever cluster is current. */
+function parseChoiceOfCluster(text: string): string {
+  if (text !== '') return text;
+  throw new SyntaxError('It must not be empty');
+}
+
 function parseRevision(text: string): number {
   if (/^[1-9]\d{0,8}$/.test(text)) return Number(text);
   throw new SyntaxError('A revision is a whole number, 1 or more');
@@ -49,8 +55,8 @@ function createProgram(host: Host, finish: (code: number) => void): Command {
       "the run's namespace (default: the context's, or the pod's)",
       checked(parseNamespace),
     )
-    .option('--kubeconfig <file>', 'the kubeconfig to use')
-    .option('--context <name>', 'the kubeconfig context to use')
+    .option('--kubeconfig <file>', 'the kubeconfig to use', checked(parseChoiceOfCluster))
+    .option('--context <name>', 'the kubeconfig context to use', checked(parseChoiceOfCluster))
     .addOption(
       new Option('-o, --output <format>', 'the format of the result').choices(['text', 'json']).default('text'),
     )
@@ -117,6 +123,10 @@ function createProgram(host: Host, finish: (code: number) => void): Command {
   return program;
 }
 
+/** The middle goes, since a message starts with the place and ends with the cause. */
+const shortened = (line: string): string =>
+  line.length > 2000 ? `${line.slice(0, 1000)}...${line.slice(-1000)}` : line;
+
 /** Runs a command line, and gives its exit code. */
 export async function execute(args: string[], host: Host): Promise<number> {
   let code: number = EXIT.succeeded;
@@ -128,9 +138,7 @@ export async function execute(args: string[], host: Host): Promise<number> {
   } catch (error) {
     if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.succeeded : EXIT.usage;
     const lines = error instanceof PlanError ? error.problems : [`error: ${messageOf(error)}`];
-    const text = lines
-      .map((line) => `${printable(line.length > 2000 ? `${line.slice(0, 2000)}...` : line)}\n`)
-      .join('');
+    const text = lines.map((line) => `${printable(shortened(line))}\n`).join('');
     host.err.write(text);
     host.terminationMessage(text);
     return error instanceof UsageError ? EXIT.usage : EXIT[troubleOf(error).status];

@@ -35,11 +35,14 @@ export interface Api {
 }
 
 const MOST_RETRIES = 12;
-const MOST_RETRIES_IN_ALL = 20;
+const RESTART_RETRIES = 30;
+const MOST_RETRIES_IN_ALL = 40;
 const LONGEST_RETRY_AFTER_MS = 60_000;
 
-function retriesFor({ status, details }: ApiError, wasDown: boolean): number {
-  // A sidecar that is still starting, a restarting server and throttling all pass by themselves.
+function retriesFor({ status, details }: ApiError, { wasUp, wasDown }: { wasUp: boolean; wasDown: boolean }): number {
+  // An address that has answered before is no typo, so it gets the time that a restart takes.
+  if (details.code === 'ECONNREFUSED' && wasUp) return RESTART_RETRIES;
+  // A sidecar that is still starting, an overloaded server and throttling all pass by themselves.
   if (status === 429 || status === 503 || details.code === 'ECONNREFUSED') return MOST_RETRIES;
   if (status === 0) return /CERT|SIGNATURE|ERR_TLS|ERR_OSSL|ERR_INVALID/.test(details.code ?? '') ? 0 : 5;
   if (status === 401) return 3;
@@ -86,6 +89,7 @@ function interpret<T>({ what }: ApiRequest, { status, headers, body }: HttpRespo
 
 export function createApi(transport: Transport, log: Logger): Api {
   let clockSkewMs = 0;
+  let wasUp = false;
 
   async function attempt<T>(request: ApiRequest, signal: AbortSignal): Promise<T> {
     const response = await transport(request, signal).catch((error: unknown) => {
@@ -93,6 +97,7 @@ export function createApi(transport: Transport, log: Logger): Api {
       const code = codeOf(error);
       throw new ApiError(0, `Cannot ${request.what}: ${messageOf(error) || code}.`, { code });
     });
+    wasUp = true;
     log.debug({ method: request.method, path: request.path, status: response.status }, 'request');
     // The Date header is in whole seconds, so a small difference means nothing.
     const skew = Date.parse(response.headers.date ?? '') - Date.now();
@@ -115,7 +120,7 @@ export function createApi(transport: Transport, log: Logger): Api {
           wasDown ||= refused;
           uncertain ||= (error.status === 0 && !refused) || error.status >= 500;
           error.uncertain = uncertain;
-          const allowed = retriesFor(error, wasDown);
+          const allowed = retriesFor(error, { wasUp, wasDown });
           const count = (failures.get(allowed) ?? 0) + 1;
           failures.set(allowed, count);
           if (count > allowed || attemptNumber > MOST_RETRIES_IN_ALL) throw error;

@@ -4,6 +4,7 @@ import type { Agent, RequestOptions } from 'node:https';
 import { isIP } from 'node:net';
 import { checkServerIdentity, type PeerCertificate } from 'node:tls';
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
+import type { User } from '@kubernetes/client-node/dist/config_types.js';
 import { Failure, messageOf } from '../errors.ts';
 import type { Connection } from './kubeconfig.ts';
 
@@ -23,6 +24,18 @@ function checkIdentity(host: string, certificate: PeerCertificate): Error | unde
   return checkServerIdentity(host, certificate);
 }
 
+function causeOf(error: unknown, { exec }: User): string {
+  if (!exec) return messageOf(error);
+  // These messages would quote what the plugin printed, which may be a token.
+  if (error instanceof SyntaxError || error instanceof TypeError) {
+    return `the exec plugin ${exec.command} did not print an ExecCredential.`;
+  }
+  if (messageOf(error) === `spawn ${exec.command} ENOENT`) {
+    return `the exec plugin ${exec.command} is not installed. ${exec.installHint ?? ''}`.trim();
+  }
+  return messageOf(error).trim() || `the exec plugin ${exec.command} failed and printed no reason.`;
+}
+
 /** Reads the token or runs the exec plugin afresh, and makes an agent that keeps its connections. */
 export async function loadCredentials({ cluster, user, impersonateGroups }: Connection): Promise<Credentials> {
   // A new KubeConfig each time, since its authenticators keep a token even after the server has refused it.
@@ -32,8 +45,7 @@ export async function loadCredentials({ cluster, user, impersonateGroups }: Conn
   try {
     await config.applyToHTTPSOptions(options);
   } catch (error) {
-    const cause = error instanceof SyntaxError ? 'the exec plugin did not print JSON' : messageOf(error).trim();
-    throw new Failure('unauthorized', `Cannot load the credentials of user "${user.name}": ${cause}`);
+    throw new Failure('unauthorized', `Cannot load the credentials of user "${user.name}": ${causeOf(error, user)}`);
   }
   const agent = Object.assign(options.agent as Agent, { keepAlive: true, maxSockets: CONCURRENCY });
   Object.assign(agent.options, { keepAlive: true, checkServerIdentity: checkIdentity });

@@ -64,6 +64,7 @@ function lookUp<Section extends 'clusters' | 'users' | 'contexts'>(
 ): { entry: NonNullable<KubeconfigFile[Section]>[number]; locate: (path?: string) => string | undefined } {
   const names: string[] = [];
   for (const file of files) {
+    if (!Array.isArray(file[section] ?? [])) throw new Error(`${section} must be a list`);
     for (const entry of file[section] ?? []) {
       if (String(entry.name) === name) return { entry, locate: (path) => path && resolve(file.directory, path) };
       names.push(String(entry.name));
@@ -99,16 +100,21 @@ function userOf(files: KubeconfigFile[], name: string | undefined): Pick<Connect
 
 function fromFiles(files: KubeconfigFile[], contextName: string, env: Environment): Connection {
   const context = lookUp(files, 'contexts', contextName).entry.context ?? {};
+  if (!context.cluster) throw new Error(`context "${contextName}" names no cluster`);
   const { entry, locate } = lookUp(files, 'clusters', String(context.cluster));
   const [cluster] = newClusters([entry]) as [Cluster];
   const server = cluster.server.includes('://') ? cluster.server : `https://${cluster.server}`;
+  if (!URL.canParse(server)) throw new Error(`the server of cluster "${cluster.name}" is not a URL`);
+  const proxyUrl = cluster.proxyUrl || proxyFor(new URL(server), env);
+  // It is not quoted, since it may hold a password.
+  if (proxyUrl && !URL.canParse(proxyUrl)) throw new UsageError('The proxy in proxy-url or HTTPS_PROXY is not a URL.');
   return {
     ...userOf(files, context.user),
     cluster: {
       ...cluster,
       server,
       caFile: locate(cluster.caFile),
-      proxyUrl: cluster.proxyUrl || proxyFor(new URL(server), env),
+      proxyUrl,
       // client-node wants this before it speaks plain HTTP, as `kubectl proxy` serves it.
       skipTLSVerify: cluster.skipTLSVerify || server.startsWith('http:'),
     },
@@ -141,6 +147,8 @@ export function findConnection(flags: ConnectionFlags, env: Environment): Connec
     }
   }
   if (files.length) throw new UsageError('The kubeconfig has no current context. Choose one with --context.');
+  // kubectl would fall back on the pod's own cluster, which is not the one that was asked for.
+  if (env.KUBECONFIG) throw new UsageError(`KUBECONFIG names no file that exists: ${env.KUBECONFIG}.`);
   if (env.KUBERNETES_SERVICE_HOST && existsSync(TOKEN_PATH)) return fromPod();
   throw new UsageError(
     env.KUBERNETES_SERVICE_HOST

@@ -7,7 +7,7 @@ function inRange(address: string, range: string): boolean {
   if (!isIP(network) || isIP(network) !== isIP(address)) return false;
   const family = isIP(network) === 6 ? 'ipv6' : 'ipv4';
   const width = family === 'ipv6' ? 128 : 32;
-  const prefix = Number(bits ?? width);
+  const prefix = bits === undefined ? width : Number.parseInt(bits, 10);
   if (!Number.isInteger(prefix) || prefix < 0 || prefix > width) return false;
   const list = new BlockList();
   list.addSubnet(network, prefix, family);

@@ -102,7 +102,10 @@ async function releaseOwnHolds(session: Session, job: Job): Promise<StepReport[]
       wait: false,
       matches: (_, { run }) => run === session.run,
     });
-    reports.push(await performStep(session, task, session.tidying));
+    const report = await performStep(session, task, session.tidying);
+    const advice =
+      ' Workloads may still be at zero: "chartsweep holds" lists them, and "chartsweep restore" brings them back.';
+    reports.push(isTrouble(report) ? { ...report, message: report.message + advice } : report);
   }
   return reports.filter((report) => report.objects.length > 0 || isTrouble(report));
 }
