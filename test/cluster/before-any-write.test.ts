@@ -1,0 +1,90 @@
+import { existsSync } from 'node:fs';
+import type { V1Pod } from '@kubernetes/client-node';
+import { expect } from 'vitest';
+import {
+  api,
+  chartsweep,
+  deployment,
+  eventually,
+  expectExit,
+  faultProxy,
+  images,
+  kubectl,
+  podSpec,
+  podTest,
+  replicasOf,
+  runPlan,
+  serviceAccountKubeconfig,
+  test,
+} from '../support/index.ts';
+import { CHORE, oneChore } from '../support/one-chore.ts';
+
+async function grant(ns: string, plan: object, account: string): Promise<void> {
+  const { stdout } = await chartsweep(['rbac', '-n', ns, '-o', 'json', '--service-account', account], { plan });
+  for (const item of JSON.parse(stdout).items) await api.apply(item);
+}
+
+test.for([
+  { what: 'a mistake in a later step', step: { scaleDwon: { names: ['web'] } }, says: 'Did you mean "scaleDown"?' },
+  { what: 'an empty selector', step: { scaleDown: { selector: '' } }, says: 'steps[1].scaleDown.selector' },
+  { what: 'a prune with no release', step: { prune: {} }, says: '--release' },
+  { what: "a step's missing kubeconfig", step: { ...CHORE[0], kubeconfig: 'missing' }, says: 'no such file' },
+])('$what exits 2 before any connection', async ({ step, says }) => {
+  const proxy = await faultProxy();
+  const result = await runPlan('unused', [...CHORE, step], { kubeconfig: proxy.kubeconfig });
+  expect(expectExit(result, 2).stderr).toContain(says);
+  expect(proxy.connections).toBe(0);
+});
+
+test('a permission that a later step lacks exits 3 before any write, naming verb and resource', async ({ ns }) => {
+  const [chore, web] = [await oneChore(ns), await api.create(deployment(ns, 'web', { paused: true }))];
+  const allowed = [{ scaleDown: { names: ['web'] } }];
+  await grant(ns, allowed, 'limited');
+  const proxy = await faultProxy({ kubeconfig: await serviceAccountKubeconfig(ns, 'limited') });
+  const options = { kubeconfig: proxy.kubeconfig };
+  await eventually(async () => expectExit(await runPlan(ns, allowed, { ...options, args: ['--dry-run'] }), 0));
+  const { report } = expectExit(await runPlan(ns, [...allowed, ...CHORE], options), 3);
+  const message = expect.stringContaining(`delete configmaps "legacy" in namespace ${ns}`);
+  expect(report.steps).toMatchObject([{ status: 'not-run' }, { status: 'refused', reason: 'forbidden', message }]);
+  expect(proxy.writes()).toEqual([]);
+  expect(await replicasOf(web)).toBe(1);
+  await chore.expectUntouched();
+});
+
+test.skipIf(existsSync('/var/run/secrets/kubernetes.io'))(
+  'J5: with no token and no kubeconfig, no connection is tried',
+  async () => {
+    const proxy = await faultProxy();
+    const env = { KUBERNETES_SERVICE_HOST: proxy.host, KUBERNETES_SERVICE_PORT: String(proxy.port) };
+    const { stderr } = expectExit(await runPlan('unused', CHORE, { kubeconfig: false, env }), 2);
+    expect(stderr).toContain('No cluster is configured');
+    expect(proxy.connections).toBe(0);
+  },
+);
+
+async function runInPod(namespace: string, token: boolean, variables: Record<string, string> = {}) {
+  const env = Object.entries({ ...variables, CHARTSWEEP_PLAN: JSON.stringify({ steps: CHORE }) });
+  const spec = podSpec({
+    pod: { restartPolicy: 'Never', automountServiceAccountToken: token },
+    container: { image: images.chartsweep, args: ['run'], env: env.map(([name, value]) => ({ name, value })) },
+  });
+  const pod = await api.create({ apiVersion: 'v1', kind: 'Pod', metadata: { namespace, name: 'job' }, spec });
+  return eventually(
+    async () => (await api.get<V1Pod>(pod))?.status?.containerStatuses?.[0]?.state?.terminated ?? false,
+  );
+}
+
+podTest('J5: a pod with no token exits 2 and says how to mount one', async ({ ns }) => {
+  const message = expect.stringContaining('automountServiceAccountToken: true');
+  expect(await runInPod(ns, false)).toMatchObject({ exitCode: 2, message });
+});
+
+podTest('N5: in a pod, proxy variables do not come between the job and its API server', async ({ ns }) => {
+  await oneChore(ns);
+  await grant(ns, CHORE, 'default');
+  // Nothing listens on the pod's own loopback.
+  const dead = 'http://127.0.0.1:3128';
+  const ended = await runInPod(ns, true, { HTTPS_PROXY: dead, HTTP_PROXY: dead, NODE_USE_ENV_PROXY: '1' });
+  expect(ended).toMatchObject({ exitCode: 0, message: expect.stringContaining(`ConfigMap ${ns}/legacy: deleted`) });
+  expect((await kubectl(['logs', '-n', ns, 'job'])).stdout).not.toContain('Trying again');
+});
