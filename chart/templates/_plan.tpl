@@ -39,8 +39,9 @@
 {{- end }}
 {{- $steps := list }}
 {{- range $index, $fields := (fromJson $plan).steps }}
-  {{- $step := pick $fields "once" "allow" "kubeconfig" }}
-  {{- $_ := set $step "path" (printf "steps[%d]" $index) }}
+  {{- $step := dict "path" (printf "steps[%d]" $index) "kubeconfig" (hasKey $fields "kubeconfig") }}
+  {{- /* 0 is a key like any other. */}}
+  {{- $_ := set $step "once" (ne (dig "once" false $fields | toJson) "false") }}
   {{- range $action := $.facts.actions }}
     {{- if hasKey $fields $action }}
       {{- $_ := set $step "action" $action }}

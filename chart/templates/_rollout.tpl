@@ -4,12 +4,16 @@ zero completions is complete at once, with no pod.
 
 Helm 3 cannot roll back to a revision whose Job still exists, as it does after an upgrade that failed early: "no Job
 with the name ... found". So a revision erases its own Job before a rollback to it. Revision 1 cannot, because Argo CD
-and kustomize always render that one and would see one name twice; later upgrades erase its Job for it.
+and kustomize always render that one and would see one name twice; later upgrades erase its Job for it,
+except under Helm 4.2 and later, which does not need it.
 An upgrade also erases its predecessor's Job, which Helm forgets if that revision failed.
 */}}
 {{- define "chartsweep.rolloutErasers" }}
-{{- if gt .revision 1 }}
-{{- range $revision := list 1 (sub .revision 1 | int) .revision | uniq }}
+{{- $revisions := without (list (sub .revision 1 | int) .revision) 0 1 }}
+{{- if and (gt .revision 1) (semverCompare "<4.2.0-0" .root.Capabilities.HelmVersion.Version) }}
+  {{- $revisions = prepend $revisions 1 }}
+{{- end }}
+{{- range $revision := $revisions }}
 ---
 apiVersion: batch/v1
 kind: Job
@@ -23,8 +27,9 @@ metadata:
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded,hook-failed
 spec:
   completions: 0
+  {{- /* Helm leaves it behind when it is killed, or cannot create a later hook. */}}
+  ttlSecondsAfterFinished: 10
   {{- /* The real pod, so that it passes whatever admission policies the rollout Job passes. */}}
   template: {{- include "chartsweep.pod" $ | nindent 4 }}
-{{- end }}
 {{- end }}
 {{- end }}

@@ -1,6 +1,6 @@
 // The commands that take a plan: run, validate and rbac.
 import { dump } from 'js-yaml';
-import { UsageError } from '../errors.ts';
+import { messageOf, UsageError } from '../errors.ts';
 import { findConnection } from '../kube/kubeconfig.ts';
 import { renderReport, summarize } from '../report/text.ts';
 import { rbacObjects } from '../run/rbac.ts';
@@ -8,7 +8,7 @@ import { runJob } from '../run/run.ts';
 import type { Surroundings } from '../run/session.ts';
 import { type Invocation, type Job, jobOf, rulesOf } from '../run/task.ts';
 import { isRollback } from '../syntax/events.ts';
-import { plural } from '../syntax/text.ts';
+import { plural, printable } from '../syntax/text.ts';
 import { connect } from './connect.ts';
 import { EXIT, type Flags, type Host, print } from './host.ts';
 import { loadPlan } from './plan-input.ts';
@@ -33,9 +33,21 @@ export async function runAndReport(host: Host, flags: Flags, job: Job, surroundi
 }
 
 export async function run(host: Host, flags: PlanFlags, path?: string): Promise<number> {
-  const plan = await loadPlan(host, path, flags.event);
-  const connected = connect(host, flags);
-  return runAndReport(host, flags, jobOf(plan, invocationOf(flags, connected.namespace)), connected);
+  try {
+    const plan = await loadPlan(host, path, flags.event);
+    const connected = connect(host, flags);
+    return await runAndReport(host, flags, jobOf(plan, invocationOf(flags, connected.namespace)), connected);
+  } catch (error) {
+    // A rollback hook's plan is stored with its revision, so nobody can correct it. A person at a terminal can.
+    if (!isRollback(flags.event) || !host.env.KUBERNETES_SERVICE_HOST) throw error;
+    const text = `Nothing was done, and the rollback goes on.\n${messageOf(error)}`
+      .split('\n')
+      .map(printable)
+      .join('\n');
+    host.err.write(`${text}\n`);
+    host.terminationMessage(text);
+    return EXIT.succeeded;
+  }
 }
 
 export async function validate(host: Host, flags: PlanFlags, path?: string): Promise<number> {

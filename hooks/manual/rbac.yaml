@@ -1,0 +1,73 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: chartsweep
+  namespace: default
+  labels:
+    app.kubernetes.io/name: chartsweep
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: chartsweep
+  namespace: default
+  labels:
+    app.kubernetes.io/name: chartsweep
+rules:
+  - apiGroups:
+      - apps
+    resources:
+      - statefulsets
+    verbs:
+      - get
+      - list
+  - apiGroups:
+      - ''
+    resources:
+      - pods
+    verbs:
+      - delete
+      - get
+      - list
+  - apiGroups:
+      - ''
+    resources:
+      - configmaps
+    resourceNames:
+      - chartsweep-history
+      - chartsweep-backup-0
+      - chartsweep-backup-1
+      - chartsweep-backup-2
+      - chartsweep-backup-3
+      - chartsweep-backup-4
+      - chartsweep-backup-5
+      - chartsweep-backup-6
+      - chartsweep-backup-7
+      - chartsweep-backup-8
+      - chartsweep-backup-9
+      - chartsweep-backup-10
+      - chartsweep-backup-11
+      - chartsweep-backup-12
+      - chartsweep-backup-13
+      - chartsweep-backup-14
+      - chartsweep-backup-15
+    verbs:
+      - create
+      - get
+      - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: chartsweep
+  namespace: default
+  labels:
+    app.kubernetes.io/name: chartsweep
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: chartsweep
+subjects:
+  - kind: ServiceAccount
+    name: chartsweep
+    namespace: default

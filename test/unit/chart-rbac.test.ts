@@ -1,0 +1,170 @@
+// The chart derives RBAC in Go templates and the program in TypeScript. They must agree on every grant.
+import { cpSync } from 'node:fs';
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { parsePlan } from '../../src/plan/plan.ts';
+import { actions } from '../../src/plan/schema.ts';
+import { rbacObjects } from '../../src/run/rbac.ts';
+import { jobOf, rulesOf } from '../../src/run/task.ts';
+import { EVENTS, type Event } from '../../src/syntax/events.ts';
+import { chartPath, chartsweep, tempDir } from '../support/index.ts';
+import { containerOf, grantsOf, jobsOf, parseManifests, planOf, type Rendered, render } from '../support/rendering.ts';
+
+type Step = Record<string, unknown>;
+
+const PLACES = [{}, { namespace: 'other' }, { namespace: 7 }, { allNamespaces: true }, { namespaceSelector: 'a=b' }];
+const FILTERS = [{ names: ['a', 'system:b c', 12345678] }, { selector: { a: 'b' } }, { release: 'db' }, { all: true }];
+const TYPES = [
+  { resources: ['configmaps', 'deployments.apps'] },
+  { resources: ['nodes', 'widgets.example.com'] },
+  { resources: ['secrets', 'widgets.example.com'], clusterScoped: true },
+];
+const SCALABLE = [{}, { resources: ['replicasets.apps', 'clonesets.apps.kruise.io'] }];
+
+/** Every way to take one choice from each list. */
+const product = (...lists: object[][]): object[] =>
+  lists.reduce((all, list) => all.flatMap((one) => list.map((other) => ({ ...one, ...other }))), [{}]);
+
+const SPECS: Record<string, object[]> = {
+  delete: product(TYPES, FILTERS, PLACES),
+  wait: product([{ for: 'ready' }], TYPES, FILTERS, PLACES),
+  setMetadata: product([{ labels: { a: 'b' } }], TYPES, FILTERS, PLACES),
+  unstick: product(FILTERS, PLACES),
+  scaleDown: product(SCALABLE, FILTERS, PLACES),
+  restore: product(SCALABLE, [{}, { all: false }, ...FILTERS], PLACES),
+  prune: [
+    ...product([{}, ...TYPES], [{}, { release: 'app' }, { release: 'db' }, { names: ['a'] }], PLACES),
+    ...product([{}, { release: 'db' }], [{ storageNamespace: 'flux' }, { driver: 'configmap' }], PLACES),
+    ...product([{ wanted: [] }, { wanted: ['a'] }], FILTERS, PLACES),
+    ...product(
+      ['nodes', 'secrets', 'apps.example.com'].map((resource) => ({ owner: { resource, name: 'o' }, wanted: ['a'] })),
+      [{}, { namespace: 'other' }, { clusterScoped: true }],
+    ),
+  ],
+  deleteWebhookConfigurations: product(
+    [{ renamed: { old: 'new', older: 5 } }, { renamed: { old: 'new' }, names: ['z'] }, ...FILTERS],
+    [{}, { type: 'mutating' }],
+    [{}, { namespace: 'other' }, { backend: 'hooks/svc' }, { backend: 'hooks.example.com' }],
+  ),
+};
+
+/** `helm template` knows only revision 1. The last template by name runs first, and can change that. */
+function chartAt(revision: number): string {
+  const chart = tempDir({ 'templates/zz.yaml': `{{ $_ := set .Release "Revision" ${revision} }}` });
+  cpSync(chartPath, chart, { recursive: true });
+  return chart;
+}
+
+const sorted = (objects: Rendered[]) =>
+  grantsOf(objects)
+    .map((grant) => JSON.stringify(grant))
+    .sort();
+const flagOf = (job: Rendered, name: string) =>
+  containerOf(job)
+    .args?.find((arg) => arg.startsWith(`--${name}=`))
+    ?.split('=')[1];
+const rolesOf = (objects: Rendered[], job: Rendered) =>
+  objects.filter(({ metadata }) => metadata.labels?.['chartsweep/job'] === job.metadata.labels?.['chartsweep/job']);
+
+async function expectSameGrants(steps: Step[], { mode = 'hooks', revision = 1 } = {}) {
+  const objects = await render({ steps, mode }, { chart: revision === 1 ? chartPath : chartAt(revision) });
+  const plan = parsePlan(Buffer.from(JSON.stringify({ steps })), 'plan');
+  const invocation = { namespace: 'shop', release: 'app', revision: mode === 'hooks' ? revision : undefined };
+  const served: unknown[] = [];
+  for (const job of jobsOf(objects).filter(({ spec }) => spec?.completions !== 0)) {
+    expect(flagOf(job, 'revision')).toBe(invocation.revision?.toString());
+    for (const event of job.metadata.annotations?.['helm.sh/hook']?.split(',') ?? [flagOf(job, 'event')]) {
+      const rules = rulesOf(jobOf(plan, { ...invocation, event: event as Event }));
+      const wanted = rbacObjects(rules, { name: 'any', namespace: 'shop' }) as Rendered[];
+      expect(sorted(rolesOf(objects, job)), `${event} of ${JSON.stringify(steps)}`).toEqual(sorted(wanted));
+      served.push(event);
+    }
+  }
+  const events = (mode === 'job' ? [undefined] : EVENTS).filter(
+    (event) => jobOf(plan, { ...invocation, event }).tasks.length > 0,
+  );
+  if (mode !== 'manual') expect(served.sort()).toEqual(events.sort());
+  expect(JSON.stringify(grantsOf(objects))).not.toMatch(/\*|deletecollection|"name":""/);
+}
+
+const eventsFor = (action: string) => EVENTS.filter((event) => action !== 'prune' || !/^roll|rollback/.test(event));
+
+test.concurrent.for(Object.keys(actions))('the chart grants what %s needs, in every form', async (action) => {
+  const specs = [...(SPECS[action] ?? [])];
+  expect(specs).not.toEqual([]);
+  // One form to an event, so that no form's grants hide another's.
+  const events = eventsFor(action);
+  while (specs.length > 0) {
+    const batch = specs.splice(0, events.length);
+    await expectSameGrants(batch.map((spec, index) => ({ [action]: spec, events: [events[index]] })));
+  }
+});
+
+test('a plain restore gets the rules of scale-downs on other events', async () => {
+  for (const scaleDown of product(SCALABLE.slice(1), FILTERS.slice(0, 2), PLACES)) {
+    const elsewhere = { scaleDown: { all: true, namespace: 'far' }, kubeconfig: '/second' };
+    await expectSameGrants([{ scaleDown }, elsewhere, { restore: {} }]);
+  }
+});
+
+test.for([2, 33, 34, 1000])('a hook of revision %i reads the same records by name', (revision) =>
+  expectSameGrants([{ prune: {} }, { unstick: { all: true } }], { revision }),
+);
+
+test('they agree on mixed plans, in every mode', async () => {
+  const step = fc.constantFrom(...Object.keys(SPECS)).chain((action) =>
+    fc
+      .tuple(
+        fc.constantFrom(...(SPECS[action] ?? [])),
+        fc.subarray(eventsFor(action), { maxLength: 2 }),
+        fc.constantFrom({}, {}, { once: true }, { once: 0 }, { kubeconfig: '/second' }, { allow: ['no-backup'] }),
+      )
+      .map(([spec, events, more]) => {
+        const fallback = actions[action]?.defaultEvents?.(spec) ? undefined : ['post-upgrade'];
+        return { [action]: spec, events: events.length ? events : fallback, ...more };
+      }),
+  );
+  const steps = fc.array(step, { minLength: 2, maxLength: 6 });
+  await fc.assert(
+    fc.asyncProperty(steps, fc.constantFrom('hooks', 'job', 'manual'), (list, mode) =>
+      expectSameGrants(
+        list.map((it, index) => ({ ...it, name: `step ${index}` })),
+        { mode },
+      ),
+    ),
+    { seed: 1, numRuns: 30 },
+  );
+});
+
+test("`chartsweep rbac`, given a Job's own flags, prints that Job's grants", async () => {
+  const steps = [
+    { scaleDown: { namespace: 'shared', release: 'ollama' } },
+    { restore: {} },
+    { deleteWebhookConfigurations: { renamed: { old: 'new' } } },
+    { prune: {} },
+  ];
+  const objects = await render({ steps }, { major: 3 });
+  expect(jobsOf(objects)).toHaveLength(4);
+  for (const job of jobsOf(objects)) {
+    const { stdout } = await chartsweep(['rbac', ...(containerOf(job).args ?? []).slice(1)], { plan: planOf(job) });
+    expect(sorted(parseManifests(stdout))).toEqual(sorted(rolesOf(objects, job)));
+  }
+  expect(grantsOf(objects).filter(({ resource, name }) => resource === 'secrets' && !name)).toEqual([]);
+});
+
+test('a namespace that may be missing gets no Role', async () => {
+  const steps = [{ scaleDown: { namespace: 'shared', names: ['ollama'] } }];
+  const grants = grantsOf(await render({ steps, rbac: { optionalNamespaces: ['shared'] } }));
+  expect(new Set(grants.map(({ namespace }) => namespace))).toEqual(new Set([undefined, 'shop']));
+  expect(grants).toContainEqual({ group: 'apps', resource: 'deployments/scale', verb: 'patch', name: 'ollama' });
+});
+
+test('an existing account is bound and not created, and rbac.create turns the roles off', async () => {
+  const values = { steps: [{ prune: {} }], serviceAccount: { name: 'mine' } };
+  const objects = await render(values);
+  expect(objects.map(({ kind }) => kind)).toEqual(['Role', 'RoleBinding', 'Job']);
+  expect(objects[1]?.subjects).toMatchObject([{ name: 'mine', namespace: 'shop' }]);
+  expect(await render({ ...values, rbac: { create: false } })).toMatchObject([
+    { spec: { template: { spec: { serviceAccountName: 'mine' } } } },
+  ]);
+});
