@@ -30,21 +30,17 @@ function kubectlHook(event: string, script: string): object[] {
       'helm.sh/hook-delete-policy': 'before-hook-creation,hook-succeeded',
     },
   });
-  const mounts = Object.entries({
-    '/usr/bin/kubectl': realpathSync(join(cluster.bin, 'kubectl')),
-    '/lib': '/lib',
-    '/lib64': '/lib64',
-  });
+  const path = realpathSync(join(cluster.bin, 'kubectl'));
   const spec = podSpec({
     pod: {
       restartPolicy: 'Never',
       serviceAccountName: name,
       automountServiceAccountToken: true,
-      volumes: mounts.map(([, path], index) => ({ name: `host-${index}`, hostPath: { path } })),
+      volumes: [{ name: 'kubectl', hostPath: { path } }],
     },
     container: {
       command: ['sh', '-c', script],
-      volumeMounts: mounts.map(([mountPath], index) => ({ name: `host-${index}`, mountPath, readOnly: true })),
+      volumeMounts: [{ name: 'kubectl', mountPath: '/usr/bin/kubectl', readOnly: true }],
     },
   });
   const rules = [

@@ -36,8 +36,8 @@ export interface Work {
 }
 
 // The clock is read in the shell, so that entering the cluster's network is not counted.
-// biome-ignore lint/suspicious/noTemplateCurlyInString: this is bash
 const TIMED =
+  // biome-ignore lint/suspicious/noTemplateCurlyInString: this is bash
   's=${EPOCHREALTIME/./}; /usr/bin/time -f %M -o "$0/kib" "$@" >"$0/out" 2>"$0/log" || { tail "$0/out" "$0/log"; exit 1; }; echo $((${EPOCHREALTIME/./} - s))';
 
 let scratch: string | undefined;
