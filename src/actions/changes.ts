@@ -1,7 +1,7 @@
 // Builders for the changes and results that several actions make.
 import type { Cascade } from '../kube/client.ts';
 import { apiVersionOf, FIELD_MANAGER, type KubeObject, type ManagedFields, refOf } from '../kube/objects.ts';
-import type { Shortfall } from '../kube/readiness.ts';
+import { lingering, type Shortfall } from '../kube/readiness.ts';
 import type { ObjectResult, Outcome } from '../report/report.ts';
 import type { MetadataEdit, Saved } from '../state/backups.ts';
 import type { Change, Straggler, Target } from './action.ts';
@@ -38,6 +38,8 @@ export function deletion(target: Target, reason: string, message: string, cascad
     outcome: 'deleted',
     reason,
     message,
+    // A second deletion would replace the first one's cascade, and every retry's backup would push out an older one.
+    ...(object.metadata.deletionTimestamp && { notYet: { reason: 'still-present', message: lingering(object) } }),
     ...(type.resource === 'secrets' ? { unsaveable: SECRET } : { backup: JSON.stringify(saved) }),
   };
 }

@@ -16,6 +16,16 @@ const CRDS = 'customresourcedefinitions.apiextensions.k8s.io';
 
 type Item = { change: Change } | { finding: ObjectResult } | { straggler: Straggler };
 
+/** The owners and types that this same undo brings back. */
+interface Returning {
+  uids: Set<string>;
+  crds: Set<string>;
+  /** A dry run decides only once, so it takes them as already back. */
+  assumed: boolean;
+}
+
+const RE_CREATED = { outcome: 'restored', reason: 're-created', message: 're-created from the backup' } as const;
+
 export function undoRules(deleted: Deleted[], edited: Edited[]): Rule[] {
   const rule = (
     resource: string,
@@ -78,7 +88,7 @@ async function liveOwners(reader: Reader, { metadata }: KubeObject): Promise<(V1
   });
 }
 
-async function recreate(reader: Reader, saved: Deleted, all: { uids: Set<string>; crds: Set<string> }): Promise<Item> {
+async function recreate(reader: Reader, saved: Deleted, all: Returning): Promise<Item> {
   const { resource, deleted } = saved;
   const { namespace, name, uid, managedFields, ownerReferences = [] } = deleted.metadata;
   const served = await reader.type(resource);
@@ -90,17 +100,12 @@ async function recreate(reader: Reader, saved: Deleted, all: { uids: Set<string>
       reason: 'not-installed',
       message: `${resource} is not installed`,
     };
-    return all.crds.has(resource) ? { straggler: missing } : { finding: { ...missing, outcome: 'failed' } };
+    if (!all.crds.has(resource)) return { finding: { ...missing, outcome: 'failed' } };
+    return all.assumed ? { finding: { ...missing, ...RE_CREATED } } : { straggler: missing };
   }
   const type = { ...served, version: deleted.apiVersion?.split('/').at(-1) ?? served.version };
   const live = await reader.get({ type: served, namespace, name }, { metadataOnly: true });
-  const restoring = {
-    type,
-    outcome: 'restored',
-    reason: 're-created',
-    message: 're-created from the backup',
-    stage: stageOf(resource),
-  } as const;
+  const restoring = { type, ...RE_CREATED, stage: stageOf(resource) };
   if (live?.metadata.managedFields?.some(({ manager }) => manager === UNDO_MANAGER)) {
     return { change: { ...restoring, object: live, write: { verb: 'hand-back', managedFields } } };
   }
@@ -116,7 +121,7 @@ async function recreate(reader: Reader, saved: Deleted, all: { uids: Set<string>
   if (resource === 'pods' && controllerOf(deleted)) return leave('controlled', 'its controller makes its own pods');
 
   const owners = await liveOwners(reader, deleted);
-  const awaited = ownerReferences.find((owner, index) => !owners[index] && all.uids.has(owner.uid));
+  const awaited = ownerReferences.find((owner, index) => !owners[index] && all.uids.has(owner.uid) && !all.assumed);
   const why = live
     ? 'it is still being deleted'
     : awaited && `its owner ${awaited.kind} ${awaited.name} comes back first`;
@@ -147,13 +152,21 @@ async function revert(reader: Reader, { resource, kind, namespace, name, uid, be
     live === after[section]?.[key] ? old : undefined,
   );
   const change = metadataChange({ type, object }, wanted, 'reverted');
-  return change
-    ? { change }
-    : { finding: resultOf({ type, object }, 'unchanged', 'changed-since', "it no longer has the run's values") };
+  if (change) return { change };
+  const [reason, message] = metadataChange({ type, object }, before, 'reverted')
+    ? ['changed-since', 'someone has changed these keys since, so they are left as they are']
+    : ['already-set', 'it already has its earlier values'];
+  return { finding: resultOf({ type, object }, 'unchanged', reason, message) };
 }
 
-export async function decideUndo(deleted: Deleted[], edited: Edited[], { reader }: Context): Promise<Decision> {
-  const all = {
+export async function decideUndo(
+  deleted: Deleted[],
+  edited: Edited[],
+  { reader }: Context,
+  dryRun: boolean,
+): Promise<Decision> {
+  const all: Returning = {
+    assumed: dryRun,
     uids: new Set(deleted.map((saved) => saved.deleted.metadata.uid)),
     crds: new Set(deleted.filter(({ resource }) => resource === CRDS).map((saved) => saved.deleted.metadata.name)),
   };

@@ -107,7 +107,7 @@ const WORKLOADS: Record<string, (object: Observed) => Shortfall | undefined> = {
 export function unreadiness(resource: string, object: Observed): Shortfall | undefined {
   if (object.metadata.deletionTimestamp) return { why: 'it is being deleted' };
   if (resource === 'jobs.batch') return job(object);
-  if (resource === 'pods') return pod(object);
+  if (resource === 'pods') return staleness(object, object.status?.observedGeneration) ?? pod(object);
   if (resource === 'customresourcedefinitions.apiextensions.k8s.io') return missingCondition(object, 'Established');
   if (resource === 'apiservices.apiregistration.k8s.io') return missingCondition(object, 'Available');
   const workload = WORKLOADS[resource];

@@ -4,7 +4,7 @@ import type { Client, Reader } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
 import type { Report } from '../report/report.ts';
 import { tally } from '../report/text.ts';
-import { layOut, type Part, writeSlot } from '../state/backups.ts';
+import { layOut, loadSlot, type Part, writeSlot } from '../state/backups.ts';
 import {
   HISTORY,
   type History,
@@ -69,8 +69,10 @@ export function createJournal(
 
   return {
     async check(reader, more) {
-      slotsFor(more);
+      const count = Math.max(1, slotsFor(more).length);
       history ??= await loadHistory(reader, namespace);
+      const slots = withSlots(history.content.runs, blank, count).at(-1)?.slots ?? [];
+      for (const slot of slots) await loadSlot(reader, namespace, slot);
     },
     async backUp(client, more) {
       slotsFor([...parts, ...more]);
@@ -84,12 +86,14 @@ export function createJournal(
       await edit(client, (runs) => withEntry(runs, blank, (entry) => ({ ...entry, holds: places })));
     },
     async finish(client, report) {
-      if (used) await flush(client);
+      // The step that could not store its backup has said so. The entry must then not promise one.
+      if (used) await flush(client).catch(() => {});
+      const filled = ({ slots }: RunEntry): number[] => slots.filter((_, index) => used && stored[index]);
       const summary = tally(report.steps.flatMap(({ objects }) => objects));
-      const ending = { status: report.status, summary, report: packReport(report), ...(!used && { slots: [] }) };
+      const ending = { status: report.status, summary, report: packReport(report) };
       await edit(client, (runs) =>
         trimmed(
-          withEntry(runs, blank, (entry) => ({ ...entry, ...ending })),
+          withEntry(runs, blank, (entry) => ({ ...entry, ...ending, slots: filled(entry) })),
           blank.run,
         ),
       );

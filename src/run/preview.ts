@@ -2,7 +2,7 @@
 import type { Change, Context } from '../actions/action.ts';
 import type { ListOptions, Reader } from '../kube/client.ts';
 import { groupBy } from '../kube/concurrently.ts';
-import type { KubeObject, Strings } from '../kube/objects.ts';
+import type { KubeObject, ResourceType, Strings } from '../kube/objects.ts';
 import { applyEdits, dropReleased, type Ledger } from '../state/holds.ts';
 import { labelMatcher } from '../syntax/selector.ts';
 
@@ -37,13 +37,22 @@ export function afterWrite<T extends KubeObject>(object: T | undefined, write: C
 export function createPreview(): Preview {
   const writes = new Map<string, Change['write'][]>();
   const ledgers = new Map<string, Ledger>();
+  /** Only `undo` creates objects, and only its release of holds looks for them afterwards. */
+  const created: Change[] = [];
+  const createdIn = <T extends KubeObject>({ resource }: ResourceType, namespace?: string): T[] =>
+    created
+      .filter(({ type, object }) => type.resource === resource && object.metadata.namespace === namespace)
+      .map(({ object }) => ({ ...object, metadata: { ...object.metadata, uid: 'not-yet-known' } }) as T);
   const adjust = <T extends KubeObject>(object: T | undefined): T | undefined =>
     object && (writes.get(object.metadata.uid) ?? []).reduce<T | undefined>(afterWrite, object);
 
   const readerOver = (reader: Reader): Reader => ({
     ...reader,
-    get: async <T extends KubeObject>(...args: Parameters<Reader['get']>) => adjust(await reader.get<T>(...args)),
-    list<T extends KubeObject, R>(
+    async get<T extends KubeObject>(...[address, options]: Parameters<Reader['get']>) {
+      const live = adjust(await reader.get<T>(address, options));
+      return live ?? createdIn<T>(address.type, address.namespace).find((it) => it.metadata.name === address.name);
+    },
+    async list<T extends KubeObject, R>(
       type: Parameters<Reader['list']>[0],
       options: ListOptions,
       pick: (item: T) => R | undefined,
@@ -53,17 +62,23 @@ export function createPreview(): Preview {
         own.some((write) => write?.verb === 'patch' && write.labels),
       );
       const hasLabels = labelMatcher(relabelled ? options.labels : undefined);
-      return reader.list(type, relabelled ? { ...options, labels: undefined } : options, (item: T) => {
+      const live = await reader.list(type, relabelled ? { ...options, labels: undefined } : options, (item: T) => {
         const adjusted = adjust(item);
         return adjusted && hasLabels(adjusted.metadata.labels) ? pick(adjusted) : undefined;
       });
+      const added = createdIn<T>(type, options.namespace).filter((it) =>
+        labelMatcher(options.labels)(it.metadata.labels),
+      );
+      return live.concat(added.flatMap((item) => pick(item) ?? []));
     },
   });
 
   return {
     assume(changes) {
-      for (const { object, write } of changes.flatMap((change) => [change.after ?? [], change].flat())) {
-        writes.set(object.metadata.uid, [...(writes.get(object.metadata.uid) ?? []), write]);
+      for (const change of changes.flatMap((it) => [it.after ?? [], it].flat())) {
+        const { object, write } = change;
+        if (write?.verb === 'create') created.push(change);
+        else writes.set(object.metadata.uid, [...(writes.get(object.metadata.uid) ?? []), write]);
       }
       for (const [namespace, edits] of groupBy(
         changes.flatMap(({ hold }) => hold ?? []),

@@ -64,7 +64,7 @@ function sparedBy(entry: RunEntry): (item: Saved) => boolean {
 }
 
 export async function undoJob(
-  { server, stop }: Surroundings,
+  { server, stop, dryRun }: Surroundings,
   namespace: string,
   run: string,
   wait: boolean,
@@ -91,7 +91,7 @@ export async function undoJob(
     const items = (parts.get(kubeconfig) ?? []).flatMap(unpackPart).filter((item) => !isSpared(item));
     const { deleted, edited } = netEffect(items, ledgers);
     if (items.length > 0) {
-      const decide: Task['decide'] = (context) => decideUndo(deleted, edited, context);
+      const decide: Task['decide'] = (context) => decideUndo(deleted, edited, context, dryRun);
       tasks.push(
         plainTask('undo', job, { kubeconfig, decide, rules: undoRules(deleted, edited), continueOnError: true }),
       );

@@ -5,7 +5,7 @@ import type { Rule } from '../kube/access.ts';
 import type { Client, Reader } from '../kube/client.ts';
 import type { KubeObject, ObjectRef } from '../kube/objects.ts';
 import { type RunEntry, SLOTS } from './history.ts';
-import { type Format, load, pack, storeRule, unpack, update } from './store.ts';
+import { type Format, load, pack, type Stored, storeRule, unpack, update } from './store.ts';
 
 /** Labels and annotations to set. `null` removes a key. */
 export interface MetadataEdit {
@@ -36,7 +36,9 @@ const partSchema = v.object({
 
 export type Part = v.InferOutput<typeof partSchema>;
 
-export const BACKUP: Format<{ run: string; parts: Part[] }> = {
+type Backup = { run: string; parts: Part[] };
+
+export const BACKUP: Format<Backup> = {
   kind: 'Backup',
   version: 1,
   schema: v.object({ run: v.string(), parts: v.array(partSchema) }),
@@ -85,6 +87,10 @@ export function layOut(parts: Part[]): Part[][] | undefined {
   return slots.length <= SLOTS ? slots : undefined;
 }
 
+/** Throws if the slot holds something that must not be overwritten. */
+export const loadSlot = (reader: Reader, namespace: string, slot: number): Promise<Stored<Backup>> =>
+  load(reader, BACKUP, namespace, slotName(slot));
+
 export async function writeSlot(
   client: Client,
   namespace: string,
@@ -92,7 +98,7 @@ export async function writeSlot(
   run: string,
   parts: Part[],
 ): Promise<void> {
-  await update(client, BACKUP, await load(client, BACKUP, namespace, slotName(slot)), () => ({ run, parts }));
+  await update(client, BACKUP, await loadSlot(client, namespace, slot), () => ({ run, parts }));
 }
 
 export function unpackPart({ items }: Part): Saved[] {
@@ -103,7 +109,7 @@ export function unpackPart({ items }: Part): Saved[] {
 export async function readBackup(reader: Reader, namespace: string, { run, slots, status }: RunEntry): Promise<Part[]> {
   const parts: Part[] = [];
   for (const slot of slots) {
-    const { content } = await load(reader, BACKUP, namespace, slotName(slot));
+    const { content } = await loadSlot(reader, namespace, slot);
     if (content.run === run) parts.push(...content.parts);
     // A run that ended badly may have taken a slot and stopped before filling it, and so before deleting anything.
     else if (status === 'succeeded') {
