@@ -1,0 +1,11 @@
+chartsweep:
+  backoffLimit: 0
+  steps:
+    - name: no-volumes-left
+      events: [pre-delete]
+      timeout: 0s
+      wait:
+        resources: [volumes.example.com]
+        allNamespaces: true
+        all: true
+        for: absent

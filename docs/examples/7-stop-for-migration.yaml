@@ -1,0 +1,5 @@
+chartsweep:
+  steps:
+    - scaleDown:
+        names: ["{{ .Release.Name }}-api"]
+    - restore: {}

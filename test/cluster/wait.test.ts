@@ -1,0 +1,131 @@
+import { expect } from 'vitest';
+import {
+  api,
+  createCrd,
+  deployment,
+  expectExit,
+  outcomes,
+  podSpec,
+  podTest,
+  runArgs,
+  runPlan,
+  runThoroughly,
+  startChartsweep,
+  statefulSet,
+  test,
+} from '../support/index.ts';
+import { configMap, leastPrivileged } from '../support/state.ts';
+
+const STATUS = { subresource: 'status' };
+
+const job = (namespace: string, name: string, command: string) => ({
+  apiVersion: 'batch/v1',
+  kind: 'Job',
+  metadata: { namespace, name, labels: { app: name } },
+  spec: {
+    backoffLimit: 0,
+    template: { spec: podSpec({ pod: { restartPolicy: 'Never' }, container: { command: [command] } }) },
+  },
+});
+
+podTest('ready knows Deployments, StatefulSets, DaemonSets, Jobs and Pods', async ({ ns }) => {
+  const labels = { app: 'shop' };
+  const agent = { ...deployment(ns, 'agent', { labels, spec: { replicas: undefined } }), kind: 'DaemonSet' };
+  await api.create(deployment(ns, 'web', { labels }));
+  await api.create(statefulSet(ns, 'db', { labels }));
+  await api.create(agent);
+  await api.create(job(ns, 'shop', 'true'));
+  const resources = ['deployments.apps', 'statefulsets.apps', 'daemonsets.apps', 'jobs.batch'];
+  const plan = [
+    { wait: { resources, selector: labels, for: 'ready' } },
+    { wait: { resources: ['pods'], names: ['db-0'], for: 'ready', timeout: '0s' } },
+  ];
+  const kubeconfig = await leastPrivileged(ns, plan);
+
+  expectExit(await runPlan(ns, plan), 0);
+
+  expect((await api.get(agent))?.status?.numberReady).toBe(1);
+  const { report } = await runThoroughly(ns, plan, { kubeconfig });
+  const names = ['web', 'db', 'agent', 'shop', 'db-0'];
+  expect(outcomes(report)).toEqual(Object.fromEntries(names.map((name) => [name, 'unchanged/ready'])));
+});
+
+podTest('a failed Job ends the wait without the timeout', async ({ ns }) => {
+  await api.create(job(ns, 'migrate', 'false'));
+  const plan = [{ wait: { resources: ['jobs.batch'], names: ['migrate'], for: 'ready' } }];
+  const { report } = expectExit(await runPlan(ns, plan), 1);
+  expect(report.steps[0]).toMatchObject({ reason: 'not-ready', message: expect.stringContaining('BackoffLimit') });
+});
+
+test('a timeout names each straggler and why', async ({ ns }) => {
+  const { apiVersion, kind, resource } = await createCrd();
+  for (const name of ['silent', 'sick']) await api.create({ apiVersion, kind, metadata: { namespace: ns, name } });
+  const conditions = [{ type: 'Ready', status: 'False', reason: 'NoDisk' }];
+  await api.patch({ apiVersion, kind, namespace: ns, name: 'sick' }, { status: { conditions } }, STATUS);
+  const names = ['silent', 'sick', 'missing'];
+
+  const { report } = expectExit(
+    await runPlan(ns, [{ wait: { resources: [resource], names, for: 'ready' }, timeout: '2s' }]),
+    1,
+  );
+
+  expect(report.steps[0]?.reason).toBe('timeout');
+  for (const part of ['silent: it has no Ready condition', 'sick: Ready is False (NoDisk)', 'missing: does not exist'])
+    expect(report.steps[0]?.message).toContain(part);
+});
+
+test.for(['ready', 'condition=Synced'])('%s trusts no status older than the generation', async (goal, { ns }) => {
+  const { apiVersion, kind, resource } = await createCrd();
+  const widget = await api.create({ apiVersion, kind, metadata: { namespace: ns, name: 'widget' }, spec: { size: 1 } });
+  const conditions = ['Ready', 'Synced'].map((type) => ({ type, status: 'True' }));
+  await api.patch(widget, { status: { observedGeneration: 1, conditions } }, STATUS);
+  await api.patch(widget, { spec: { size: 2 } });
+
+  const run = startChartsweep(runArgs(ns), { plan: [{ wait: { resources: [resource], all: true, for: goal } }] });
+  await run.waitForLog('its status is for generation 1, not 2');
+  await api.patch(widget, { status: { observedGeneration: 2 } }, STATUS);
+
+  expect(outcomes(expectExit(await run.result, 0).report)).toEqual({ widget: 'unchanged/ready' });
+});
+
+test('with timeout 0s it checks once, and what follows does not run', async ({ ns }) => {
+  await api.create(configMap(ns, 'blocker'));
+  const bystander = await api.create(configMap(ns, 'bystander'));
+  const plan = [
+    { wait: { resources: ['configmaps'], names: ['blocker'], for: 'absent', timeout: '0s' } },
+    { delete: { resources: ['configmaps'], names: ['bystander'] } },
+  ];
+
+  const { report } = expectExit(await runThoroughly(ns, plan), 1);
+
+  expect(report.steps.map(({ status }) => status)).toEqual(['failed', 'not-run']);
+  expect(outcomes(report)).toEqual({ blocker: 'failed/still-present' });
+  expect(await api.get(bystander)).toEqual(bystander);
+});
+
+test('a selection that matches nothing is absent, and is not ready', async ({ ns }) => {
+  const plan = (goal: string) => [
+    { wait: { resources: ['deployments.apps'], selector: 'app=typo', for: goal, timeout: '0s' } },
+  ];
+  expectExit(await runPlan(ns, plan('absent')), 0);
+  expect(outcomes(expectExit(await runPlan(ns, plan('ready')), 1).report)).toEqual({ '*': 'failed/not-found' });
+});
+
+test('a dry run does not wait, and says what a real run would wait for', async ({ ns }) => {
+  await api.create(configMap(ns, 'blocker'));
+  const plan = [{ wait: { resources: ['configmaps'], names: ['blocker'], for: 'absent' } }];
+  const { report } = expectExit(await runPlan(ns, plan, { args: ['--dry-run'] }), 0);
+  expect(report.steps[0]?.objects[0]?.message).toBe('a real run would wait: it still exists');
+});
+
+test('a dry run sees what its earlier steps would do', async ({ ns }) => {
+  await api.create(configMap(ns, 'old'));
+  const retired = { resources: ['configmaps'], selector: 'retired=yes' };
+  const plan = [
+    { setMetadata: { resources: ['configmaps'], names: ['old'], labels: { retired: 'yes' } } },
+    { delete: retired },
+    { wait: { resources: ['configmaps'], names: ['old'], for: 'absent', timeout: '0s' } },
+  ];
+  const { report } = expectExit(await runThoroughly(ns, plan), 0);
+  expect(report.steps.map(({ objects }) => objects[0]?.outcome)).toEqual(['patched', 'deleted', 'absent']);
+});
