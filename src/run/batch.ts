@@ -113,8 +113,9 @@ async function dropHolds(
   ledgers: Map<string, Ledger>,
   finished: Change[],
 ): Promise<void> {
+  // An interim change brings back the count alone, so its record still holds KEDA's earlier state.
   const settled = finished.filter(
-    ({ hold, write }) => hold?.hold.releasedBy && (write || !session.unsettled.has(hold.hold.uid)),
+    ({ hold, write, interim }) => hold?.hold.releasedBy && !interim && (write || !session.unsettled.has(hold.hold.uid)),
   );
   await concurrently(
     groupBy(settled, ({ hold }) => hold?.ledger.namespace ?? ''),
