@@ -1,5 +1,15 @@
 import { expect } from 'vitest';
-import { api, deployment, eventually, helm, parentChart, podSpec, podTest, replicasOf } from '../support/index.ts';
+import {
+  api,
+  deployment,
+  eventually,
+  helm,
+  parentChart,
+  podSpec,
+  podTest,
+  replicasOf,
+  unique,
+} from '../support/index.ts';
 import { jobEnd, jobNames, leftovers } from '../support/jobs.ts';
 
 const configMap = (namespace: string, name: string) => ({
@@ -102,4 +112,14 @@ podTest.concurrent('a rollback hook with a bad plan does not leave the release p
   const { stdout, stderr } = await helm(3)(['rollback', 'app', '1', '-n', ns]);
   expect(stdout + stderr).toContain('selects nothing');
   expect((await helm(3)(['status', 'app', '-n', ns])).stdout).toContain('STATUS: deployed');
+});
+
+podTest.concurrent('a namespace that may be missing fails neither an upgrade nor a rollback', async ({ ns }) => {
+  const missing = unique('missing');
+  const steps = [{ scaleDown: { namespace: missing, release: 'ollama' } }, { restore: {}, events: ['post-rollback'] }];
+  const chart = parentChart({ values: { chartsweep: { steps, rbac: { optionalNamespaces: [missing] } } } });
+  await helm(4)(['install', 'app', chart, '-n', ns]);
+  expect((await helm(4)(['upgrade', 'app', chart, '-n', ns])).stderr).toContain('matches nothing');
+  expect((await helm(4)(['rollback', 'app', '1', '-n', ns])).stderr).toContain('succeeded');
+  expect(await leftovers(ns)).toEqual([]);
 });

@@ -35,20 +35,31 @@ const ORIGINS = {
   },
 };
 
+async function expectWorking(program: string, ns: string): Promise<void> {
+  const cwd = tempDir({ 'plan.yaml': 'steps: [{delete: {resources: [deployments.apps], names: [old]}}]' });
+  const old = await api.create(deployment(ns, 'old', { paused: true }));
+  const { stdout } = await run(program, ['run', 'plan.yaml', '-n', ns, '--kubeconfig', cluster.kubeconfig], { cwd });
+  expect(stdout).toContain('deleted');
+  expect(await api.get(old)).toBeUndefined();
+}
+
+const INSTALL = ['install', '--prefer-offline', '--no-audit', '--no-fund'];
+
 test.concurrent.for(['npm pack', 'a git URL'] as const)(
   'installed from %s, `chartsweep run` works',
   async (origin, { ns }) => {
-    const cwd = tempDir({
-      'package.json': '{"private": true}',
-      'plan.yaml': 'steps: [{delete: {resources: [deployments.apps], names: [old]}}]',
-    });
-    await run('npm', ['install', '--prefer-offline', '--no-audit', '--no-fund', await ORIGINS[origin]()], { cwd });
+    const cwd = tempDir({ 'package.json': '{"private": true}' });
+    await run('npm', [...INSTALL, await ORIGINS[origin]()], { cwd });
     expect(readdirSync(join(cwd, 'node_modules')).filter((name) => !name.startsWith('.'))).toEqual(['chartsweep']);
     expect(existsSync(join(cwd, 'node_modules/chartsweep/plan.schema.json'))).toBe(true);
-
-    const old = await api.create(deployment(ns, 'old', { paused: true }));
-    const args = ['run', 'plan.yaml', '-n', ns, '--kubeconfig', cluster.kubeconfig];
-    expect((await run(join(cwd, 'node_modules/.bin/chartsweep'), args, { cwd })).stdout).toContain('deleted');
-    expect(await api.get(old)).toBeUndefined();
+    await expectWorking(join(cwd, 'node_modules/.bin/chartsweep'), ns);
   },
 );
+
+test.concurrent('a global install from a git URL works with --install-links, and asks for it', async ({ ns }) => {
+  const [prefix, url] = [tempDir(), await ORIGINS['a git URL']()];
+  const args = [...INSTALL, '--global', '--prefix', prefix, url];
+  await expect(run('npm', args, { cwd: prefix })).rejects.toThrow('add --install-links');
+  await run('npm', [...args, '--install-links'], { cwd: prefix });
+  await expectWorking(join(prefix, 'bin/chartsweep'), ns);
+});

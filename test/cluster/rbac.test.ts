@@ -98,8 +98,8 @@ const SCENES: Record<string, (ns: string) => Promise<Scene>> = {
   },
 };
 
-test.concurrent.for(Object.keys(SCENES))('the printed RBAC is enough for %s', async (name, { ns }) => {
-  const { steps, args = [], wanted } = (await SCENES[name]?.(ns)) as Scene;
+test.concurrent.for(Object.entries(SCENES))('the printed RBAC is enough for %s', async ([, setUp], { ns }) => {
+  const { steps, args = [], wanted } = await setUp(ns);
   const kubeconfig = await grant(ns, 'job', await printed(ns, steps, 'job', args));
   // The server's authorizer learns of new roles a moment late.
   await eventually(async () => expectExit(await runPlan(ns, steps, { kubeconfig, args: [...args, '--dry-run'] }), 0));
