@@ -25,7 +25,7 @@ const SCALABLE = [{}, { resources: ['replicasets.apps', 'clonesets.apps.kruise.i
 const product = (...lists: object[][]): object[] =>
   lists.reduce((all, list) => all.flatMap((one) => list.map((other) => ({ ...one, ...other }))), [{}]);
 
-const SPECS: Record<string, object[]> = {
+const FORMS: Record<string, object[]> = {
   delete: product(TYPES, FILTERS, PLACES),
   wait: product([{ for: 'ready' }], TYPES, FILTERS, PLACES),
   setMetadata: product([{ labels: { a: 'b' } }], TYPES, FILTERS, PLACES),
@@ -47,6 +47,11 @@ const SPECS: Record<string, object[]> = {
     [{}, { namespace: 'other' }, { backend: 'hooks/svc' }, { backend: 'hooks.example.com' }],
   ),
 };
+
+// Some products are bad plans, such as a cluster-scoped type in a namespace.
+const SPECS = Object.fromEntries(
+  Object.entries(FORMS).map(([key, forms]) => [key, forms.filter((spec) => !actions[key]?.check?.(spec, []).length)]),
+);
 
 /** `helm template` knows only revision 1. The last template by name runs first, and can change that. */
 function chartAt(revision: number): string {
