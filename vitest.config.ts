@@ -16,7 +16,7 @@ export default defineConfig({
           name: 'cluster',
           include: ['test/cluster/**/*.test.ts'],
           globalSetup: ['test/support/global-setup.ts'],
-          sequence: { concurrent: true },
+
           testTimeout: 300_000,
         },
       },

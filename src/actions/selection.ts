@@ -1,4 +1,5 @@
 // How every action says which objects it means, and how they are found.
+import { Refusal } from '../errors.ts';
 import { claimedRelease, markedRelease } from '../helm/marks.ts';
 import type { Rule, Verb } from '../kube/access.ts';
 import { builtIn, findBuiltIn, parseResource } from '../kube/built-in.ts';
@@ -64,9 +65,23 @@ export function checkPlace({ namespace, namespaceSelector, allNamespaces }: Sele
   return [{ path: [], message: 'takes only one of namespace, namespaceSelector and allNamespaces' }];
 }
 
-export function checkSelection(selection: Selection): f.Problem[] {
+/** A place that seems to narrow the step cannot narrow a cluster-scoped type, which would be taken whole. */
+function misplaced(resource: string, selection: Selection, besideNamespaced: boolean): string | undefined {
+  const { names, selector, release, namespace, namespaceSelector, allNamespaces } = selection;
+  const seemsNarrowed = namespace || (besideNamespaced && !allNamespaces);
+  if (names || !(namespaceSelector || (seemsNarrowed && !selector && !release))) return undefined;
+  return `${resource} is cluster-scoped, so no namespace narrows it. Give it a step of its own`;
+}
+
+export function checkSelection(selection: Selection & { resources?: string[] }): f.Problem[] {
+  const { resources = [] } = selection;
+  const besideNamespaced = resources.some((it) => findBuiltIn(it)?.namespaced);
+  const scopeProblems = resources.flatMap((resource, index) => {
+    const message = findBuiltIn(resource)?.namespaced === false && misplaced(resource, selection, besideNamespaced);
+    return message ? { path: ['resources', index], message } : [];
+  });
   const message = 'selects nothing. Add names, selector or release; for every object, write "all: true"';
-  return [...(hasFilter(selection) ? [] : [{ path: [], message }]), ...checkPlace(selection)];
+  return [...(hasFilter(selection) ? [] : [{ path: [], message }]), ...checkPlace(selection), ...scopeProblems];
 }
 
 /** The one namespace that a selection looks in. Undefined when it looks across namespaces. */
@@ -107,8 +122,6 @@ export async function namespaceMatcher(
 
 export interface Selected<R> {
   picked: R[];
-  /** How many objects matched, picked or not. */
-  matched: number;
   /** A result for each name that matched nothing, and for each type that is not installed. */
   absent: ObjectResult[];
 }
@@ -134,7 +147,6 @@ export async function select<T extends KubeObject, R>(
   const hasLabels = labelMatcher(selection.selector);
   const found = { byName: Boolean(names), byAll: selection.all, acrossNamespaces: namespace === undefined };
   const seenNames = new Set<string>();
-  let matched = 0;
 
   const inRelease = (object: KubeObject): boolean => {
     if (!selection.release) return true;
@@ -153,7 +165,7 @@ export async function select<T extends KubeObject, R>(
       ) {
         return undefined;
       }
-      matched++;
+
       if (names) seenNames.add(object.metadata.name);
       return pick({ type, object, found });
     };
@@ -169,12 +181,11 @@ export async function select<T extends KubeObject, R>(
 
   const types: ResourceType[] = [];
   const absent: ObjectResult[] = [];
-  let picked: R[] = [];
+
   for (const resource of new Set(resources)) {
     const type = await reader.type(resource);
     if (type) {
       types.push(type);
-      picked = picked.concat(await find(type));
     } else {
       absent.push({
         kind: resource,
@@ -184,6 +195,18 @@ export async function select<T extends KubeObject, R>(
         message: 'the type is not installed',
       });
     }
+  }
+  let picked: R[] = [];
+  for (const type of types) {
+    const problem =
+      !type.namespaced &&
+      misplaced(
+        type.resource,
+        selection,
+        types.some((it) => it.namespaced),
+      );
+    if (problem) throw new Refusal('cluster-scoped', `${problem}.`);
+    picked = picked.concat(await find(type));
   }
   const message = selection.selector || selection.release ? 'does not exist, or does not match' : 'does not exist';
   for (const name of names?.filter((it) => !seenNames.has(it)) ?? []) {
@@ -198,5 +221,5 @@ export async function select<T extends KubeObject, R>(
       });
     }
   }
-  return { picked, matched, absent };
+  return { picked, absent };
 }

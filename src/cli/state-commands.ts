@@ -5,7 +5,7 @@ import { renderReport, table } from '../report/text.ts';
 import { reachOf, releaseTask } from '../run/release-task.ts';
 import { undoJob } from '../run/undo-job.ts';
 import { findRun, loadHistory, type RunEntry, reportOf } from '../state/history.ts';
-import { claimsOn, type Ledger, ledgerReader } from '../state/holds.ts';
+import { claimsOn, type Ledger, ledgerReader, unreadableAmong } from '../state/holds.ts';
 import { clearMarkers, findMarker, loadMarkers } from '../state/markers.ts';
 import { listSome, printable } from '../syntax/text.ts';
 import { type Connected, connect } from './connect.ts';
@@ -16,8 +16,13 @@ type HoldFlags = Flags & { allNamespaces?: boolean };
 
 const toSeconds = (time: string): string => time.replace(/\.\d+Z$/, 'Z');
 
-function readLedgers({ server, stop, namespace }: Connected, { allNamespaces }: HoldFlags): Promise<Ledger[]> {
-  return ledgerReader(server().client(stop)).read(allNamespaces ? undefined : namespace);
+async function readLedgers(
+  { server, stop, namespace, log }: Connected,
+  { allNamespaces }: HoldFlags,
+): Promise<Ledger[]> {
+  const ledgers = await ledgerReader(server().client(stop)).read(allNamespaces ? undefined : namespace);
+  for (const warning of unreadableAmong(ledgers)) log.warn(warning);
+  return ledgers;
 }
 
 export async function holds(host: Host, flags: HoldFlags): Promise<number> {
@@ -60,7 +65,7 @@ export async function restore(
   const reach = reachOf(ledgers, (_, claim) => all || claim.holder === holder);
   const job = { namespace: connected.namespace, plan: 'restore' };
   const task = releaseTask('restore', job, { ...reach, wait });
-  if (reach.places.length === 0) {
+  if (reach.namespaces.length === 0) {
     const others = [
       ...new Set(ledgers.flatMap(({ content }) => content.holds.flatMap(claimsOn)).map((claim) => claim.holder)),
     ];

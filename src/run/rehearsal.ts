@@ -5,7 +5,7 @@ import type { Access } from '../kube/access.ts';
 import type { ObjectResult, StepReport } from '../report/report.ts';
 import { packParts } from '../state/backups.ts';
 import { findMarker, loadMarkers } from '../state/markers.ts';
-import { backupRefusal, backupsOf, isPassing } from './batch.ts';
+import { backupRefusal, backupsOf, isPassing } from './backup.ts';
 import { skippedReport } from './once.ts';
 import { checkPermissions } from './permissions.ts';
 import { createPreview, type Preview } from './preview.ts';
@@ -58,19 +58,23 @@ function awaited({ kind, namespace, name, reason, message }: Straggler): ObjectR
   return { kind, namespace, name, outcome: 'unchanged', reason, message: `a real run would wait: ${message}` };
 }
 
-/** `untouched` says that no earlier step would change or await anything. */
-async function rehearseStep(
-  session: Session,
-  task: Task,
-  preview: Preview,
-  untouched: boolean,
-): Promise<[Forecast, boolean]> {
+/** What the steps so far would have done. */
+interface Past {
+  changed: boolean;
+  waited: boolean;
+}
+
+/** Rehearses a step, and adds what it would do to `past`. */
+async function rehearseStep(session: Session, task: Task, preview: Preview, past: Past): Promise<Forecast> {
+  const untouched = !past.changed && !past.waited;
   const results = createResults(task);
   const done: Change[] = [];
   try {
     const client = session.server(task.kubeconfig).client(stepSignal(task, session.stop));
     const decision = await task.decide(preview.over(contextFor(session, task, client, done)));
     const { approved, vetoed, refusal } = judge(decision, task.policy);
+    // What is wanted may be the very thing that an earlier step waits for, so this cannot be judged yet.
+    if (refusal?.reason === 'empty' && past.waited && !session.dryRun) return { task, report: results.report() };
     results.add([...vetoed, ...(decision.findings ?? [])]);
     results.warn(decision.warnings);
     if (refusal) throw refusal;
@@ -87,9 +91,11 @@ async function rehearseStep(
         results.warn([`A real run would wait, and fail if this stays so: ${nameEach(pending)}.`]);
     }
     const report = results.report(failure && troubleOf(failure));
-    return [{ task, report, rehearsed: untouched ? { decision, done } : undefined }, ready.length + pending.length > 0];
+    past.changed ||= ready.length > 0;
+    past.waited ||= pending.length > 0;
+    return { task, report, rehearsed: untouched ? { decision, done } : undefined };
   } catch (error) {
-    return [{ task, report: results.report(troubleOf(error)), barred: true }, false];
+    return { task, report: results.report(troubleOf(error)), barred: true };
   }
 }
 
@@ -120,7 +126,7 @@ export async function rehearse(session: Session, job: Job): Promise<Rehearsal> {
   const settled = await settledByMarkers(session, job);
   const previews = new Map<string | undefined, Preview>();
   const forecasts: Forecast[] = [];
-  let untouched = true;
+  const past: Past = { changed: false, waited: false };
   for (const task of job.tasks) {
     const byMarker = settled.get(task);
     const known =
@@ -133,9 +139,7 @@ export async function rehearse(session: Session, job: Job): Promise<Rehearsal> {
     const halted = forecasts.some((it) => it.barred && !it.task.continueOnError);
     const preview = (halted ? undefined : previews.get(task.kubeconfig)) ?? createPreview();
     previews.set(task.kubeconfig, preview);
-    const [forecast, moves]: [Forecast, boolean] = await rehearseStep(session, task, preview, untouched);
-    forecasts.push(forecast);
-    untouched &&= !moves;
+    forecasts.push(await rehearseStep(session, task, preview, past));
   }
   return { forecasts, missing };
 }

@@ -8,7 +8,7 @@ import { claimsOn, type Ledger, ledgerRule } from '../state/holds.ts';
 import { type Job, plainTask, type Task } from './task.ts';
 
 export interface Releasing {
-  places: { namespace: string; mayList: boolean }[];
+  namespaces: string[];
   matches: Reach['matches'];
   wait: boolean;
   kubeconfig?: string;
@@ -18,7 +18,7 @@ export interface Releasing {
 export function releaseTask(
   name: string,
   job: Pick<Job, 'namespace' | 'plan'>,
-  { places, matches, wait, kubeconfig, rules = [] }: Releasing,
+  { namespaces, matches, wait, kubeconfig, rules = [] }: Releasing,
 ): Task {
   return plainTask(name, job, {
     action: 'restore',
@@ -27,16 +27,19 @@ export function releaseTask(
     runsRegardless: true,
     async decide(context) {
       const reaches: Reach[] = [];
-      for (const { namespace, mayList } of places) {
-        for (const ledger of await context.ledgers.read(namespace)) reaches.push({ ledger, matches, mayList });
+      for (const namespace of namespaces) {
+        for (const ledger of await context.ledgers.read(namespace)) reaches.push({ ledger, matches });
       }
       return release(context, reaches, wait && !context.ending);
     },
   });
 }
 
-/** The places and permissions for releasing the matching claims in these ledgers. */
-export function reachOf(ledgers: Ledger[], matches: Reach['matches']): Pick<Releasing, 'places' | 'matches' | 'rules'> {
+/** The namespaces and permissions for releasing the matching claims in these ledgers. */
+export function reachOf(
+  ledgers: Ledger[],
+  matches: Reach['matches'],
+): Pick<Releasing, 'namespaces' | 'matches' | 'rules'> {
   const reach = ledgers.flatMap(({ namespace, content }) => {
     const holds = content.holds.filter((hold) => claimsOn(hold).some((claim) => matches(hold, claim)));
     if (holds.length === 0) return [];
@@ -53,7 +56,7 @@ export function reachOf(ledgers: Ledger[], matches: Reach['matches']): Pick<Rele
   });
   return {
     matches,
-    places: reach.map(({ namespace }) => ({ namespace, mayList: true })),
+    namespaces: reach.map(({ namespace }) => namespace),
     rules: reach.flatMap(({ rules }) => rules),
   };
 }

@@ -97,7 +97,7 @@ async function releaseOwnHolds(session: Session, job: Job): Promise<StepReport[]
   const reports: StepReport[] = [];
   for (const [kubeconfig, places] of groupBy(session.held, (place) => place.kubeconfig)) {
     const task = releaseTask('restoreOnFailure', job, {
-      places,
+      namespaces: places.map(({ namespace }) => namespace),
       kubeconfig,
       wait: false,
       matches: (_, { run }) => run === session.run,
@@ -151,9 +151,10 @@ export async function runJob(job: Job, surroundings: Surroundings): Promise<Repo
   }
   const unrecorded: Unrecorded[] = [];
   const steps = await performTasks(session, forecasts, unrecorded);
-  const releases = steps.some(isTrouble) && job.restoreOnFailure;
-  if (releases) steps.push(...(await releaseOwnHolds(session, job)));
-  for (const step of unrecorded) await record(step, !releases);
+  const mustRelease = (): boolean => Boolean(job.restoreOnFailure) && steps.some(isTrouble);
+  // A marker that cannot be stored fails the run too, so the holds are looked at last.
+  for (const step of unrecorded) await record(step, !mustRelease());
+  if (mustRelease()) steps.push(...(await releaseOwnHolds(session, job)));
   if (job.forgets && !dryRun && !steps.some(isTrouble)) {
     await clearMarkers(session.server().client(session.tidying), namespace, job.forgets).catch((error: unknown) => {
       warn(`The once markers were not cleared. ${messageOf(error)}`);

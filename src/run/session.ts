@@ -1,8 +1,10 @@
 import type { Logger } from 'pino';
-import type { Context } from '../actions/action.ts';
-import type { Reader, Server } from '../kube/client.ts';
+import type { Change, Context } from '../actions/action.ts';
+import type { Client, Reader, Server } from '../kube/client.ts';
 import { ledgerReader } from '../state/holds.ts';
 import type { Journal } from './journal.ts';
+import type { Results } from './results.ts';
+import { limit } from './signals.ts';
 import type { Task } from './task.ts';
 
 /** What a run gets from its surroundings. */
@@ -26,11 +28,28 @@ export interface Session extends Surroundings {
   /** Whether anything has been written or awaited since the rehearsal. */
   moved: boolean;
   /** The places where holds were taken. */
-  held: { kubeconfig?: string; namespace: string; mayList: boolean }[];
+  held: { kubeconfig?: string; namespace: string }[];
   /** Workloads whose scale-down got no answer and so may yet land. Their records must outlive this run. */
   unsettled: Set<string>;
 }
 
 export function contextFor(session: Session, { scope }: Task, reader: Reader, done: Context['done']): Context {
   return { ...scope, run: session.run, reader, ledgers: ledgerReader(reader), done, ending: session.stop.aborted };
+}
+
+/** One step while it runs. */
+export interface Execution {
+  session: Session;
+  task: Task;
+  client: Client;
+  results: Results;
+  done: Change[];
+}
+
+/** A dead webhook may hold each attempt for 10 s. */
+const BEST_EFFORT_MS = 5000;
+
+/** For storing what the step can do without. */
+export function bestEffortClient({ session, client }: Execution): Client {
+  return session.server().client(limit(client.signal, BEST_EFFORT_MS, 'The API server did not take it in time.'));
 }

@@ -3,15 +3,15 @@ import type { Change, Decision, Straggler } from '../actions/action.ts';
 import { Failure } from '../errors.ts';
 import { judge } from '../guards/index.ts';
 import { sleep } from '../kube/api.ts';
-import { describe, refOf } from '../kube/objects.ts';
+import { controllerOf, describe, refOf } from '../kube/objects.ts';
 import type { StepReport } from '../report/report.ts';
 import { pauseAfterConflict } from '../state/store.ts';
 import { formatDuration } from '../syntax/duration.ts';
 import { listSome } from '../syntax/text.ts';
-import { type Execution, writeBatch } from './batch.ts';
+import { writeBatch } from './batch.ts';
 import { undeleted } from './deletions.ts';
 import { createResults, failedResult, nameEach, troubleOf } from './results.ts';
-import { contextFor, type Session } from './session.ts';
+import { contextFor, type Execution, type Session } from './session.ts';
 import { limit } from './signals.ts';
 import type { Task } from './task.ts';
 import { createWaiter, type Waiter } from './waiting.ts';
@@ -51,11 +51,21 @@ async function converge(
   const { session, task, client, results, done } = execution;
   const failed = new Set<string>();
   let conflicts = 0;
+  let chosen: Set<string> | undefined;
   for (let given = first; ; given = undefined) {
     const decision = given ?? (await task.decide(contextFor(session, task, client, done)));
     // Whatever bears a name that was just deleted is for the verification to judge; deleting it again would loop.
     const deleted = new Set(done.filter(isDeletion).map(nameOf));
-    const changes = decision.changes?.filter((change) => !deleted.has(nameOf(change)) && !failed.has(nameOf(change)));
+    chosen ??= new Set(decision.changes?.map(({ object }) => object.metadata.uid));
+    // Nor is what a controller has made since, under any name, in place of what was deleted.
+    const isReplacement = (change: Change): boolean =>
+      isDeletion(change) &&
+      !decision.oneAtATime &&
+      Boolean(controllerOf(change.object)) &&
+      !chosen?.has(change.object.metadata.uid);
+    const changes = decision.changes?.filter(
+      (it) => !deleted.has(nameOf(it)) && !failed.has(nameOf(it)) && !isReplacement(it),
+    );
     const { approved, vetoed, refusal } = judge({ ...decision, changes }, task.policy, deleted.size);
     results.add([...vetoed, ...(decision.findings ?? [])]);
     results.warn(decision.warnings);

@@ -5,7 +5,7 @@ import { groupBy } from '../kube/concurrently.ts';
 import { describe, type KubeObject } from '../kube/objects.ts';
 import { type Deleted, type Edited, type MetadataEdit, readBackup, type Saved, unpackPart } from '../state/backups.ts';
 import { findRun, loadHistory, type RunEntry, reportOf } from '../state/history.ts';
-import { type Ledger, ledgerReader } from '../state/holds.ts';
+import { ledgerReader } from '../state/holds.ts';
 import { afterWrite } from './preview.ts';
 import { reachOf, releaseTask } from './release-task.ts';
 import type { Surroundings } from './session.ts';
@@ -25,10 +25,7 @@ function chained(earlier: Edited, later: Edited): Edited {
 }
 
 /** One entry per object, as it was before the run first touched it. An object is saved again after each conflict. */
-export function netEffect(items: Saved[], ledgers: Ledger[]): { deleted: Deleted[]; edited: Edited[] } {
-  const counts = new Map(
-    ledgers.flatMap(({ content }) => content.holds.map(({ uid, replicas }) => [uid, replicas] as const)),
-  );
+function netEffect(items: Saved[]): { deleted: Deleted[]; edited: Edited[] } {
   const deleted = new Map<string, Deleted>();
   const edited = new Map<string, Edited>();
   for (const item of items) {
@@ -40,27 +37,21 @@ export function netEffect(items: Saved[], ledgers: Ledger[]): { deleted: Deleted
     const { uid } = object.metadata;
     const edit = edited.get(uid);
     edited.delete(uid);
-    const unedited = edit ? (afterWrite(object, { verb: 'patch', ...edit.before }) as KubeObject) : object;
-    const spec = unedited.spec as { replicas?: number } | undefined;
-    return {
-      resource,
-      deleted:
-        spec?.replicas === 0 && counts.has(uid)
-          ? { ...unedited, spec: { ...spec, replicas: counts.get(uid) } }
-          : unedited,
-    };
+    return { resource, deleted: edit ? (afterWrite(object, { verb: 'patch', ...edit.before }) as KubeObject) : object };
   };
   return { deleted: [...deleted.values()].map(asItWas), edited: [...edited.values()] };
 }
 
 /** An object that was saved and then spared is not this run's to bring back, whoever has deleted it since. */
 function sparedBy(entry: RunEntry): (item: Saved) => boolean {
-  const results = reportOf(entry)?.steps.flatMap(({ objects }) => objects) ?? [];
-  const spared = new Set(results.filter(({ outcome }) => outcome === 'kept').map(describe));
-  for (const result of results)
-    if (result.outcome === 'deleted' || result.outcome === 'failed') spared.delete(describe(result));
+  const results = reportOf(entry)?.steps.flatMap(({ objects }) => objects);
+  // A killed run left no report, and any deletion that it saved may have been made.
+  if (!results) return () => false;
+  const tried = new Set(
+    results.filter(({ outcome }) => ['deleted', 'failed', 'refused'].includes(outcome)).map(describe),
+  );
   return (item) =>
-    'deleted' in item && spared.has(describe({ ...item.deleted.metadata, kind: item.deleted.kind ?? '' }));
+    'deleted' in item && !tried.has(describe({ ...item.deleted.metadata, kind: item.deleted.kind ?? '' }));
 }
 
 export async function undoJob(
@@ -89,7 +80,7 @@ export async function undoJob(
       await Promise.all((places.get(kubeconfig) ?? []).map((place) => reader.read(place.namespace)))
     ).flat();
     const items = (parts.get(kubeconfig) ?? []).flatMap(unpackPart).filter((item) => !isSpared(item));
-    const { deleted, edited } = netEffect(items, ledgers);
+    const { deleted, edited } = netEffect(items);
     if (items.length > 0) {
       const decide: Task['decide'] = (context) => decideUndo(deleted, edited, context, dryRun);
       tasks.push(
@@ -97,7 +88,7 @@ export async function undoJob(
       );
     }
     const reach = reachOf(ledgers, (_, claim) => claim.run === run);
-    if (reach.places.length > 0) tasks.push(releaseTask('restore', job, { ...reach, kubeconfig, wait }));
+    if (reach.namespaces.length > 0) tasks.push(releaseTask('restore', job, { ...reach, kubeconfig, wait }));
   }
   return { ...job, tasks, forgets: ({ done }) => done?.run === run };
 }

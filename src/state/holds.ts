@@ -33,7 +33,10 @@ export type Claim = v.InferOutput<typeof claimSchema>;
 export type Hold = v.InferOutput<typeof holdSchema>;
 
 /** The holds of one namespace. */
-export type Ledger = Stored<{ holds: Hold[] }>;
+export interface Ledger extends Stored<{ holds: Hold[] }> {
+  /** Why it could not be decoded. One bad ledger among many must not stop the work in the other namespaces. */
+  unreadable?: Error;
+}
 
 const NAME = 'chartsweep-holds';
 
@@ -50,11 +53,23 @@ export interface LedgerReader {
   read(namespace: string | undefined): Promise<Ledger[]>;
 }
 
+function decodeOneOfMany(item: ConfigMap): Ledger {
+  try {
+    return decode(HOLDS, item);
+  } catch (error) {
+    return { ...emptyLedger(item.metadata.namespace ?? ''), unreadable: error as Error };
+  }
+}
+
+export function unreadableAmong(ledgers: Ledger[]): string[] {
+  return ledgers.flatMap(({ unreadable }) => unreadable?.message ?? []);
+}
+
 export function ledgerReader(reader: Reader): LedgerReader {
   return {
     read: async (namespace) =>
       namespace === undefined
-        ? reader.list(CONFIG_MAPS, { fields: nameSelector(NAME) }, (item: ConfigMap) => decode(HOLDS, item))
+        ? reader.list(CONFIG_MAPS, { fields: nameSelector(NAME) }, decodeOneOfMany)
         : [await load(reader, HOLDS, namespace, NAME)],
   };
 }

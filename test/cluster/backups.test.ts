@@ -104,7 +104,7 @@ test('nothing is deleted when its backup cannot be stored, unless the step allow
 
   const allowed = expectExit(await runPlan(ns, [{ ...deleting('old')[0], allow: ['no-backup'] }], proxy), 0);
   expect(await api.get(old)).toBeUndefined();
-  expect(allowed.logs.find(({ msg }) => msg === 'backup')).toMatchObject({ backup: { deleted: { data: old.data } } });
+  expect(allowed.report.steps[0].warnings).toEqual([expect.stringContaining('The backup could not be stored')]);
   expect((await historyOf(ns)).runs.map(({ backup }) => backup)).toEqual(['none', 'none']);
   expect((await historyOf(ns)).runs.map(({ status }) => status)).toEqual(['refused', 'succeeded']);
 });

@@ -29,6 +29,7 @@ export async function pruneByList(spec: PruneSpec, names: string[], context: Con
     return { findings: [{ kind, namespace, name, outcome: 'absent', reason: 'not-found', message }] };
   }
 
+  const release = (spec.release ?? context.release) ? releaseOf(spec, context) : undefined;
   let anyWantedExists = false;
   const { picked, absent } = await select(context, {
     resources: resourcesOf(spec),
@@ -37,7 +38,7 @@ export async function pruneByList(spec: PruneSpec, names: string[], context: Con
       anyWantedExists ||= wanted.has(target.object.metadata.name);
       return owner
         ? orphanOfOwner(target, wanted, owner, hasFilter(spec))
-        : orphanOfSelection(target, wanted, spec.release ?? context.release);
+        : orphanOfSelection(target, wanted, release, !spec.selector && !spec.names && !spec.all);
     },
   });
   const empty = names.length

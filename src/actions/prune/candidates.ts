@@ -27,7 +27,7 @@ export function wantedBy(entries: ManifestEntry[], releaseNamespace: string | un
   return ({ type, object: { metadata } }) => keys.has(keyOf(type.kind, metadata.name, metadata.namespace));
 }
 
-function whyNotHelms({ object }: Target, { release, managers }: ReleaseState): string | undefined {
+function whyNotHelms({ object }: Target, release: Release, managers: string[] = []): string | undefined {
   const marked = markedRelease(object);
   if (!marked) return "it has the release's label, but not Helm's ownership annotations";
   if (!isSameRelease(marked, release)) return `it belongs to Helm ${describeRelease(marked)}`;
@@ -39,15 +39,28 @@ function whyNotHelms({ object }: Target, { release, managers }: ReleaseState): s
 export function orphanOfRelease(target: Target, state: ReleaseState): Change | undefined {
   if (state.isWanted(target)) return undefined;
   const message = `not in revision ${state.revision} of release ${state.release.name}`;
-  return { ...deletion(target, 'orphaned', message), inferred: {}, foreign: whyNotHelms(target, state) };
+  return {
+    ...deletion(target, 'orphaned', message),
+    inferred: {},
+    foreign: whyNotHelms(target, state.release, state.managers),
+  };
 }
 
-export function orphanOfSelection(target: Target, wanted: ReadonlySet<string>, release?: string): Change | undefined {
+/** `byRelease` says that nothing but the release's marks chose the object, so Helm's must not be copies. */
+export function orphanOfSelection(
+  target: Target,
+  wanted: ReadonlySet<string>,
+  release: Release | undefined,
+  byRelease: boolean,
+): Change | undefined {
   if (wanted.has(target.object.metadata.name)) return undefined;
   const marked = markedRelease(target.object);
-  const foreign =
-    marked && release && marked.name !== release ? `it belongs to Helm ${describeRelease(marked)}` : undefined;
-  return { ...deletion(target, 'orphaned', 'not in wanted'), inferred: {}, foreign };
+  const doubtful = marked && release && (byRelease || !isSameRelease(marked, release));
+  return {
+    ...deletion(target, 'orphaned', 'not in wanted'),
+    inferred: {},
+    foreign: doubtful ? whyNotHelms(target, release) : undefined,
+  };
 }
 
 export interface Owner {

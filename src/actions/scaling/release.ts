@@ -1,12 +1,14 @@
 // Releasing holds. `restore`, a failed run and `undo` all do it this way, and differ only in which claims they mean.
 import { messageOf } from '../../errors.ts';
+import { hasStatus } from '../../kube/api.ts';
 import type { Reader } from '../../kube/client.ts';
-import { groupBy } from '../../kube/concurrently.ts';
+import { concurrently, groupBy } from '../../kube/concurrently.ts';
 import type { ResourceType } from '../../kube/objects.ts';
 import type { ObjectResult } from '../../report/report.ts';
-import { type Claim, claimsOn, type Hold, type Ledger } from '../../state/holds.ts';
+import { type Claim, claimsOn, type Hold, type Ledger, unreadableAmong } from '../../state/holds.ts';
 import type { Change, Context, Decision, Straggler, Target } from '../action.ts';
 import { stragglerOf } from '../changes.ts';
+import type { Selection } from '../selection.ts';
 import { findScalers, resume } from './keda.ts';
 import { selectWorkloads, type Workload, whoScaled } from './workloads.ts';
 
@@ -14,15 +16,12 @@ import { selectWorkloads, type Workload, whoScaled } from './workloads.ts';
 export interface Reach {
   ledger: Ledger;
   matches(hold: Hold, claim: Claim): boolean;
-  /** Whether the workloads may be listed. If not, RBAC may allow them by name only. */
-  mayList?: boolean;
 }
 
 interface Leaving {
   ledger: Ledger;
   hold: Hold;
   claims: [Claim, ...Claim[]];
-  mayList: boolean;
 }
 
 /** Up to this many workloads are read one by one. */
@@ -34,24 +33,42 @@ export const isOurZero = ({ replicas, setBy }: Workload): boolean => replicas ==
 function leavingIn(reaches: Reach[]): Leaving[] {
   return [...groupBy(reaches, ({ ledger }) => ledger.namespace).values()].flatMap((group) => {
     const [{ ledger }] = group;
-    const mayList = group.some((reach) => reach.mayList);
+
     return ledger.content.holds.flatMap((hold): Leaving[] => {
       const [first, ...rest] = claimsOn(hold).filter((claim) => group.some(({ matches }) => matches(hold, claim)));
-      return first ? [{ ledger, hold, claims: [first, ...rest], mayList }] : [];
+      return first ? [{ ledger, hold, claims: [first, ...rest] }] : [];
     });
   });
 }
 
-/** Reads the workloads of one type in one namespace, by name and whatever their labels are now. */
-async function readWorkloads(reader: Reader, group: [Leaving, ...Leaving[]]): Promise<Map<string, Workload>> {
-  const [{ ledger, hold, mayList }] = group;
+interface Reading {
+  workloads: Map<string, Workload>;
+  /** Why a workload could not be read, by its name. */
+  errors: Map<string, unknown>;
+}
+
+/** Reads the workloads of one type in one namespace, whatever their labels are now. One error keeps no other at zero. */
+async function readWorkloads(reader: Reader, group: [Leaving, ...Leaving[]]): Promise<Reading> {
+  const [{ ledger, hold }] = group;
   const names = new Set(group.map((it) => it.hold.name));
-  const selection = mayList && names.size > FEW ? { all: true } : { names: [...names] };
-  const context = { namespace: ledger.namespace, reader };
-  const { picked } = await selectWorkloads(context, [hold.resource], selection, ({ metadata }) =>
-    names.has(metadata.name),
+  const reading: Reading = { workloads: new Map(), errors: new Map() };
+  const read = async (selection: Selection): Promise<void> => {
+    const context = { namespace: ledger.namespace, reader };
+    const { picked } = await selectWorkloads(context, [hold.resource], selection, ({ metadata }) =>
+      names.has(metadata.name),
+    );
+    for (const workload of picked) reading.workloads.set(workload.object.metadata.name, workload);
+  };
+  if (names.size > FEW) {
+    const error = await read({ all: true }).catch((cause: unknown) => cause);
+    // RBAC may allow them by name only.
+    if (!hasStatus(error, 403))
+      return error ? { ...reading, errors: new Map([...names].map((name) => [name, error])) } : reading;
+  }
+  await concurrently(names, (name) =>
+    read({ names: [name] }).catch((error: unknown) => reading.errors.set(name, error)),
   );
-  return new Map(picked.map((workload) => [workload.object.metadata.name, workload]));
+  return reading;
 }
 
 function outcomeFor(
@@ -112,13 +129,15 @@ const byPlace = (leaving: Leaving[]): [Leaving, ...Leaving[]][] => [
   ...groupBy(leaving, ({ ledger, hold }) => `${ledger.namespace}/${hold.resource}`).values(),
 ];
 
-async function unready(reader: Reader, changes: readonly Change[], mayList: boolean): Promise<Straggler[]> {
+async function unready(reader: Reader, changes: readonly Change[]): Promise<Straggler[]> {
   const back = changes.flatMap(({ hold: edit, write }): Leaving[] =>
-    edit?.hold.releasedBy && write ? [{ ...edit, claims: [edit.hold.releasedBy], mayList }] : [],
+    edit?.hold.releasedBy && write ? [{ ...edit, claims: [edit.hold.releasedBy] }] : [],
   );
   const stragglers: Straggler[] = [];
   for (const group of byPlace(back)) {
-    for (const workload of (await readWorkloads(reader, group)).values()) {
+    const { workloads, errors } = await readWorkloads(reader, group);
+    for (const error of errors.values()) throw error;
+    for (const workload of workloads.values()) {
       if (workload.unready)
         stragglers.push(stragglerOf(workload, 'not-ready', { why: `its count is back, but ${workload.unready.why}` }));
     }
@@ -128,33 +147,29 @@ async function unready(reader: Reader, changes: readonly Change[], mayList: bool
 
 export async function release(context: Context, reaches: Reach[], waitForReadiness: boolean): Promise<Decision> {
   const { reader } = context;
-  const leaving = leavingIn(reaches);
-  let changes: Change[] = [];
-  let findings: ObjectResult[] = [];
-  for (const group of byPlace(leaving)) {
+  const changes: Change[] = [];
+  const findings: ObjectResult[] = [];
+  for (const group of byPlace(leavingIn(reaches))) {
     const { namespace } = group[0].ledger;
-    try {
-      const workloads = await readWorkloads(reader, group);
-      const scalerOf = group.some(({ hold }) => hold.keda) ? await findScalers(reader, namespace) : undefined;
-      changes = changes.concat(
-        group.map((it) =>
-          changeFor(it, workloads.get(it.hold.name), scalerOf?.(namespace, it.hold.kind, it.hold.name)),
-        ),
-      );
-    } catch (error) {
-      // What cannot be read must not keep the rest at zero.
-      const failure = {
-        outcome: 'failed',
-        reason: 'unreadable',
-        message: `it stays held. ${messageOf(error)}`,
-      } as const;
-      findings = findings.concat(group.map(({ hold: { kind, name } }) => ({ kind, namespace, name, ...failure })));
+    const { workloads, errors } = await readWorkloads(reader, group);
+    const paused = group.filter(({ hold }) => hold.keda);
+    const scalerOf =
+      paused.length === 0
+        ? undefined
+        : await findScalers(reader, namespace).catch((error: unknown) => {
+            for (const { hold } of paused) errors.set(hold.name, error);
+          });
+    for (const leaving of group) {
+      const { kind, name } = leaving.hold;
+      const message = errors.has(name) && `it stays held. ${messageOf(errors.get(name))}`;
+      if (message) findings.push({ kind, namespace, name, outcome: 'failed', reason: 'unreadable', message });
+      else changes.push(changeFor(leaving, workloads.get(name), scalerOf?.(namespace, kind, name)));
     }
   }
-  const mayList = reaches.every((reach) => reach.mayList);
   return {
     changes,
     findings,
-    verify: waitForReadiness ? (latest) => unready(latest, context.done, mayList) : undefined,
+    warnings: unreadableAmong(reaches.map(({ ledger }) => ledger)),
+    verify: waitForReadiness ? (latest) => unready(latest, context.done) : undefined,
   };
 }

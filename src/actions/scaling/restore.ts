@@ -49,15 +49,14 @@ function holdMatcher({ resources, names, release: inRelease, selector }: Spec): 
 async function reachesOf(spec: Spec, place: ScaleDownSpec, context: Context): Promise<Reach[]> {
   const inNamespace = await namespaceMatcher(context.reader, place);
   const ledgers = await context.ledgers.read(namespaceOf(place, context));
-  const holder = holderOf(place, context);
+  // A step that names no holder means the plan's own, whichever its scale-downs use.
+  const holders = (spec.holder ? [spec] : [place, ...scaleDownsOf(context)]).map((it) => holderOf(it, context));
   const isSelected = holdMatcher(spec);
   // Run IDs sort by time. A run that is being stopped leaves alone what its own retry has taken since.
   const isRetrys = (run: string): boolean => context.ending && run > context.run;
   const matches: Reach['matches'] = (hold, claim) =>
-    claim.holder === holder && !isRetrys(claim.run) && isSelected(hold);
-  return ledgers
-    .filter(({ namespace }) => inNamespace(namespace))
-    .map((ledger) => ({ ledger, matches, mayList: !place.names }));
+    holders.includes(claim.holder) && !isRetrys(claim.run) && isSelected(hold);
+  return ledgers.filter(({ namespace }) => inNamespace(namespace)).map((ledger) => ({ ledger, matches }));
 }
 
 export const restore: Action<Spec> = {

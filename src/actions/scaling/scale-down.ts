@@ -166,6 +166,7 @@ export const scaleDown: Action<ScaleDownSpec> = {
       // Scaling it a second time would hide a fight with another controller, and record that controller's count.
       if (scaled.has(uid)) return [];
       const ledger = ledgers.get(home) ?? emptyLedger(home);
+      if (ledger.unreadable) throw ledger.unreadable;
       const recorded = records.get(`${home}/${workload.type.resource}/${name}`);
       return holdDown(
         { workload, ledger, recorded, scaler: scalerOf(home, workload.type.kind, name) },

@@ -1,4 +1,6 @@
+import { Refusal } from '../../errors.ts';
 import type { Rule } from '../../kube/access.ts';
+import { hasStatus } from '../../kube/api.ts';
 import { parseDuration } from '../../syntax/duration.ts';
 import * as f from '../../syntax/fields.ts';
 import { parseObjectName } from '../../syntax/names.ts';
@@ -43,7 +45,9 @@ const resourcesOf = ({ type }: Spec): string[] =>
   (type ? [type] : ['mutating', 'validating']).map((it) => `${it}webhookconfigurations.admissionregistration.k8s.io`);
 
 function selectionOf(spec: Spec): Selection {
-  return spec.renamed ? { ...spec, names: [...Object.keys(spec.renamed), ...(spec.names ?? [])] } : spec;
+  // Here `namespace` is evidence of ownership, not a place to look.
+  const { renamed, names, selector, release, all } = spec;
+  return { names: renamed ? [...Object.keys(renamed), ...(names ?? [])] : names, selector, release, all };
 }
 
 function check(spec: Spec): f.Problem[] {
@@ -66,7 +70,13 @@ async function changeFor(spec: Spec, context: Context, target: Target): Promise<
     replacement,
   });
   if (!name) return { ...deletion(target, 'selected', 'matches the selection'), foreign };
-  const obstacle = await notWorking(reader, replacement);
+  const obstacle = await notWorking(reader, replacement).catch((error: unknown) => {
+    if (!hasStatus(error, 403)) throw error;
+    const advice = 'Name the Service in "backend", so that the permission is derived.';
+    // What will be kept anyway is no reason to refuse the run.
+    if (foreign) return `cannot be checked. ${advice}`;
+    throw new Refusal('forbidden', `${error.message} ${advice}`);
+  });
   const notYet = obstacle
     ? { reason: 'replacement-not-ready', message: `it stays, since its replacement ${name} ${obstacle}` }
     : undefined;
