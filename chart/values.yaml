@@ -41,8 +41,9 @@ logLevel: info
 # By event. Pre hooks weigh -10 and post hooks 10, so that a chart's own hooks run between them.
 hookWeights: {}
 
-# How often a failed run is retried. A bad plan and a refusal never are.
-backoffLimit: 1
+# How often a failed run is retried. A bad plan and a refusal never are. The run itself already retries its requests,
+# and a second run may pass only because the first did the work and failed to verify it.
+backoffLimit: 0
 
 rbac:
   # Grant each Job what its steps need, and no more.
@@ -66,7 +67,7 @@ networkPolicy:
 
 resources:
   requests: {cpu: 50m, memory: 64Mi}
-  limits: {cpu: "1", memory: 256Mi}
+  limits: {cpu: "1", memory: 128Mi}
 
 # These pass Pod Security `restricted`. There is no runAsUser, so that OpenShift can choose one.
 podSecurityContext:

@@ -1,11 +1,16 @@
 // The entry point, and the only module that touches `process`.
 import { writeFileSync } from 'node:fs';
+import { setFlagsFromString } from 'node:v8';
 import pino from 'pino';
 import type { Host } from './cli/host.ts';
 import { execute } from './cli/program.ts';
 import { Failure } from './errors.ts';
 import { fitTerminationMessage } from './report/text.ts';
 import { follow } from './run/signals.ts';
+
+// V8 sizes its heap for speed, and would fill the chart's 128 MiB with the garbage of a few large lists.
+setFlagsFromString('--semi-space-growth-factor=1');
+setFlagsFromString('--heap-growing-percent=30');
 
 const interruption = follow(undefined);
 for (const name of ['SIGTERM', 'SIGINT'] as const) {

@@ -1,7 +1,10 @@
+{{- define "chartsweep.timeoutSeconds" -}}
+{{- toDate "2006-01-02Z07:00" "1970-01-01Z" | mustDateModify .Values.timeout | unixEpoch -}}
+{{- end }}
+
 {{/* The deadlines nest: the run's, then 30 s to start the pod and tidy up, then the pod's grace period, then Helm's. */}}
 {{- define "chartsweep.jobSpec" -}}
-{{- $timeout := toDate "2006-01-02Z07:00" "1970-01-01Z" | mustDateModify .root.Values.timeout | unixEpoch -}}
-activeDeadlineSeconds: {{ add $timeout 30 }}
+activeDeadlineSeconds: {{ include "chartsweep.timeoutSeconds" .root | add 30 }}
 backoffLimit: {{ int .root.Values.backoffLimit }}
 podFailurePolicy:
   rules:

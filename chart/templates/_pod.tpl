@@ -45,7 +45,9 @@ spec:
         - --revision={{ . }}
         {{- end }}
         - --namespace={{ .root.Release.Namespace }}
-        - --timeout={{ $values.timeout }}
+        {{- /* The Job's deadline counts the pod's start too, and reaching it would leave a rollback pending. */}}
+        {{- $half := printf "%dms" (include "chartsweep.timeoutSeconds" .root | mul 500 | max 500) }}
+        - --timeout={{ ternary $half $values.timeout (hasSuffix "-rollback" .event) }}
         - --output={{ $values.output }}
         - --log-level={{ $values.logLevel }}
         {{- if $values.dryRun }}

@@ -6,8 +6,8 @@ import { codeOf } from '../errors.ts';
 /** Helm's storage holds 1 MiB packed, and real charts pack about tenfold. */
 const MAX_UNPACKED_BYTES = 16 * 1024 * 1024;
 /** The API server takes no object above 3 MiB. */
-const MAX_DOCUMENT_BYTES = 4 * 1024 * 1024;
-const MAX_OBJECTS = 10_000;
+const MAX_DOCUMENT_BYTES = 3 * 1024 * 1024;
+const MAX_OBJECTS = 20_000;
 
 const [QUOTE, BACKSLASH, COLON, COMMA, OPEN_MAP, CLOSE_MAP, OPEN_LIST, CLOSE_LIST] = Buffer.from('"\\:,{}[]');
 const SEPARATOR = Buffer.from('\\n---');
@@ -89,7 +89,7 @@ function split(manifest: Buffer): Buffer[] {
   for (let start = 0, end = 0; start < manifest.length; start = end) {
     end = nextMarker(manifest, start);
     if (end - start > MAX_DOCUMENT_BYTES) {
-      throw new SyntaxError('a document of its manifest is larger than the limit of 4 MiB');
+      throw new SyntaxError('a document of its manifest is larger than the limit of 3 MiB');
     }
     checkObjectCount(documents.push(manifest.subarray(start, end)));
   }

@@ -30,11 +30,13 @@ function floor(verb: string, ns: string, count: number): Contender {
   return { name: 'floor', command, requests: { args: ['--log'], line: /^request$/ } };
 }
 
-export async function nothingToDo(): Promise<Figure[]> {
+/** `extraCertificates` sets NODE_EXTRA_CA_CERTS for all, as machines behind a company proxy do. */
+export async function nothingToDo(extraCertificates: boolean): Promise<Figure[]> {
   const ns = await namespace();
   return compare(
     [
       chartsweep(ns, { deleteWebhookConfigurations: { names: ['legacy'] } }),
+      floor('get', ns, 1),
       { name: 'node -e 0', command: [process.execPath, '-e', '0'] },
       kubectl('kubectl delete --ignore-not-found', ns, [
         'delete',
@@ -44,25 +46,23 @@ export async function nothingToDo(): Promise<Figure[]> {
       ]),
     ],
     41,
+    { env: extraCertificates ? { NODE_EXTRA_CA_CERTS: '/etc/ssl/certs/ca-certificates.crt' } : {} },
   );
 }
 
 export async function scaleDown(count: number, { quick }: Settings): Promise<Figure[]> {
   const ns = await namespace();
   await createMembers(ns, 0, count);
-  // With the names given, kubectl makes a client per object, and so escapes its own rate limit.
-  const names = Array.from({ length: count }, (_, index) => `app-${index}`);
-  const patch = [
-    'patch',
-    'deployments',
-    ...names,
-    '--subresource=scale',
-    '--type=merge',
-    '-p',
-    '{"spec":{"replicas":0}}',
-  ];
+  // Given a file, kubectl patch makes a client per object, and so escapes its own limit of 5 requests a second.
+  const items = Array.from({ length: count }, (_, index) => ({
+    apiVersion: 'apps/v1',
+    kind: 'Deployment',
+    metadata: { name: `app-${index}` },
+  }));
+  const list = tempFile('list.json', JSON.stringify({ apiVersion: 'v1', kind: 'List', items }));
+  const patch = ['patch', '-f', list, '--subresource=scale', '--type=merge', '-p', '{"spec":{"replicas":0}}'];
   const rivals = [
-    kubectl('kubectl patch --subresource=scale', ns, patch),
+    kubectl('kubectl patch -f --subresource=scale', ns, patch),
     ...(quick ? [] : [kubectl('kubectl scale -l', ns, ['scale', 'deployments', '-l', SELECTOR, '--replicas=0'], true)]),
   ];
   const contenders = [

@@ -17,7 +17,8 @@ const settings = { quick: values.quick ?? false };
 const WORK: Record<string, () => Promise<Figure[]>> = {
   'hooks-helm3': () => hookShare(3),
   'hooks-helm4': () => hookShare(4),
-  nothing: nothingToDo,
+  nothing: () => nothingToDo(false),
+  'nothing-extra-ca': () => nothingToDo(true),
   'scale-500': () => scaleDown(500, settings),
   'prune-500': () => prune(500, settings),
   'prune-5000': () => prune(5000, settings),
@@ -33,6 +34,7 @@ const share = (work: string) => (ms(work) - ms(work, 'no hook')) / (ms(work, 'ku
 
 const targets = (): [string, number, 'at most' | 'at least', number][] => [
   ['nothing to do / node -e 0', ms('nothing') / ms('nothing', 'node -e 0'), 'at most', 2.5],
+  ['the same, with NODE_EXTRA_CA_CERTS', ms('nothing-extra-ca') / ms('nothing-extra-ca', 'node -e 0'), 'at most', 2.5],
   ['nothing to do, MiB', mib('nothing'), 'at most', 80],
   ['kubectl scale -l / scale 500', ms('scale-500', 'kubectl scale -l') / ms('scale-500'), 'at least', 30],
   ['scale 500 / floor', ms('scale-500') / ms('scale-500', 'floor'), 'at most', 2.5],

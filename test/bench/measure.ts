@@ -33,6 +33,8 @@ export interface Work {
   prepare?(): Promise<unknown>;
   /** Throws unless the run did the work. */
   check?(): Promise<unknown>;
+  /** Added to a clean environment. */
+  env?: NodeJS.ProcessEnv;
 }
 
 // The clock is read in the shell, so that entering the cluster's network is not counted.
@@ -42,7 +44,7 @@ const TIMED =
 
 let scratch: string | undefined;
 
-async function sample(command: string[]): Promise<Sample> {
+async function sample(command: string[], extraEnv: Work['env']): Promise<Sample> {
   scratch ??= tempDir();
   const [program = '', ...args] = [...cluster.inside.prefix, 'bash', '-c', TIMED, scratch, ...command];
   const env = {
@@ -50,6 +52,7 @@ async function sample(command: string[]): Promise<Sample> {
     HOME: scratch,
     KUBECONFIG: cluster.inside.kubeconfig,
     LC_ALL: 'C',
+    ...extraEnv,
   };
   const { stdout } = await run(program, args, { env });
   const read = (name: string) => readFileSync(join(scratch as string, name), 'utf8');
@@ -65,11 +68,11 @@ export function median(values: number[]): number {
 export async function compare(
   contenders: Contender[],
   rounds: number,
-  { prepare, check }: Work = {},
+  { prepare, check, env }: Work = {},
 ): Promise<Figure[]> {
   async function once(command: string[]): Promise<Sample> {
     await prepare?.();
-    const result = await sample(command);
+    const result = await sample(command, env);
     await check?.();
     return result;
   }

@@ -42,7 +42,10 @@ podTest.concurrent.for([3, 4] as const)(
       remove('on-rollback', 'post-rollback'),
       remove('on-uninstall', major === 3 ? 'pre-delete' : 'post-delete'),
     ];
-    const chart = parentChart({ templates: [configMap(ns, 'app')], values: { chartsweep: { steps } } });
+    const chart = parentChart({
+      templates: [configMap(ns, 'app')],
+      values: { chartsweep: { steps, backoffLimit: 2 } },
+    });
     await passes('install', 'app', chart);
 
     const failed = await run('upgrade', 'app', chart);

@@ -5,8 +5,6 @@ import { api, deployment, expectExit, outcomes, runArgs, test } from '../support
 import { MEMORY_LIMIT_MIB, measured } from '../support/peak-memory.ts';
 
 const MIB = 1024 * 1024;
-/** Left to itself on a large machine, V8 is in no hurry to collect its garbage. */
-const SMALL_HEAP = '--max-old-space-size=48 --max-semi-space-size=2';
 
 const object = (name: string, rest = '') => `---\nkind: Deployment\nmetadata:\n  name: ${name}\n${rest}`;
 const objects = (count: number, rest?: string) =>
@@ -14,7 +12,7 @@ const objects = (count: number, rest?: string) =>
 const release = (manifest: string, config = '{}') =>
   `{"name":"app","config":${config},"manifest":${JSON.stringify(object('wanted') + manifest)}}`;
 
-async function pruneAgainst(namespace: string, json: string, nodeOptions?: string) {
+async function pruneAgainst(namespace: string, json: string) {
   const annotations = { 'meta.helm.sh/release-name': 'app', 'meta.helm.sh/release-namespace': namespace };
   const labels = { 'app.kubernetes.io/managed-by': 'Helm' };
   const made = (name: string) =>
@@ -33,7 +31,6 @@ async function pruneAgainst(namespace: string, json: string, nodeOptions?: strin
   });
   const result = await measured(runArgs(namespace, ['--release', 'app', '--revision', '1']), {
     plan: [{ prune: {} }],
-    nodeOptions,
   });
   expect(result.peakMiB).toBeLessThan(MEMORY_LIMIT_MIB);
   expect(await api.get(wanted)).toBeDefined();
@@ -42,9 +39,9 @@ async function pruneAgainst(namespace: string, json: string, nodeOptions?: strin
 
 test.for<[string, () => string]>([
   ['16 MiB', () => release(' '.repeat(100 * MIB))],
-  ['4 MiB', () => release(object('big', `data:\n  a: ${'a'.repeat(5 * MIB)}\n`))],
-  ['10000 objects', () => release(objects(100_000))],
-  ['10000 objects', () => release('---\n&a {kind: List, items: [*a, *a]}\n')],
+  ['3 MiB', () => release(object('big', `data:\n  a: ${'a'.repeat(5 * MIB)}\n`))],
+  ['20000 objects', () => release(objects(100_000))],
+  ['20000 objects', () => release('---\n&a {kind: List, items: [*a, *a]}\n')],
   ['50000 values', () => release(object('dense', `other: [${':,'.repeat(MIB)}]\n`))],
 ])('a release record past the limit of %s is refused', async ([limit, json], { ns }) => {
   const { result, orphan } = await pruneAgainst(ns, json());
@@ -55,11 +52,11 @@ test.for<[string, () => string]>([
 
 test.for<[string, () => string]>([
   ['five million values', () => release('', `[${'{},'.repeat(5 * MIB)}{}]`)],
-  ['large objects', () => release(objects(4, `spec:\n${'  - ж\n'.repeat(MIB / 2 - 100)}`))],
-  ['many objects', () => release(objects(9990, `spec:\n${'  key: value\n'.repeat(110)}`))],
+  ['large objects', () => release(objects(5, `spec:\n${'  - ж\n'.repeat((3 * MIB) / 8 - 100)}`))],
+  ['many objects', () => release(objects(19_990, `spec:\n${'  key: value\n'.repeat(52)}`))],
   ['dense objects', () => release(objects(12, `other: [${'{},'.repeat(24_900)}]\n`))],
 ])('a release record with %s is read within the memory limit', async ([, json], { ns }) => {
-  const { result, orphan } = await pruneAgainst(ns, json(), SMALL_HEAP);
+  const { result, orphan } = await pruneAgainst(ns, json());
   expect(outcomes(expectExit(result, 0).report)).toMatchObject({ orphan: 'deleted/orphaned' });
   expect(orphan).toBeUndefined();
 });

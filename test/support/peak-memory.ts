@@ -13,14 +13,11 @@ process.on('exit', () => {
 });`;
 
 /** Runs the built program, and adds its peak resident memory to the result. */
-export async function measured(
-  args: string[],
-  { nodeOptions = '', ...options }: ProgramOptions & { nodeOptions?: string },
-) {
+export async function measured(args: string[], options: ProgramOptions) {
   const dir = tempDir({ 'probe.cjs': PROBE });
   const result = await chartsweep(args, {
     ...options,
-    env: { NODE_OPTIONS: `${nodeOptions} --require "${join(dir, 'probe.cjs')}"` },
+    env: { NODE_OPTIONS: `--require "${join(dir, 'probe.cjs')}"` },
   });
   const peakMiB = Number(readFileSync(join(dir, 'peak'), 'utf8')) / 1024;
   return Object.assign(result, { peakMiB });

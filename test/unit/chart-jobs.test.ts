@@ -61,6 +61,12 @@ test.for([
   });
 });
 
+test("a rollback's run ends long before its Job's deadline, which a slow start eats into", async () => {
+  const [job] = jobsOf(await render({ steps: [on('post-rollback')] }));
+  expect(containerOf(job).args).toContain('--timeout=120000ms');
+  expect(jobSpecOf(job)).toMatchObject({ activeDeadlineSeconds: 270 });
+});
+
 const digest = `sha256:${'a'.repeat(64)}`;
 
 test.for([

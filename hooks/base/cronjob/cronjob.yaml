@@ -14,7 +14,7 @@ spec:
         app.kubernetes.io/name: chartsweep
     spec:
       activeDeadlineSeconds: 270
-      backoffLimit: 1
+      backoffLimit: 0
       podFailurePolicy:
         rules:
           - action: Ignore
@@ -65,7 +65,7 @@ spec:
               resources:
                 limits:
                   cpu: '1'
-                  memory: 256Mi
+                  memory: 128Mi
                 requests:
                   cpu: 50m
                   memory: 64Mi
