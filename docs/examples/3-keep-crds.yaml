@@ -4,4 +4,4 @@ chartsweep:
       setMetadata:
         resources: [customresourcedefinitions.apiextensions.k8s.io]
         names: [schedules.example.com]
-        annotations: { helm.sh/resource-policy: keep }
+        annotations: {helm.sh/resource-policy: keep}

@@ -4,4 +4,4 @@ apiVersion: chartsweep/v1
 kind: Plan
 name: myapp
 steps:
-  - unstick: { release: myapp }
+  - unstick: {release: myapp}

@@ -4,5 +4,5 @@ apiVersion: chartsweep/v1
 kind: Plan
 name: myapp
 steps:
-  - restore: { namespace: ollama-shared }
+  - restore: {namespace: ollama-shared}
   - restore: {}

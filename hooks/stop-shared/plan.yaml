@@ -4,5 +4,5 @@ apiVersion: chartsweep/v1
 kind: Plan
 name: myapp
 steps:
-  - scaleDown: { release: myapp }
-  - scaleDown: { namespace: ollama-shared, release: ollama }
+  - scaleDown: {release: myapp}
+  - scaleDown: {namespace: ollama-shared, release: ollama}

@@ -26,6 +26,7 @@ function kubectlHook(event: string, script: string): object[] {
     name,
     annotations: {
       'helm.sh/hook': event,
+      'helm.sh/hook-output-log-policy': 'hook-succeeded,hook-failed',
       'helm.sh/hook-weight': `${weight}`,
       'helm.sh/hook-delete-policy': 'before-hook-creation,hook-succeeded',
     },

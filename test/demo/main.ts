@@ -34,9 +34,11 @@ async function show(): Promise<void> {
   );
 }
 
-/** Helm prints each hook's log, in which the report follows chartsweep's JSON lines. */
+/** Helm 4 prints each hook's log as one quoted line, in which the report follows chartsweep's JSON lines. */
 function reportsIn(output: string): string {
-  return [...output.matchAll(/^STEP .*?^Run .*?$/gms)].map(([report]) => report).join('\n\n');
+  const reports = [...output.replaceAll('\\n', '\n').matchAll(/^STEP .*?^Run .*?$/gms)].map(([report]) => report);
+  assert.equal(reports.length, 2, output);
+  return reports.join('\n\n');
 }
 
 async function demo(): Promise<void> {

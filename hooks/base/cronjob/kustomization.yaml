@@ -4,4 +4,4 @@ resources: [cronjob.yaml]
 configMapGenerator:
   - name: chartsweep
     options:
-      labels: { app.kubernetes.io/name: chartsweep }
+      labels: {app.kubernetes.io/name: chartsweep}

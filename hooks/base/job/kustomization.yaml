@@ -7,5 +7,5 @@ configMapGenerator:
   - name: chartsweep
     files: [job.yaml]
     options:
-      labels: { app.kubernetes.io/name: chartsweep }
+      labels: {app.kubernetes.io/name: chartsweep}
 configurations: [name-reference.yaml]

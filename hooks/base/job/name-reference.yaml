@@ -2,4 +2,4 @@ nameReference:
   - kind: ConfigMap
     version: v1
     fieldSpecs:
-      - { group: batch, kind: Job, path: metadata/name }
+      - {group: batch, kind: Job, path: metadata/name}
