@@ -11,6 +11,7 @@ import { podSpec } from '../support/workloads.ts';
 import { type Figure, median } from './measure.ts';
 
 const ROUNDS = 9;
+const LOADER = process.arch === 'arm64' ? '/lib/ld-linux-aarch64.so.1' : '/lib64/ld-linux-x86-64.so.2';
 const RBAC = 'rbac.authorization.k8s.io';
 
 const STEPS = [{ scaleDown: { names: ['shared'] } }, { restore: { wait: false } }, { prune: {} }];
@@ -31,17 +32,18 @@ function kubectlHook(event: string, script: string): object[] {
       'helm.sh/hook-delete-policy': 'before-hook-creation,hook-succeeded',
     },
   });
-  const path = realpathSync(join(cluster.bin, 'kubectl'));
+  // conda-forge's kubectl needs no library, but does name the system's loader.
+  const mounts = Object.entries({ '/usr/bin/kubectl': join(cluster.bin, 'kubectl'), [LOADER]: LOADER });
   const spec = podSpec({
     pod: {
       restartPolicy: 'Never',
       serviceAccountName: name,
       automountServiceAccountToken: true,
-      volumes: [{ name: 'kubectl', hostPath: { path } }],
+      volumes: mounts.map(([, path], index) => ({ name: `host-${index}`, hostPath: { path: realpathSync(path) } })),
     },
     container: {
       command: ['sh', '-c', script],
-      volumeMounts: [{ name: 'kubectl', mountPath: '/usr/bin/kubectl', readOnly: true }],
+      volumeMounts: mounts.map(([mountPath], index) => ({ name: `host-${index}`, mountPath, readOnly: true })),
     },
   });
   const rules = [
