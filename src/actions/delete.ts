@@ -1,7 +1,8 @@
 import * as f from '../syntax/fields.ts';
 import type { Action } from './action.ts';
 import { deletion } from './changes.ts';
-import { anyResourceFields, checkSelection, select, selectionRules } from './selection.ts';
+import { select } from './select.ts';
+import { anyResourceFields, checkSelection, selectionRules } from './selection.ts';
 
 export const maxDeletesField = {
   maxDeletes: f.optional(f.count, 'Refuse the step if it would delete more objects than this.'),

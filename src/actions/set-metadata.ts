@@ -2,7 +2,8 @@ import * as f from '../syntax/fields.ts';
 import { parseLabelKey } from '../syntax/names.ts';
 import type { Action, Change } from './action.ts';
 import { metadataBackup, metadataChange, resultOf } from './changes.ts';
-import { anyResourceFields, checkSelection, select, selectionRules } from './selection.ts';
+import { select } from './select.ts';
+import { anyResourceFields, checkSelection, selectionRules } from './selection.ts';
 
 const TYPES = ['string', 'number', 'boolean', 'null'];
 const orNull =

@@ -9,7 +9,8 @@ import * as f from '../syntax/fields.ts';
 import type { Action, Change, Decision, Straggler, Target } from './action.ts';
 import { deletion, resultOf, stragglerOf } from './changes.ts';
 import { maxDeletesField } from './delete.ts';
-import { checkSelection, namespaceOf, select, selectionFields, selectionRules } from './selection.ts';
+import { select } from './select.ts';
+import { checkSelection, namespaceOf, selectionFields, selectionRules } from './selection.ts';
 
 const schema = f.object({
   ...selectionFields,

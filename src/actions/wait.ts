@@ -4,7 +4,8 @@ import * as f from '../syntax/fields.ts';
 import { suggest } from '../syntax/spelling.ts';
 import type { Action, Straggler } from './action.ts';
 import { resultOf, stragglerOf } from './changes.ts';
-import { anyResourceFields, checkSelection, namespaceOf, select, selectionRules } from './selection.ts';
+import { select } from './select.ts';
+import { anyResourceFields, checkSelection, namespaceOf, selectionRules } from './selection.ts';
 
 const GOAL = /^(absent|ready|condition=([A-Za-z0-9][-A-Za-z0-9_./]*)(=([Tt]rue|[Ff]alse|[Uu]nknown))?)$/;
 

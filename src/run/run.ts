@@ -69,21 +69,25 @@ async function performTask(
   return report;
 }
 
+/** The report of a step that is not to be performed. `culprit` is the step that has ended the run, if any has. */
+function withoutPerforming(forecast: Forecast, culprit: Forecast | undefined, dryRun: boolean): StepReport | undefined {
+  const { task, barred, report } = forecast;
+  if (report.status === 'skipped') return report;
+  // A restore whose rehearsal merely failed is still worth a try.
+  if (task.runsRegardless) return dryRun || (barred && report.status === 'refused') ? report : undefined;
+  // One cause that bars every step is told once.
+  const hasOwnCause = barred && (forecast === culprit || report.message !== culprit?.report.message);
+  if (culprit && !hasOwnCause) return passedOver(task, 'not-run', 'halted', `because of step ${culprit.task.name}`);
+  return dryRun || barred ? report : undefined;
+}
+
 async function performTasks(session: Session, forecasts: Forecast[], unrecorded: Unrecorded[]): Promise<StepReport[]> {
   const reports: StepReport[] = [];
   let culprit = forecasts.find(({ barred, task }) => barred && !task.continueOnError);
   for (const forecast of forecasts) {
-    const { task, barred, report: expected } = forecast;
-    // A restore whose rehearsal merely failed is still worth a try.
-    const worthTrying = task.runsRegardless && expected.status === 'failed' && !session.dryRun;
-    // One cause that bars every step is told once.
-    const sameCause = barred && culprit && culprit !== forecast && culprit.report.message === expected.message;
-    let report: StepReport;
-    if (expected.status === 'skipped' || (barred && !worthTrying && !sameCause)) report = expected;
-    else if (culprit && !task.runsRegardless)
-      report = passedOver(task, 'not-run', 'halted', `because of step ${culprit.task.name}`);
-    else
-      report = session.dryRun || (barred && !worthTrying) ? expected : await performTask(session, forecast, unrecorded);
+    const { task } = forecast;
+    const report =
+      withoutPerforming(forecast, culprit, session.dryRun) ?? (await performTask(session, forecast, unrecorded));
     if (isTrouble(report)) session.log.error({ step: task.name, reason: report.reason }, report.message);
     for (const warning of report.warnings ?? []) session.log.warn({ step: task.name }, warning);
     if (isTrouble(report) && (!task.continueOnError || session.stop.aborted)) culprit ??= forecast;

@@ -49,7 +49,7 @@ export interface Invocation {
   event?: Event;
 }
 
-/** Stored markers hold this, so it must never change for the same step. Timing and events are not content. */
+/** Stored markers hold this, so it must never change for the same step. Its timeout and events are not content. */
 export function onceKeyOf({ once, action, spec, allow = [], kubeconfig }: Step): string | undefined {
   if (typeof once === 'string') return `key:${once}`;
   if (!once) return undefined;

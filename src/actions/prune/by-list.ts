@@ -1,5 +1,6 @@
 import type { Change, Context, Decision, Target } from '../action.ts';
-import { hasFilter, namespaceOf, type Selection, select } from '../selection.ts';
+import { select } from '../select.ts';
+import { hasFilter, namespaceOf, type Selection } from '../selection.ts';
 import { releaseOf } from './by-release.ts';
 import { type Owner, orphanOfOwner, orphanOfSelection } from './candidates.ts';
 import { type PruneSpec, resourcesOf } from './spec.ts';

@@ -6,7 +6,7 @@ import type { Reader } from '../../kube/client.ts';
 import type { ObjectResult } from '../../report/report.ts';
 import type { Context, Decision, Scope } from '../action.ts';
 import { resultOf } from '../changes.ts';
-import { select } from '../selection.ts';
+import { select } from '../select.ts';
 import { orphanOfRelease, wantedBy } from './candidates.ts';
 import { type PruneSpec, resourcesOf } from './spec.ts';
 

@@ -15,7 +15,8 @@ import { missingPods, type Observed, type Shortfall, staleness } from '../../kub
 import { labelMatcher } from '../../syntax/selector.ts';
 import type { Scope, Target } from '../action.ts';
 import { slim } from '../changes.ts';
-import { type Selected, type Selection, select } from '../selection.ts';
+import { type Selected, select } from '../select.ts';
+import type { Selection } from '../selection.ts';
 
 export interface Workload extends Target {
   replicas: number;

@@ -7,7 +7,8 @@ import { parseObjectName } from '../../syntax/names.ts';
 import type { Action, Change, Context, Target } from '../action.ts';
 import { deletion } from '../changes.ts';
 import { maxDeletesField } from '../delete.ts';
-import { filterFields, hasFilter, type Selection, select, selectionRules } from '../selection.ts';
+import { select } from '../select.ts';
+import { filterFields, hasFilter, type Selection, selectionRules } from '../selection.ts';
 import { type Configuration, foreignOwner } from './ownership.ts';
 import { ENDPOINT_SLICES, notWorking } from './replacement.ts';
 

@@ -1,0 +1,45 @@
+// The manual's links lead somewhere, and its plans are valid.
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { load } from 'js-yaml';
+import { expect, test } from 'vitest';
+import { parsePlan } from '../../src/plan/plan.ts';
+import { projectRoot } from '../support/process.ts';
+
+const read = (path: string) => readFileSync(join(projectRoot, path), 'utf8');
+const docs = readdirSync(join(projectRoot, 'docs'), { recursive: true, encoding: 'utf8' });
+const pages = ['README.md', ...docs.filter((path) => path.endsWith('.md')).map((path) => join('docs', path))];
+const yamlIn = (page: string) => [...read(page).matchAll(/^```yaml\n(.*?)^```/gms)].map(([, text]) => text);
+
+function leadsSomewhere(page: string, link: string): boolean {
+  const [file, anchor] = link.split('#');
+  const target = file ? join(dirname(page), file) : page;
+  if (!existsSync(join(projectRoot, target))) return false;
+  const slug = (heading: string) =>
+    heading
+      .toLowerCase()
+      .replace(/[^\w -]/g, '')
+      .replaceAll(' ', '-');
+  return !anchor || [...read(target).matchAll(/^#+ (.*)$/gm)].some(([, heading]) => slug(heading) === anchor);
+}
+
+test('every link within the manual leads to a page and a heading', () => {
+  const links = pages.flatMap((page) =>
+    [...read(page).matchAll(/\]\((?!https?:)([^)]+)\)/g)].map(([, link]) => [page, link]),
+  );
+  expect(links.length).toBeGreaterThan(30);
+  expect(links.filter(([page, link]) => !leadsSomewhere(page, link))).toEqual([]);
+});
+
+test('every plan and step in the manual is valid', () => {
+  const plans = pages.flatMap((page) =>
+    yamlIn(page)
+      .filter((text) => /^(steps:|apiVersion: chartsweep|- )/.test(text))
+      .map((text) => parsePlan(Buffer.from(text.startsWith('- ') ? `steps:\n${text}` : text), page)),
+  );
+  expect(plans.length).toBeGreaterThan(10);
+});
+
+test("the README's values are those that the demo runs", () => {
+  expect(load(yamlIn('README.md')[0])).toEqual(load(read('test/demo/values.yaml')));
+});
