@@ -1,5 +1,4 @@
 chartsweep:
-  backoffLimit: 0
   steps:
     - name: no-volumes-left
       events: [pre-delete]

@@ -31,13 +31,23 @@ test('every link within the manual leads to a page and a heading', () => {
   expect(links.filter(([page, link]) => !leadsSomewhere(page, link))).toEqual([]);
 });
 
-test('every plan and step in the manual is valid', () => {
+function mistakesIn(text: string): string[] {
+  try {
+    parsePlan(Buffer.from(text.startsWith('- ') ? `steps:\n${text}` : text), 'plan.yaml');
+    return [];
+  } catch (error) {
+    return (error as Error).message.split('\n');
+  }
+}
+
+test('every plan and step in the manual is valid, unless its page shows its mistakes word for word', () => {
   const plans = pages.flatMap((page) =>
     yamlIn(page)
       .filter((text) => /^(steps:|apiVersion: chartsweep|- )/.test(text))
-      .map((text) => parsePlan(Buffer.from(text.startsWith('- ') ? `steps:\n${text}` : text), page)),
+      .map((text) => [page, text]),
   );
   expect(plans.length).toBeGreaterThan(10);
+  expect(plans.flatMap(([page, text]) => mistakesIn(text).filter((line) => !read(page).includes(line)))).toEqual([]);
 });
 
 test("the README's values are those that the demo runs", () => {
