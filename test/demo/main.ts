@@ -36,7 +36,7 @@ async function show(): Promise<void> {
 
 /** Helm 4 prints each hook's log as one quoted line, in which the report follows chartsweep's JSON lines. */
 function reportsIn(output: string): string {
-  const reports = [...output.replaceAll('\\n', '\n').matchAll(/^STEP .*?^Run .*?$/gms)].map(([report]) => report);
+  const reports = [...output.replaceAll('\\n', '\n').matchAll(/^STEP .*?^Run [^"\n]*/gms)].map(([report]) => report);
   assert.equal(reports.length, 2, output);
   return reports.join('\n\n');
 }
