@@ -14,6 +14,9 @@ export function stragglerOf({ type, object }: Target, reason: string, { why, hop
   return { ...refOf(type, object), reason, message: why, hopeless };
 }
 
+/** A change and the one that goes before it, in the order of their writes. */
+export const inOrder = (change: Change): Change[] => (change.after ? [change.after, change] : [change]);
+
 /** Only what the guards and the write need, so that thousands of changes fit in memory. */
 export function slim({ metadata, spec }: KubeObject): KubeObject {
   const { persistentVolumeClaimRetentionPolicy } = (spec ?? {}) as Record<string, unknown>;
@@ -44,7 +47,7 @@ export function deletion(target: Target, reason: string, message: string, cascad
   };
 }
 
-const SECTIONS = ['labels', 'annotations'] as const;
+export const SECTIONS = ['labels', 'annotations'] as const;
 
 /** The keys of an edit that `choose` gives a value for. It gets each key's live value, or null. */
 export function mapEdit(
@@ -68,6 +71,11 @@ export function mapEdit(
   return result;
 }
 
+/** The part of an edit that an object does not have yet. */
+export function unmetEdit(object: KubeObject, edit: MetadataEdit): MetadataEdit {
+  return mapEdit(object, edit, (live, wanted) => (live === wanted ? undefined : wanted));
+}
+
 /** An entry that one of our patches left. It would make Helm 4's next apply conflict. */
 export function isOurEntry({ manager, subresource }: ManagedFields): boolean {
   return manager === FIELD_MANAGER && !subresource;
@@ -83,7 +91,7 @@ function describeEdit(edit: MetadataEdit): string {
 
 /** The patch that brings an object's metadata to `wanted`, or that finishes an interrupted one. Undefined if none is due. */
 export function metadataChange(target: Target, wanted: MetadataEdit, reason: string): Change | undefined {
-  const edit = mapEdit(target.object, wanted, (live, value) => (live === value ? undefined : value));
+  const edit = unmetEdit(target.object, wanted);
   if (Object.keys(edit).length === 0 && !target.object.metadata.managedFields?.some(isOurEntry)) return undefined;
   const message = describeEdit(edit) || 'finished an interrupted change';
   return {

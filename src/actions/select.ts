@@ -38,7 +38,7 @@ interface Search<T, R> {
 
 /** Finds a selection: by name where it can, so that RBAC can name the objects too, and otherwise by paged lists. */
 export async function select<T extends KubeObject, R>(
-  context: Pick<Scope, 'namespace' | 'release'> & { reader: Reader },
+  context: Pick<Scope, 'namespace'> & { reader: Reader },
   { resources, selection, metadataOnly, pick }: Search<T, R>,
 ): Promise<Selected<R>> {
   const { reader } = context;

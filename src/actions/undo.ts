@@ -12,6 +12,9 @@ import { mapEdit, metadataChange, resultOf } from './changes.ts';
 /** Marks an object as created by us and not yet handed back, so that a rerun can finish the job. */
 export const UNDO_MANAGER = 'chartsweep-undo';
 
+export const awaitsHandBack = ({ metadata }: KubeObject): boolean =>
+  metadata.managedFields?.some(({ manager }) => manager === UNDO_MANAGER) ?? false;
+
 const CRDS = 'customresourcedefinitions.apiextensions.k8s.io';
 
 type Item = { change: Change } | { finding: ObjectResult } | { straggler: Straggler };
@@ -106,7 +109,7 @@ async function recreate(reader: Reader, saved: Deleted, all: Returning): Promise
   const type = { ...served, version: deleted.apiVersion?.split('/').at(-1) ?? served.version };
   const live = await reader.get({ type: served, namespace, name }, { metadataOnly: true });
   const restoring = { type, ...RE_CREATED, stage: stageOf(resource) };
-  if (live?.metadata.managedFields?.some(({ manager }) => manager === UNDO_MANAGER)) {
+  if (live && awaitsHandBack(live)) {
     return { change: { ...restoring, object: live, write: { verb: 'hand-back', managedFields } } };
   }
   const leave = (reason: string, message: string): Item => ({

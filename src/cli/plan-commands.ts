@@ -8,7 +8,7 @@ import { runJob } from '../run/run.ts';
 import type { Surroundings } from '../run/session.ts';
 import { type Invocation, type Job, jobOf, rulesOf } from '../run/task.ts';
 import { isRollback } from '../syntax/events.ts';
-import { plural, printable } from '../syntax/text.ts';
+import { plural, printableLines } from '../syntax/text.ts';
 import { connect } from './connect.ts';
 import { EXIT, type Flags, type Host, print } from './host.ts';
 import { loadPlan } from './plan-input.ts';
@@ -40,10 +40,7 @@ export async function run(host: Host, flags: PlanFlags, path?: string): Promise<
   } catch (error) {
     // A rollback hook's plan is stored with its revision, so nobody can correct it. A person at a terminal can.
     if (!isRollback(flags.event) || !host.env.KUBERNETES_SERVICE_HOST) throw error;
-    const text = `Nothing was done, and the rollback goes on.\n${messageOf(error)}`
-      .split('\n')
-      .map(printable)
-      .join('\n');
+    const text = printableLines(`Nothing was done, and the rollback goes on.\n${messageOf(error)}`);
     host.err.write(`${text}\n`);
     host.terminationMessage(text);
     return EXIT.succeeded;

@@ -6,7 +6,7 @@ import { troubleOf } from '../run/results.ts';
 import { parseDuration } from '../syntax/duration.ts';
 import { EVENTS } from '../syntax/events.ts';
 import { parseNamespace, parseReleaseName } from '../syntax/names.ts';
-import { printable } from '../syntax/text.ts';
+import { printable, printableLines } from '../syntax/text.ts';
 import { EXIT, type Host } from './host.ts';
 import { rbac, run, validate } from './plan-commands.ts';
 import { forget, history, holds, restore, undo } from './state-commands.ts';
@@ -76,7 +76,7 @@ function createProgram(host: Host, finish: (code: number) => void): Command {
     .configureHelp({ showGlobalOptions: true })
     .configureOutput({
       writeOut: host.out,
-      writeErr: (text) => host.err.write(text.split('\n').map(printable).join('\n')),
+      writeErr: (text) => host.err.write(printableLines(text)),
     })
     .exitOverride();
 

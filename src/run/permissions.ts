@@ -56,7 +56,7 @@ function refusalFor(needs: Need[]): Refusal {
   );
 }
 
-export async function checkPermissions(session: Session, job: Job, tasks: Task[]): Promise<Permissions> {
+export async function checkPermissions(session: Session, job: Job): Promise<Permissions> {
   const obstacles = new Map<Task, unknown>();
   const needsOf = async (rules: Rule[], task?: Task, kubeconfig?: string): Promise<Need[]> =>
     (await accessesFor(session.server(kubeconfig).client(session.stop), rules)).map((access) => ({
@@ -66,7 +66,7 @@ export async function checkPermissions(session: Session, job: Job, tasks: Task[]
     }));
 
   let needs = await needsOf(runRules(job));
-  for (const task of tasks) {
+  for (const task of job.tasks) {
     try {
       needs = needs.concat(await needsOf(task.rules, task, task.kubeconfig), await needsOf(task.stateRules, task));
     } catch (error) {

@@ -1,5 +1,6 @@
 // Lets a later step of a rehearsal see the cluster as the earlier steps would leave it.
 import type { Change, Context } from '../actions/action.ts';
+import { inOrder } from '../actions/changes.ts';
 import type { ListOptions, Reader } from '../kube/client.ts';
 import { groupBy } from '../kube/concurrently.ts';
 import type { KubeObject, ResourceType, Strings } from '../kube/objects.ts';
@@ -75,7 +76,7 @@ export function createPreview(): Preview {
 
   return {
     assume(changes) {
-      for (const change of changes.flatMap((it) => [it.after ?? [], it].flat())) {
+      for (const change of changes.flatMap(inOrder)) {
         const { object, write } = change;
         if (write?.verb === 'create') created.push(change);
         else writes.set(object.metadata.uid, [...(writes.get(object.metadata.uid) ?? []), write]);

@@ -1,5 +1,6 @@
 // Goes through the whole run without writing. This is the check before the first write, and it is the dry run.
 import type { Change, Straggler } from '../actions/action.ts';
+import { inOrder } from '../actions/changes.ts';
 import { judge } from '../guards/index.ts';
 import type { Access } from '../kube/access.ts';
 import type { ObjectResult, StepReport } from '../report/report.ts';
@@ -7,7 +8,7 @@ import { packParts } from '../state/backups.ts';
 import { findMarker, loadMarkers } from '../state/markers.ts';
 import { backupRefusal, backupsOf, isPassing } from './backup.ts';
 import { skippedReport } from './once.ts';
-import { checkPermissions } from './permissions.ts';
+import { checkPermissions, type Permissions } from './permissions.ts';
 import { createPreview, type Preview } from './preview.ts';
 import { createResults, failedResult, nameEach, resultOfChange, troubleOf } from './results.ts';
 import { contextFor, type Session } from './session.ts';
@@ -85,7 +86,7 @@ async function rehearseStep(session: Session, task: Task, preview: Preview, past
     const pending = pendingOf(decision, approved);
     const failure = untouched ? givenUp(pending, task.timeoutMs === 0, task) : undefined;
     if (session.dryRun) {
-      results.add(ready.flatMap((change) => [change.after ?? [], change].flat().map(resultOfChange)));
+      results.add(ready.flatMap(inOrder).map(resultOfChange));
       results.add(pending.map(failure ? failedResult : awaited));
       if (pending.length > 0 && !failure)
         results.warn([`A real run would wait, and fail if this stays so: ${nameEach(pending)}.`]);
@@ -116,9 +117,9 @@ async function settledByMarkers(session: Session, { namespace, plan, tasks }: Jo
 }
 
 export async function rehearse(session: Session, job: Job): Promise<Rehearsal> {
-  let permissions: Awaited<ReturnType<typeof checkPermissions>>;
+  let permissions: Permissions;
   try {
-    permissions = await checkPermissions(session, job, job.tasks);
+    permissions = await checkPermissions(session, job);
   } catch (error) {
     return { forecasts: job.tasks.map((task) => barredBy(task, error)), missing: [] };
   }

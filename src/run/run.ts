@@ -16,7 +16,7 @@ import { follow, limit } from './signals.ts';
 import { performStep } from './step.ts';
 import type { Job } from './task.ts';
 
-// After a stop these two must fit in a pod's default grace period of 30 s, even when the server is silent.
+// After a stop these two must fit in the Job's grace period of 25 s, even when the server is silent.
 const TIDYING_MS = 15_000;
 const STORING_MS = { normally: 10_000, inTrouble: 3000 };
 

@@ -1,9 +1,10 @@
 // Turns a stored run into the job that reverses it.
+import { SECTIONS } from '../actions/changes.ts';
 import { decideUndo, undoRules } from '../actions/undo.ts';
 import { Refusal } from '../errors.ts';
 import { groupBy } from '../kube/concurrently.ts';
 import { describe, type KubeObject } from '../kube/objects.ts';
-import { type Deleted, type Edited, type MetadataEdit, readBackup, type Saved, unpackPart } from '../state/backups.ts';
+import { type Deleted, type Edited, readBackup, type Saved, unpackPart } from '../state/backups.ts';
 import { findRun, loadHistory, type RunEntry, reportOf } from '../state/history.ts';
 import { ledgerReader } from '../state/holds.ts';
 import { afterWrite } from './preview.ts';
@@ -14,7 +15,7 @@ import { type Job, plainTask, type Task } from './task.ts';
 /** Two edits of one object, as one. A key goes back past the earlier edit only if nobody changed it in between. */
 function chained(earlier: Edited, later: Edited): Edited {
   const edit: Pick<Edited, 'before' | 'after'> = { before: {}, after: {} };
-  for (const section of ['labels', 'annotations'] satisfies (keyof MetadataEdit)[]) {
+  for (const section of SECTIONS) {
     const own = Object.entries(later.before[section] ?? {}).filter(
       ([key, value]) => earlier.before[section]?.[key] === undefined || earlier.after[section]?.[key] !== value,
     );

@@ -1,7 +1,7 @@
 // The only place that changes a user's object. Every write carries the UID and version that it was decided on.
 import type { Change, Write } from '../actions/action.ts';
-import { isOurEntry, mapEdit } from '../actions/changes.ts';
-import { UNDO_MANAGER } from '../actions/undo.ts';
+import { isOurEntry, unmetEdit } from '../actions/changes.ts';
+import { awaitsHandBack, UNDO_MANAGER } from '../actions/undo.ts';
 import { hasStatus } from '../kube/api.ts';
 import { findBuiltIn } from '../kube/built-in.ts';
 import { addressOf, type Client, isConflict } from '../kube/client.ts';
@@ -68,12 +68,9 @@ function hasLanded(write: Write, before: KubeObject, live: Counted | undefined):
     case 'scale':
       return same && (live.spec?.replicas ?? 0) === write.replicas;
     case 'patch':
-      return (
-        same &&
-        Object.keys(mapEdit(live, write, (value, wanted) => (value === wanted ? undefined : wanted))).length === 0
-      );
+      return same && Object.keys(unmetEdit(live, write)).length === 0;
     default:
-      return live?.metadata.managedFields?.some(({ manager }) => manager === UNDO_MANAGER) ?? false;
+      return live !== undefined && awaitsHandBack(live);
   }
 }
 

@@ -20,6 +20,9 @@ export function printable(text: string): string {
   );
 }
 
+/** The same for a text whose line breaks are our own. */
+export const printableLines = (text: string): string => text.split('\n').map(printable).join('\n');
+
 export function plural(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? '' : 's'}`;
 }

@@ -1,28 +1,19 @@
 import { existsSync } from 'node:fs';
-import type { V1Pod } from '@kubernetes/client-node';
 import { expect } from 'vitest';
 import {
   api,
-  chartsweep,
   deployment,
   eventually,
   expectExit,
   faultProxy,
-  images,
-  kubectl,
-  podSpec,
   podTest,
   replicasOf,
   runPlan,
-  serviceAccountKubeconfig,
   test,
 } from '../support/index.ts';
+import { runPod } from '../support/jobs.ts';
 import { CHORE, oneChore } from '../support/one-chore.ts';
-
-async function grant(ns: string, plan: object, account: string): Promise<void> {
-  const { stdout } = await chartsweep(['rbac', '-n', ns, '-o', 'json', '--service-account', account], { plan });
-  for (const item of JSON.parse(stdout).items) await api.apply(item);
-}
+import { leastPrivileged } from '../support/state.ts';
 
 test.for([
   { what: 'a mistake in a later step', step: { scaleDwon: { names: ['web'] } }, says: 'Did you mean "scaleDown"?' },
@@ -39,8 +30,7 @@ test.for([
 test('a permission that a later step lacks exits 3 before any write, naming verb and resource', async ({ ns }) => {
   const [chore, web] = [await oneChore(ns), await api.create(deployment(ns, 'web', { paused: true }))];
   const allowed = [{ scaleDown: { names: ['web'] } }];
-  await grant(ns, allowed, 'limited');
-  const proxy = await faultProxy({ kubeconfig: await serviceAccountKubeconfig(ns, 'limited') });
+  const proxy = await faultProxy({ kubeconfig: await leastPrivileged(ns, allowed) });
   const options = { kubeconfig: proxy.kubeconfig };
   await eventually(async () => expectExit(await runPlan(ns, allowed, { ...options, args: ['--dry-run'] }), 0));
   const { report } = expectExit(await runPlan(ns, [...allowed, ...CHORE], options), 3);
@@ -62,16 +52,9 @@ test.skipIf(existsSync('/var/run/secrets/kubernetes.io'))(
   },
 );
 
-async function runInPod(namespace: string, token: boolean, variables: Record<string, string> = {}) {
+function runInPod(namespace: string, token: boolean, variables: Record<string, string> = {}) {
   const env = Object.entries({ ...variables, CHARTSWEEP_PLAN: JSON.stringify({ steps: CHORE }) });
-  const spec = podSpec({
-    pod: { restartPolicy: 'Never', automountServiceAccountToken: token },
-    container: { image: images.chartsweep, args: ['run'], env: env.map(([name, value]) => ({ name, value })) },
-  });
-  const pod = await api.create({ apiVersion: 'v1', kind: 'Pod', metadata: { namespace, name: 'job' }, spec });
-  return eventually(
-    async () => (await api.get<V1Pod>(pod))?.status?.containerStatuses?.[0]?.state?.terminated ?? false,
-  );
+  return runPod(namespace, { args: ['run'], env: env.map(([name, value]) => ({ name, value })) }, { token });
 }
 
 podTest('J5: a pod with no token exits 2 and says how to mount one', async ({ ns }) => {
@@ -81,10 +64,10 @@ podTest('J5: a pod with no token exits 2 and says how to mount one', async ({ ns
 
 podTest('N5: in a pod, proxy variables do not come between the job and its API server', async ({ ns }) => {
   await oneChore(ns);
-  await grant(ns, CHORE, 'default');
+  await leastPrivileged(ns, CHORE, 'default');
   // Nothing listens on the pod's own loopback.
   const dead = 'http://127.0.0.1:3128';
   const ended = await runInPod(ns, true, { HTTPS_PROXY: dead, HTTP_PROXY: dead, NODE_USE_ENV_PROXY: '1' });
   expect(ended).toMatchObject({ exitCode: 0, message: expect.stringContaining(`ConfigMap ${ns}/legacy: deleted`) });
-  expect((await kubectl(['logs', '-n', ns, 'job'])).stdout).not.toContain('Trying again');
+  expect(ended.log).not.toContain('Trying again');
 });

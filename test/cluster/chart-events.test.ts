@@ -11,12 +11,8 @@ import {
   unique,
 } from '../support/index.ts';
 import { jobEnd, jobNames, leftovers } from '../support/jobs.ts';
+import { configMap } from '../support/state.ts';
 
-const configMap = (namespace: string, name: string) => ({
-  apiVersion: 'v1',
-  kind: 'ConfigMap',
-  metadata: { namespace, name },
-});
 const remove = (name: string, event: string) => ({
   delete: { resources: ['configmaps'], names: [name] },
   events: [event],

@@ -1,4 +1,3 @@
-import type { V1Pod } from '@kubernetes/client-node';
 import { describe, expect } from 'vitest';
 import { withCleanup } from '../support/cleanup.ts';
 import { send } from '../support/cluster/request.ts';
@@ -13,11 +12,9 @@ import {
   type FaultProxy,
   faultProxy,
   helm,
-  images,
   installKeda,
   kubectl,
   parentChart,
-  podSpec,
   podTest,
   ready,
   replicasOf,
@@ -28,12 +25,8 @@ import {
   unique,
   webhookConfiguration,
 } from '../support/index.ts';
-
-const configMap = (namespace: string, name: string) => ({
-  apiVersion: 'v1',
-  kind: 'ConfigMap',
-  metadata: { namespace, name },
-});
+import { runPod } from '../support/jobs.ts';
+import { configMap } from '../support/state.ts';
 
 describe('the test cluster', () => {
   podTest('runs restricted workloads and stops them', async ({ ns }) => {
@@ -84,21 +77,6 @@ describe('the test cluster', () => {
 });
 
 describe('the image', () => {
-  async function runPod(namespace: string, container: { command?: string[]; args?: string[] }) {
-    const pod = { restartPolicy: 'Never', automountServiceAccountToken: true };
-    const spec = podSpec({ pod, container: { image: images.chartsweep, ...container } });
-    const created = await api.create({
-      apiVersion: 'v1',
-      kind: 'Pod',
-      metadata: { namespace, name: unique('job') },
-      spec,
-    });
-    const { exitCode, message } = await eventually(
-      async () => (await api.get<V1Pod>(created))?.status?.containerStatuses?.[0]?.state?.terminated ?? false,
-    );
-    return { exitCode, message, log: (await kubectl(['logs', '-n', namespace, created.metadata.name])).stdout };
-  }
-
   podTest.for([{ args: ['--version'] }, { command: ['chartsweep', '--version'] }])(
     'runs with %j',
     async (container, { ns }) => {

@@ -22,6 +22,7 @@ import {
   webhookConfiguration,
 } from '../support/index.ts';
 import { parseManifests, type Rendered } from '../support/rendering.ts';
+import { configMap } from '../support/state.ts';
 
 async function printed(ns: string, plan: object, account: string, args: string[] = []): Promise<Rendered[]> {
   const { stdout } = expectExit(
@@ -35,12 +36,6 @@ async function grant(ns: string, account: string, objects: Rendered[]): Promise<
   for (const object of objects) await api.create(object);
   return serviceAccountKubeconfig(ns, account);
 }
-
-const configMap = (namespace: string | undefined, name: string, labels = {}) => ({
-  apiVersion: 'v1',
-  kind: 'ConfigMap',
-  metadata: { namespace, name, labels },
-});
 
 interface Scene {
   steps: object[];
@@ -83,7 +78,7 @@ const SCENES: Record<string, (ns: string) => Promise<Scene>> = {
     return { steps, args: ['--release', 'app'], wanted: { orphan: 'deleted/orphaned' } };
   },
   async 'labelling once, deleting and waiting'(ns) {
-    for (const name of ['a', 'b']) await api.create(configMap(ns, name, { name }));
+    for (const name of ['a', 'b']) await api.create(configMap(ns, name, { labels: { name } }));
     const resources = ['configmaps'];
     const steps = [
       { name: 'label', once: true, setMetadata: { resources, names: ['a'], labels: { x: 'y' } } },

@@ -19,14 +19,9 @@ import {
   unique,
   webhookConfiguration,
 } from '../support/index.ts';
+import { configMap } from '../support/state.ts';
 
 const RBAC = ['rolebindings.rbac.authorization.k8s.io', 'clusterrolebindings.rbac.authorization.k8s.io'];
-const configMap = (namespace: string, name: string) => ({
-  apiVersion: 'v1',
-  kind: 'ConfigMap',
-  metadata: { namespace, name },
-  data: { a: 'private-text' },
-});
 const removeConfigMaps = (...names: string[]) => ({ delete: { resources: ['configmaps'], names } });
 
 test.for([
@@ -126,7 +121,7 @@ test('undo does not bring back what someone else deleted first', async ({ ns }) 
 });
 
 test('only a webhook configuration is logged in place of a backup, and at any log level', async ({ ns }) => {
-  await api.create(configMap(ns, 'settings'));
+  await api.create(configMap(ns, 'settings', {}, { a: 'private-text' }));
   const { metadata } = await api.create(
     webhookConfiguration('mutating', unique('hook'), { service: { namespace: ns, name: 'hooks' } }),
   );

@@ -1,6 +1,7 @@
 // One plan that uses every writing action, the objects that it works on, and a way to strike at its nth write.
 import { expect } from 'vitest';
 import { api } from './api.ts';
+import { holdsRecord } from './app.ts';
 import { installKeda } from './crds.ts';
 import { eventually } from './eventually.ts';
 import { faultProxy } from './fault-proxy.ts';
@@ -102,7 +103,6 @@ export async function everyWrite(ns: string) {
       await Promise.all(manifests.map(async ([key, it]) => [key, essenceOf(await api.get(it))] as const)),
     );
   const before = await state();
-  const ledger = () => api.get({ apiVersion: 'v1', kind: 'ConfigMap', namespace: ns, name: 'chartsweep-holds' });
 
   async function readyReplacement(): Promise<void> {
     const live = await api.get(pod);
@@ -147,7 +147,7 @@ export async function everyWrite(ns: string) {
         orphan: undefined,
       });
       expect((await api.get(pod))?.metadata.uid).not.toBe(pod.metadata.uid);
-      const { holds } = JSON.parse((await ledger())?.data?.['state.json'] ?? '{}');
+      const { holds } = JSON.parse((await holdsRecord(ns))?.data?.['state.json'] ?? '{}');
       expect(holds).toMatchObject([{ name: 'held', replicas: 3, holders: [{ holder: `${ns}/default` }] }]);
     },
 
@@ -159,7 +159,7 @@ export async function everyWrite(ns: string) {
 
     async expectAsBefore(): Promise<void> {
       expect(await state()).toEqual(before);
-      expect(await ledger()).toBeUndefined();
+      expect(await holdsRecord(ns)).toBeUndefined();
     },
   };
 }

@@ -1,4 +1,4 @@
-// All that a test needs. The demo and the benchmark run without vitest, so they import the files themselves.
+// What most tests need. The demo and the benchmark run without vitest, so they import the files themselves.
 export { type Api, api } from './api.ts';
 export { chartPath, imageValues, parentChart } from './charts.ts';
 export { onCleanup, tempDir, tempFile, unique } from './cleanup.ts';

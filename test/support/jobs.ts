@@ -1,9 +1,12 @@
-// What chartsweep's own Jobs leave in the cluster.
-import type { V1Pod } from '@kubernetes/client-node';
+// chartsweep's own Jobs and pods, and what they leave in the cluster.
+import type { V1Container, V1Pod } from '@kubernetes/client-node';
 import { api } from './api.ts';
+import { unique } from './cleanup.ts';
 import { kubectl } from './clients.ts';
+import { images } from './cluster/provider.ts';
 import { eventually } from './eventually.ts';
 import { hasCondition } from './objects.ts';
+import { podSpec } from './workloads.ts';
 
 const labelSelector = 'app.kubernetes.io/name=chartsweep';
 const RBAC = 'rbac.authorization.k8s.io/v1';
@@ -42,4 +45,17 @@ export async function jobEnd(namespace: string, name: string) {
   const { exitCode, message } = pod?.status?.containerStatuses?.[0]?.state?.terminated ?? {};
   const { stdout: log } = await kubectl(['logs', '-n', namespace, `${pod?.metadata?.name}`]);
   return { complete: hasCondition(job, 'Complete'), pods: pods.length, exitCode, message, log };
+}
+
+/** Runs the image as a bare pod, and tells how it ended. */
+export async function runPod(namespace: string, container: Partial<V1Container>, { token = true } = {}) {
+  const spec = podSpec({
+    pod: { restartPolicy: 'Never', automountServiceAccountToken: token },
+    container: { image: images.chartsweep, ...container },
+  });
+  const pod = await api.create({ apiVersion: 'v1', kind: 'Pod', metadata: { namespace, name: unique('job') }, spec });
+  const { exitCode, message } = await eventually(
+    async () => (await api.get<V1Pod>(pod))?.status?.containerStatuses?.[0]?.state?.terminated ?? false,
+  );
+  return { exitCode, message, log: (await kubectl(['logs', '-n', namespace, pod.metadata.name])).stdout };
 }

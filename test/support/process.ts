@@ -1,7 +1,11 @@
 import { spawn } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 export const projectRoot = fileURLToPath(new URL('../..', import.meta.url));
+
+export const projectFile = (...path: string[]) => readFileSync(join(projectRoot, ...path), 'utf8');
 
 export interface RunOptions {
   input?: string | Buffer;

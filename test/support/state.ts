@@ -41,10 +41,10 @@ export const undo = (namespace: string, run: string, args: string[] = [], option
   chartsweep(['undo', run, '-n', namespace, '-o', 'json', '--no-wait', ...args], options);
 
 /** A kubeconfig with no more than what `chartsweep rbac` prints for the plan. */
-export async function leastPrivileged(namespace: string, plan: object): Promise<string> {
-  const { stdout } = await chartsweep(['rbac', '-n', namespace, '-o', 'json'], { plan });
+export async function leastPrivileged(namespace: string, plan: object, account = 'chartsweep'): Promise<string> {
+  const { stdout } = await chartsweep(['rbac', '-n', namespace, '-o', 'json', '--service-account', account], { plan });
   for (const object of JSON.parse(stdout).items as Manifest[]) await api.apply(object);
-  return serviceAccountKubeconfig(namespace, 'chartsweep');
+  return serviceAccountKubeconfig(namespace, account);
 }
 
 /** A proxy that refuses the deletion of one object, as an admission policy might. */

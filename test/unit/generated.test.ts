@@ -1,23 +1,19 @@
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { load } from 'js-yaml';
 import { expect, test } from 'vitest';
 import { version } from '../../package.json';
 import { sourceFiles } from '../../scripts/generate/files.ts';
 import { hookFiles } from '../../scripts/generate/hooks.ts';
-import { projectRoot } from '../support/index.ts';
-
-const read = (path: string) => readFileSync(join(projectRoot, path), 'utf8');
+import { projectFile } from '../support/process.ts';
 
 test.for([
   { what: "the schemas and the chart's facts follow the source", files: sourceFiles },
   { what: 'hooks/ has what the chart and `chartsweep rbac` give', files: hookFiles },
 ])('$what', async ({ files }) => {
   for (const [path, text] of Object.entries(await files())) {
-    expect(read(path), `${path} is out of date: run "npm run generate"`).toBe(text);
+    expect(projectFile(path), `${path} is out of date: run "npm run generate"`).toBe(text);
   }
 });
 
 test("the chart has the package's version", () => {
-  expect(load(read('chart/Chart.yaml'))).toMatchObject({ version, appVersion: version });
+  expect(load(projectFile('chart/Chart.yaml'))).toMatchObject({ version, appVersion: version });
 });

@@ -1,15 +1,14 @@
 // The manual's links lead somewhere, and its plans are valid.
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { load } from 'js-yaml';
 import { expect, test } from 'vitest';
 import { parsePlan } from '../../src/plan/plan.ts';
-import { projectRoot } from '../support/process.ts';
+import { projectFile, projectRoot } from '../support/process.ts';
 
-const read = (path: string) => readFileSync(join(projectRoot, path), 'utf8');
 const docs = readdirSync(join(projectRoot, 'docs'), { recursive: true, encoding: 'utf8' });
 const pages = ['README.md', ...docs.filter((path) => path.endsWith('.md')).map((path) => join('docs', path))];
-const yamlIn = (page: string) => [...read(page).matchAll(/^```yaml\n(.*?)^```/gms)].map(([, text]) => text);
+const yamlIn = (page: string) => [...projectFile(page).matchAll(/^```yaml\n(.*?)^```/gms)].map(([, text]) => text);
 
 function leadsSomewhere(page: string, link: string): boolean {
   const [file, anchor] = link.split('#');
@@ -20,12 +19,12 @@ function leadsSomewhere(page: string, link: string): boolean {
       .toLowerCase()
       .replace(/[^\w -]/g, '')
       .replaceAll(' ', '-');
-  return !anchor || [...read(target).matchAll(/^#+ (.*)$/gm)].some(([, heading]) => slug(heading) === anchor);
+  return !anchor || [...projectFile(target).matchAll(/^#+ (.*)$/gm)].some(([, heading]) => slug(heading) === anchor);
 }
 
 test('every link within the manual leads to a page and a heading', () => {
   const links = pages.flatMap((page) =>
-    [...read(page).matchAll(/\]\((?!https?:)([^)]+)\)/g)].map(([, link]) => [page, link]),
+    [...projectFile(page).matchAll(/\]\((?!https?:)([^)]+)\)/g)].map(([, link]) => [page, link]),
   );
   expect(links.length).toBeGreaterThan(30);
   expect(links.filter(([page, link]) => !leadsSomewhere(page, link))).toEqual([]);
@@ -47,9 +46,11 @@ test('every plan and step in the manual is valid, unless its page shows its mist
       .map((text) => [page, text]),
   );
   expect(plans.length).toBeGreaterThan(10);
-  expect(plans.flatMap(([page, text]) => mistakesIn(text).filter((line) => !read(page).includes(line)))).toEqual([]);
+  expect(plans.flatMap(([page, text]) => mistakesIn(text).filter((line) => !projectFile(page).includes(line)))).toEqual(
+    [],
+  );
 });
 
 test("the README's values are those that the demo runs", () => {
-  expect(load(yamlIn('README.md')[0])).toEqual(load(read('test/demo/values.yaml')));
+  expect(load(yamlIn('README.md')[0])).toEqual(load(projectFile('test/demo/values.yaml')));
 });

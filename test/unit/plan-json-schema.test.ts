@@ -1,15 +1,14 @@
 // Helm serves as the validator: it checks a chart's values against any JSON Schema.
-import { readdirSync, readFileSync } from 'node:fs';
+import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { chartsweep, helm, projectRoot, tempDir } from '../support/index.ts';
-
-const read = (path: string) => readFileSync(join(projectRoot, path), 'utf8');
+import { projectFile } from '../support/process.ts';
 
 async function verdicts(plan: string) {
   const chart = tempDir({
     'Chart.yaml': '{apiVersion: v2, name: plan, version: 1.0.0}',
-    'values.schema.json': read('plan.schema.json'),
+    'values.schema.json': projectFile('plan.schema.json'),
     'values.yaml': plan,
   });
   const schema = await helm(4)(['template', chart], { allowFailure: true });
@@ -19,7 +18,7 @@ async function verdicts(plan: string) {
 const examples = readdirSync(join(projectRoot, 'hooks')).filter((name) => name !== 'base');
 
 test.for([
-  ...examples.map((name) => read(`hooks/${name}/plan.yaml`)),
+  ...examples.map((name) => projectFile(`hooks/${name}/plan.yaml`)),
   'steps: [{restore: }, {prune: {wanted: []}}]',
   'x-shared: {a: 1}\nsteps: [{name: a, once: 2, timeout: 0, delete: {resources: [pods], names: [1]}}]',
   'steps: [{setMetadata: {resources: [pods], selector: {a: true}, labels: {b: null}}}]',

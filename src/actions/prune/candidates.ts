@@ -78,13 +78,11 @@ export function orphanOfOwner(
 ): Change | undefined {
   const { name, ownerReferences = [] } = target.object.metadata;
   const owned = ownerReferences.some(({ uid }) => uid === owner.uid);
-  const namesake = ownerReferences.some((it) => it.kind === owner.kind && it.name === owner.name);
+  const namesake = ownerReferences.find((it) => it.kind === owner.kind && it.name === owner.name);
   if (wanted.has(name) || !(owned || namesake || selected)) return undefined;
   const foreign = owned ? undefined : `it has no ownerReference to the UID of ${owner.kind} ${owner.name}`;
   const change = deletion(target, 'orphaned', `no longer wanted by ${owner.kind} ${owner.name}`);
   // An earlier owner of the same name is no rival controller; it only fails to be proof.
-  const ownerUid = owned
-    ? owner.uid
-    : ownerReferences.find((it) => it.kind === owner.kind && it.name === owner.name)?.uid;
+  const ownerUid = owned ? owner.uid : namesake?.uid;
   return { ...change, inferred: { ownerUid }, foreign };
 }
