@@ -14,7 +14,8 @@ import {
 } from '../support/index.ts';
 import { oneChore } from '../support/one-chore.ts';
 
-const GRACE_PERIOD_MS = 30_000;
+/** The chart's terminationGracePeriodSeconds. */
+const GRACE_PERIOD_MS = 25_000;
 
 const SCALE_DOWN = { scaleDown: { names: ['web'] } };
 const ENDLESS = { wait: { resources: ['deployments.apps'], names: ['web'], for: 'absent' } };

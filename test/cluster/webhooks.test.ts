@@ -243,6 +243,24 @@ test('W7: a re-created configuration fails the step, and passes once its control
   expect(await exists(configuration)).toBe(false);
 });
 
+test('W7: a controller that takes a while to re-create it is seen too, after settle', async ({ ns }) => {
+  const configuration = calling(ns);
+  await api.create(configuration);
+  let dueAt = Number.POSITIVE_INFINITY;
+  const proxy = await faultProxy({
+    async hook({ method }) {
+      // The controller acts ahead of the first request that comes a second or more after the deletion.
+      if (performance.now() >= dueAt) await api.apply(configuration, { fieldManager: 'slow-controller' });
+      if (method === 'DELETE') dueAt = performance.now() + 1000;
+    },
+  });
+
+  const { report } = expectExit(await runPlan(ns, sweep({ names: [nameOf(configuration)], settle: '2s' }), proxy), 1);
+
+  expect(outcomes(report)).toEqual({ [nameOf(configuration)]: 'failed/re-created' });
+  expect(report.steps[0].message).toContain('"slow-controller"');
+});
+
 test('W8: a 404 is success, and needs no wait for a replacement or to settle', async ({ ns }) => {
   const old = unique('hook');
   const { report, writes } = await runThoroughly(ns, sweep({ renamed: { [old]: 'not-there' }, settle: '1h' }));
