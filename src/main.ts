@@ -1,7 +1,5 @@
 // The entry point, and the only module that touches `process`.
 import { writeFileSync } from 'node:fs';
-// Every run needs it, and once V8's flags have changed, Node can no longer load it from its compiled form.
-import 'node:perf_hooks';
 import { isatty } from 'node:tty';
 import { setFlagsFromString } from 'node:v8';
 import pino from 'pino';
@@ -10,6 +8,9 @@ import { execute } from './cli/program.ts';
 import { fitTerminationMessage } from './cli/report-text.ts';
 import { Failure } from './errors.ts';
 import { follow } from './run/signals.ts';
+
+// Node loads the clock on first use, and can do so from its compiled form only until V8's flags change.
+performance.now();
 
 // V8 sizes its heap for speed, and would fill the chart's 128 MiB with the garbage of a few large lists.
 setFlagsFromString('--semi-space-growth-factor=1');
