@@ -77,7 +77,10 @@ describe('finding the cluster', () => {
       const wrongAuthority = kubeconfigText({ ...proxy, ca: readPem(other, 'ca.crt') }, admin());
       const wrongName = config({ ...trusted(), server: proxy.server, 'tls-server-name': 'other.test' });
       for (const text of [wrongAuthority, wrongName]) {
-        const { stderr } = expectExit(await chartsweep(['holds', '-n', ns], { kubeconfig: beside(text) }), 1);
+        const { stderr } = expectExit(
+          await chartsweep(['holds', '-n', ns], { kubeconfig: beside(text), plain: true }),
+          1,
+        );
         expect(stderr).toMatch(/^error: .*cert/);
       }
       expect(proxy.requests).toEqual([]);

@@ -80,7 +80,7 @@ async function demo(): Promise<void> {
   await show();
 
   heading('chartsweep scan -A');
-  const { stdout: findings } = await chartsweep(['scan', '-A']);
+  const { stdout: findings } = await chartsweep(['scan', '-A'], { plain: true });
   console.log(findings);
   assert.match(findings, /old-api/);
 
@@ -107,11 +107,11 @@ async function demo(): Promise<void> {
   await watchersGone('shop');
   const { runs } = await historyOf('shop');
   assert.equal(runs.at(-1)?.event, 'failure');
-  console.log((await chartsweep(['history', runs.at(-1).run, '-n', 'shop'])).stdout);
+  console.log((await chartsweep(['history', runs.at(-1).run, '-n', 'shop'], { plain: true })).stdout);
   assert.deepEqual(await counts(SHARED), { ollama: 2 });
 
   heading('chartsweep history -n shop');
-  console.log((await chartsweep(['history', '-n', 'shop'])).stdout);
+  console.log((await chartsweep(['history', '-n', 'shop'], { plain: true })).stdout);
 }
 
 // Its names are fixed, so it never shares a cluster.

@@ -26,7 +26,7 @@ export function standInForNode(namespaces: string[]): string[] {
     if (name !== 'chartsweep') return;
     const kubeconfig = await serviceAccountKubeconfig(namespace, pod.spec.serviceAccountName);
     const variables = Object.fromEntries(env.map((it) => [it.name, it.value.replaceAll('$$', '$')]));
-    const { child, result } = startChartsweep(args, { kubeconfig, env: variables });
+    const { child, result } = startChartsweep(args, { kubeconfig, env: variables, plain: true });
     started.set(uid, () => child.kill('SIGTERM'));
     const { code, stdout } = await result;
     // The watcher ends by deleting its own pod.

@@ -17,6 +17,7 @@ export async function measured(args: string[], options: ProgramOptions) {
   const dir = tempDir({ 'probe.cjs': PROBE });
   const result = await chartsweep(args, {
     ...options,
+    plain: true,
     env: { NODE_OPTIONS: `--require "${join(dir, 'probe.cjs')}"` },
   });
   const peakMiB = Number(readFileSync(join(dir, 'peak'), 'utf8')) / 1024;

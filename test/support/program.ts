@@ -6,6 +6,9 @@ import { projectRoot, type RunResult, start } from './process.ts';
 
 export const programPath = join(projectRoot, 'dist/chartsweep.cjs');
 
+// Node otherwise parses its own list of authorities, although every kubeconfig here names the cluster's.
+const QUICK_START = ['--use-openssl-ca', join(projectRoot, 'test/support/quick-start.cjs')];
+
 export interface LogLine {
   level: number | string;
   msg: string;
@@ -36,10 +39,10 @@ export interface ProgramOptions {
   env?: NodeJS.ProcessEnv;
   cwd?: string;
   input?: string | Buffer;
-  /** The Node executable; this one by default. */
-  node?: string;
   /** The built program; today's by default. */
   program?: string;
+  /** Start it as a user does: for the demo, and for tests of its start, its memory or whom it trusts. */
+  plain?: boolean;
 }
 
 export interface ProgramResult extends RunResult {
@@ -77,7 +80,7 @@ function parseReport({ code, stdout, stderr }: RunResult): Report {
 
 /** Starts the built program. It is killed after the test if it still runs. */
 export function startChartsweep(args: string[], options: ProgramOptions = {}) {
-  const { plan, env, cwd, input, node = process.execPath, program = programPath } = options;
+  const { plan, env, cwd, input, program = programPath, plain } = options;
   const kubeconfig = options.kubeconfig ?? (process.env.CHARTSWEEP_TEST_CLUSTER ? cluster.kubeconfig : false);
   const clean = {
     PATH: process.env.PATH,
@@ -85,7 +88,8 @@ export function startChartsweep(args: string[], options: ProgramOptions = {}) {
     KUBECONFIG: kubeconfig || undefined,
     CHARTSWEEP_PLAN: planText(plan),
   };
-  const { child, output, result } = start(node, [program, ...args], { cwd, input, env: { ...clean, ...env } });
+  const command = [...(plain ? [] : QUICK_START), program, ...args];
+  const { child, output, result } = start(process.execPath, command, { cwd, input, env: { ...clean, ...env } });
   onCleanup(() => child.kill('SIGKILL'));
   let ended = false;
   child.on('close', () => {

@@ -50,8 +50,7 @@ export async function commandsIn(scene: Scene) {
       if (striker.by === 'SIGKILL') killed = program.child.kill('SIGKILL');
       return 'lose';
     };
-    // Node otherwise parses its own list of authorities, which is an eighth of so short a run.
-    const options = { plan: scene.steps, kubeconfig: proxy.kubeconfig, env: { NODE_OPTIONS: '--use-openssl-ca' } };
+    const options = { plan: scene.steps, kubeconfig: proxy.kubeconfig };
     const program = startChartsweep([...args, '-n', scene.ns, '-o', 'json'], options);
     const result = await program.result;
     if (killed) expect(result.signal, result.stdout).toBe('SIGKILL');
