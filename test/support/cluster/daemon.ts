@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process';
 import { closeSync, openSync, readFileSync } from 'node:fs';
 import { type AddressInfo, createServer } from 'node:net';
+import { availableParallelism } from 'node:os';
 import { basename, join } from 'node:path';
 import { onCleanup } from '../cleanup.ts';
 import { eventually } from '../eventually.ts';
@@ -8,6 +9,12 @@ import { LAZY_GO } from '../process.ts';
 
 export type Flags = Record<string, string | number | boolean>;
 export type Daemon = ReturnType<typeof startDaemon>;
+
+/**
+ * While the tests keep every core busy, a server's spare threads only spin, and memory that it gives back is soon needed
+ * again. The benchmark's servers are left as they come.
+ */
+const CROWDED_GO = { GOMAXPROCS: `${Math.ceil(availableParallelism() / 2)}`, GODEBUG: 'madvdontneed=0' };
 
 /** Starts a server in `dir`, where it also logs. It ends at clean-up, or with this process. */
 export function startDaemon(dir: string, program: string, flags: Flags | string[], env?: NodeJS.ProcessEnv) {
@@ -19,7 +26,7 @@ export function startDaemon(dir: string, program: string, flags: Flags | string[
   const log = openSync(logFile, 'a');
   const child = spawn(command, args, {
     cwd: dir,
-    env: { ...(env ?? process.env), ...LAZY_GO },
+    env: { ...(env ?? process.env), ...LAZY_GO, ...(process.env.CHARTSWEEP_TEST_THROWAWAY && CROWDED_GO) },
     stdio: ['ignore', log, log],
   });
   closeSync(log);

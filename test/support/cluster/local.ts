@@ -11,7 +11,7 @@ import type { Connection, Provider, Site, Started } from './provider.ts';
 import { firstMessage, typescript } from './subprocess.ts';
 import { condaPackage, debianPackages, PINNED, runLocked } from './tools.ts';
 
-const DEBIAN = ['buildah', 'busybox-static', 'containerd', 'containernetworking-plugins', 'iproute2', 'runc'];
+const DEBIAN = ['buildah', 'busybox-static', 'containerd', 'containernetworking-plugins', 'crun', 'iproute2'];
 
 /** Why this machine can run the control plane only, if that is so. */
 export function whyNoPods(): string | undefined {

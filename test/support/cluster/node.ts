@@ -23,6 +23,11 @@ sandbox_image = "${images.workload}"
 disable_apparmor = true
 restrict_oom_score_adj = true
 cni = { bin_dir = "/usr/lib/cni", conf_dir = "${dir}/network" }
+
+# Starting and ending a pod calls the runtime many times, and crun needs far less processor time than runc.
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+runtime_type = "io.containerd.runc.v2"
+options = { BinaryName = "crun" }
 `;
 
 const network = {

@@ -21,14 +21,15 @@ const ip = (args: string) => run('ip', args.split(' '));
 
 /** Furnishes fresh mount, network and cgroup namespaces, so that a node can run there without touching the host. */
 export async function prepareSandbox(): Promise<void> {
-  const cgroups = hierarchies();
+  // crun refuses the hybrid layout, so the node sees only the v1 hierarchies.
+  const cgroups = hierarchies().filter(({ controllers }) => controllers);
   await mount('--make-rshared /');
   await mount('-t sysfs none /sys');
   for (const dir of ['/run', '/var/lib', '/var/log', CGROUP_ROOT]) await mount(`-t tmpfs none ${dir}`);
   for (const { controllers, mount: target } of cgroups) {
     mkdirSync(target);
     const options = controllers.startsWith('name=') ? `none,${controllers}` : controllers;
-    await mount(controllers ? `-t cgroup -o ${options} cgroup ${target}` : `-t cgroup2 cgroup2 ${target}`);
+    await mount(`-t cgroup -o ${options} cgroup ${target}`);
   }
   for (const [setting, value] of Object.entries(KERNEL_SETTINGS)) {
     const decoy = `/run/${basename(setting)}`;
