@@ -5,6 +5,8 @@ export default defineConfig({
     // Cluster tests mostly wait, so even two cores keep a dozen of them going.
     maxWorkers: 3,
     maxConcurrency: 4,
+    // A worker serves many files, so a file that mocks a module or changes a global has to put it back.
+    isolate: false,
     // Each test has its own namespace and files. Vitest reads this here only, and not in a project.
     sequence: { concurrent: true },
     setupFiles: ['test/support/setup-file.ts'],

@@ -27,6 +27,10 @@ async function fillNpmCache(): Promise<void> {
   await run(node, [...npm, 'ci', '--include=dev', '--ignore-scripts', '--no-audit', '--prefer-offline'], { cwd });
 }
 
+async function buildStandIns(): Promise<void> {
+  for (const [tag, context] of Object.entries(await writeStandIns(tempDir()))) await build(tag, context);
+}
+
 /** Starts the store afresh when its large layers are out of date, which also bounds its size. */
 async function prepareStore(): Promise<void> {
   const key = createHash('sha256')
@@ -36,8 +40,7 @@ async function prepareStore(): Promise<void> {
     .digest('hex');
   if (existsSync(join(store, key))) return;
   rmSync(store, { recursive: true, force: true });
-  for (const [tag, context] of Object.entries(await writeStandIns(tempDir()))) await build(tag, context);
-  await fillNpmCache();
+  await Promise.all([buildStandIns(), fillNpmCache()]);
   writeFileSync(join(store, key), '');
 }
 
