@@ -6,6 +6,7 @@ import { companion } from './companion.ts';
 import { controlled } from './controlled.ts';
 import { foreign } from './foreign.ts';
 import { type Guard, type Policy, type Veto, type Waivable, waiver } from './guard.ts';
+import { helmRecord } from './helm-record.ts';
 import { hook } from './hook.ts';
 import { inUse, withoutUsersIn } from './in-use.ts';
 import { keep } from './keep.ts';
@@ -21,6 +22,7 @@ const GUARDS: Guard[] = [
   companion,
   hook,
   protectedNamespace,
+  helmRecord,
   controlled,
   foreign,
   inUse,

@@ -2,7 +2,7 @@ import { messageOf, Refusal } from '../errors.ts';
 import type { Rule } from '../kube/access.ts';
 import { builtIn } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
-import { type KubeObject, type ManagedFields, ownersOfField } from '../kube/objects.ts';
+import { type KubeObject, type ManagedFields, ownersOfField, type ResourceType } from '../kube/objects.ts';
 import { hasStatus } from '../kube/status.ts';
 import { type Manifest, readManifest } from './record.ts';
 
@@ -41,8 +41,11 @@ export const FROZEN_REVISION =
 
 export const resourceOf = ({ driver }: Pick<Storage, 'driver'>): string =>
   driver === 'secret' ? 'secrets' : 'configmaps';
+const RECORD_PREFIX = 'sh.helm.release.v1.';
 export const recordName = ({ release }: Pick<Storage, 'release'>, revision: number): string =>
-  `sh.helm.release.v1.${release}.v${revision}`;
+  `${RECORD_PREFIX}${release}.v${revision}`;
+export const isRecord = ({ resource }: ResourceType, { metadata }: KubeObject): boolean =>
+  ['secrets', 'configmaps'].includes(resource) && metadata.name.startsWith(RECORD_PREFIX);
 
 export function recordRules(storage: Storage): Rule[] {
   const { namespace, revision } = storage;
