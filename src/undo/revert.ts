@@ -14,7 +14,7 @@ import type { Reversal } from './reversal.ts';
 
 export async function revert(
   reader: Reader,
-  { resource, kind, namespace, name, uid, before, after, fields = [] }: Edited,
+  { resource, kind, namespace, name, uid, before, after, fields = [], unsaved }: Edited,
 ): Promise<Reversal> {
   const type = await reader.type(resource);
   const object = type && (await reader.get({ type, namespace, name }, { metadataOnly: fields.length === 0 }));
@@ -38,7 +38,9 @@ export async function revert(
   const { edits, changed } = reversal(object, fields);
   const whyNot = ({ path }: FieldEdit): string | undefined => kindOf(type).oneWay?.(path);
   const left = [
-    ...changed.map((field) => `${pointerOf(field)} stays, since someone has changed it since`),
+    ...[...metadata.filter((it) => !ours.includes(it)), ...changed].map(
+      (field) => `${pointerOf(field)} stays, since someone has changed it since`,
+    ),
     ...edits.flatMap((field) => (whyNot(field) ? `${pointerOf(field)} stays, since ${whyNot(field)}` : [])),
   ].join('; ');
   const back = [...ours, ...edits.filter((field) => !whyNot(field))];
@@ -47,9 +49,7 @@ export async function revert(
   const change = leftToAppliers(fieldsChange(target, due, 'reverted'), target);
   if (change) return { change: left ? { ...change, warning: `${describe(refOfTarget(target))}: ${left}.` } : change };
   if (edits.length > 0) return { finding: { ...resultOf(target, 'kept', 'irreversible', left), surprising: true } };
-  const [reason, message] =
-    metadata.length + changed.length > 0
-      ? ['changed-since', left || 'someone has changed these keys since, so they are left as they are']
-      : ['already-set', 'it already has its earlier values'];
-  return { finding: resultOf(target, 'unchanged', reason, message) };
+  if (left) return { finding: resultOf(target, 'unchanged', 'changed-since', left) };
+  if (unsaved) return { finding: resultOf(target, 'unchanged', 'no-backup', 'what it had before was not saved') };
+  return { finding: resultOf(target, 'unchanged', 'already-set', 'it already has its earlier values') };
 }

@@ -10,7 +10,7 @@ import {
   runThoroughly,
   test,
 } from '../support/index.ts';
-import { configMap, leastPrivileged } from '../support/state.ts';
+import { configMap, leastPrivileged, undo } from '../support/state.ts';
 import { undoThoroughly } from '../support/undo-thoroughly.ts';
 
 const resources = ['configmaps'];
@@ -60,6 +60,28 @@ test('undo goes back past two steps, and leaves a value that someone has changed
   expect(real).toEqual({ plain: 'patched/reverted', edited: 'unchanged/changed-since' });
   expect((await api.get(configMap(ns, 'plain')))?.metadata.labels).toEqual({ stage: 'one' });
   expect(await api.get(edited)).toEqual(edited);
+});
+
+test('undo says which keys it could not put back', async ({ ns }) => {
+  const names = ['target'];
+  const target = await api.create(configMap(ns, 'target'));
+  await api.create({
+    apiVersion: 'v1',
+    kind: 'Secret',
+    metadata: { namespace: ns, name: 'key', annotations: { a: '1' } },
+  });
+  const steps = [
+    { setMetadata: { resources, names, labels: { one: 'yes', two: 'yes' } } },
+    { setMetadata: { resources: ['secrets'], names: ['key'], annotations: { a: '2' } }, allow: ['no-backup'] },
+  ];
+  const { run } = expectExit(await runPlan(ns, steps), 0).report;
+  await api.patch(target, { metadata: { labels: { two: 'mine' } } });
+
+  const { report } = expectExit(await undo(ns, run), 0);
+
+  expect(outcomes(report)).toEqual({ target: 'patched/reverted', key: 'unchanged/no-backup' });
+  expect(report.steps[0].warnings).toContainEqual(expect.stringContaining('/metadata/labels/two stays'));
+  expect((await api.get(target))?.metadata.labels).toEqual({ two: 'mine' });
 });
 
 test('a retry gives up the fields that an interrupted run still owned', async ({ ns }) => {
