@@ -80,6 +80,8 @@ export interface Change extends Target {
   recheck?(reader: Reader): Promise<KubeObject | undefined>;
   /** Why no backup can be stored. */
   unsaveable?: string;
+  /** What other objects would lose by it, which no backup holds. */
+  loses?: string;
   /** Set when the action inferred that the object is left over. It names the one owner that is no objection. */
   inferred?: { ownerUid?: string };
   /** Whose the object is. Undefined when the step's selection is the authority. */

@@ -1,6 +1,7 @@
 // What is true of a CustomResourceDefinition: how the server stores it, and which changes would strand its objects.
 import { createHash } from 'node:crypto';
-import type { KubeObject } from '../kube/objects.ts';
+import { Refusal } from '../errors.ts';
+import type { KubeObject, ResourceType } from '../kube/objects.ts';
 import { isMapping } from '../syntax/yaml.ts';
 import type { Schema } from './pruning.ts';
 
@@ -66,6 +67,18 @@ export const outlineOf = (spec: DefinitionSpec): DefinitionSpec => ({
 
 export const storageVersionOf = ({ versions }: DefinitionSpec): string | undefined =>
   versions.find(({ storage }) => storage)?.name;
+
+/** From the definition, not from discovery, which may remember a version that an earlier step has taken away. */
+export function servedTypeOf({
+  metadata: { name },
+  spec: { group, names, scope, versions },
+}: Definition): ResourceType {
+  const served = versions.filter((it) => it.served);
+  const version = (served.find((it) => it.storage) ?? served[0])?.name;
+  if (!version) throw new Refusal('not-served', `${name} serves no version, so its objects cannot be rewritten.`);
+  const { kind, plural } = names;
+  return { resource: name, plural, group, version, kind, namespaced: scope === 'Namespaced', scalable: false };
+}
 
 /** Why `live` cannot take this spec. */
 export function objectionTo(live: Definition, spec: DefinitionSpec): { reason: string; message: string } | undefined {

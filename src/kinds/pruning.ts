@@ -10,7 +10,7 @@ export interface Schema {
   'x-kubernetes-embedded-resource'?: boolean;
 }
 
-const KEEPS_UNKNOWN = 'x-kubernetes-preserve-unknown-fields';
+export const KEEPS_UNKNOWN = 'x-kubernetes-preserve-unknown-fields';
 const OF_EVERY_RESOURCE = ['apiVersion', 'kind', 'metadata'];
 
 /** The pointers of the fields of `value` that `schema` would not keep. */

@@ -5,7 +5,7 @@ import type { Logger } from 'pino';
 import { codeOf, Failure, messageOf } from '../errors.ts';
 import { isMapping } from '../syntax/yaml.ts';
 import type { HttpRequest, HttpResponse, Transport } from './http.ts';
-import { ApiError, isWebhookDown, NotKubernetes } from './status.ts';
+import { ApiError, isUntyped, isWebhookDown, NotKubernetes } from './status.ts';
 
 export interface ApiRequest extends HttpRequest {
   /** The request in words, such as `delete deployments.apps "web" in namespace shop`. */
@@ -42,6 +42,7 @@ function troubleIn(error: ApiError, { wasUp, wasDown }: { wasUp: boolean; wasDow
   if (status === 403 && wasDown) return 'starting';
   // The step goes on trying, but first writes whatever else it can. That may be the webhook's own server.
   if (isWebhookDown(error)) return 'webhook';
+  if (isUntyped(error)) return 'none';
   return status === 408 || (status >= 500 && status !== 501) ? 'glitch' : 'none';
 }
 

@@ -5,6 +5,7 @@ export type Strings = Record<string, string>;
 export interface ManagedFields {
   manager?: string;
   operation?: string;
+  apiVersion?: string;
   subresource?: string;
   time?: string;
   fieldsV1?: object;

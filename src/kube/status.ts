@@ -52,9 +52,13 @@ export const isTerminatingNamespace = (error: unknown): boolean =>
 export const isWebhookDown = (error: unknown): boolean =>
   hasStatus(error, 500) && causesOf(error).some(({ message }) => message?.startsWith('failed calling webhook "'));
 
+/** An apply has an unknown field, or one of the wrong type. Kubernetes has no reason for this, but begins with fixed words. */
+export const isUntyped = (error: unknown): boolean =>
+  hasStatus(error, 500) && Boolean(error.details.said?.message?.startsWith('failed to create typed patch object'));
+
 /** The server itself is in trouble, and may recover. It says nothing of what other clients can do meanwhile. */
 export function isPassing(error: unknown): boolean {
-  if (!(error instanceof ApiError) || isWebhookDown(error)) return false;
+  if (!(error instanceof ApiError) || isWebhookDown(error) || isUntyped(error)) return false;
   return error.status === 0 || error.status === 408 || error.status === 429 || error.status >= 500;
 }
 

@@ -59,12 +59,17 @@ export function unsavedAmong(results: ObjectResult[], items: Saved[]): Finding[]
   );
 }
 
-/** Taking a restart's annotation away would only restart the pods once more. */
-export function restartedAmong(results: ObjectResult[]): Finding[] {
-  const message = 'it was restarted, and its earlier pods cannot be brought back';
-  return results
-    .filter(({ reason }) => reason === 'restarted')
-    .map((result) => ({ ...result, outcome: 'unchanged', message }));
+const NOT_TAKEN_BACK = new Map([
+  // Taking a restart's annotation away would only restart the pods once more.
+  ['restarted', 'it was restarted, and its earlier pods cannot be brought back'],
+  ['migrated', 'its objects were migrated, and stay in the new storage version'],
+]);
+
+export function oneWayAmong(results: ObjectResult[]): Finding[] {
+  return results.flatMap((result) => {
+    const message = NOT_TAKEN_BACK.get(result.reason);
+    return message ? { ...result, outcome: 'unchanged', message } : [];
+  });
 }
 
 /** The CRDs that the run created. */

@@ -9,7 +9,7 @@ import type { Surroundings } from '../run/session.ts';
 import { type Job, plainTask, type Task } from '../run/task.ts';
 import { findRun, isExpired, loadHistory } from '../state/history.ts';
 import { ledgerReader } from '../state/holds.ts';
-import { createdAmong, restartedAmong, takenOverAmong, touchedAmong, unsavedAmong } from './by-report.ts';
+import { createdAmong, oneWayAmong, takenOverAmong, touchedAmong, unsavedAmong } from './by-report.ts';
 import { decideUndo, undoRules } from './decide.ts';
 
 export interface UndoOptions {
@@ -45,7 +45,7 @@ export async function undoJob(
     warnings.push(`${messageOf(error)} Everything in the run's backup is taken as changed by it.`);
   }
   const unsaved = damage.length > 0 ? [] : unsavedAmong(results ?? [], [...items.values()].flat());
-  const findings = [...unsaved, ...restartedAmong(results ?? []), ...createdAmong(results ?? [])];
+  const findings = [...unsaved, ...oneWayAmong(results ?? []), ...createdAmong(results ?? [])];
 
   const undoing = (rest: Pick<Task, 'decide'> & Partial<Task>): Task =>
     plainTask('undo', job, { continueOnError: true, ...rest });

@@ -3,6 +3,7 @@ import { bundleOf, digestBesidesBundle } from '../backup/definitions.ts';
 import { refOfSaved } from '../backup/net-effect.ts';
 import { resultOf } from '../change/builders.ts';
 import { redefinition } from '../change/definitions.ts';
+import { riskOfRedefining } from '../change/losses.ts';
 import { editOf, fieldsOf } from '../change/metadata.ts';
 import { CA_BUNDLE, type Definition, type DefinitionSpec, objectionTo } from '../kinds/definition.ts';
 import { CRDS } from '../kinds/index.ts';
@@ -40,6 +41,10 @@ export async function redefine(reader: Reader, saved: Redefined): Promise<Revers
   const spec = isRenewed ? withValue(earlier, CA_BUNDLE, bundle) : earlier;
   const ours = fieldsOf(before, live).filter((it) => it.before === valueAt({ metadata: after }, it.path));
   const change = redefinition(type, live, { name: saved.name, ...editOf(ours, 'after'), spec }, 'reverted');
-  if (change) return { change };
-  return { finding: resultOf(target, 'unchanged', 'already-set', 'it already has its earlier definition') };
+  if (!change)
+    return { finding: resultOf(target, 'unchanged', 'already-set', 'it already has its earlier definition') };
+  const { loses, warning } = await riskOfRedefining(reader, live, spec);
+  if (!loses) return { change: { ...change, warning } };
+  const message = `${loses} in the earlier definition. Remove that from the objects, and undo again.`;
+  return { finding: resultOf(target, 'refused', 'no-backup', message) };
 }

@@ -81,8 +81,9 @@ test('a definition that cannot be applied refuses the whole run before any write
   ];
   for (const [spec, reason, message] of cases) {
     const plan = [{ scaleDown: { names: ['web'] } }, applying(bystander.definition(), type.definition(spec))];
-    const { report } = expectExit(await runPlan(ns, plan, proxy), 3);
+    const { report, stderr } = expectExit(await runPlan(ns, plan, proxy), 3);
     expect(report.steps[1]).toMatchObject({ reason, message: expect.stringMatching(message) });
+    expect(stderr).not.toMatch(/answered 500.*Trying again/);
   }
   const { files } = applying(type.definition()).applyCRDs;
   for (const [step, reason, message] of [
@@ -203,6 +204,7 @@ test('one run moves to a new storage version, rewrites the objects of every name
     { 'order-0': 'patched/selected' },
   ]);
   expect(eachStep(dry)).toEqual(eachStep(real));
+  expect(real.report.steps[1].warnings).toEqual([expect.stringContaining(`${missing.name} is not installed`)]);
   expect((await type.live()).status.storedVersions).toEqual(['v2']);
   // An object that was still stored as v1 would make this list fail.
   expect(await itemsOf(type, 'v2')).toEqual(['order-0', 'order-1', 'order-2']);
@@ -317,7 +319,11 @@ test('a migration that is killed after any write, or loses every answer, strands
     if ((await run(striker)).signal) await run();
     await expectMigrated();
   });
-  expect(covered).toEqual([`PATCH customresourcedefinitions/${type.name}/status`, 'PATCH orders/order-0']);
+  expect(covered).toEqual([
+    `PATCH customresourcedefinitions/${type.name}/status`,
+    'PATCH orders/order-0',
+    'PATCH orders/order-0',
+  ]);
 
   await scene.reset();
   expect(outcomes((await run(everyAnswer)).report)).toEqual({ [type.name]: 'patched/migrated' });

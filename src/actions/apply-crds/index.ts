@@ -1,6 +1,7 @@
 import { resultOf, stragglerOf } from '../../change/builders.ts';
 import type { Change, Context, Finding, Straggler } from '../../change/change.ts';
 import { creation, DEFINITIONS_AT_ONCE, inTurns, redefinition, untilEstablished } from '../../change/definitions.ts';
+import { riskOfRedefining } from '../../change/losses.ts';
 import { resourceList } from '../../change/selection.ts';
 import { definitionOf } from '../../change/writes/apply.ts';
 import { Refusal, UsageError } from '../../errors.ts';
@@ -8,6 +9,7 @@ import { lingering, type Observed } from '../../kinds/conditions.ts';
 import { type Definition, objectionTo } from '../../kinds/definition.ts';
 import { CRDS, unreadiness } from '../../kinds/index.ts';
 import { builtIn } from '../../kube/built-in.ts';
+import type { Reader } from '../../kube/client.ts';
 import { concurrently } from '../../kube/concurrently.ts';
 import { describe } from '../../kube/objects.ts';
 import * as f from '../../syntax/fields.ts';
@@ -52,8 +54,9 @@ interface Verdict {
   awaited?: string;
 }
 
-function verdictOn(definition: Definition, live: Definition | undefined): Verdict {
+async function verdictOn(reader: Reader, definition: Definition): Promise<Verdict> {
   const type = builtIn(CRDS);
+  const live = await reader.get<Definition>({ type, name: definition.metadata.name });
   const wanted = wantedOf(definition, live);
   if (!live) return { change: creation(type, wanted) };
   const target = { type, object: live };
@@ -63,7 +66,9 @@ function verdictOn(definition: Definition, live: Definition | undefined): Verdic
   const objection = objectionTo(live, wanted.spec);
   if (objection) return { finding: resultOf(target, 'refused', objection.reason, objection.message) };
   const change = redefinition(type, live, wanted, 'outdated');
-  if (change) return { change: change.write?.verb === 'apply' ? { ...change, intent: 'edit' } : change };
+  if (change?.write?.verb === 'apply')
+    return { change: { ...change, intent: 'edit', ...(await riskOfRedefining(reader, live, wanted.spec)) } };
+  if (change) return { change };
   return {
     finding: resultOf(target, 'unchanged', 'up-to-date', 'it already has this definition'),
     awaited: unreadiness(CRDS, live as Observed) && wanted.name,
@@ -94,10 +99,7 @@ export const applyCRDs: Action<Spec> = {
     const [definitions, warnings] = await definitionsFor(spec, context);
     const verdicts = await concurrently(
       definitions,
-      async (packed) => {
-        const definition = definitionOf({ packed });
-        return verdictOn(definition, await context.reader.get<Definition>({ type, name: definition.metadata.name }));
-      },
+      (packed) => verdictOn(context.reader, definitionOf({ packed })),
       DEFINITIONS_AT_ONCE,
     );
     const findings = verdicts.flatMap(({ finding }) => finding ?? []);

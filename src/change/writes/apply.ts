@@ -3,7 +3,7 @@ import { asStored, type Definition, digestOf, outlineOf, storageVersionOf } from
 import type { Client } from '../../kube/client.ts';
 import { describe, FIELD_MANAGER, type KubeObject, type ManagedFields } from '../../kube/objects.ts';
 import { type Address, addressInWords, objectPath } from '../../kube/paths.ts';
-import { causesOf, hasStatus, isConflict, isWebhookDown } from '../../kube/status.ts';
+import { causesOf, hasStatus, isConflict, isUntyped, isWebhookDown } from '../../kube/status.ts';
 import { unpack } from '../../state/store.ts';
 import { parseExactly, stringifyExactly } from '../../syntax/json.ts';
 import { missingFrom, withValue } from '../../syntax/paths.ts';
@@ -46,10 +46,6 @@ function request(
     what: addressInWords('apply', address),
   });
 }
-
-/** An apply has an unknown field, or one of the wrong type. Kubernetes has no reason for this, but begins with fixed words. */
-const isUntyped = (error: unknown): boolean =>
-  hasStatus(error, 500) && Boolean(error.details.said?.message?.startsWith('failed to create typed patch object'));
 
 /** The server's objection is to the definition itself, and no earlier step could take it away. */
 const isInvalid = (error: unknown): boolean =>

@@ -24,6 +24,7 @@ export async function handBack(
   address: Address,
   object: KubeObject,
   entriesFor: (live: ManagedFields[]) => ManagedFields[] | undefined,
+  read: () => Promise<KubeObject | undefined> = () => client.get(address, { metadataOnly: true }),
 ): Promise<void> {
   let live: KubeObject | undefined = object;
   for (let attempt = 1; live?.metadata.uid === object.metadata.uid; attempt++) {
@@ -42,6 +43,6 @@ export async function handBack(
       if (!isConflict(error) || attempt === HAND_BACK_ATTEMPTS) throw error;
     }
     await pauseAfterConflict(attempt, client.signal);
-    live = await client.get(address, { metadataOnly: true });
+    live = await read();
   }
 }

@@ -6,9 +6,17 @@ import { type ApiRequest, sleep } from '../../kube/api.ts';
 import type { Client } from '../../kube/client.ts';
 import { concurrently } from '../../kube/concurrently.ts';
 import { listAll, metadataOnlyAs } from '../../kube/listing.ts';
-import { apiVersionOf, FIELD_MANAGER, type KubeObject, type ResourceType } from '../../kube/objects.ts';
-import { addressInWords, objectPath } from '../../kube/paths.ts';
+import { movedTo } from '../../kube/managed-fields.ts';
+import {
+  apiVersionOf,
+  FIELD_MANAGER,
+  type KubeObject,
+  type ManagedFields,
+  type ResourceType,
+} from '../../kube/objects.ts';
+import { type Address, addressInWords, objectPath } from '../../kube/paths.ts';
 import { hasStatus } from '../../kube/status.ts';
+import { handBack } from './hand-back.ts';
 import { isSameObject, type WriteVerb } from './verb.ts';
 
 /**
@@ -20,6 +28,8 @@ export interface Migrate {
   /** The objects' type, in a version that is served. */
   of: ResourceType;
   storage: string;
+  /** The other stored versions. */
+  retired: string[];
 }
 
 const CATCH_UP_LOOKS = 60;
@@ -46,7 +56,23 @@ function notServed(error: unknown): never {
   throw hasStatus(error, 404) ? new Failure('not-served', error.message) : error;
 }
 
-async function rewriteAll(client: Client, type: ResourceType): Promise<void> {
+/** An empty patch changes nothing, but the server stores the object anew if it was in another version. */
+function rewrite(client: Client, address: Address): Promise<KubeObject | undefined> {
+  const patch: ApiRequest = {
+    method: 'PATCH',
+    path: objectPath(address, undefined, { fieldManager: FIELD_MANAGER }),
+    contentType: 'application/merge-patch+json',
+    accept: metadataOnlyAs('PartialObjectMetadata'),
+    body: '{}',
+    what: addressInWords('rewrite', address),
+  };
+  return client.request<KubeObject>(patch).catch((error: unknown) => {
+    const isGone = hasStatus(error, 404) && error.details.said?.details?.name === address.name;
+    return isGone ? undefined : notServed(error);
+  });
+}
+
+async function rewriteAll(client: Client, { of: type, storage, retired }: Migrate): Promise<void> {
   const send = <T>(request: ApiRequest): Promise<T> => client.request<T>(request).catch(notServed);
   const addresses = await listAll(
     send,
@@ -54,20 +80,14 @@ async function rewriteAll(client: Client, type: ResourceType): Promise<void> {
     { metadataOnly: true },
     ({ metadata: { namespace, name } }: KubeObject) => ({ type, namespace, name }),
   );
+  const inGroup = (version: string): string => apiVersionOf({ ...type, version });
+  // A server-side apply fails on an object whose managedFields name a version that its CRD no longer has.
+  const moved = (entries: ManagedFields[]): ManagedFields[] | undefined =>
+    movedTo(inGroup(storage), retired.map(inGroup), entries);
   await concurrently(addresses, async (address) => {
-    // An empty patch changes nothing, but the server stores the object anew if it was in another version.
-    const patch: ApiRequest = {
-      method: 'PATCH',
-      path: objectPath(address, undefined, { fieldManager: FIELD_MANAGER }),
-      contentType: 'application/merge-patch+json',
-      accept: metadataOnlyAs('PartialObjectMetadata'),
-      body: '{}',
-      what: addressInWords('rewrite', address),
-    };
-    await client.request(patch).catch((error: unknown) => {
-      const isGone = hasStatus(error, 404) && error.details.said?.details?.name === address.name;
-      if (!isGone) notServed(error);
-    });
+    const live = await rewrite(client, address);
+    // The step may patch the objects, but not get them.
+    if (live) await handBack(client, address, live, moved, () => rewrite(client, address));
   });
 }
 
@@ -77,7 +97,7 @@ const isMigrated = ({ storage }: Migrate, live: KubeObject): boolean =>
 export const migrateVerb: WriteVerb<Migrate> = {
   async send(client, address, object, write) {
     await awaitStorage(client, write);
-    await rewriteAll(client, write.of);
+    await rewriteAll(client, write);
     // The precondition shows that the storage version has been the same throughout.
     const status = { storedVersions: [write.storage] };
     return client.patch(address, object.metadata, { status }, { subresource: 'status' });

@@ -1,0 +1,30 @@
+// Moves the record of who owns an object's fields from one API version to another.
+import { groupBy } from './concurrently.ts';
+import type { ManagedFields } from './objects.ts';
+
+interface FieldSet {
+  [key: string]: FieldSet;
+}
+
+/** An empty set stands for the field itself. Beside children, that is written as `.`. */
+function union(one: FieldSet, other: FieldSet): FieldSet {
+  const [left = {}, right = {}] = [one, other].map((set) => (Object.keys(set).length ? set : { '.': {} }));
+  const both: FieldSet = { ...left };
+  for (const [key, set] of Object.entries(right)) both[key] = both[key] && key !== '.' ? union(both[key], set) : set;
+  return Object.keys(both).join() === '.' ? {} : both;
+}
+
+function merged(one: ManagedFields, other: ManagedFields): ManagedFields {
+  const later = (one.time ?? '') > (other.time ?? '') ? one : other;
+  return { ...later, fieldsV1: union({ ...one.fieldsV1 }, { ...other.fieldsV1 }) };
+}
+
+/** Undefined if no entry has one of the `earlier` versions. */
+export function movedTo(apiVersion: string, earlier: string[], entries: ManagedFields[]): ManagedFields[] | undefined {
+  const isEarlier = (entry: ManagedFields): boolean => earlier.includes(entry.apiVersion ?? '');
+  if (!entries.some(isEarlier)) return undefined;
+  const moved = entries.map((entry) => (isEarlier(entry) ? { ...entry, apiVersion } : entry));
+  // Of a writer's two entries for one version, the server would keep only the last.
+  const byWriter = groupBy(moved, (it) => JSON.stringify([it.manager, it.operation, it.subresource, it.apiVersion]));
+  return [...byWriter.values()].map((own) => own.reduce(merged));
+}

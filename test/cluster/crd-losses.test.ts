@@ -1,0 +1,140 @@
+import { expect } from 'vitest';
+import { applying, ownType, version } from '../support/definitions.ts';
+import { api, eventually, expectExit, outcomes, runPlan, test } from '../support/index.ts';
+import { leastPrivileged, undo } from '../support/state.ts';
+
+test('a migration that would drop a field of an object is refused before any write, unless it is allowed', async ({
+  ns,
+}) => {
+  const type = ownType();
+  const old = version('v1', ['item', 'iban', 'unused']);
+  const movingTo = (fields, served = true) => ({
+    ...applying(type.definition({ versions: [{ ...old, served, storage: false }, version('v2', fields)] })),
+    allow: ['no-backup'],
+  });
+  await type.install({ versions: [old] });
+  const order = { apiVersion: `${type.group}/v1`, kind: 'Order', metadata: { name: 'a' }, item: 'x', iban: 'DE1' };
+  await eventually(() => api.request('POST', type.path('v1', ns), order));
+  const migrate = { migrateStoredVersions: { names: [type.name] } };
+  const dry = (...plan) => runPlan(ns, plan, { args: ['--dry-run'] });
+
+  const { report } = expectExit(await runPlan(ns, [movingTo(['item']), migrate]), 3);
+
+  expect(report.steps[1]).toMatchObject({ reason: 'no-backup' });
+  expect(report.steps[1].message).toContain(`Order ${ns}/a would lose /iban, which v2 lacks`);
+  expect((await type.live()).status.storedVersions).toEqual(['v1']);
+  const unserved = expectExit(await dry(movingTo(['item'], false), migrate), 3);
+  expect(unserved.report.steps[1].message).toContain('v1 is not served');
+  expectExit(await dry(movingTo(['item']), { ...migrate, allow: ['no-backup'] }), 0);
+
+  // No object has the field that goes.
+  expectExit(await runPlan(ns, [movingTo(['item', 'iban']), migrate]), 0);
+  expect(await api.request('GET', `${type.path('v2', ns)}/a`)).toMatchObject({ iban: 'DE1' });
+});
+
+const earlier = (fields) => version('v1', fields, { storage: false });
+const open = { schema: { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } } };
+const webhook = (namespace) => ({
+  strategy: 'Webhook',
+  webhook: { conversionReviewVersions: ['v1'], clientConfig: { service: { namespace, name: 'convert' } } },
+});
+
+async function withOrder(ns, spec = { versions: [version('v1', ['item', 'iban', 'unused'])] }) {
+  const type = ownType();
+  await type.install(spec);
+  const order = { apiVersion: `${type.group}/v1`, kind: 'Order', metadata: { name: 'a' }, item: 'x', iban: 'DE1' };
+  await eventually(() => api.request('POST', type.path('v1', ns), order));
+  return type;
+}
+
+test('a definition that would drop a field of an object is refused, unless it is allowed', async ({ ns }) => {
+  const [type, schemaless] = await Promise.all([withOrder(ns), withOrder(ns, { versions: [version('v1', [], open)] })]);
+  const before = await type.live();
+  const cases = [
+    [type, [version('v1')], 'v1'],
+    [type, [earlier(['item', 'iban']), version('v2')], 'v2'],
+    [type, [earlier(['item']), version('v2', ['item', 'iban'])], 'v1'],
+    [schemaless, [version('v1')], 'v1'],
+  ];
+  for (const [{ definition }, versions, lacking] of cases) {
+    const [step] = expectExit(await runPlan(ns, [applying(definition({ versions }))]), 3).report.steps;
+    expect(step.reason).toBe('no-backup');
+    expect(step.message).toContain(`Order ${ns}/a would lose /iban, which ${lacking} lacks. No backup can`);
+  }
+  expect(await type.live()).toEqual(before);
+
+  // No object has the field that goes, and nothing is stored in the narrow version.
+  const harmless = [version('v1', ['item', 'iban']), version('v2', ['item'], { storage: false })];
+  const { report } = expectExit(await runPlan(ns, [applying(type.definition({ versions: harmless }))]), 0);
+  expect(report.steps[0].warnings).toBeUndefined();
+  const allowed = expectExit(await runPlan(ns, [{ ...applying(type.definition()), allow: ['no-backup'] }]), 0);
+  expect(outcomes(allowed.report)).toEqual({ [type.name]: 'patched/outdated' });
+});
+
+test('an account that cannot read the objects is warned of the fields that go, in a dry run too', async ({ ns }) => {
+  const type = await withOrder(ns);
+  const plan = [applying(type.definition())];
+  const kubeconfig = await leastPrivileged(ns, plan);
+
+  for (const args of [['--dry-run'], []]) {
+    const { report } = expectExit(await runPlan(ns, plan, { kubeconfig, args }), 0);
+    expect(report.steps[0].warnings).toEqual([expect.stringContaining(`${type.name}: v1 lacks /iban`)]);
+  }
+});
+
+test('undo does not take away a field that the run added while an object has it', async ({ ns }) => {
+  const type = await withOrder(ns, { versions: [version('v1')] });
+  const wider = applying(type.definition({ versions: [version('v1', ['item', 'iban'])] }));
+  const { run } = expectExit(await runPlan(ns, [wider]), 0).report;
+  const order = { apiVersion: `${type.group}/v1`, kind: 'Order', namespace: ns, name: 'a' };
+  await eventually(async () => (await api.patch(order, { iban: 'DE1' })).iban);
+
+  const { report } = expectExit(await undo(ns, run), 3);
+
+  expect(outcomes(report)).toEqual({ [type.name]: 'refused/no-backup' });
+  expect(await api.get(order)).toMatchObject({ iban: 'DE1' });
+  await api.patch(order, { iban: null });
+  expect(outcomes(expectExit(await undo(ns, run), 0).report)).toEqual({ [type.name]: 'patched/reverted' });
+});
+
+test('the removal of a conversion webhook is a warning', async ({ ns }) => {
+  const type = ownType();
+  const versions = [version('v1'), version('v2', ['item'], { storage: false, served: false })];
+  await type.install({ versions, conversion: webhook(ns) });
+
+  const { report } = expectExit(await runPlan(ns, [applying(type.definition({ versions }))]), 0);
+
+  expect(report.steps[0].warnings).toEqual([expect.stringContaining('its conversion webhook is removed')]);
+});
+
+test('after a migration the old version can go: server-side applies still work, and owners keep their fields', async ({
+  ns,
+}) => {
+  const [type, fields] = [ownType(), ['item', 'iban', 'size']];
+  await type.install({ versions: [version('v1', fields)] });
+  const order = (name, more = {}) => ({
+    apiVersion: `${type.group}/${name}`,
+    kind: 'Order',
+    metadata: { namespace: ns, name: 'a' },
+    ...more,
+  });
+  const define = async (...versions) => expectExit(await runPlan(ns, [applying(type.definition({ versions }))]), 0);
+  await eventually(() => api.apply(order('v1', { item: 'x' }), { fieldManager: 'chart' }));
+  await api.patch(order('v1'), { iban: 'DE1' }, { fieldManager: 'operator' });
+  await define(earlier(fields), version('v2', fields));
+  await eventually(() => api.patch(order('v2'), { size: 'L' }, { fieldManager: 'operator' }));
+  const plan = [{ migrateStoredVersions: { names: [type.name] } }];
+
+  const { report } = expectExit(await runPlan(ns, plan, { kubeconfig: await leastPrivileged(ns, plan) }), 0);
+
+  const { managedFields } = (await api.get(order('v2'))).metadata;
+  expect(managedFields.map((it) => [it.manager, it.apiVersion, Object.keys(it.fieldsV1).sort()])).toEqual([
+    ['chart', `${type.group}/v2`, ['f:item']],
+    ['operator', `${type.group}/v2`, ['f:iban', 'f:size']],
+  ]);
+  expect(outcomes(expectExit(await undo(ns, report.run), 0).report)).toEqual({ [type.name]: 'unchanged/migrated' });
+  await define(version('v2', fields));
+  await eventually(async () => (await api.request('GET', `/apis/${type.group}`)).versions.length === 1);
+  const applied = await api.apply(order('v2', { item: 'y' }), { fieldManager: 'chart' });
+  expect(applied).toMatchObject({ item: 'y', iban: 'DE1', size: 'L' });
+});
