@@ -2,10 +2,15 @@ import { isRecord } from '../helm/history.ts';
 import { parseSelector } from '../syntax/selector.ts';
 import type { Guard } from './guard.ts';
 
-/** A record also has the labels `name` and `version`, but so do many other objects. */
-const asksForRecords = (selector: string | undefined): boolean =>
-  selector !== undefined &&
-  parseSelector(selector).some(({ key, operator }) => operator === 'in' && ['owner', 'status'].includes(key));
+const OWN_STATUS = /^(superseded|uninstall(ing|ed)|pending-(install|upgrade|rollback))$/;
+
+/** `name=shop` or `status=deployed` alone may well be meant for the user's own objects. */
+function asksForRecords(selector: string | undefined): boolean {
+  const wanted = selector === undefined ? [] : parseSelector(selector).filter(({ operator }) => operator === 'in');
+  const valuesOf = (label: string): string[] => wanted.flatMap(({ key, values }) => (key === label ? values : []));
+  const namesRelease = valuesOf('name').length > 0;
+  return valuesOf('owner').length > 0 || valuesOf('status').some((it) => namesRelease || OWN_STATUS.test(it));
+}
 
 export const helmRecord: Guard = ({ type, object, intent, found }) => {
   if (!isRecord(type, object) || found?.byName || asksForRecords(found?.listed?.options.labels)) return undefined;

@@ -24,6 +24,7 @@ test.for([
     { patch: { resources, selector: 'owner!=nobody', set: { '/metadata/labels/status': 'checked' } } },
     { prune: { resources, selector: 'name=shop', wanted: ['mine'] } },
     { delete: { resources, selector: { name: 'shop' } } },
+    { delete: { resources, selector: 'status in (deployed,retired)' } },
   );
 
   for (const step of steps) expect(outcomes({ steps: [step] })).toMatchObject({ [record(4)]: 'kept/helm-record' });
@@ -34,7 +35,9 @@ test.for([
   await run(
     { delete: { resources, names: [record(1)] } },
     { delete: { resources, selector: 'owner=helm,version=2' } },
-    { delete: { resources, selector: 'name=shop,status in (superseded,failed)' } },
+    { delete: { resources, selector: 'status in (superseded,failed)' } },
   );
   expect((await records()).map(({ metadata }) => metadata.name)).toEqual([record(4)]);
+  await run({ delete: { resources, selector: 'name=shop,status=deployed' } });
+  expect(await records()).toEqual([]);
 });
