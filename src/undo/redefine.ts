@@ -4,13 +4,15 @@ import { refOfSaved } from '../backup/net-effect.ts';
 import { resultOf } from '../change/builders.ts';
 import { redefinition } from '../change/definitions.ts';
 import { riskOfRedefining } from '../change/losses.ts';
-import { editOf, fieldsOf } from '../change/metadata.ts';
+import { editOf } from '../change/metadata.ts';
 import { CA_BUNDLE, type Definition, type DefinitionSpec, objectionTo } from '../kinds/definition.ts';
 import { CRDS } from '../kinds/index.ts';
 import { builtIn } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
+import { describe } from '../kube/objects.ts';
 import { REDEFINED_VERSION, type Redefined } from '../state/backups.ts';
-import { valueAt, withValue } from '../syntax/paths.ts';
+import { withValue } from '../syntax/paths.ts';
+import { sinceThen, staysChanged } from './changed-since.ts';
 import type { Reversal } from './reversal.ts';
 
 export async function redefine(reader: Reader, saved: Redefined): Promise<Reversal> {
@@ -39,12 +41,15 @@ export async function redefine(reader: Reader, saved: Redefined): Promise<Revers
   const bundle = bundleOf(live.spec);
   const isRenewed = bundle && bundle !== after.caBundle && earlier.conversion?.webhook;
   const spec = isRenewed ? withValue(earlier, CA_BUNDLE, bundle) : earlier;
-  const ours = fieldsOf(before, live).filter((it) => it.before === valueAt({ metadata: after }, it.path));
+  const { ours, theirs } = sinceThen({ before, after }, live);
+  const left = theirs.map(staysChanged).join('; ');
   const change = redefinition(type, live, { name: saved.name, ...editOf(ours, 'after'), spec }, 'reverted');
+  if (!change && left) return { finding: resultOf(target, 'unchanged', 'changed-since', left) };
   if (!change)
     return { finding: resultOf(target, 'unchanged', 'already-set', 'it already has its earlier definition') };
   const { loses, warning } = await riskOfRedefining(reader, live, spec);
-  if (!loses) return { change: { ...change, warning } };
+  const warnings = [warning, left && `${describe(refOfSaved(saved))}: ${left}.`].filter(Boolean);
+  if (!loses) return { change: { ...change, warning: warnings.join(' ') || undefined } };
   const message = `${loses} in the earlier definition. Remove that from the objects, and undo again.`;
   return { finding: resultOf(target, 'refused', 'no-backup', message) };
 }

@@ -3,13 +3,12 @@
 import { refOfTarget, resultOf } from '../change/builders.ts';
 import { clearedBy } from '../change/cleared.ts';
 import { editsFor, fieldsChange, leftToAppliers, pointerOf, reversal } from '../change/field-edits.ts';
-import { fieldsOf } from '../change/metadata.ts';
 import { kindOf } from '../kinds/index.ts';
 import { splitResource } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import { describe } from '../kube/objects.ts';
 import type { Edited, FieldEdit } from '../state/backups.ts';
-import { valueAt } from '../syntax/paths.ts';
+import { sinceThen, staysChanged } from './changed-since.ts';
 import type { Reversal } from './reversal.ts';
 
 export async function revert(
@@ -32,15 +31,11 @@ export async function revert(
     };
   }
   const target = { type, object };
-  // A value that someone has changed since is theirs.
-  const metadata = fieldsOf(before, object).filter((it) => it.before !== it.after);
-  const ours = metadata.filter((it) => it.before === valueAt({ metadata: after }, it.path));
+  const { ours, theirs } = sinceThen({ before, after }, object);
   const { edits, changed } = reversal(object, fields);
   const whyNot = ({ path }: FieldEdit): string | undefined => kindOf(type).oneWay?.(path);
   const left = [
-    ...[...metadata.filter((it) => !ours.includes(it)), ...changed].map(
-      (field) => `${pointerOf(field)} stays, since someone has changed it since`,
-    ),
+    ...[...theirs, ...changed].map(staysChanged),
     ...edits.flatMap((field) => (whyNot(field) ? `${pointerOf(field)} stays, since ${whyNot(field)}` : [])),
   ].join('; ');
   const back = [...ours, ...edits.filter((field) => !whyNot(field))];

@@ -100,6 +100,24 @@ test('a definition that cannot be applied refuses the whole run before any write
   expect([await type.live(), await bystander.live(), await replicasOf(web)]).toEqual([before, undefined, 2]);
 });
 
+test('undo names a label that it leaves, since someone has changed it', async ({ ns }) => {
+  const type = ownType();
+  await type.install({}, { labels: { edition: '1', team: 'a' } });
+  const newer = type.definition(
+    { versions: [version('v1', ['item', 'size'])] },
+    { labels: { edition: '2', team: 'b' } },
+  );
+  const { run } = expectExit(await runPlan(ns, [applying(newer)]), 0).report;
+  await api.patch(type.ref, { metadata: { labels: { edition: 'mine' } } });
+
+  const first = expectExit(await undo(ns, run), 0).report;
+  const second = expectExit(await undo(ns, run), 0).report;
+
+  expect(first.steps[0].warnings).toEqual([expect.stringContaining(`${type.name}: /metadata/labels/edition stays`)]);
+  expect((await type.live()).metadata.labels).toEqual({ edition: 'mine', team: 'a' });
+  expect(outcomes(second)).toEqual({ [type.name]: 'unchanged/changed-since' });
+});
+
 test('an injected CA bundle is kept, by undo too, and a conversion webhook that the file drops goes', async ({
   ns,
 }) => {
