@@ -1,7 +1,13 @@
 // What a CRD's objects would lose, since the API server drops every field that a version's schema lacks.
 import { isDeepStrictEqual } from 'node:util';
-import { type Definition, type DefinitionSpec, servedTypeOf, storageVersionOf } from '../kinds/definition.ts';
-import { fullestValue, KEEPS_UNKNOWN, prunedFields, type Schema } from '../kinds/pruning.ts';
+import {
+  type Definition,
+  type DefinitionSpec,
+  preferredVersionOf,
+  servedTypeOf,
+  storageVersionOf,
+} from '../kinds/definition.ts';
+import { fullestValue, KEEPS_UNKNOWN, prunedFields, type Schema, withoutDefaults } from '../kinds/pruning.ts';
 import type { Reader } from '../kube/client.ts';
 import { describe, type ResourceType, refOf } from '../kube/objects.ts';
 import { ApiError } from '../kube/status.ts';
@@ -13,6 +19,8 @@ interface Passage {
   to: string;
   before: Schema;
   after: Schema;
+  /** The schema of `to` today, if the objects already pass through it. What it drops is no new loss. */
+  already?: Schema;
 }
 
 const hasWebhook = ({ conversion }: DefinitionSpec): boolean => conversion?.strategy === 'Webhook';
@@ -30,12 +38,17 @@ function passage(live: DefinitionSpec, from: string, wanted: DefinitionSpec, to:
 const isServed = ({ spec }: Definition, version: string): boolean =>
   spec.versions.some(({ name, served }) => served && name === version);
 
-const fieldsAtRisk = ({ before, after }: Passage): string[] => prunedFields(fullestValue(before), after);
+function lostFields(value: unknown, { after, already }: Passage): string[] {
+  const known = already ? prunedFields(value, already) : [];
+  return prunedFields(value, after).filter((field) => !known.some((it) => `${field}/`.startsWith(`${it}/`)));
+}
+
+const fieldsAtRisk = (way: Passage): string[] => lostFields(fullestValue(way.before, way.after), way);
 
 async function lossOfObjects(reader: Reader, live: Definition, way: Passage): Promise<string | undefined> {
   const type = { ...servedTypeOf(live), version: way.from };
   const losses = await reader.list(type, {}, (object) => {
-    const fields = prunedFields(object, way.after);
+    const fields = lostFields(withoutDefaults(object, way.before), way);
     return fields.length ? `${describe(refOf(type, object))} would lose ${listSome(fields, 3)}` : undefined;
   });
   return losses.length ? `${listSome(losses, 3, '; ')}, which ${way.to} lacks` : undefined;
@@ -67,15 +80,19 @@ export async function lossInMigration(reader: Reader, live: Definition): Promise
   return undefined;
 }
 
-/** An object is read through the schema that it was stored with. With no webhook, it is written through the storage version's. */
+/** With no webhook to carry its fields over, a write takes an object through these versions' schemas. */
+const writtenThrough = (spec: DefinitionSpec): string[] =>
+  hasWebhook(spec) ? [] : [storageVersionOf(spec), preferredVersionOf(spec)].flatMap((it) => it ?? []);
+
+/** An object is also read through the schema that it was stored with. */
 function newPassages({ spec, status }: Definition, wanted: DefinitionSpec): Passage[] {
-  const storage = storageVersionOf(wanted) ?? '';
-  const storesAsBefore =
-    !hasWebhook(spec) && storage === storageVersionOf(spec) && passage(spec, storage, wanted, storage).length === 0;
-  const others = hasWebhook(wanted) || storesAsBefore ? [] : [storage];
-  return (status?.storedVersions ?? []).flatMap((from) =>
-    [...new Set([from, ...others])].flatMap((to) => passage(spec, from, wanted, to)),
-  );
+  // Only some writes pass through the preferred version. Once it is the storage version, all do.
+  const becomesStorage = (to: string): boolean => to === storageVersionOf(wanted) && to !== storageVersionOf(spec);
+  const passesAlready = ({ to }: Passage): boolean => writtenThrough(spec).includes(to) && !becomesStorage(to);
+  return (status?.storedVersions ?? [])
+    .flatMap((from) => [...new Set([from, ...writtenThrough(wanted)])].flatMap((to) => passage(spec, from, wanted, to)))
+    .map((way) => (passesAlready(way) ? { ...way, already: schemaOf(spec, way.to) } : way))
+    .filter(({ already, after }) => !isDeepStrictEqual(already, after));
 }
 
 export interface Risk {

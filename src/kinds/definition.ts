@@ -68,6 +68,21 @@ export const outlineOf = (spec: DefinitionSpec): DefinitionSpec => ({
 export const storageVersionOf = ({ versions }: DefinitionSpec): string | undefined =>
   versions.find(({ storage }) => storage)?.name;
 
+const STAGES = ['alpha', 'beta', 'stable'];
+
+/** As Kubernetes ranks versions: by stage, then by number, and any other name last, in alphabetical order. */
+function byPriority(one: string, other: string): number {
+  const [left = [], right = []] = [one, other].map((name) => {
+    const [, major, stage = 'stable', minor = 0] = /^v(\d+)(?:(alpha|beta)(\d+))?$/.exec(name) ?? [];
+    return major ? [STAGES.indexOf(stage), Number(major), Number(minor)] : [-1, 0, 0];
+  });
+  return left.map((it, at) => (right[at] ?? 0) - it).find(Boolean) ?? (one < other ? -1 : 1);
+}
+
+/** The version through which kubectl and chartsweep read and write, since nobody has named one. */
+export const preferredVersionOf = ({ versions }: DefinitionSpec): string | undefined =>
+  versions.flatMap(({ name, served }) => (served ? name : [])).sort(byPriority)[0];
+
 /** From the definition, not from discovery, which may remember a version that an earlier step has taken away. */
 export function servedTypeOf({
   metadata: { name },

@@ -1,8 +1,11 @@
 // The fields that the API server drops from a custom resource, because its version's schema does not have them.
+import { isDeepStrictEqual } from 'node:util';
 import { formatPointer } from '../syntax/pointer.ts';
 import { isMapping } from '../syntax/yaml.ts';
 
 export interface Schema {
+  type?: string;
+  default?: unknown;
   properties?: Record<string, Schema>;
   additionalProperties?: Schema | boolean;
   items?: Schema;
@@ -13,9 +16,14 @@ export interface Schema {
 export const KEEPS_UNKNOWN = 'x-kubernetes-preserve-unknown-fields';
 const OF_EVERY_RESOURCE = ['apiVersion', 'kind', 'metadata'];
 
+function schemaOfField({ properties = {}, additionalProperties: others }: Schema, key: string): Schema | undefined {
+  if (Object.hasOwn(properties, key)) return properties[key];
+  return others === true ? {} : others || undefined;
+}
+
 /** The pointers of the fields of `value` that `schema` would not keep. */
 export function prunedFields(value: unknown, schema: Schema, path: string[] = []): string[] {
-  const { properties = {}, additionalProperties: others, items, [KEEPS_UNKNOWN]: keepsUnknown } = schema;
+  const { items, [KEEPS_UNKNOWN]: keepsUnknown } = schema;
   if (Array.isArray(value)) {
     const ofItems = { ...items, [KEEPS_UNKNOWN]: keepsUnknown || items?.[KEEPS_UNKNOWN] };
     return value.flatMap((item, index) => prunedFields(item, ofItems, [...path, String(index)]));
@@ -24,17 +32,43 @@ export function prunedFields(value: unknown, schema: Schema, path: string[] = []
   const isResource = path.length === 0 || schema['x-kubernetes-embedded-resource'];
   return Object.entries(value).flatMap(([key, field]) => {
     if (isResource && OF_EVERY_RESOURCE.includes(key)) return [];
-    const own = Object.hasOwn(properties, key) ? properties[key] : others;
-    if (own) return prunedFields(field, own === true ? {} : own, [...path, key]);
+    const own = schemaOfField(schema, key);
+    if (own) return prunedFields(field, own, [...path, key]);
     return keepsUnknown ? [] : formatPointer([...path, key]);
   });
 }
 
-/** A value with every field that `schema` allows. `*` stands for the keys that it leaves open. */
-export function fullestValue(schema: Schema): unknown {
+/** `value` without the fields that `schema` would fill in again just as they are. */
+export function withoutDefaults(value: unknown, schema: Schema): unknown {
+  if (Array.isArray(value)) return value.map((item) => withoutDefaults(item, schema.items ?? {}));
+  if (!isMapping(value)) return value;
+  return Object.fromEntries(
+    Object.entries(value).flatMap(([key, field]) => {
+      const own = schemaOfField(schema, key) ?? {};
+      const rest = withoutDefaults(field, own);
+      return 'default' in own && isDeepStrictEqual(rest, withoutDefaults(own.default, own)) ? [] : [[key, rest]];
+    }),
+  );
+}
+
+/** The schema of a field that could hold anything, given the shape that it is about to get. */
+function anythingLike({ type, items }: Schema): Schema {
+  if (items) return { items: anythingLike(items) };
+  return type === 'object' ? { [KEEPS_UNKNOWN]: true } : {};
+}
+
+/** A value with every field that `schema` allows. The keys that it leaves open are `*`, and those that `next` names. */
+export function fullestValue(schema: Schema, next: Schema = {}): unknown {
   const { properties = {}, additionalProperties: others, items, [KEEPS_UNKNOWN]: keepsUnknown } = schema;
-  if (items) return [fullestValue(keepsUnknown ? { ...items, [KEEPS_UNKNOWN]: true } : items)];
-  const fields = Object.fromEntries(Object.entries(properties).map(([key, it]) => [key, fullestValue(it)]));
-  if (others) return { ...fields, '*': others === true ? {} : fullestValue(others) };
-  return keepsUnknown ? { ...fields, '*': { '*': {} } } : fields;
+  if (items) return [fullestValue(keepsUnknown ? { ...items, [KEEPS_UNKNOWN]: true } : items, next.items)];
+  const keys = Object.keys({ ...properties, ...(others || keepsUnknown ? next.properties : {}) });
+  const fullestAt = (key: string): unknown => {
+    const after = schemaOfField(next, key) ?? {};
+    return fullestValue(schemaOfField(schema, key) ?? anythingLike(after), after);
+  };
+  return {
+    ...Object.fromEntries((others ? [...keys, '*'] : keys).map((key) => [key, fullestAt(key)])),
+    ...(keepsUnknown && !others ? { '*': { '*': {} } } : {}),
+    ...(schema['x-kubernetes-embedded-resource'] ? { apiVersion: {}, kind: {}, metadata: { '*': {} } } : {}),
+  };
 }

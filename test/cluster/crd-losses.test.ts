@@ -54,6 +54,8 @@ test('a definition that would drop a field of an object is refused, unless it is
     [type, [version('v1')], 'v1'],
     [type, [earlier(['item', 'iban']), version('v2')], 'v2'],
     [type, [earlier(['item']), version('v2', ['item', 'iban'])], 'v1'],
+    // kubectl would write through v2, although nothing is stored in it.
+    [type, [version('v1', ['item', 'iban']), version('v2', ['item'], { storage: false })], 'v2'],
     [schemaless, [version('v1')], 'v1'],
   ];
   for (const [{ definition }, versions, lacking] of cases) {
@@ -63,8 +65,8 @@ test('a definition that would drop a field of an object is refused, unless it is
   }
   expect(await type.live()).toEqual(before);
 
-  // No object has the field that goes, and nothing is stored in the narrow version.
-  const harmless = [version('v1', ['item', 'iban']), version('v2', ['item'], { storage: false })];
+  // No object has the field that goes, and the narrow version is neither stored nor preferred.
+  const harmless = [version('v1', ['item', 'iban']), version('v2beta1', ['item'], { storage: false })];
   const { report } = expectExit(await runPlan(ns, [applying(type.definition({ versions: harmless }))]), 0);
   expect(report.steps[0].warnings).toBeUndefined();
   const allowed = expectExit(await runPlan(ns, [{ ...applying(type.definition()), allow: ['no-backup'] }]), 0);
@@ -95,6 +97,60 @@ test('undo does not take away a field that the run added while an object has it'
   expect(await api.get(order)).toMatchObject({ iban: 'DE1' });
   await api.patch(order, { iban: null });
   expect(outcomes(expectExit(await undo(ns, run), 0).report)).toEqual({ [type.name]: 'patched/reverted' });
+});
+
+const withSchema = (name, properties, more = {}) =>
+  version(name, [], { schema: { openAPIV3Schema: { type: 'object', properties, ...more } } });
+const TEXT = { type: 'string' };
+
+test('a default is no loss, so undo can take back a field that has one', async ({ ns }) => {
+  const type = await withOrder(ns, { versions: [version('v1')] });
+  const tuning = { type: 'object', default: {}, properties: { mode: { ...TEXT, default: 'fast' } } };
+  const wider = applying(type.definition({ versions: [withSchema('v1', { item: TEXT, tuning })] }));
+  const { run } = expectExit(await runPlan(ns, [wider]), 0).report;
+  const order = { apiVersion: `${type.group}/v1`, kind: 'Order', namespace: ns, name: 'a' };
+  await eventually(async () => (await api.patch(order, { tuning: { mode: 'slow' } })).tuning?.mode === 'slow');
+  expectExit(await undo(ns, run), 3);
+
+  expect(await api.patch(order, { tuning: null })).toMatchObject({ tuning: { mode: 'fast' } });
+
+  expect(outcomes(expectExit(await undo(ns, run), 0).report)).toEqual({ [type.name]: 'patched/reverted' });
+});
+
+test('a loss that was allowed once does not refuse the next definition, but a further loss does', async ({ ns }) => {
+  const type = await withOrder(ns);
+  const storing = (properties) =>
+    applying(type.definition({ versions: [earlier(['item', 'iban']), withSchema('v2', properties)] }));
+  expectExit(await runPlan(ns, [{ ...storing({ item: TEXT }), allow: ['no-backup'] }]), 0);
+
+  const described = expectExit(
+    await runPlan(ns, [storing({ item: { ...TEXT, description: 'What was ordered.' } })]),
+    0,
+  );
+  const narrower = expectExit(await runPlan(ns, [storing({ other: TEXT })]), 3);
+
+  expect(described.report.steps[0].warnings).toBeUndefined();
+  expect(narrower.report.steps[0].message).toContain(`Order ${ns}/a would lose /item, which v2 lacks`);
+});
+
+test('a narrow version that was only preferred cannot become the storage version unnoticed', async ({ ns }) => {
+  const wide = ['item', 'iban'];
+  const type = await withOrder(ns, { versions: [version('v1', wide), version('v2', ['item'], { storage: false })] });
+
+  const plan = [applying(type.definition({ versions: [earlier(wide), version('v2')] }))];
+
+  expect(expectExit(await runPlan(ns, plan), 3).report.steps[0].message).toContain('would lose /iban, which v2 lacks');
+});
+
+test('an account that cannot read the objects is warned when an unknown field gets a schema', async ({ ns }) => {
+  const type = await withOrder(ns, { versions: [version('v1', [], open)] });
+  const db = { type: 'object', properties: { host: TEXT } };
+  const typed = withSchema('v1', { item: TEXT, db }, open.schema.openAPIV3Schema);
+  const plan = [applying(type.definition({ versions: [typed] }))];
+
+  const { report } = expectExit(await runPlan(ns, plan, { kubeconfig: await leastPrivileged(ns, plan) }), 0);
+
+  expect(report.steps[0].warnings).toEqual([expect.stringContaining(`${type.name}: v1 lacks /db/*. `)]);
 });
 
 test('the removal of a conversion webhook is a warning', async ({ ns }) => {
