@@ -2,7 +2,7 @@
 
 import type { V1JobSpec, V1PersistentVolumeSpec, V1PodSpec, V1ServiceSpec } from '@kubernetes/client-node';
 import { type KubeObject, ownersOfField } from '../kube/objects.ts';
-import { causesOf, hasStatus, isWebhookDown } from '../kube/status.ts';
+import { causesOf, isHealthPortTaken } from '../kube/status.ts';
 import { valueAt, withValue } from '../syntax/paths.ts';
 import { plural } from '../syntax/text.ts';
 import { conditionOf, type Observed } from './conditions.ts';
@@ -86,9 +86,7 @@ export const service: Kind = {
     const healthCheck: Allocation = {
       name: 'health check node port',
       paths: [['spec', 'healthCheckNodePort']],
-      // The server reports this one as an internal error, with no field.
-      isTaken: (error) =>
-        (hasStatus(error, 500) && !isWebhookDown(error)) || isNamed('spec.healthCheckNodePort')(error),
+      isTaken: (error) => isHealthPortTaken(error) || isNamed('spec.healthCheckNodePort')(error),
     };
     return [
       ...(clusterIP && clusterIP !== 'None' && isServers(saved, 'clusterIP') && isServers(saved, 'clusterIPs')

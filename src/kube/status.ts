@@ -52,6 +52,11 @@ export const isTerminatingNamespace = (error: unknown): boolean =>
 export const isWebhookDown = (error: unknown): boolean =>
   hasStatus(error, 500) && causesOf(error).some(({ message }) => message?.startsWith('failed calling webhook "'));
 
+/** Kubernetes reports this as an internal error with no field, but begins the cause with fixed words. */
+export const isHealthPortTaken = (error: unknown): boolean =>
+  hasStatus(error, 500) &&
+  causesOf(error).some(({ message }) => message?.startsWith('failed to allocate requested HealthCheck NodePort'));
+
 /** An apply has an unknown field, or one of the wrong type. Kubernetes has no reason for this, but begins with fixed words. */
 export const isUntyped = (error: unknown): boolean =>
   hasStatus(error, 500) && Boolean(error.details.said?.message?.startsWith('failed to create typed patch object'));

@@ -160,6 +160,10 @@ const service = (namespace, name, spec = {}) => ({
   spec: { ports: [{ port: 80 }], ...spec },
 });
 
+const BALANCED = { type: 'LoadBalancer', externalTrafficPolicy: 'Local' };
+// Side by side, one test's Service could be given a port that another test's has just freed.
+const IN_TURN = { concurrent: false };
+
 test.for([
   ['cluster IP', ({ clusterIP }) => ({ clusterIP })],
   ['node port for 80', ({ ports }) => ({ type: 'NodePort', ports: [{ port: 80, nodePort: ports[0].nodePort }] })],
@@ -167,8 +171,8 @@ test.for([
     'health check node port',
     ({ healthCheckNodePort }) => ({ type: 'NodePort', ports: [{ port: 80, nodePort: healthCheckNodePort }] }),
   ],
-])('a Service whose %s has been reused gets another, and undo says so', async ([what, reusing], { ns }) => {
-  const old = await api.create(service(ns, 'old', { type: 'LoadBalancer', externalTrafficPolicy: 'Local' }));
+])('a Service whose %s has been reused gets another, and undo says so', IN_TURN, async ([what, reusing], { ns }) => {
+  const old = await api.create(service(ns, 'old', BALANCED));
   const run = await runOf(ns, deleting('services', ['old']));
   await eventually(() => api.create(service(ns, 'newcomer', reusing(old.spec))));
 
@@ -177,6 +181,21 @@ test.for([
   expect(step.objects).toMatchObject([{ outcome: 'restored', message: expect.stringContaining(`its ${what} is now`) }]);
   const values = ({ spec }) => [spec.clusterIP, spec.ports[0].nodePort, spec.healthCheckNodePort];
   expect(values(await api.get(old)).filter((value, at) => value !== values(old)[at])).toHaveLength(1);
+});
+
+test('a server in trouble does not cost a Service its health check node port', IN_TURN, async ({ ns }) => {
+  const old = await api.create(service(ns, 'old', BALANCED));
+  const run = await runOf(ns, deleting('services', ['old']));
+  const { kubeconfig } = await faultProxy({
+    hook: ({ method, body }) =>
+      method === 'POST' && body.includes('"healthCheckNodePort"') ? { status: 500 } : 'pass',
+  });
+
+  expectExit(await undo(ns, run, [], { kubeconfig }), 1);
+
+  expect(await api.get(old)).toBeUndefined();
+  await stepOf(ns, run);
+  expect((await api.get(old)).spec.healthCheckNodePort).toBe(old.spec.healthCheckNodePort);
 });
 
 test('a Service whose author chose its address does not come back with another', async ({ ns }) => {

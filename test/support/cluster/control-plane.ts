@@ -42,6 +42,8 @@ export async function startApiServer({ dir, bin }: Site, flags: Flags = {}, data
       'service-account-key-file': 'tokens.key',
       'service-account-signing-key-file': 'tokens.key',
       'service-cluster-ip-range': '10.96.0.0/16',
+      // The server picks ports at random. In its default range, it too often picks one that a test has just freed.
+      'service-node-port-range': '30000-65535',
       // There is no kube-proxy, so webhooks are called at their endpoints.
       'enable-aggregator-routing': true,
       ...flags,
