@@ -12,7 +12,7 @@ import { stringifyExactly } from '../syntax/json.ts';
 import { isMapping } from '../syntax/yaml.ts';
 import { slim, stragglerOf } from './builders.ts';
 import type { Change, Straggler } from './change.ts';
-import { fieldsOf, metadataChange } from './metadata.ts';
+import { metadataChange, unmetFields } from './metadata.ts';
 
 /** A CRD's whole spec, with the server's defaults, and the labels and annotations to set. */
 export interface Wanted extends MetadataEdit {
@@ -59,7 +59,7 @@ function inWords(live: DefinitionSpec, wanted: DefinitionSpec): string {
 
 /** The change that makes `live` as wanted, or that finishes an interrupted one. Undefined if none is due. */
 export function redefinition(type: ResourceType, live: Definition, wanted: Wanted, reason: string): Change | undefined {
-  const fields = fieldsOf(wanted, live).filter(({ before, after }) => before !== after);
+  const fields = unmetFields(live, wanted);
   const isSameSpec = digestOf(live.spec) === digestOf(wanted.spec);
   if (isSameSpec && fields.length === 0) return metadataChange({ type, object: live }, {}, reason);
   const removes = [

@@ -38,12 +38,13 @@ export function describeField({ path, after }: FieldEdit): string {
   return `${after === null ? 'removed' : 'set'} ${what}`;
 }
 
-const unmet = (object: KubeObject, wanted: MetadataEdit): FieldEdit[] =>
+/** The labels and annotations of `wanted` that `object` does not have so. */
+export const unmetFields = (object: KubeObject, wanted: MetadataEdit): FieldEdit[] =>
   fieldsOf(wanted, object).filter(({ before, after }) => before !== after);
 
 /** The patch that brings an object's metadata to `wanted`, or that finishes an interrupted one. Undefined if none is due. */
 export function metadataChange(target: Target, wanted: MetadataEdit, reason: string): Change | undefined {
-  const fields = unmet(target.object, wanted);
+  const fields = unmetFields(target.object, wanted);
   if (fields.length === 0 && !target.object.metadata.managedFields?.some(isOurEntry)) return undefined;
   const message = fields.map(describeField).join(', ') || 'finished an interrupted change';
   return {

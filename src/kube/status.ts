@@ -48,14 +48,15 @@ export const isMissingNamespace = (error: unknown): boolean =>
 export const isTerminatingNamespace = (error: unknown): boolean =>
   hasStatus(error, 403) && causesOf(error).some(({ reason }) => reason === 'NamespaceTerminating');
 
-/** An admission webhook could not be called. Kubernetes has no reason for this, but begins the cause with fixed words. */
-export const isWebhookDown = (error: unknown): boolean =>
-  hasStatus(error, 500) && causesOf(error).some(({ message }) => message?.startsWith('failed calling webhook "'));
+/** Kubernetes has no reason for some internal errors, but begins their cause with fixed words. */
+const isInternal = (error: unknown, words: string): boolean =>
+  hasStatus(error, 500) && causesOf(error).some(({ message }) => message?.startsWith(words));
 
-/** Kubernetes reports this as an internal error with no field, but begins the cause with fixed words. */
+/** An admission webhook could not be called. */
+export const isWebhookDown = (error: unknown): boolean => isInternal(error, 'failed calling webhook "');
+
 export const isHealthPortTaken = (error: unknown): boolean =>
-  hasStatus(error, 500) &&
-  causesOf(error).some(({ message }) => message?.startsWith('failed to allocate requested HealthCheck NodePort'));
+  isInternal(error, 'failed to allocate requested HealthCheck NodePort');
 
 /** An apply has an unknown field, or one of the wrong type. Kubernetes has no reason for this, but begins with fixed words. */
 export const isUntyped = (error: unknown): boolean =>

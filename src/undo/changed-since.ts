@@ -1,6 +1,6 @@
 // A value that someone has changed since the run is theirs, and an undo leaves it.
 import { pointerOf } from '../change/field-edits.ts';
-import { fieldsOf } from '../change/metadata.ts';
+import { unmetFields } from '../change/metadata.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import type { FieldEdit, MetadataEdit } from '../state/backups.ts';
 import { valueAt } from '../syntax/paths.ts';
@@ -10,7 +10,7 @@ export function sinceThen(
   { before, after }: Record<'before' | 'after', MetadataEdit>,
   live: KubeObject,
 ): Record<'ours' | 'theirs', FieldEdit[]> {
-  const differing = fieldsOf(before, live).filter((it) => it.before !== it.after);
+  const differing = unmetFields(live, before);
   const ours = differing.filter((it) => it.before === valueAt({ metadata: after }, it.path));
   return { ours, theirs: differing.filter((it) => !ours.includes(it)) };
 }
