@@ -1,4 +1,4 @@
-// How a versioned document is kept in one named ConfigMap.
+// How a versioned document is kept in one named ConfigMap or Secret.
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { Failure, Refusal } from '../errors.ts';
 import type { Rule } from '../kube/access.ts';
@@ -9,13 +9,20 @@ import type { KubeObject, ResourceType, Strings } from '../kube/objects.ts';
 import { isConflict, isMissingNamespace, REWRITTEN } from '../kube/status.ts';
 import { check, type Field } from '../syntax/fields.ts';
 
+/** The kind of object that holds a document. Whatever has other objects' content goes in a Secret. */
+export type Medium = 'ConfigMap' | 'Secret';
+
 export interface Format<T> {
   kind: string;
+  /** The default is a ConfigMap. */
+  medium?: Medium;
   version: number;
+  /** The oldest version that still fits the schema. Such a document is read, and is saved as `version`. */
+  oldestVersion?: number;
   /** Checked on every read: a document that does not fit is never overwritten. */
   schema: Field<T>;
   empty: T;
-  /** An empty document's ConfigMap is deleted. */
+  /** An empty document's object is deleted. */
   isEmpty?(content: T): boolean;
 }
 
@@ -23,15 +30,19 @@ export interface Stored<T> {
   namespace: string;
   name: string;
   content: T;
-  /** Undefined while the ConfigMap does not exist. */
+  /** Undefined while its object does not exist. */
   seen?: Preconditions;
 }
 
+/** A Secret has the same shape, with base64 in `data` and no `binaryData`. */
 export type ConfigMap = KubeObject & { data?: Strings; binaryData?: Strings };
 
 export const CONFIG_MAPS = builtIn('configmaps');
+const SECRETS = builtIn('secrets');
 
-/** A ConfigMap holds 1 MiB. */
+export const typeOfMedium = (medium?: Medium): ResourceType => (medium === 'Secret' ? SECRETS : CONFIG_MAPS);
+
+/** A ConfigMap or Secret holds 1 MiB. */
 export const MAX_STORED_BYTES = 1_000_000;
 
 const PLAIN_KEY = 'state.json';
@@ -41,40 +52,57 @@ const PLAIN_UP_TO_BYTES = 64 * 1024;
 const MAX_UNPACKED_BYTES = 64 * 1024 * 1024;
 const UPDATE_ATTEMPTS = 20;
 
+/** A Secret's type cannot be changed, so one of ours never becomes an account's token. */
+const SECRET_TYPE = 'chartsweep/state';
+
 const MANAGED_BY = 'app.kubernetes.io/managed-by';
 const LABELS = { [MANAGED_BY]: 'chartsweep', 'chartsweep/keep': 'true' };
 
-export function storeRule(namespace: string | undefined, names: string[]): Rule {
-  return { resource: 'configmaps', verbs: ['get', 'create', 'patch'], namespace, names };
+/** Whoever may create and get a Secret can make it an account's token, so only a step that saves gets this rule for one. */
+export function storeRule(namespace: string | undefined, names: string[], medium: Medium = 'ConfigMap'): Rule {
+  return { resource: typeOfMedium(medium).resource, verbs: ['get', 'create', 'patch'], namespace, names };
 }
 
 export const pack = (text: string): Buffer => gzipSync(text, { level: 4 });
 export const unpack = (packed: Buffer): string =>
   gunzipSync(packed, { maxOutputLength: MAX_UNPACKED_BYTES }).toString();
 
-export function unreadableState({ namespace, name }: { namespace: string; name: string }, cause: string): Failure {
+export function unreadableState(
+  { namespace, name }: { namespace: string; name: string },
+  cause: string,
+  medium: Medium = 'ConfigMap',
+): Failure {
   return new Failure(
     'unreadable-state',
-    `ConfigMap ${namespace}/${name} cannot be read (${cause}), so it is left as it is. Repair it, or delete it if its content is not needed.`,
+    `${medium} ${namespace}/${name} cannot be read (${cause}), so it is left as it is. Repair it, or delete it if its content is not needed.`,
   );
 }
 
-export function decode<T>(format: Format<T>, { metadata, data, binaryData }: ConfigMap): Stored<T> {
-  const { namespace = '', name, uid, resourceVersion } = metadata;
-  const unreadable = (cause: string): Failure => unreadableState({ namespace, name }, cause);
+type Fields = Pick<ConfigMap, 'data' | 'binaryData'>;
+
+function jsonIn(medium: Medium, { data, binaryData }: Fields): string {
+  const packed = (medium === 'Secret' ? data : binaryData)?.[PACKED_KEY];
+  if (packed) return unpack(Buffer.from(packed, 'base64'));
+  const plain = data?.[PLAIN_KEY] ?? '';
+  return medium === 'Secret' ? Buffer.from(plain, 'base64').toString() : plain;
+}
+
+export function decode<T>(format: Format<T>, object: ConfigMap): Stored<T> {
+  const { medium = 'ConfigMap', version, oldestVersion = version } = format;
+  const { namespace = '', name, uid, resourceVersion } = object.metadata;
+  const unreadable = (cause: string): Failure => unreadableState({ namespace, name }, cause, medium);
   let document: { kind?: unknown; formatVersion?: unknown };
   try {
-    const packed = binaryData?.[PACKED_KEY];
-    document = JSON.parse(packed ? unpack(Buffer.from(packed, 'base64')) : (data?.[PLAIN_KEY] ?? '')) ?? {};
+    document = JSON.parse(jsonIn(medium, object)) ?? {};
   } catch {
     throw unreadable(`it has no valid ${PLAIN_KEY}`);
   }
   const { kind, formatVersion, ...content } = document;
   if (kind !== format.kind || formatVersion === undefined) throw unreadable(`it is not chartsweep's ${format.kind}`);
-  if (formatVersion !== format.version) {
+  if (!Number.isInteger(formatVersion) || Number(formatVersion) < oldestVersion || Number(formatVersion) > version) {
     throw new Refusal(
       'unknown-format',
-      `ConfigMap ${namespace}/${name} has format version ${JSON.stringify(formatVersion)}, and this chartsweep knows ${format.version}. It is left as it is; use a newer chartsweep.`,
+      `${medium} ${namespace}/${name} has format version ${JSON.stringify(formatVersion)}, and this chartsweep knows ${version}. It is left as it is; use a newer chartsweep.`,
     );
   }
   const [problem] = check(format.schema, content).problems;
@@ -83,55 +111,63 @@ export function decode<T>(format: Format<T>, { metadata, data, binaryData }: Con
 }
 
 export async function load<T>(reader: Reader, format: Format<T>, namespace: string, name: string): Promise<Stored<T>> {
-  const configMap = await reader.get<ConfigMap>({ type: CONFIG_MAPS, namespace, name });
-  return configMap ? decode(format, configMap) : { namespace, name, content: format.empty };
+  const object = await reader.get<ConfigMap>({ type: typeOfMedium(format.medium), namespace, name });
+  return object ? decode(format, object) : { namespace, name, content: format.empty };
 }
 
 /** Loads a document again, unless it has not changed. */
 export async function refresh<T>(reader: Reader, format: Format<T>, stored: Stored<T>): Promise<Stored<T>> {
   const { namespace, name, seen } = stored;
-  const live = await reader.get({ type: CONFIG_MAPS, namespace, name }, { metadataOnly: true });
+  const live = await reader.get({ type: typeOfMedium(format.medium), namespace, name }, { metadataOnly: true });
   return live?.metadata.resourceVersion === seen?.resourceVersion ? stored : load(reader, format, namespace, name);
 }
 
-function encode<T>(format: Format<T>, content: T): { data?: Strings; binaryData?: Strings } {
+function encode<T>(format: Format<T>, content: T): Fields {
+  const isSecret = format.medium === 'Secret';
   const json = JSON.stringify({ kind: format.kind, formatVersion: format.version, ...content });
-  if (Buffer.byteLength(json) <= PLAIN_UP_TO_BYTES) return { data: { [PLAIN_KEY]: json } };
+  if (Buffer.byteLength(json) <= PLAIN_UP_TO_BYTES) {
+    return { data: { [PLAIN_KEY]: isSecret ? Buffer.from(json).toString('base64') : json } };
+  }
   const packed = pack(json);
   if (packed.length > MAX_STORED_BYTES) {
     throw new Refusal(
       'too-large',
-      `The ${format.kind} record would be ${packed.length} bytes, and a ConfigMap holds 1 MiB.`,
+      `The ${format.kind} record would be ${packed.length} bytes, and a ${format.medium ?? 'ConfigMap'} holds 1 MiB.`,
     );
   }
-  return { binaryData: { [PACKED_KEY]: packed.toString('base64') } };
+  return { [isSecret ? 'data' : 'binaryData']: { [PACKED_KEY]: packed.toString('base64') } };
 }
 
-/** Replaces the content, provided that the ConfigMap is still as it was loaded. Otherwise it throws a conflict. */
+/** Replaces the content, provided that its object is still as it was loaded. Otherwise it throws a conflict. */
 export async function save<T>(client: Client, format: Format<T>, stored: Stored<T>, content: T): Promise<Stored<T>> {
   const { namespace, name, seen } = stored;
-  const address = { type: CONFIG_MAPS, namespace, name };
+  const { medium = 'ConfigMap' } = format;
+  const address = { type: typeOfMedium(medium), namespace, name };
   if (format.isEmpty?.(content)) {
     if (seen) await client.delete(address, seen);
     return { namespace, name, content };
   }
   const fields = encode(format, content);
-  const { metadata, data, binaryData } = await (seen
+  const isSecret = medium === 'Secret';
+  const written = await (seen
     ? client.patch<ConfigMap>(address, seen, {
-        data: { [PLAIN_KEY]: null },
-        binaryData: { [PACKED_KEY]: null },
-        ...fields,
+        data: { [PLAIN_KEY]: null, ...(isSecret && { [PACKED_KEY]: null }), ...fields.data },
+        ...(!isSecret && { binaryData: { [PACKED_KEY]: null, ...fields.binaryData } }),
       })
     : client.createByName<ConfigMap>(address, {
         apiVersion: 'v1',
-        kind: 'ConfigMap',
+        kind: medium,
         metadata: { name, labels: LABELS },
+        ...(isSecret && { type: SECRET_TYPE }),
         ...fields,
       }));
-  if (data?.[PLAIN_KEY] !== fields.data?.[PLAIN_KEY] || binaryData?.[PACKED_KEY] !== fields.binaryData?.[PACKED_KEY]) {
-    throw new Failure('rewritten', `ConfigMap ${namespace}/${name} does not hold what was written to it. ${REWRITTEN}`);
+  const isAsSent = (key: string): boolean =>
+    written.data?.[key] === fields.data?.[key] && written.binaryData?.[key] === fields.binaryData?.[key];
+  if (![PLAIN_KEY, PACKED_KEY].every(isAsSent)) {
+    throw new Failure('rewritten', `${medium} ${namespace}/${name} does not hold what was written to it. ${REWRITTEN}`);
   }
-  return { namespace, name, content, seen: { uid: metadata.uid, resourceVersion: metadata.resourceVersion } };
+  const { uid, resourceVersion } = written.metadata;
+  return { namespace, name, content, seen: { uid, resourceVersion } };
 }
 
 /** The first conflict is retried at once. Later ones are spread out, so that rivals stop colliding. */
@@ -164,4 +200,5 @@ export async function update<T>(
 }
 
 export const isStoredState = (type: ResourceType, { metadata }: KubeObject): boolean =>
-  type.resource === CONFIG_MAPS.resource && metadata.labels?.[MANAGED_BY] === LABELS[MANAGED_BY];
+  [CONFIG_MAPS.resource, SECRETS.resource].includes(type.resource) &&
+  metadata.labels?.[MANAGED_BY] === LABELS[MANAGED_BY];
