@@ -22,7 +22,6 @@ jobs:
       - uses: actions/checkout@v7
         with:
           persist-credentials: false
-          fetch-depth: 0 # the compatibility tests build the released commit
       - uses: actions/setup-node@v7
         with:
           node-version: ${{ matrix.node }}

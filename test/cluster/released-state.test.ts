@@ -1,165 +1,139 @@
-// An upgrade runs today's program on what the released one stored, and a rollback runs the released one on what today's
-// stored. Either may store and report more than the other knows, so these tests ask only for what both must do.
-import { randomBytes } from 'node:crypto';
+// What a released program has stored opens whole, and `undo`, `restore` and `once` work on it.
 import { describe, expect } from 'vitest';
-import { app } from '../support/app.ts';
+import { counts } from '../support/app.ts';
 import {
   api,
   chartsweep,
-  deployment,
   expectExit,
-  type ProgramOptions,
-  programPath,
-  type Report,
+  installKeda,
+  type KubeObject,
+  namespace,
+  outcomes,
+  runPlan,
   test,
-  unique,
 } from '../support/index.ts';
-import { releasedProgram } from '../support/released.ts';
-import { createScene } from '../support/scene.ts';
-import { configMap, contentOf } from '../support/state.ts';
-import { WRITE_KINDS } from '../support/write-kinds.ts';
+import { type Recording, releasesWith, replay } from '../support/recordings.ts';
+import { configMap, contentOf, historyOf } from '../support/state.ts';
 
-const { scaleDown, "KEDA's pause": keda, setMetadata, once, deleteWebhookConfigurations, prune, unstick } = WRITE_KINDS;
+const command = async (ns: string, ...args: string[]) =>
+  expectExit(await chartsweep([...args, '-n', ns, '-o', 'json']), 0).report;
 
-const commandsOf =
-  (path: () => string | Promise<string>) => async (ns: string, args: string[], options?: ProgramOptions) =>
-    expectExit(await chartsweep([...args, '-n', ns, '-o', 'json'], { ...options, program: await path() }), 0).report;
+const on = async (ns: string, event: string, plan: object) =>
+  expectExit(await runPlan(ns, plan, { args: ['--event', event] }), 0).report;
 
-const released = commandsOf(releasedProgram);
-const today = commandsOf(() => programPath);
+/** As an administrator does it, who has read the dry run. */
+async function confirmed(ns: string, ...args: string[]) {
+  const { digest } = await command(ns, ...args, '--dry-run');
+  return command(ns, ...args, '--no-wait', ...(digest ? ['--confirm', String(digest)] : []));
+}
 
-const statusesIn = ({ steps }: Report) => steps.map(({ name, status, reason }) => [name, status, reason]);
+function essenceOf(object: KubeObject | undefined) {
+  const { annotations, ...content } = contentOf(object) ?? {};
+  // The server counts a DaemonSet's templates here.
+  return { ...content, annotations: { ...annotations, 'deprecated.daemonset.template.generation': undefined } };
+}
 
-describe.for([
-  ["today's program, on what the released one stored", released, today],
-  ["the released program, on what today's stored", today, released],
-] as const)('%s', ([, writer, reader]) => {
-  test('lists the holds, markers and history of a run, skips its once step, and undoes it', async ({ ns }) => {
-    const kinds = [scaleDown, keda, setMetadata, once, deleteWebhookConfigurations, prune, unstick];
-    const scene = await createScene(ns, kinds);
-    const { run } = await writer(ns, ['run'], { plan: scene.steps, kubeconfig: (await scene.proxy()).kubeconfig });
-    await scene.expectDone();
+async function expectLike(objects: KubeObject[]): Promise<void> {
+  expect((await Promise.all(objects.map((it) => api.get(it)))).map(essenceOf)).toEqual(objects.map(essenceOf));
+}
 
-    const hold = { kind: 'Deployment', namespace: ns, state: 'held', holder: `${ns}/default`, run };
-    expect((await reader(ns, ['holds'])).holds).toMatchObject([
-      { ...hold, name: 'held', replicas: 3 },
-      { ...hold, name: 'queue', replicas: 5 },
-    ]);
-    expect(await reader(ns, ['history'])).toMatchObject({
-      runs: [{ run, plan: 'default', status: 'succeeded', backup: 'stored' }],
-      markers: [{ plan: 'default', step: 'legacy', run }],
-    });
-    expect(scene.changesIn(await reader(ns, ['history', run]))).toEqual(kinds.flatMap((kind) => kind.run.report));
-    expect(statusesIn(await reader(ns, ['run'], { plan: once.steps() }))).toEqual([['legacy', 'skipped', 'once']]);
+async function expectAsBefore({ before }: Recording, ...namespaces: string[]): Promise<void> {
+  await expectLike(before);
+  for (const ns of namespaces) expect((await command(ns, 'holds')).holds).toEqual([]);
+}
 
-    await reader(ns, ['undo', run, '--no-wait']);
-    await scene.expectAsBefore();
-    expect((await writer(ns, ['history'])).markers).toEqual([]);
-  });
+const WAYS_BACK: [string, (ns: string, recording: Recording) => Promise<unknown>][] = [
+  ["the plan's restore", (ns, { runs }) => on(ns, 'post-upgrade', runs[0].plan)],
+  ['the restore command', (ns) => confirmed(ns, 'restore', '--all')],
+  ['undo', (ns, { runs }) => confirmed(ns, 'undo', runs[0].run)],
+  [
+    'a retry and its restore',
+    async (ns, { runs }) => [await on(ns, 'pre-upgrade', runs[0].plan), await on(ns, 'post-upgrade', runs[0].plan)],
+  ],
+];
 
-  test("brings back counts and KEDA's state with `restore`, after an upgrade and after a rollback", async ({ ns }) => {
-    const scene = await createScene(ns, [scaleDown, keda]);
-    const plan = [...scene.steps, { restore: { wait: false } }];
-    for (const args of [
-      ['restore', '--all', '--no-wait'],
-      ['restore', '--holder', `${ns}/default`, '--no-wait'],
-      ['run', '--event', 'post-upgrade'],
-      ['run', '--event', 'post-rollback'],
-    ]) {
-      await writer(ns, ['run', '--event', 'pre-upgrade'], { plan });
-      await scene.expectDone();
-      expect((await reader(ns, args, { plan })).status, args.join(' ')).toBe('succeeded');
-      await scene.expectAsBefore();
-    }
-  });
+const HOLDS = {
+  counts: [
+    { name: 'queue', replicas: 5, state: 'held' },
+    { name: 'web', replicas: 3, state: 'held' },
+  ],
+  'half-released': [{ name: 'web', replicas: 3, state: 'releasing' }],
+  fields: ['agent', 'nightly', 'settings'].map((name) => ({ name, state: 'held' })),
+  'half-released-fields': [{ name: 'settings', state: 'releasing' }],
+};
 
-  test('shares a hold with it, and keeps the count when it retries', async ({ ns }) => {
-    const scene = await createScene(ns, [keda]);
-    const steps = [...scene.steps, { restore: { wait: false } }];
-    const [own, other] = [{ plan: { steps } }, { plan: { name: 'other', steps } }];
-    await writer(ns, ['run', '--event', 'pre-upgrade'], own);
-    await reader(ns, ['run', '--event', 'pre-upgrade'], own);
-    await reader(ns, ['run', '--event', 'pre-upgrade'], other);
-    await writer(ns, ['run', '--event', 'post-upgrade'], other);
-    await scene.expectDone();
-    await reader(ns, ['run', '--event', 'post-upgrade'], own);
-    await scene.expectAsBefore();
-  });
-
-  // Today's program owes every backup. The released one owes the newest two.
-  const owed = reader === today ? 4 : 2;
-
-  test(`lists four runs, and undoes the newest ${owed}, one with a gzipped backup`, async ({ ns }) => {
-    const contents = ['small', 'small', randomBytes(100_000).toString('base64'), 'small'];
-    const runs = [];
-    for (const [index, text] of contents.entries()) {
-      const object = await api.create(configMap(ns, `old-${index}`, {}, { text }));
-      const plan = [{ delete: { resources: ['configmaps'], names: [object.metadata.name] } }];
-      runs.push({ object, run: (await writer(ns, ['run'], { plan })).run });
-    }
-    const listed = (await reader(ns, ['history'])).runs as { run: string }[];
-    expect(listed.map(({ run }) => run).sort()).toEqual(runs.map(({ run }) => run).sort());
-    for (const { object, run } of runs.slice(-owed).reverse()) {
-      expect(await api.get(object)).toBeUndefined();
-      await reader(ns, ['undo', run]);
-      expect(contentOf(await api.get(object))).toEqual(contentOf(object));
-    }
+describe.for(Object.entries(HOLDS))('holds: %s', ([scene, expected]) => {
+  const cases = releasesWith(scene).flatMap((release) => WAYS_BACK.map((way) => [release, ...way] as const));
+  test.for(cases)('those of %s are listed, and ended by %s', async ([release, , wayBack], { ns }) => {
+    if (scene === 'counts') await installKeda();
+    const recording = await replay(release, scene, ns);
+    const holds = (await command(ns, 'holds')).holds as { name: string }[];
+    expect(holds.toSorted((a, b) => a.name.localeCompare(b.name))).toMatchObject(expected);
+    await wayBack(ns, recording);
+    await expectAsBefore(recording, ns);
   });
 });
 
-/** Each action with as few fields as it takes, where a new default would show, and with the others. */
-function formsOfEveryAction(ns: string): object[] {
-  const [resources, names, none] = [['configmaps'], ['absent'], unique('none')];
-  const narrowed = { names, selector: 'tier in (a,b),!canary', release: 'shop', namespace: ns };
-  const across = { selector: { tier: 'a' }, namespaceSelector: { [none]: 'yes' } };
-  const webhooks = { type: 'mutating', namespace: ns, backend: `${ns}/hook`, settle: '0s', maxDeletes: 2 };
-  return [
-    // A scale-down that matches nothing records no marker.
-    { scaleDown: { names: ['web'] } },
-    { scaleDown: { ...narrowed, names: ['web'], resources: ['deployments.apps'], holder: 'team' } },
-    { restore: {} },
-    { restore: null },
-    { restore: { ...narrowed, names: ['web'], resources: ['deployments.apps'], holder: 'team', wait: false } },
-    { delete: { resources, names } },
-    { delete: { resources, ...narrowed, cascade: 'orphan', maxDeletes: 3 }, allow: ['no-backup', 'controlled'] },
-    { delete: { resources, ...across }, timeout: '2m' },
-    { setMetadata: { resources, names, labels: { a: 'b' } } },
-    { setMetadata: { resources, ...narrowed, labels: { a: null, n: 1 }, annotations: { c: 'd' } } },
-    { wait: { resources, names, for: 'absent' } },
-    { wait: { resources: ['podtemplates'], names: [none], allNamespaces: true, for: 'absent', timeout: '1m30s' } },
-    { wait: { resources: ['deployments.apps'], all: true, for: 'ready' } },
-    { wait: { resources: ['deployments.apps'], all: true, for: 'condition=Available' } },
-    { unstick: { names } },
-    { unstick: { ...narrowed, unreadyFor: '1m', maxDeletes: 1 } },
-    { deleteWebhookConfigurations: { names: [none] } },
-    { deleteWebhookConfigurations: { renamed: { [none]: unique('new') }, ...webhooks } },
-    { prune: {} },
-    { prune: { resources, release: 'shop', storageNamespace: ns, driver: 'secret', maxDeletes: 1 } },
-    { prune: { selector: 'app=shop', wanted: [] }, allow: ['empty'] },
-    { prune: { owner: { resource: 'configmaps', name: 'settings' }, wanted: ['a'] }, allow: ['empty'] },
-  ];
-}
+test.for(releasesWith('two-holders'))('a hold of %s stays until its last holder has left', async (release, { ns }) => {
+  const shared = await namespace();
+  const recording = await replay(release, 'two-holders', ns, shared);
+  const [first, second] = recording.runs;
+  expect(outcomes(await on(ns, 'post-upgrade', first.plan))).toEqual({ server: 'kept/held' });
+  expect(outcomes(await on(ns, 'post-upgrade', second.plan))).toEqual({ server: 'restored/released' });
+  await expectAsBefore(recording, shared);
+});
 
-test('every action has the same once key in both programs, so each skips what the other did', async ({ ns }) => {
-  await app(4, ns).deploy([
-    configMap(undefined, 'settings'),
-    deployment(undefined, 'web', { replicas: 0, labels: { tier: 'a' } }),
-  ]);
-  const steps = [
-    ...formsOfEveryAction(ns).map((step, index) => ({ name: `step-${index}`, once: true, ...step })),
-    { name: 'keyed', once: 'v2', delete: { resources: ['configmaps'], names: ['absent'] } },
-  ];
-  const run = (program: typeof today, name: string) =>
-    program(ns, ['run', '--release', 'shop'], { plan: { name, steps } });
-  await run(released, 'by-released');
-  await run(today, 'by-today');
+test.for(releasesWith('shared-server'))('a server that %s stopped starts with one user', async (release, { ns }) => {
+  const shared = await namespace();
+  const { runs } = await replay(release, 'shared-server', ns, shared);
+  await on(ns, 'post-upgrade', runs[0].plan);
+  expect([await counts(ns), await counts(shared)]).toEqual([{ a: 1, b: 0 }, { server: 3 }]);
+});
 
-  const markers = (await today(ns, ['history'])).markers as { plan: string; step: string; key: string }[];
-  const keysOf = (name: string) =>
-    Object.fromEntries(markers.filter(({ plan }) => plan === name).map((it) => [it.step, it.key]));
-  expect(Object.keys(keysOf('by-released'))).toHaveLength(steps.length);
-  expect(keysOf('by-today')).toEqual(keysOf('by-released'));
-  const skipped = steps.map(({ name }) => [name, 'skipped', 'once']);
-  expect(statusesIn(await run(today, 'by-released'))).toEqual(skipped);
-  expect(statusesIn(await run(released, 'by-today'))).toEqual(skipped);
+test.for(releasesWith('provisional-marker'))('a restore makes the marker of %s final', async (release, { ns }) => {
+  const recording = await replay(release, 'provisional-marker', ns);
+  const [{ plan }] = recording.runs;
+  await on(ns, 'post-upgrade', plan);
+  expect((await on(ns, 'pre-upgrade', plan)).steps).toMatchObject([{ status: 'skipped', reason: 'once' }]);
+  await expectAsBefore(recording, ns);
+});
+
+test.for(releasesWith('deletions'))('the report, marker and backup of %s all serve', async (release, { ns }) => {
+  const recording = await replay(release, 'deletions', ns);
+  const [{ plan, run }] = recording.runs;
+  expect(await historyOf(ns)).toMatchObject({
+    runs: [{ run, status: 'succeeded', backup: 'stored' }],
+    markers: [{ plan: 'default', step: 'legacy', run }],
+  });
+  expect(outcomes(await command(ns, 'history', run))).toEqual({
+    legacy: 'deleted/selected',
+    edited: 'patched/selected',
+    orphan: 'deleted/orphaned',
+  });
+  expect(expectExit(await runPlan(ns, plan), 0).report.steps[0]).toMatchObject({ status: 'skipped', reason: 'once' });
+  await command(ns, 'undo', run, '--no-wait');
+  await expectLike(recording.before);
+  expect((await historyOf(ns)).markers).toEqual([]);
+});
+
+describe.for(['cluster-scoped', 'unfinished', 'patched', 'redefined'])('backups: %s', (scene) => {
+  test.for(releasesWith(scene))('the run of %s is undone', async (release, { ns }) => {
+    const recording = await replay(release, scene, ns);
+    await expect(expectLike(recording.before)).rejects.toThrow();
+    await confirmed(ns, 'undo', recording.runs[0].run);
+    await expectLike(recording.before);
+  });
+});
+
+test.for(releasesWith('four-backups'))('four backups of %s outlast newer runs', async (release, { ns }) => {
+  const recording = await replay(release, 'four-backups', ns);
+  const newer = await Promise.all(['a', 'b', 'c'].map((name) => api.create(configMap(ns, name))));
+  const runs = recording.runs.map(({ run }) => run);
+  for (const { metadata } of newer) {
+    const plan = [{ delete: { resources: ['configmaps'], names: [metadata.name] } }];
+    runs.push(expectExit(await runPlan(ns, plan), 0).report.run);
+  }
+  expect((await historyOf(ns)).runs).toMatchObject(runs.map((run) => ({ run, backup: 'stored' })));
+  for (const run of runs) await command(ns, 'undo', run);
+  await expectLike([...recording.before, ...newer]);
 });

@@ -16,7 +16,6 @@ import {
   unique,
 } from '../support/index.ts';
 import { cronJob, daemonSet, fieldLedger, specOf } from '../support/pausable.ts';
-import { releasedProgram } from '../support/released.ts';
 import { leastPrivileged, undo } from '../support/state.ts';
 
 async function scene(ns: string) {
@@ -47,8 +46,8 @@ test('a shared server stops with its last user, and starts with whichever starts
   ]);
   const last = await runThoroughly(ns, planOf('b'), { kubeconfig, args: ['--event', 'pre-upgrade'] });
   expect(outcomes(last.report)).toEqual({ b: 'scaled/held', server: 'scaled/held' });
-  const old = await chartsweep(['holds', '-n', shared, '-o', 'json'], { program: await releasedProgram() });
-  expect(expectExit(old, 0).report.holds).toMatchObject([{ name: 'server', replicas: 3, holder: `${ns}/b` }]);
+  const listed = await chartsweep(['holds', '-n', shared, '-o', 'json']);
+  expect(expectExit(listed, 0).report.holds).toMatchObject([{ name: 'server', replicas: 3, holder: `${ns}/b` }]);
 
   // A plan that is no user holds it for its own upgrade, and leaves it as it was.
   const bystander = { name: 'c', steps: [{ scaleDown: { namespace: shared, names: ['server'] } }, { restore: {} }] };

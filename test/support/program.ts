@@ -78,18 +78,28 @@ function parseReport({ code, stdout, stderr }: RunResult): Report {
   }
 }
 
-/** Starts the built program. It is killed after the test if it still runs. */
-export function startChartsweep(args: string[], options: ProgramOptions = {}) {
-  const { plan, env, cwd, input, program = programPath, plain } = options;
+function withReport(raw: RunResult): ProgramResult {
+  // Not enumerable, so that printing or comparing a result without a report does not throw.
+  const report = { get: () => parseReport(raw) };
+  return Object.defineProperty({ ...raw, logs: parseLogs(raw.stderr) }, 'report', report) as ProgramResult;
+}
+
+function environmentOf({ plan, env, ...options }: ProgramOptions): NodeJS.ProcessEnv {
   const kubeconfig = options.kubeconfig ?? (process.env.CHARTSWEEP_TEST_CLUSTER ? cluster.kubeconfig : false);
-  const clean = {
+  return {
     PATH: process.env.PATH,
     HOME: tempDir(),
     KUBECONFIG: kubeconfig || undefined,
     CHARTSWEEP_PLAN: planText(plan),
+    ...env,
   };
+}
+
+/** Starts the built program. It is killed after the test if it still runs. */
+export function startChartsweep(args: string[], options: ProgramOptions = {}) {
+  const { cwd, input, program = programPath, plain } = options;
   const command = [...(plain ? [] : QUICK_START), program, ...args];
-  const { child, output, result } = start(process.execPath, command, { cwd, input, env: { ...clean, ...env } });
+  const { child, output, result } = start(process.execPath, command, { cwd, input, env: environmentOf(options) });
   onCleanup(() => child.kill('SIGKILL'));
   let ended = false;
   child.on('close', () => {
@@ -110,13 +120,13 @@ export function startChartsweep(args: string[], options: ProgramOptions = {}) {
     return line;
   }
 
-  const parsed = result.then((raw) => {
-    // Not enumerable, so that printing or comparing a result without a report does not throw.
-    const report = { get: () => parseReport(raw) };
-    return Object.defineProperty({ ...raw, logs: parseLogs(raw.stderr) }, 'report', report) as ProgramResult;
-  });
-  return { child, result: parsed, waitForLog };
+  return { child, result: result.then(withReport), waitForLog };
 }
 
-/** Runs the built program to its end. No exit code makes this throw. */
-export const chartsweep = (args: string[], options?: ProgramOptions) => startChartsweep(args, options).result;
+/** Runs a command to its end: in this process, unless an option needs one of its own. No exit code makes this throw. */
+export async function chartsweep(args: string[], options: ProgramOptions = {}): Promise<ProgramResult> {
+  const { env, cwd, program, plain, input } = options;
+  if (env || cwd || program || plain) return startChartsweep(args, options).result;
+  const { runInProcess } = await import('./in-process.ts');
+  return withReport(await runInProcess(args, environmentOf(options), input));
+}

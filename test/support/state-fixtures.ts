@@ -1,4 +1,4 @@
-// What the recorder of test/fixtures/state and its test must agree on.
+// What the documents in test/fixtures/state were made with.
 export const FIXTURE_NAMESPACE = 'chartsweep-fixtures';
 
 export const ENCODINGS = ['plain', 'gzipped'] as const;

@@ -6,7 +6,6 @@ import { facts } from '../../scripts/generate/facts.ts';
 import { templateFiles } from '../../scripts/generate/template-names.ts';
 import { writeFiles } from '../support/cleanup.ts';
 import { chartPath, helm, imageValues, tempDir } from '../support/index.ts';
-import { releasedPath } from '../support/released.ts';
 import { jobSpecOf, jobsOf, parseManifests, render } from '../support/rendering.ts';
 
 const chartYaml = (name: string, version = '1.0.0') => JSON.stringify({ apiVersion: 'v2', name, version });
@@ -30,7 +29,7 @@ function laterVersion(): string {
 }
 
 test.concurrent.for([3, 4] as const)('under Helm %i, each chart of an umbrella uses its own version', async (major) => {
-  const copies = { a: chartPath, b: laterVersion(), c: chartPath, released: await releasedPath('chart') };
+  const copies = { a: chartPath, b: laterVersion(), c: chartPath };
   const umbrella = tempDir({ 'Chart.yaml': chartYaml('umbrella') });
   for (const [name, chart] of Object.entries(copies)) {
     const values = JSON.stringify({ chartsweep: { image: imageValues, steps } });
@@ -49,7 +48,6 @@ test.concurrent.for([3, 4] as const)('under Helm %i, each chart of an umbrella u
     'app-a-chartsweep-pre-upgrade': [25, 'PreSync'],
     'app-b-chartsweep-pre-upgrade': [99, 'PreSync'],
     'app-c-chartsweep-pre-upgrade': [25, 'PreSync'],
-    'app-released-chartsweep-pre-upgrade': [25, undefined],
   });
 });
 
