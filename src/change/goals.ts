@@ -15,6 +15,7 @@ import type { Configuration } from '../kube/objects.ts';
 import { hasStatus } from '../kube/status.ts';
 import * as f from '../syntax/fields.ts';
 import { checkJsonPath, matchesOf } from '../syntax/json-path.ts';
+import { redact } from '../syntax/redact.ts';
 import { suggest } from '../syntax/spelling.ts';
 import { isSameQuantity } from '../syntax/values.ts';
 import type { Target } from './change.ts';
@@ -73,8 +74,15 @@ function unfinished(object: Observed): Shortfall | undefined {
     : { why: 'it has not finished' };
 }
 
+/** Text in an object's body or annotations may be private. A count, a quantity, a label or a status is not. */
+const mayShow = ([top, next]: readonly unknown[], value: unknown): boolean =>
+  typeof value !== 'string' ||
+  /^\d{1,4}(\.\d+)?([KMGTP]i?|m)?$/.test(value) ||
+  top === 'status' ||
+  (top === 'metadata' && next !== 'annotations');
+
 /** Every value that the path finds must pass. A path that finds nothing does not pass, even with `!=`. */
-function unmatched({ type, object }: Target, path: string, operator?: string, wanted?: string): Shortfall | undefined {
+function unmatched({ object }: Target, path: string, operator?: string, wanted?: string): Shortfall | undefined {
   const matches = matchesOf(object, path);
   const isOfStatus = /^\s*\$?\.?status\b/.test(path) || matches.some((it) => it.path[0] === 'status');
   const stale = isOfStatus && staleness(object, (object as Observed).status?.observedGeneration);
@@ -88,9 +96,7 @@ function unmatched({ type, object }: Target, path: string, operator?: string, wa
   );
   const [first] = failing;
   if (!first) return undefined;
-  // Tools keep copies of a Secret's data in its annotations.
-  const isPrivate = kindOf(type).secret && first.path[1] === 'annotations';
-  const quote = isPrivate ? 'not as wanted' : String(first.value).slice(0, LONGEST_QUOTE);
+  const quote = mayShow(first.path, first.value) ? redact(first.value).slice(0, LONGEST_QUOTE) : 'not as wanted';
   return { why: `{${path}} is ${quote}`, doubtful: failing.length < matches.length };
 }
 

@@ -12,6 +12,7 @@ import { findRun, isExpired, loadHistory, type RunEntry } from '../state/history
 import { claimsOn, NOBODY } from '../state/holds.ts';
 import { clearMarkers, findMarker, loadMarkers } from '../state/markers.ts';
 import { formatDuration } from '../syntax/duration.ts';
+import { shellCommand } from '../syntax/shell.ts';
 import { listSome, printable } from '../syntax/text.ts';
 import { undoJob } from '../undo/job.ts';
 import { type Connected, connect } from './connect.ts';
@@ -106,7 +107,7 @@ export async function history(host: Host, flags: Flags, run?: string): Promise<n
     if (!report)
       throw new Failure(
         'no-report',
-        `Run ${run} has no stored report: ${why}. "chartsweep undo ${run}" does not need one.`,
+        `Run ${run} has no stored report: ${why}. It can be undone without one: ${shellCommand('chartsweep undo', [run], { '-n': namespace })}`,
       );
     print(host, flags, report, () => renderReport(report));
     return EXIT.succeeded;

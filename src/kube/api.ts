@@ -3,7 +3,10 @@ import type { V1Status } from '@kubernetes/client-node';
 import pRetry from 'p-retry';
 import type { Logger } from 'pino';
 import { codeOf, Failure, messageOf } from '../errors.ts';
+import { readableAsYaml } from '../syntax/json.ts';
+import { withHostsOnly } from '../syntax/redact.ts';
 import { isMapping } from '../syntax/yaml.ts';
+import { explanationOf, isDenial, valuesIn } from './explanation.ts';
 import type { HttpRequest, HttpResponse, Transport } from './http.ts';
 import { ApiError, isUntyped, isWebhookDown, NotKubernetes } from './status.ts';
 
@@ -71,27 +74,27 @@ function objectIn(body: string): V1Status | undefined {
   }
 }
 
-/** The answer to a patch that does not decode quotes the whole object, private values and all, before it gives the cause. */
-const QUOTED_OBJECT = /^ *"" is invalid: patch: Invalid value: "?(\{.*\}|map\[.*\])"?: /s;
+/** A proxy's page may repeat the request, with its token. */
+const NO_STATUS = 'The answer is no Kubernetes Status, so it may be from a proxy, and is not shown.';
 
-function interpret<T>({ what, withText }: ApiRequest, { status, headers, body }: HttpResponse): T {
+const statusIn = (object: V1Status | undefined): V1Status | undefined =>
+  object?.kind === 'Status' ? object : undefined;
+
+/** `values` are those of the object that the request was about. */
+function interpret<T>({ what, withText }: ApiRequest, { status, headers, body }: HttpResponse, values?: string[]): T {
   const object = objectIn(body);
   if (status >= 200 && status <= 299) {
     if (object?.kind) return (withText ? { object, text: body } : object) as T;
     throw new ApiError(0, `Cannot ${what}: the answer is not ${object ? 'a Kubernetes object' : 'JSON'}.`);
   }
-  const said = object?.kind === 'Status' ? object : undefined;
+  const said = statusIn(object);
   // For a path that it does not serve, Kubernetes answers in plain text, but still with an audit ID.
   if (status === 404 && !said && !headers['audit-id']) {
     throw new NotKubernetes(
       `Cannot ${what}: the answer is a 404, but not from Kubernetes. Check the server's URL, and any proxy in front of it.`,
     );
   }
-  const explanation = object
-    ? String(object.message ?? '')
-        .replace(QUOTED_OBJECT, '')
-        .slice(0, 1000)
-    : body.trim().slice(0, 200);
+  const explanation = said ? explanationOf(said, values) : headers['audit-id'] ? '' : NO_STATUS;
   const message = `Cannot ${what}: the API server answered ${status}. ${explanation}`.trim();
   throw new ApiError(status, message, { said, retryAfterMs: retryAfterMs(headers['retry-after']) });
 }
@@ -100,11 +103,19 @@ export function createApi(transport: Transport, log: Logger): Api {
   let clockSkewMs = 0;
   let wasUp = false;
 
+  /** A denial may repeat any value of the object, whether the request had it or not. */
+  async function valuesBehind({ method, path, body = '' }: ApiRequest, signal: AbortSignal): Promise<string[]> {
+    const get: HttpRequest = { method: 'GET', path: path.replace(/\?.*/, '') };
+    const live = method === 'POST' ? undefined : await transport(get, signal).catch(() => undefined);
+    return valuesIn([objectIn(body), live?.status === 200 && objectIn(live.body)]);
+  }
+
   async function attempt<T>(request: ApiRequest, signal: AbortSignal): Promise<T> {
-    const response = await transport(request, signal).catch((error: unknown) => {
+    const body = request.contentType?.endsWith('+yaml') ? readableAsYaml(request.body ?? '') : request.body;
+    const response = await transport({ ...request, body }, signal).catch((error: unknown) => {
       if (signal.aborted || error instanceof Failure) throw error;
       const code = codeOf(error);
-      throw new ApiError(0, `Cannot ${request.what}: ${messageOf(error) || code}.`, { code });
+      throw new ApiError(0, `Cannot ${request.what}: ${withHostsOnly(messageOf(error)) || code}.`, { code });
     });
     wasUp = true;
     log.debug(
@@ -115,7 +126,8 @@ export function createApi(transport: Transport, log: Logger): Api {
     // The Date header is in whole seconds, so a small difference means nothing.
     const skew = Date.parse(response.headers.date ?? '') - Date.now();
     clockSkewMs = Math.abs(skew) > 5000 ? skew : 0;
-    return interpret(request, response);
+    const isDenied = response.status >= 400 && isDenial(statusIn(objectIn(response.body)));
+    return interpret(request, response, isDenied ? await valuesBehind(request, signal) : []);
   }
 
   return {

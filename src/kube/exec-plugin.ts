@@ -20,8 +20,6 @@ export interface Sink {
   write(text: string): void;
 }
 
-const QUOTED_CHARACTERS = 1000;
-
 function requestFor({ apiVersion, cluster }: Plugin, interactive: boolean): string {
   const authority = cluster?.caFile && { 'certificate-authority-data': readFileSync(cluster.caFile, 'base64') };
   const spec = { cluster: cluster && { ...cluster.fields, ...authority }, interactive };
@@ -50,13 +48,12 @@ async function outputOf(plugin: Plugin, err: Sink, signal: AbortSignal): Promise
   }
   const child = spawn(plugin.command, plugin.args, {
     env: { ...plugin.env, KUBERNETES_EXEC_INFO: requestFor(plugin, interactive) },
-    // Where nobody is watching, the report has to carry the reason for a failure.
     stdio: [interactive ? 'inherit' : 'ignore', 'pipe', isatty(2) ? 'inherit' : 'pipe'],
     signal,
   });
-  let said = '';
+  let lastSaid = '';
   child.stderr?.setEncoding('utf8').on('data', (chunk: string) => {
-    said = (said + chunk).slice(-QUOTED_CHARACTERS);
+    lastSaid = chunk;
     err.write(chunk);
   });
   const closed = new Promise((resolve) => child.on('close', resolve));
@@ -64,10 +61,11 @@ async function outputOf(plugin: Plugin, err: Sink, signal: AbortSignal): Promise
   const [[code, killedBy], output] = await Promise.all([once(child, 'exit'), child.stdout ? text(child.stdout) : '']);
   if (code !== 0) await Promise.race([closed, delay(500)]);
   // The log's next line has to start a line.
-  if (said && !said.endsWith('\n')) err.write('\n');
+  if (lastSaid && !lastSaid.endsWith('\n')) err.write('\n');
   if (code === 0) return output;
-  if (!child.stderr) throw new Error(`failed with ${killedBy ?? `exit code ${code}`}.`);
-  throw new Error(said.trim() ? `failed: ${said.trim()}` : 'failed and printed no reason.');
+  // Its words may hold a secret, so they go into no report.
+  const hint = child.stderr && !lastSaid ? ', and printed no reason' : '. What it printed is on standard error';
+  throw new Error(`failed with ${killedBy ?? `exit code ${code}`}${hint}.`);
 }
 
 /** `signal` ends the plugin. */

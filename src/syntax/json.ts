@@ -16,3 +16,10 @@ export function parseExactly<T>(text: string): T {
 }
 
 export const stringifyExactly = (value: object): string => stringify(value) as string;
+
+/** YAML forbids these characters, or takes them for line breaks, where JSON has them as they are. */
+const NOT_PLAIN_IN_YAML = /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g;
+
+/** JSON that a YAML parser reads as the same value. */
+export const readableAsYaml = (json: string): string =>
+  json.replace(NOT_PLAIN_IN_YAML, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);

@@ -130,8 +130,8 @@ describe('credentials', () => {
   });
 
   test.for([
-    ['fails', 'console.error("log in first"); process.exit(1)', 'log in first'],
-    ['fails in silence', 'process.exit(1)', 'failed and printed no reason'],
+    ['fails', 'console.error("log in first"); process.exit(1)', 'What it printed is on standard error'],
+    ['fails in silence', 'process.exit(1)', 'exit code 1, and printed no reason'],
     ['prints a bare token', 'console.log("s3cret")', 'did not print an ExecCredential'],
     ['prints other JSON', 'console.log(JSON.stringify({ token: "s3cret" }))', 'did not print an ExecCredential'],
   ])('an exec plugin that %s is reported', async ([, script = '', message = ''], { ns }) => {
@@ -199,7 +199,7 @@ describe('credentials', () => {
     const kubeconfig = withPlugin(script, '/bin/sh', proxy.server);
     const { report } = expectExit(await chore.run({ kubeconfig }), 1);
     await chore.expectUntouched();
-    expect(JSON.stringify(report)).toContain('failed and printed no reason');
+    expect(JSON.stringify(report)).toContain('exit code 1, and printed no reason');
     expect((await historyOf(ns)).runs).toMatchObject([{ run: report.run, status: 'failed' }]);
   });
 

@@ -311,7 +311,7 @@ describe('as in kubectl, an exec plugin', () => {
     ['answers in another version', {}, answer({ token: 's3cret' }, `${V1}beta1`), `did not answer in ${V1}`],
     ['gives nothing', {}, answer({}), 'gave neither'],
     ['gives a key and no certificate', {}, answer({ token: 's3cret', clientKeyData: 's3cret' }), 'gave neither'],
-    ['gives a token and then fails', {}, `${givesToken}; echo 'log in first' >&2; exit 1`, 'failed: log in first'],
+    ['gives a token and then fails', {}, `${givesToken}; echo 'log in first' >&2; exit 1`, 'failed with exit code 1'],
   ])('that %s gets nothing sent', async ([, more, script, message]) => {
     expect(await compare({ user: { exec: exec(more) }, files: plugin(script) })).toMatchObject({
       ok: false,
