@@ -3,6 +3,7 @@ import type { Finding, Reason } from '../inspect/scan/finding.ts';
 import type { Scan } from '../inspect/scan/index.ts';
 import { stepText } from '../inspect/scan/plan.ts';
 import { describe } from '../kube/objects.ts';
+import { shellLine, shellWord } from '../syntax/shell.ts';
 import { plural, printable } from '../syntax/text.ts';
 import { painter } from './colour.ts';
 import type { Flags } from './host.ts';
@@ -23,13 +24,11 @@ const TITLES: Record<Reason, string> = {
   orphaned: 'Orphans',
 };
 
-const quoted = (word: string): string => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`);
-
 /** A command that is pasted has to reach the cluster that was scanned. */
 function commandLine(words: string[], { kubeconfig, context }: Pick<Setting, 'kubeconfig' | 'context'>): string {
   const contextFlag = words[0] === 'helm' ? '--kube-context' : '--context';
   const cluster = [...(kubeconfig ? ['--kubeconfig', kubeconfig] : []), ...(context ? [contextFlag, context] : [])];
-  return [...words, ...cluster].map(quoted).join(' ');
+  return shellLine([...words, ...cluster]);
 }
 
 /** What mends one finding, for a POSIX shell. */
@@ -37,7 +36,7 @@ export function commandFor({ mend, command }: Finding, setting: Setting): string
   if (!mend) return command && commandLine(command, setting);
   const { namespace, release } = mend.run;
   const run = ['chartsweep', 'run', '-n', namespace, ...(release ? ['--release', release] : [])];
-  return `CHARTSWEEP_PLAN=${quoted(`steps: [${stepText(mend.step)}]`)} ${commandLine(run, setting)}`;
+  return `CHARTSWEEP_PLAN=${shellWord(`steps: [${stepText(mend.step)}]`)} ${commandLine(run, setting)}`;
 }
 
 function summaryOf({ findings, warnings, releases, failure }: Scan, setting: Setting): string {

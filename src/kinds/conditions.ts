@@ -1,5 +1,6 @@
 import type { V1ContainerStatus, V1DaemonSetStatus, V1StatefulSetSpec } from '@kubernetes/client-node';
 import type { Condition, KubeObject } from '../kube/objects.ts';
+import { redact } from '../syntax/redact.ts';
 
 /** Why an object is not in the awaited state. `hopeless` means that waiting cannot change it. */
 export interface Shortfall {
@@ -31,7 +32,11 @@ export function conditionOf({ status }: Pick<Observed, 'status'>, type: string):
   return conditions.find((condition) => condition?.type?.toLowerCase() === type.toLowerCase());
 }
 
-export const causeIn = ({ reason, message }: Condition): string => [reason, message].filter(Boolean).join(': ');
+export const causeIn = ({ reason, message }: Condition): string =>
+  [reason, message]
+    .map((said) => redact(said))
+    .filter(Boolean)
+    .join(': ');
 
 export const inWords = (condition: Condition): string =>
   `${condition.type} is ${condition.status}${causeIn(condition) && ` (${causeIn(condition)})`}`;

@@ -5,6 +5,7 @@ import { Failure } from '../errors.ts';
 import { sleep } from '../kube/api.ts';
 import { isWebhookDown } from '../kube/status.ts';
 import { type Marker, updateMarker } from '../state/markers.ts';
+import { shellCommand } from '../syntax/shell.ts';
 import { passedOver } from './results.ts';
 import { type Session, signalFor } from './session.ts';
 import { follow, limit } from './signals.ts';
@@ -26,7 +27,8 @@ const POLL_MS = 500;
 export function skippedReport(task: Task, marker: Marker | undefined): StepReport | undefined {
   const done = marker?.done;
   if (!done || done.key !== task.onceKey) return undefined;
-  const message = `done by run ${done.run}; to repeat it, run: chartsweep forget ${marker.plan}/${marker.step}`;
+  const forget = shellCommand('chartsweep forget', [`${marker.plan}/${marker.step}`], { '-n': task.scope.namespace });
+  const message = `done by run ${done.run}; to repeat it, run: ${forget}`;
   return passedOver(task, 'skipped', 'once', message);
 }
 
