@@ -121,7 +121,7 @@ export async function lookAhead(
     // The chart gives a Job that serves both an install and an upgrade the event that it was rendered for.
     const event = object.metadata.labels?.['chartsweep/job'] && job.event && on ? on : job.event;
     const revision = job.knowsRevision ? standing?.storage.revision : undefined;
-    const invocation = { namespace, release: job.release, revision, event, kedaRbac, application };
+    const invocation = { namespace, release: job.release, copy: job.copy, revision, event, kedaRbac, application };
     const isStopped = runs.some((it) => it.operation === within && stopsHelm(it));
     const foreseen = await foresee(
       job,

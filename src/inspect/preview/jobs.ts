@@ -19,6 +19,7 @@ export interface RenderedJob {
   /** The deployer starts it on its event. */
   onEvents: boolean;
   release?: string;
+  copy?: string;
   namespace?: string;
   storageNamespace?: string;
   knowsRevision: boolean;
@@ -33,7 +34,7 @@ export interface RenderedJob {
 const PLAN = 'CHARTSWEEP_PLAN';
 const TEXT = { type: 'string' } as const;
 const WITH_VALUES = [
-  ...['event', 'release', 'revision', 'job', 'watcher', 'storage-namespace', 'abandon-after'],
+  ...['event', 'release', 'copy', 'revision', 'job', 'watcher', 'storage-namespace', 'abandon-after'],
   ...['timeout', 'log-level', 'kubeconfig', 'context'],
 ];
 
@@ -121,6 +122,7 @@ function readJob(object: Rendered, objects: Rendered[], source: string): Omit<Re
     event,
     onEvents: Boolean(event) && object.kind !== 'CronJob',
     release: flags.release,
+    copy: flags.copy,
     namespace: flags.namespace ?? object.metadata.namespace,
     storageNamespace: flags['storage-namespace'],
     knowsRevision: Boolean(flags.revision),
