@@ -29,6 +29,7 @@ spec:
         - --event={{ . }}
         {{- end }}
         - --release={{ .root.Release.Name }}
+        - --copy={{ .chart.name }}
         {{- with .revision }}
         - --revision={{ . }}
         {{- end }}

@@ -26,6 +26,8 @@ export interface HoldSpec extends Selection {
 export interface Scope {
   namespace: string;
   plan: string;
+  /** Which copy of the chart in the release the plan is from. Undefined if the plan has a name of its own. */
+  copy?: string;
   release?: string;
   revision?: number;
   event?: Event;
@@ -33,6 +35,8 @@ export interface Scope {
   job?: string;
   /** `false` when the run's permissions were derived without KEDA's. */
   kedaRbac?: boolean;
+  /** The name of a migration's Job that is known to have failed. */
+  failedMigration?: string;
   /** The step's position in the plan. */
   order: number;
   /** The plan's steps that take holds on the same API server, whatever their events. */

@@ -20,7 +20,7 @@ import { renderReport, summarize } from './report-text.ts';
 export type PlanFlags = Flags & Omit<Invocation, 'namespace'> & { watcher?: string; storageNamespace?: string };
 
 export const invocationOf = (
-  { event, release, revision, job, kedaRbac }: PlanFlags,
+  { event, release, revision, job, copy, kedaRbac }: PlanFlags,
   namespace: string,
 ): Invocation => ({
   namespace,
@@ -28,6 +28,7 @@ export const invocationOf = (
   release,
   revision,
   job,
+  copy,
   kedaRbac,
 });
 

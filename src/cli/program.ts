@@ -110,6 +110,7 @@ function createProgram(host: Host, finish: (code: number) => void): Command {
         checked(parseRevision),
       )
       .option('--job <name>', 'the Job that the run is in, which shows the deployer', checked(parseObjectName))
+      .option('--copy <name>', 'which copy of the chart in that release this is', checked(parseObjectName))
       .option('--no-keda-rbac', "go without KEDA's permissions, with a warning where KEDA is installed");
   const ALL_NAMESPACES = ['-A, --all-namespaces', 'look in every namespace'] as const;
   const NO_WAIT = ['--no-wait', 'do not wait for restored workloads to be ready'] as const;

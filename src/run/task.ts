@@ -47,6 +47,7 @@ export interface Task {
 export interface Job {
   namespace: string;
   plan: string;
+  copy?: string;
   event?: Event;
   tasks: Task[];
   restoreOnFailure?: boolean;
@@ -67,6 +68,8 @@ export interface Invocation {
   event?: Event;
   job?: string;
   kedaRbac?: boolean;
+  copy?: string;
+  failedMigration?: string;
 }
 
 /** Stored markers hold this, so it must never change for the same step. Its timeout, events and conditions are not content. */
@@ -124,6 +127,7 @@ function taskOf(step: Step, scope: Scope, plan: Plan): Task {
 export function jobOf(plan: Plan, invocation: Invocation): Job {
   const { namespace, event, release } = invocation;
   const name = plan.name ?? release ?? 'default';
+  const copy = plan.name ? undefined : invocation.copy;
   const tasks = plan.steps.flatMap((step, order) => {
     if (!runsOn(step, event)) return [];
     const takers = plan.steps
@@ -131,7 +135,7 @@ export function jobOf(plan: Plan, invocation: Invocation): Job {
       .map(({ spec }) => spec as HoldSpec);
     // Another API server has RBAC of its own.
     const kedaRbac = step.kubeconfig ? undefined : invocation.kedaRbac;
-    return taskOf(step, { ...invocation, kedaRbac, plan: name, order, takers }, plan);
+    return taskOf(step, { ...invocation, kedaRbac, plan: name, copy, order, takers }, plan);
   });
   const forgets = isDelete(event) ? (marker: Marker): boolean => marker.plan === name : undefined;
   const needsRevision = ({ action, spec, events, when }: Step): boolean =>
@@ -148,6 +152,7 @@ export function jobOf(plan: Plan, invocation: Invocation): Job {
     endsOnceHolds,
     namespace,
     plan: name,
+    copy,
     event,
     tasks,
     restoreOnFailure: plan.restoreOnFailure ?? true,

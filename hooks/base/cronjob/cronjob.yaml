@@ -52,6 +52,7 @@ spec:
               imagePullPolicy: IfNotPresent
               args:
                 - run
+                - --copy=app-chartsweep
                 - --timeout=4m
                 - --output=text
                 - --log-level=info

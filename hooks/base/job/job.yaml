@@ -45,6 +45,7 @@ spec:
           imagePullPolicy: IfNotPresent
           args:
             - run
+            - --copy=app-chartsweep
             - --timeout=4m
             - --output=text
             - --log-level=info
