@@ -19,6 +19,13 @@ unless the step works on a second API server and cannot read that record.
 
 {{- range $index, $step := $values.steps }}
   {{- $spec := $step.applyCRDs | default dict }}
+  {{- if and (hasKey $step "applyCRDs") (not $spec.names) (not (hasKey $step "kubeconfig")) (or $isGiven (not (hasKey $spec "files"))) }}
+    {{- $found := dict "names" dict }}
+    {{- range $name := $spec.files | default (keys $files) | toStrings }}
+      {{- include "chartsweep-0.1.0.findCrdNames" (dict "found" $found "name" $name "content" (get $files $name | toString) "isMissing" (not (hasKey $files $name))) }}
+    {{- end }}
+    {{- if and $found.names (not $found.isIncomplete) }}{{ $_ := set $step "applyCRDs" (set $spec "chartNames" (keys $found.names | sortAlpha)) }}{{ end }}
+  {{- end }}
   {{- if and (hasKey $step "applyCRDs") (ternary $isGiven (or (not $isRecorded) (hasKey $step "kubeconfig")) (hasKey $spec "files")) }}
     {{- $own := list }}
     {{- range $name := $spec.files | default (keys $files | sortAlpha) | toStrings }}
@@ -40,6 +47,33 @@ unless the step works on a second API server and cannot read that record.
   {{- end }}
 {{- end }}
 {{- $_ := set .context "Mounted" $mounted }}
+{{- end }}
+
+{{/* Adds the names of a file's CRDs to `found.names`. Sets `found.isIncomplete` if the file may have others. */}}
+{{- define "chartsweep-0.1.0.findCrdNames" -}}
+{{- if or .isMissing (include "chartsweep-0.1.0.isBinary" .) }}
+  {{- $_ := set .found "isIncomplete" true }}
+{{- else }}
+  {{- /* fromYaml reads only a text's first document. */}}
+  {{- range $piece := print "\n" .content | replace "\r" "\n" | replace "\n..." "\n---" | splitList "\n---" }}
+    {{- if regexMatch "^\\S" $piece }}{{ $_ := set $.found "isIncomplete" true }}{{ end }}
+    {{- include "chartsweep-0.1.0.noteCrdName" (dict "found" $.found "object" (fromYaml $piece)) }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* The same for one object, which may be a list. Its items may have the list's `kind` in place of their own. */}}
+{{- define "chartsweep-0.1.0.noteCrdName" -}}
+{{- $object := ternary .object (dict "Error" true) (kindIs "map" .object) }}
+{{- $kind := $object.kind | default .kind | toString }}
+{{- $name := get (ternary $object.metadata dict (kindIs "map" $object.metadata)) "name" | toString }}
+{{- if kindIs "slice" $object.items }}
+  {{- range $object.items }}{{ include "chartsweep-0.1.0.noteCrdName" (dict "found" $.found "object" . "kind" (trimSuffix "List" $kind)) }}{{ end }}
+{{- else if and (eq $kind "CustomResourceDefinition") (regexMatch "^[a-z0-9][-a-z0-9]*(\\.[a-z0-9][-a-z0-9]*){2,}$" $name) }}
+  {{- $_ := set .found.names $name true }}
+{{- else if or $object.Error (eq $kind "CustomResourceDefinition") }}
+  {{- $_ := set .found "isIncomplete" true }}
+{{- end }}
 {{- end }}
 
 {{/* Adds a file to `mounted`, and its paths to `paths`. Text that one ConfigMap cannot hold is cut between documents. */}}

@@ -1,10 +1,18 @@
 import { resultOf, slim } from '../change/builders.ts';
 import type { Change, Finding } from '../change/change.ts';
+import { listMetadata } from '../change/custom-objects.ts';
 import { DEFINITIONS_AT_ONCE } from '../change/definitions.ts';
 import { lossInMigration } from '../change/losses.ts';
 import { resourceList } from '../change/selection.ts';
-import { type Definition, servedTypeOf, storageVersionOf } from '../kinds/definition.ts';
+import {
+  currentVersionsOf,
+  type Definition,
+  servedTypeOf,
+  servedVersionsOf,
+  storageVersionOf,
+} from '../kinds/definition.ts';
 import { CRDS } from '../kinds/index.ts';
+import { writtenVersionsOf } from '../kinds/version-users.ts';
 import { builtIn, findBuiltIn } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
@@ -14,6 +22,13 @@ import type { Action } from './action.ts';
 const schema = f.object({
   names: f.required(resourceList, 'The CRDs whose objects to rewrite, such as widgets.example.com.'),
 });
+
+/** The retired versions that some object's managedFields name, as after a late write through one. */
+async function lingeringVersions(reader: Reader, live: Definition, kept: string[]): Promise<string[]> {
+  if (live.status?.rehearsedMigration || servedVersionsOf(live.spec).length === 0) return [];
+  const versions = await listMetadata(reader, live, (it) => writtenVersionsOf(it).find((name) => !kept.includes(name)));
+  return [...new Set(versions)];
+}
 
 async function migration(reader: Reader, name: string): Promise<{ change?: Change; finding?: Finding }> {
   const type = builtIn(CRDS);
@@ -32,7 +47,9 @@ async function migration(reader: Reader, name: string): Promise<{ change?: Chang
     };
   }
   const storage = storageVersionOf(live.spec) ?? '';
-  const others = live.status?.storedVersions?.filter((version) => version !== storage) ?? [];
+  const kept = currentVersionsOf(live);
+  const stored = live.status?.storedVersions?.filter((version) => version !== storage) ?? [];
+  const others = stored.length > 0 ? stored : await lingeringVersions(reader, live, kept);
   if (others.length === 0) {
     return { finding: resultOf({ type, object: live }, 'unchanged', 'up-to-date', `only ${storage} is stored`) };
   }
@@ -40,7 +57,7 @@ async function migration(reader: Reader, name: string): Promise<{ change?: Chang
     change: {
       type,
       object: slim(live),
-      write: { verb: 'migrate', of: servedTypeOf(live), storage, retired: others },
+      write: { verb: 'migrate', of: servedTypeOf(live), storage, kept },
       intent: 'edit',
       loses: await lossInMigration(reader, live),
       outcome: 'patched',

@@ -18,6 +18,8 @@ import { metadataChange, unmetFields } from './metadata.ts';
 export interface Wanted extends MetadataEdit {
   name: string;
   spec: DefinitionSpec;
+  /** Annotations that go with any other change, and are no reason for one. */
+  notes?: MetadataEdit['annotations'];
 }
 
 /** A definition may be a megabyte, and is several times that while it is parsed. */
@@ -34,7 +36,11 @@ export function extraFields(live: unknown, wanted: unknown, path: string[] = [])
   );
 }
 
-function packed(type: ResourceType, { spec, ...metadata }: Wanted): Buffer {
+const withNotes = ({ notes, ...wanted }: Wanted): Wanted =>
+  notes ? { ...wanted, annotations: { ...wanted.annotations, ...notes } } : wanted;
+
+function packed(type: ResourceType, wanted: Wanted): Buffer {
+  const { spec, ...metadata } = withNotes(wanted);
   return pack(stringifyExactly({ apiVersion: apiVersionOf(type), kind: type.kind, metadata, spec }));
 }
 
@@ -64,7 +70,7 @@ export function redefinition(type: ResourceType, live: Definition, wanted: Wante
   if (isSameSpec && fields.length === 0) return metadataChange({ type, object: live }, {}, reason);
   const removes = [
     ...extraFields(live.spec, wanted.spec, ['spec']),
-    ...fields.flatMap(({ path, after }) => (after === null ? [path] : [])),
+    ...unmetFields(live, withNotes(wanted)).flatMap(({ path, after }) => (after === null ? [path] : [])),
   ];
   return {
     type,

@@ -1,17 +1,29 @@
 // What a CRD's objects would lose, since the API server drops every field that a version's schema lacks.
+import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import {
   type Definition,
   type DefinitionSpec,
   preferredVersionOf,
   servedTypeOf,
+  servedVersionsOf,
   storageVersionOf,
 } from '../kinds/definition.ts';
-import { fullestValue, KEEPS_UNKNOWN, prunedFields, type Schema, withoutDefaults } from '../kinds/pruning.ts';
+import {
+  fullestValue,
+  KEEPS_UNKNOWN,
+  noLongerNullable,
+  prunedFields,
+  type Schema,
+  withoutDefaults,
+} from '../kinds/pruning.ts';
+import { writtenVersionsOf } from '../kinds/version-users.ts';
 import type { Reader } from '../kube/client.ts';
-import { describe, type ResourceType, refOf } from '../kube/objects.ts';
-import { ApiError } from '../kube/status.ts';
+import { describe, type KubeObject, refOf } from '../kube/objects.ts';
+import { withValue } from '../syntax/paths.ts';
+import { parsePointer } from '../syntax/pointer.ts';
 import { listSome } from '../syntax/text.ts';
+import { hasObjects, Unseen, unlessUnseen } from './custom-objects.ts';
 
 /** The objects that are stored as `from` pass through the schema of `to`. */
 interface Passage {
@@ -21,6 +33,8 @@ interface Passage {
   after: Schema;
   /** The schema of `to` today, if the objects already pass through it. What it drops is no new loss. */
   already?: Schema;
+  /** It is only for the objects that some program writes through `to`. */
+  ifWritten?: boolean;
 }
 
 const hasWebhook = ({ conversion }: DefinitionSpec): boolean => conversion?.strategy === 'Webhook';
@@ -43,27 +57,26 @@ function lostFields(value: unknown, { after, already }: Passage): string[] {
   return prunedFields(value, after).filter((field) => !known.some((it) => `${field}/`.startsWith(`${it}/`)));
 }
 
-const fieldsAtRisk = (way: Passage): string[] => lostFields(fullestValue(way.before, way.after), way);
+function fieldsAtRisk(way: Passage): string[] {
+  const { before, after, already } = way;
+  const known = already ? noLongerNullable(before, already) : [];
+  const nulls = noLongerNullable(before, after).filter((it) => !known.includes(it));
+  return [...lostFields(fullestValue(before, after), way), ...nulls];
+}
 
 async function lossOfObjects(reader: Reader, live: Definition, way: Passage): Promise<string | undefined> {
   const type = { ...servedTypeOf(live), version: way.from };
   const losses = await reader.list(type, {}, (object) => {
+    if (way.ifWritten && !writtenVersionsOf(object).includes(way.to)) return undefined;
     const fields = lostFields(withoutDefaults(object, way.before), way);
     return fields.length ? `${describe(refOf(type, object))} would lose ${listSome(fields, 3)}` : undefined;
   });
   return losses.length ? `${listSome(losses, 3, '; ')}, which ${way.to} lacks` : undefined;
 }
 
-/** In a rehearsal, the version that an earlier step would add is not served yet, and seems to have no objects. */
-async function hasObjects(reader: Reader, type: ResourceType): Promise<boolean> {
-  const anyIn = async (it?: ResourceType): Promise<boolean> =>
-    it !== undefined && (await reader.list(it, { metadataOnly: true }, () => true)).length > 0;
-  return (await anyIn(type)) || anyIn(await reader.type(type.resource));
-}
-
 async function lossUnseen(reader: Reader, live: Definition, way: Passage): Promise<string | undefined> {
   const fields = fieldsAtRisk(way);
-  if (fields.length === 0 || !(await hasObjects(reader, servedTypeOf(live)))) return undefined;
+  if (fields.length === 0 || !(await hasObjects(reader, live))) return undefined;
   return `${way.to} lacks ${listSome(fields, 3)}, and ${way.from} is not served, so it is not known whether an object has that`;
 }
 
@@ -85,48 +98,90 @@ const writtenThrough = (spec: DefinitionSpec): string[] =>
   hasWebhook(spec) ? [] : [storageVersionOf(spec), preferredVersionOf(spec)].flatMap((it) => it ?? []);
 
 /** An object is also read through the schema that it was stored with. */
-function newPassages({ spec, status }: Definition, wanted: DefinitionSpec): Passage[] {
+function passagesOfStored(live: Definition, wanted: DefinitionSpec): Passage[] {
+  const { spec, status } = live;
   // Only some writes pass through the preferred version. Once it is the storage version, all do.
   const becomesStorage = (to: string): boolean => to === storageVersionOf(wanted) && to !== storageVersionOf(spec);
   const passesAlready = ({ to }: Passage): boolean => writtenThrough(spec).includes(to) && !becomesStorage(to);
   return (status?.storedVersions ?? [])
     .flatMap((from) => [...new Set([from, ...writtenThrough(wanted)])].flatMap((to) => passage(spec, from, wanted, to)))
-    .map((way) => (passesAlready(way) ? { ...way, already: schemaOf(spec, way.to) } : way))
+    .flatMap((way) => {
+      if (!passesAlready(way)) return way;
+      // What `to` keeps today can be seen through `to` itself.
+      if (!isServed(live, way.from)) return passage(spec, way.to, wanted, way.to);
+      return { ...way, already: schemaOf(spec, way.to) };
+    })
     .filter(({ already, after }) => !isDeepStrictEqual(already, after));
 }
 
-export interface Risk {
-  /** What an object is known to lose. */
-  loses?: string;
-  /** What the objects may lose, where they could not be read. */
-  warning?: string;
+function newPassages(live: Definition, wanted: DefinitionSpec): Passage[] {
+  const ofStored = passagesOfStored(live, wanted);
+  const ofOthers = servedVersionsOf(wanted)
+    .filter((it) => isServed(live, it) && !ofStored.some(({ to }) => to === it))
+    .flatMap((it) => passage(live.spec, it, wanted, it))
+    .map((way) => ({ ...way, ifWritten: way.to !== preferredVersionOf(wanted) }));
+  // A list may call the webhook, and the new definition may be what mends it.
+  return [...ofStored, ...ofOthers].filter((way) => !hasWebhook(live.spec) || fieldsAtRisk(way).length > 0);
 }
 
-/** The RBAC that is derived for a CRD does not reach its objects, so they are read only if the account may. */
-export async function riskOfRedefining(reader: Reader, live: Definition, wanted: DefinitionSpec): Promise<Risk> {
-  const { name } = live.metadata;
-  const ways = newPassages(live, wanted);
-  const mayList = ways.length > 0 && (await reader.may({ resource: name, verb: 'list' }));
-  const unseen = ways.filter(({ from }) => !mayList || !isServed(live, from));
-  for (const way of ways.filter((it) => !unseen.includes(it))) {
-    const loses = await lossOfObjects(reader, live, way).catch((error: unknown) => {
-      // The new definition may be what mends a conversion webhook that is down.
-      if (!(error instanceof ApiError)) throw error;
-      unseen.push(way);
-    });
-    if (loses) return { loses };
-  }
-  const lacks = unseen.flatMap((way) => {
-    const fields = fieldsAtRisk(way);
-    return fields.length ? `${way.to} lacks ${listSome(fields, 3)}` : [];
+async function lossOnPassage(reader: Reader, live: Definition, way: Passage): Promise<string | undefined> {
+  const loss = await unlessUnseen(reader, live, async () => {
+    if (isServed(live, way.from)) return lossOfObjects(reader, live, way);
+    const cause = `${way.from} is not served. First run migrateStoredVersions.`;
+    return (await hasObjects(reader, live)) ? new Unseen(cause) : undefined;
   });
-  const warnings = [
-    lacks.length > 0 &&
-      `${listSome([...new Set(lacks)], 3, '; ')}. Its objects could not be read. One that has such a field loses it at its next write.`,
-    hasWebhook(live.spec) &&
-      !hasWebhook(wanted) &&
-      wanted.versions.length > 1 &&
-      'its conversion webhook is removed, so objects are no longer converted between its versions.',
-  ].flatMap((warning) => (warning ? `CustomResourceDefinition ${name}: ${warning}` : []));
-  return warnings.length ? { warning: warnings.join(' ') } : {};
+  if (!(loss instanceof Unseen)) return loss && `${loss}. No backup can bring that back.`;
+  const fields = fieldsAtRisk(way);
+  if (fields.length === 0) return undefined;
+  return `${way.to} lacks ${listSome(fields, 3)}, and whether an object would lose that is not known: ${loss.cause}`;
+}
+
+/** A digest of what `schema` keeps of an object, whatever its version. */
+function contentDigest({ apiVersion: _, metadata: __, ...body }: KubeObject, schema: Schema): string {
+  const kept = prunedFields(body, schema).reduce((rest, it) => withValue(rest, parsePointer(it), undefined), body);
+  return createHash('sha1').update(JSON.stringify(kept)).digest('base64');
+}
+
+/** The objects that the webhook gives another content in `other` than they would have without it. */
+async function convertedObjects(reader: Reader, live: Definition, other: string): Promise<string[]> {
+  const [type, schema] = [servedTypeOf(live), schemaOf(live.spec, other) ?? {}];
+  const keyOf = ({ metadata }: KubeObject): string => `${metadata.uid} ${metadata.generation}`;
+  const plain = new Map(await reader.list(type, {}, (it) => [keyOf(it), contentDigest(it, schema)] as const));
+  return reader.list({ ...type, version: other }, {}, (it) =>
+    plain.has(keyOf(it)) && plain.get(keyOf(it)) !== contentDigest(it, schema) ? describe(refOf(type, it)) : undefined,
+  );
+}
+
+async function lossOfWebhook(reader: Reader, live: Definition, wanted: DefinitionSpec): Promise<string | undefined> {
+  const versions = new Set([
+    ...(live.status?.storedVersions ?? []),
+    ...servedVersionsOf(wanted),
+    storageVersionOf(wanted) ?? '',
+  ]);
+  if (!hasWebhook(live.spec) || hasWebhook(wanted) || versions.size < 2) return undefined;
+  const removed = 'its conversion webhook would be removed';
+  const exist = await unlessUnseen(reader, live, () => hasObjects(reader, live));
+  if (exist instanceof Unseen) return `${removed}, and whether an object needs it is not known: ${exist.cause}`;
+  if (!exist) return undefined;
+  for (const other of [...versions].filter((it) => isServed(live, it) && it !== servedTypeOf(live).version)) {
+    const converted = await unlessUnseen(reader, live, () => convertedObjects(reader, live, other));
+    // The objects can be read as they are stored, and fit the schemas. A webhook that is down converts none of them.
+    if (converted instanceof Unseen) return undefined;
+    if (converted.length > 0)
+      return `${removed}, and it converts ${listSome(converted, 3)} to and from ${other}. Keep it while that version is in use.`;
+  }
+  return undefined;
+}
+
+/** What the objects would lose by this definition, or why that is not known. */
+export async function lossInRedefinition(
+  reader: Reader,
+  live: Definition,
+  wanted: DefinitionSpec,
+): Promise<string | undefined> {
+  for (const way of newPassages(live, wanted)) {
+    const loss = await lossOnPassage(reader, live, way);
+    if (loss) return loss;
+  }
+  return lossOfWebhook(reader, live, wanted);
 }

@@ -10,6 +10,7 @@ export interface Version {
   served?: boolean;
   storage?: boolean;
   schema?: { openAPIV3Schema?: Schema };
+  subresources?: { scale?: object };
 }
 
 export interface DefinitionSpec {
@@ -21,7 +22,13 @@ export interface DefinitionSpec {
   preserveUnknownFields?: boolean;
 }
 
-export type Definition = KubeObject<DefinitionSpec, { storedVersions?: string[] }> & { spec: DefinitionSpec };
+interface DefinitionStatus {
+  storedVersions?: string[];
+  /** Only in a rehearsal, after a migration: the objects' managedFields would name no version but these. */
+  rehearsedMigration?: { kept: string[] };
+}
+
+export type Definition = KubeObject<DefinitionSpec, DefinitionStatus> & { spec: DefinitionSpec };
 
 export const CA_BUNDLE = ['conversion', 'webhook', 'clientConfig', 'caBundle'];
 
@@ -79,9 +86,19 @@ function byPriority(one: string, other: string): number {
   return left.map((it, at) => (right[at] ?? 0) - it).find(Boolean) ?? (one < other ? -1 : 1);
 }
 
-/** The version through which kubectl and chartsweep read and write, since nobody has named one. */
-export const preferredVersionOf = ({ versions }: DefinitionSpec): string | undefined =>
-  versions.flatMap(({ name, served }) => (served ? name : [])).sort(byPriority)[0];
+/** The preferred one comes first. */
+export const servedVersionsOf = ({ versions }: DefinitionSpec): string[] =>
+  versions.flatMap(({ name, served }) => (served ? name : [])).sort(byPriority);
+
+/** The version through which kubectl reads and writes, since nobody has named one. */
+export const preferredVersionOf = (spec: DefinitionSpec): string | undefined => servedVersionsOf(spec)[0];
+
+/** The storage version, and the newer ones that are served and have never been stored in. A migration retires the rest. */
+export function currentVersionsOf({ spec, status }: Definition): string[] {
+  const storage = storageVersionOf(spec) ?? '';
+  const newer = servedVersionsOf(spec).filter((it) => it !== storage && byPriority(it, storage) < 0);
+  return [storage, ...newer.filter((it) => !status?.storedVersions?.includes(it))];
+}
 
 /** From the definition, not from discovery, which may remember a version that an earlier step has taken away. */
 export function servedTypeOf({

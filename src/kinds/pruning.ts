@@ -6,6 +6,7 @@ import { isMapping } from '../syntax/yaml.ts';
 export interface Schema {
   type?: string;
   default?: unknown;
+  nullable?: boolean;
   properties?: Record<string, Schema>;
   additionalProperties?: Schema | boolean;
   items?: Schema;
@@ -18,7 +19,7 @@ const OF_EVERY_RESOURCE = ['apiVersion', 'kind', 'metadata'];
 
 function schemaOfField({ properties = {}, additionalProperties: others }: Schema, key: string): Schema | undefined {
   if (Object.hasOwn(properties, key)) return properties[key];
-  return others === true ? {} : others || undefined;
+  return others === true ? { nullable: true } : others || undefined;
 }
 
 /** The pointers of the fields of `value` that `schema` would not keep. */
@@ -33,6 +34,7 @@ export function prunedFields(value: unknown, schema: Schema, path: string[] = []
   return Object.entries(value).flatMap(([key, field]) => {
     if (isResource && OF_EVERY_RESOURCE.includes(key)) return [];
     const own = schemaOfField(schema, key);
+    if (own && field === null && !own.nullable) return formatPointer([...path, key]);
     if (own) return prunedFields(field, own, [...path, key]);
     return keepsUnknown ? [] : formatPointer([...path, key]);
   });
@@ -49,6 +51,18 @@ export function withoutDefaults(value: unknown, schema: Schema): unknown {
       return 'default' in own && isDeepStrictEqual(rest, withoutDefaults(own.default, own)) ? [] : [[key, rest]];
     }),
   );
+}
+
+/** The pointers of the fields that may be null in `schema`, and not in `next`. */
+export function noLongerNullable(schema: Schema, next: Schema, path: string[] = []): string[] {
+  if (schema.items) return noLongerNullable(schema.items, next.items ?? {}, [...path, '0']);
+  return [...Object.keys(schema.properties ?? {}), '*'].flatMap((key) => {
+    const [own, after] = [schemaOfField(schema, key), schemaOfField(next, key)];
+    if (!own || !after) return [];
+    return own.nullable && !after.nullable
+      ? formatPointer([...path, key])
+      : noLongerNullable(own, after, [...path, key]);
+  });
 }
 
 /** The schema of a field that could hold anything, given the shape that it is about to get. */

@@ -5,6 +5,7 @@ import type { Api } from './api.ts';
 import { BUILT_IN_TYPES, splitResource, withoutVersion } from './built-in.ts';
 import type { ResourceType } from './objects.ts';
 import { hasStatus, NotKubernetes } from './status.ts';
+import { storageHashOf } from './versions.ts';
 
 /** Finds resource types. It asks only about the groups that it is asked for, so a broken API elsewhere does no harm. */
 export interface Discovery {
@@ -12,12 +13,19 @@ export interface Discovery {
   byResource(resource: string, signal: AbortSignal): Promise<ResourceType | undefined>;
   byKind(group: string, kind: string, signal: AbortSignal): Promise<ResourceType | undefined>;
   /** Hears which versions of a type are served from now on, so that it does not go on giving one that is not. */
-  nowServed(resource: string, versions: string[]): void;
+  nowServed(resource: string, versions: ServedVersion[]): void;
+}
+
+interface ServedVersion {
+  version: string;
+  scalable: boolean;
+  isStorage: boolean;
 }
 
 interface Served {
   type: ResourceType;
   aliases: string[];
+  storageHash?: string;
 }
 
 /** A wait may be for a type that is about to be installed. */
@@ -31,6 +39,7 @@ function served(group: string, version: string, resource: V1APIResource, all: V1
   return {
     type: { resource: `${plural}.${group}`, plural, group, version, kind, namespaced, scalable },
     aliases: [kind.toLowerCase(), ...shortNames],
+    storageHash: resource.storageVersionHash,
   };
 }
 
@@ -64,11 +73,28 @@ export function createDiscovery(api: Api): Discovery {
     signal: AbortSignal,
   ): Promise<Served[]> {
     const { preferredVersion, versions = [] } = (await findGroup(group, signal)) ?? {};
+    const names = [...new Set([preferredVersion ?? [], versions].flat().map((entry) => entry.version))];
+    const read = new Map<string, Served[]>();
+    async function servedIn(version: string): Promise<Served[]> {
+      if (!read.has(version)) {
+        const all = (await fetch<V1APIResourceList>(`${pathOf(group)}/${version}`, signal))?.resources ?? [];
+        const types = all.filter(({ name }) => !name.includes('/'));
+        read.set(
+          version,
+          types.map((entry) => served(group, version, entry, all)),
+        );
+      }
+      return read.get(version) ?? [];
+    }
     const seen: Served[] = [];
-    for (const version of new Set([preferredVersion ?? [], versions].flat().map((entry) => entry.version))) {
-      const all = (await fetch<V1APIResourceList>(`${pathOf(group)}/${version}`, signal))?.resources ?? [];
-      seen.push(...all.filter(({ name }) => !name.includes('/')).map((entry) => served(group, version, entry, all)));
+    for (const version of names) {
+      seen.push(...(await servedIn(version)));
       if (seen.some(({ type }) => wanted(type))) break;
+    }
+    for (const { type, storageHash } of seen) {
+      const version = names.find((it) => it !== type.version && storageHashOf(type, it) === storageHash);
+      const stored = version && (await servedIn(version)).find((it) => it.type.resource === type.resource);
+      if (stored) type.storage = { version, scalable: stored.type.scalable };
     }
     found.push(...seen.map(({ type }) => type));
     return seen;
@@ -76,11 +102,13 @@ export function createDiscovery(api: Api): Discovery {
 
   return {
     nowServed(resource, versions) {
-      const [version] = versions;
+      const stored = versions.find(({ isStorage }) => isStorage);
       absentSince.delete(resource);
       found = found.flatMap((type) => {
-        if (type.resource !== resource || versions.includes(type.version)) return type;
-        return version ? { ...type, version } : [];
+        if (type.resource !== resource) return type;
+        const own = versions.find(({ version }) => version === type.version) ?? versions[0];
+        const storage = stored && stored !== own ? { version: stored.version, scalable: stored.scalable } : undefined;
+        return own ? { ...type, version: own.version, scalable: own.scalable, storage } : [];
       });
     },
     async byResource(resource, signal) {

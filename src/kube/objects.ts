@@ -57,6 +57,8 @@ export interface ResourceType {
   kind: string;
   namespaced: boolean;
   scalable: boolean;
+  /** The version that its objects are stored in, if that is another one and is served. */
+  storage?: { version: string; scalable: boolean };
 }
 
 /** Which object. Its UID says which incarnation. */

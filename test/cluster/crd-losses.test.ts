@@ -73,15 +73,26 @@ test('a definition that would drop a field of an object is refused, unless it is
   expect(outcomes(allowed.report)).toEqual({ [type.name]: 'patched/outdated' });
 });
 
-test('an account that cannot read the objects is warned of the fields that go, in a dry run too', async ({ ns }) => {
+test('with the derived RBAC a smaller schema needs names, and is then judged by the objects', async ({ ns }) => {
   const type = await withOrder(ns);
-  const plan = [applying(type.definition())];
-  const kubeconfig = await leastPrivileged(ns, plan);
+  const before = await type.live();
+  const keeping = (fields, names?) => [
+    { applyCRDs: { ...applying(type.definition({ versions: [version('v1', fields)] })).applyCRDs, names } },
+  ];
+  const blind = { kubeconfig: await leastPrivileged(ns, keeping([]), 'blind') };
+  const named = { kubeconfig: await leastPrivileged(ns, keeping([], [type.name]), 'named') };
 
-  for (const args of [['--dry-run'], []]) {
-    const { report } = expectExit(await runPlan(ns, plan, { kubeconfig, args }), 0);
-    expect(report.steps[0].warnings).toEqual([expect.stringContaining(`${type.name}: v1 lacks /iban`)]);
-  }
+  const [unread] = expectExit(await runPlan(ns, keeping(['item']), blind), 3).report.steps;
+  const [read] = expectExit(await runPlan(ns, keeping(['item'], [type.name]), named), 3).report.steps;
+
+  expect(unread).toMatchObject({ reason: 'no-backup', message: expect.stringMatching(/v1 lacks \/iban.*"names"/) });
+  expect(read.message).toContain(`Order ${ns}/a would lose /iban`);
+  expect(await type.live()).toEqual(before);
+  expectExit(await runPlan(ns, keeping(['item', 'iban'], [type.name]), named), 0);
+  const { report } = expectExit(await runPlan(ns, keeping(['item', 'iban', 'size']), blind), 0);
+
+  const undone = expectExit(await undo(ns, report.run, [], blind), 3);
+  expect(outcomes(undone.report)).toEqual({ [type.name]: 'refused/no-backup' });
 });
 
 test('undo does not take away a field that the run added while an object has it', async ({ ns }) => {
@@ -142,25 +153,48 @@ test('a narrow version that was only preferred cannot become the storage version
   expect(expectExit(await runPlan(ns, plan), 3).report.steps[0].message).toContain('would lose /iban, which v2 lacks');
 });
 
-test('an account that cannot read the objects is warned when an unknown field gets a schema', async ({ ns }) => {
+test('an account that cannot read the objects is refused when an unknown field gets a schema', async ({ ns }) => {
   const type = await withOrder(ns, { versions: [version('v1', [], open)] });
   const db = { type: 'object', properties: { host: TEXT } };
   const typed = withSchema('v1', { item: TEXT, db }, open.schema.openAPIV3Schema);
   const plan = [applying(type.definition({ versions: [typed] }))];
 
-  const { report } = expectExit(await runPlan(ns, plan, { kubeconfig: await leastPrivileged(ns, plan) }), 0);
+  const { report } = expectExit(await runPlan(ns, plan, { kubeconfig: await leastPrivileged(ns, plan) }), 3);
 
-  expect(report.steps[0].warnings).toEqual([expect.stringContaining(`${type.name}: v1 lacks /db/*. `)]);
+  expect(report.steps[0].message).toContain(`${type.name}: v1 lacks /db/*,`);
 });
 
-test('the removal of a conversion webhook is a warning', async ({ ns }) => {
+test('a conversion webhook is removed only if the objects can be read', async ({ ns }) => {
   const type = ownType();
-  const versions = [version('v1'), version('v2', ['item'], { storage: false, served: false })];
+  const versions = [version('v1'), version('v2', ['item'], { storage: false })];
   await type.install({ versions, conversion: webhook(ns) });
+  const plan = [applying(type.definition({ versions }))];
 
-  const { report } = expectExit(await runPlan(ns, [applying(type.definition({ versions }))]), 0);
+  const { report } = expectExit(await runPlan(ns, plan, { kubeconfig: await leastPrivileged(ns, plan) }), 3);
 
-  expect(report.steps[0].warnings).toEqual([expect.stringContaining('its conversion webhook is removed')]);
+  expect(report.steps[0].message).toMatch(/conversion webhook.*"names"/);
+  expect(outcomes(expectExit(await runPlan(ns, plan), 0).report)).toEqual({ [type.name]: 'patched/outdated' });
+});
+
+test('a null is lost in a field that is no longer nullable, and so is a field that only its writer knew', async ({
+  ns,
+}) => {
+  const properties = { item: TEXT, iban: TEXT, note: { ...TEXT, nullable: true } };
+  const defining = (stored, older) => ({
+    versions: [withSchema('v1', stored), { ...withSchema('v1beta1', older), storage: false }],
+  });
+  const type = await withOrder(ns, defining(properties, properties));
+  const order = { apiVersion: `${type.group}/v1beta1`, kind: 'Order', metadata: { namespace: ns, name: 'b' } };
+  await api.create({ ...order, iban: 'DE2', note: null });
+  const { iban: _, ...withoutIban } = properties;
+
+  for (const [spec, loss] of [
+    [defining({ ...properties, note: TEXT }, properties), '/note, which v1 lacks'],
+    [defining(properties, withoutIban), '/iban, which v1beta1 lacks'],
+  ]) {
+    const [step] = expectExit(await runPlan(ns, [applying(type.definition(spec))]), 3).report.steps;
+    expect(step.message).toContain(`${type.name}: Order ${ns}/b would lose ${loss}`);
+  }
 });
 
 test('after a migration the old version can go: server-side applies still work, and owners keep their fields', async ({

@@ -3,6 +3,7 @@ import { cpSync } from 'node:fs';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
+import { onceKeyOf } from '../../src/run/task.ts';
 import { writeFiles } from '../support/cleanup.ts';
 import { helm, parentChart, tempDir } from '../support/index.ts';
 import {
@@ -116,6 +117,43 @@ test.concurrent('a Job waits for a volume that holds one of its files', async ()
   const values = { steps: [{ applyCRDs: { files: ['/own/a.yaml'] } }], extraVolumes };
   const [job] = jobsOf(await render({ ...values, extraVolumeMounts: [{ name: 'own', mountPath: '/own' }] }));
   expect(jobSpecOf(job).template.spec?.volumes).toEqual(extraVolumes);
+});
+
+const crd = (name: string) => ({
+  apiVersion: 'apiextensions.k8s.io/v1',
+  kind: 'CustomResourceDefinition',
+  metadata: { name },
+});
+const [A, B, C] = ['as', 'bs', 'cs'].map((it) => JSON.stringify(crd(`${it}.shop.test`)));
+const NAMES = ['as.shop.test', 'bs.shop.test', 'cs.shop.test'];
+
+test.concurrent.for<[string, Files, (string | undefined)[], string?]>([
+  ['documents', { 'crds/a.yaml': `\ufeff# One\r\n---\r\n${A}\r\n--- # Two\n${B}\n...\n${C}\n---\n` }, NAMES],
+  [
+    'a list',
+    { 'crds/a.json': `{"kind": "List", "items": [${A}, {"kind": "Secret", "metadata": {"name": "s"}}]}` },
+    ['as.shop.test'],
+  ],
+  ['given files', { 'files/a.yaml': `${A}\n--- ${B}`, 'files/c.yml': `${C}`, 'crds/d.yaml': 'a: 1' }, NAMES, GLOB],
+  ['a compressed file', { 'files/a.yaml': `${A}`, 'files/b.gz': gzipSync(`${B}`) }, [undefined], GLOB],
+  ['a document that Helm cannot read', { 'files/a.yaml': `${A}\n---\na: [` }, [undefined], GLOB],
+])(
+  'the hook may write only the CRDs in its files, where the chart can read them: %s',
+  async ([, files, names, more]) => {
+    const grants = grantsOf((await rendered(chartWith(files, {}, more))).objects);
+    const written = grants.filter(({ resource, verb }) => resource === 'customresourcedefinitions' && verb === 'patch');
+    const listed = grants.filter(({ verb }) => verb === 'list').map(({ resource, group }) => `${resource}.${group}`);
+    expect([[...new Set(written.map(({ name }) => name))], [...new Set(listed)]]).toEqual([
+      names,
+      names.filter(Boolean),
+    ]);
+  },
+);
+
+test('the names that the chart fills in leave the key of a once step as it was', () => {
+  const keyOf = (spec: object) => onceKeyOf({ once: true, action: 'applyCRDs', spec });
+  expect(keyOf({ chartNames: NAMES })).toBe(keyOf({}));
+  expect(keyOf({ names: NAMES })).not.toBe(keyOf({}));
 });
 
 const ONE = { 'files/a.yaml': 'a: 1' };

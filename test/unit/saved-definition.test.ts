@@ -24,7 +24,7 @@ const before = edition('1', { type: 'object' });
 const after = edition('2', { type: 'object', nullable: false, properties: { size: { type: 'integer', minimum: 0 } } });
 
 const saved = () => JSON.parse(projectFile('test/fixtures/state/redefined-v1.json'));
-const reader = { get: async () => after } as unknown as Reader;
+const reader = { get: async () => after, may: async () => true, list: async () => [] } as unknown as Reader;
 
 test('a definition is saved as the fixture has it', () => {
   const type = builtIn(CRDS);

@@ -1,28 +1,36 @@
 import { resultOf, stragglerOf } from '../../change/builders.ts';
 import type { Change, Context, Finding, Straggler } from '../../change/change.ts';
 import { creation, DEFINITIONS_AT_ONCE, inTurns, redefinition, untilEstablished } from '../../change/definitions.ts';
-import { riskOfRedefining } from '../../change/losses.ts';
+import { asEdit, metadataChange } from '../../change/metadata.ts';
+import { objectionsTo } from '../../change/objections.ts';
 import { resourceList } from '../../change/selection.ts';
 import { definitionOf } from '../../change/writes/apply.ts';
 import { Refusal, UsageError } from '../../errors.ts';
 import { lingering, type Observed } from '../../kinds/conditions.ts';
-import { type Definition, objectionTo } from '../../kinds/definition.ts';
+import type { Definition } from '../../kinds/definition.ts';
 import { CRDS, unreadiness } from '../../kinds/index.ts';
 import { builtIn } from '../../kube/built-in.ts';
-import type { Reader } from '../../kube/client.ts';
 import { concurrently } from '../../kube/concurrently.ts';
-import { describe } from '../../kube/objects.ts';
+import { keepMarkOn } from '../../ownership/keep-marks.ts';
 import * as f from '../../syntax/fields.ts';
 import { listSome } from '../../syntax/text.ts';
 import type { Action } from '../action.ts';
 import { findDefinitions } from './files.ts';
+import { foreignOwnership, isInOwnManifest } from './owner.ts';
 import { mounted, recorded } from './sources.ts';
 import { wantedOf } from './wanted.ts';
 
 const schema = f.object({
-  names: f.optional(resourceList, 'Only the CRDs with these names. The step then needs no permission on others.'),
+  names: f.optional(
+    resourceList,
+    'Only the CRDs with these names. The step may then list their objects, and write no other CRD.',
+  ),
   files: f.optional(f.list(f.text()), "Files to apply in place of the chart's crds/: YAML, plain, .gz or .br."),
   chartFiles: f.optional(f.list(f.text()), "Where the chart's crds/ is mounted. chartsweep.jobs fills this in."),
+  chartNames: f.optional(
+    resourceList,
+    "The CRDs in the step's files, for its permissions. chartsweep.jobs fills this in.",
+  ),
   storageNamespace: f.optional(
     f.namespaceName,
     "Where Helm keeps the release's records. The default is the release's namespace.",
@@ -47,28 +55,39 @@ async function definitionsFor(spec: Spec, context: Context): Promise<[Buffer[], 
 }
 
 interface Verdict {
-  change?: Change;
+  changes?: Change[];
   finding?: Finding;
   straggler?: Straggler;
   /** Its name, if it needs no change but is not established yet. */
   awaited?: string;
 }
 
-async function verdictOn(reader: Reader, definition: Definition): Promise<Verdict> {
+/** Helm deletes a CRD that leaves the release's templates, with all its objects, unless the live one has this. */
+const HELM_KEEPS = { 'helm.sh/resource-policy': 'keep' };
+
+async function verdictOn(context: Context, definition: Definition): Promise<Verdict> {
+  const { reader } = context;
   const type = builtIn(CRDS);
   const live = await reader.get<Definition>({ type, name: definition.metadata.name });
   const wanted = wantedOf(definition, live);
-  if (!live) return { change: creation(type, wanted) };
+  if (!live) return { changes: [creation(type, wanted)] };
   const target = { type, object: live };
   if (live.metadata.deletionTimestamp) {
     return { straggler: stragglerOf(target, 'terminating', { why: `it is being deleted, and ${lingering(live)}` }) };
   }
-  const objection = objectionTo(live, wanted.spec);
-  if (objection) return { finding: resultOf(target, 'refused', objection.reason, objection.message) };
-  const change = redefinition(type, live, wanted, 'outdated');
-  if (change?.write?.verb === 'apply')
-    return { change: { ...change, intent: 'edit', ...(await riskOfRedefining(reader, live, wanted.spec)) } };
-  if (change) return { change };
+  const isHelms = isInOwnManifest(live, context);
+  const annotations = isHelms ? { ...wanted.annotations, ...HELM_KEEPS } : wanted.annotations;
+  const change = redefinition(type, live, { ...wanted, annotations }, 'outdated');
+  if (change?.write?.verb === 'apply') {
+    const ownership = await foreignOwnership(target, context);
+    const objections = await objectionsTo(reader, live, wanted.spec);
+    // A CRD whose definition is kept must outlive the upgrade too.
+    const mayBeKept = ownership || keepMarkOn(live, { ownOnly: true });
+    const protection = isHelms && mayBeKept && metadataChange(target, { annotations: HELM_KEEPS }, 'outdated');
+    const first = protection ? [{ ...asEdit(protection), stage: -1 }] : [];
+    return { changes: [...first, { ...change, intent: 'edit', ownership, objections }] };
+  }
+  if (change) return { changes: [change] };
   return {
     finding: resultOf(target, 'unchanged', 'up-to-date', 'it already has this definition'),
     awaited: unreadiness(CRDS, live as Observed) && wanted.name,
@@ -90,7 +109,9 @@ export const applyCRDs: Action<Spec> = {
   backups: 'required',
   notUnderArgoCd: { unless: ['files'], why: "which applies the chart's crds/ itself" },
   needs: [
-    { of: [CRDS], verbs: ['get', 'create', 'patch'], names: ['$names'] },
+    { of: [CRDS], verbs: ['get', 'create', 'patch'], names: ['$names', '$chartNames'] },
+    // Only a definition that could harm the objects is refused without this.
+    { of: ['$names', '$chartNames'], verbs: ['list'], if: ['custom'], everywhere: true, optional: true },
     { case: 'records', unless: ['files', 'chartFiles'] },
   ],
 
@@ -99,24 +120,12 @@ export const applyCRDs: Action<Spec> = {
     const [definitions, warnings] = await definitionsFor(spec, context);
     const verdicts = await concurrently(
       definitions,
-      (packed) => verdictOn(context.reader, definitionOf({ packed })),
+      (packed) => verdictOn(context, definitionOf({ packed })),
       DEFINITIONS_AT_ONCE,
     );
-    const findings = verdicts.flatMap(({ finding }) => finding ?? []);
-    const refused = findings.filter(({ outcome }) => outcome === 'refused');
-    if (refused[0]) {
-      throw new Refusal(
-        refused[0].reason,
-        listSome(
-          refused.map((it) => `${describe(it)}: ${it.message}`),
-          5,
-          ' ',
-        ),
-      );
-    }
     return {
-      changes: inTurns(verdicts.flatMap(({ change }) => change ?? [])),
-      findings,
+      changes: inTurns(verdicts.flatMap(({ changes = [] }) => changes)),
+      findings: verdicts.flatMap(({ finding }) => finding ?? []),
       pending: verdicts.flatMap(({ straggler }) => straggler ?? []),
       warnings,
       verify: untilEstablished(

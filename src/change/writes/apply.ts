@@ -102,8 +102,10 @@ export const applyVerb: WriteVerb<Apply> = {
   async finish(client, address, live) {
     if (!live) return;
     // A later step that asked for a version which is no longer served would find no objects.
-    const served = (live as Definition).spec.versions.flatMap(({ name, served }) => (served ? name : []));
-    client.nowServed(address.name, served);
+    const versions = (live as Definition).spec.versions.flatMap(({ name, served, storage = false, subresources }) =>
+      served ? { version: name, isStorage: storage, scalable: Boolean(subresources?.scale) } : [],
+    );
+    client.nowServed(address.name, versions);
     await handBack(client, address, live, withoutOurs);
   },
   assume(object, write) {

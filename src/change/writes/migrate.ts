@@ -1,12 +1,11 @@
-import { createHash } from 'node:crypto';
 import type { V1APIResourceList } from '@kubernetes/client-node';
 import { Failure } from '../../errors.ts';
 import type { Definition } from '../../kinds/definition.ts';
+import { migratedEntries } from '../../kinds/version-users.ts';
 import { type ApiRequest, sleep } from '../../kube/api.ts';
 import type { Client } from '../../kube/client.ts';
 import { concurrently } from '../../kube/concurrently.ts';
 import { listAll, metadataOnlyAs } from '../../kube/listing.ts';
-import { movedTo } from '../../kube/managed-fields.ts';
 import {
   apiVersionOf,
   FIELD_MANAGER,
@@ -16,6 +15,7 @@ import {
 } from '../../kube/objects.ts';
 import { type Address, addressInWords, objectPath } from '../../kube/paths.ts';
 import { hasStatus } from '../../kube/status.ts';
+import { storageHashOf } from '../../kube/versions.ts';
 import { handBack } from './hand-back.ts';
 import { isSameObject, type WriteVerb } from './verb.ts';
 
@@ -28,8 +28,8 @@ export interface Migrate {
   /** The objects' type, in a version that is served. */
   of: ResourceType;
   storage: string;
-  /** The other stored versions. */
-  retired: string[];
+  /** The versions that the objects' managedFields may go on naming. */
+  kept: string[];
 }
 
 const CATCH_UP_LOOKS = 60;
@@ -37,7 +37,7 @@ const CATCH_UP_PAUSE_MS = 500;
 
 /** A server goes on storing in the old version for a moment after a CRD has changed. Discovery tells when it has stopped. */
 async function awaitStorage(client: Client, { of, storage }: Migrate): Promise<void> {
-  const hash = createHash('sha256').update(`${of.group}/${storage}/${of.kind}`).digest().toString('base64', 0, 8);
+  const hash = storageHashOf(of, storage);
   const path = `/apis/${apiVersionOf(of)}`;
   for (let look = 0; look < CATCH_UP_LOOKS; look++) {
     const served = await client
@@ -72,7 +72,7 @@ function rewrite(client: Client, address: Address): Promise<KubeObject | undefin
   });
 }
 
-async function rewriteAll(client: Client, { of: type, storage, retired }: Migrate): Promise<void> {
+async function rewriteAll(client: Client, { of: type, storage, kept }: Migrate): Promise<void> {
   const send = <T>(request: ApiRequest): Promise<T> => client.request<T>(request).catch(notServed);
   const addresses = await listAll(
     send,
@@ -80,14 +80,18 @@ async function rewriteAll(client: Client, { of: type, storage, retired }: Migrat
     { metadataOnly: true },
     ({ metadata: { namespace, name } }: KubeObject) => ({ type, namespace, name }),
   );
-  const inGroup = (version: string): string => apiVersionOf({ ...type, version });
-  // A server-side apply fails on an object whose managedFields name a version that its CRD no longer has.
-  const moved = (entries: ManagedFields[]): ManagedFields[] | undefined =>
-    movedTo(inGroup(storage), retired.map(inGroup), entries);
   await concurrently(addresses, async (address) => {
     const live = await rewrite(client, address);
+    if (!live) return;
+    // A server-side apply fails on an object whose managedFields name a version that its CRD no longer has.
+    const moved = (managedFields: ManagedFields[]): ManagedFields[] | undefined =>
+      migratedEntries(
+        { metadata: { ...live.metadata, managedFields } },
+        apiVersionOf({ ...type, version: storage }),
+        kept,
+      );
     // The step may patch the objects, but not get them.
-    if (live) await handBack(client, address, live, moved, () => rewrite(client, address));
+    await handBack(client, address, live, moved, () => rewrite(client, address));
   });
 }
 
@@ -106,5 +110,8 @@ export const migrateVerb: WriteVerb<Migrate> = {
   hasLanded: (write, before, live) => isSameObject(before, live) && isMigrated(write, live),
   unmet: (write, _, answer) =>
     isMigrated(write, answer) ? undefined : 'status.storedVersions is not as it was written',
-  assume: (object, { storage }) => ({ ...object, status: { ...(object.status as object), storedVersions: [storage] } }),
+  assume: (object, { storage, kept }) => ({
+    ...object,
+    status: { ...(object.status as object), storedVersions: [storage], rehearsedMigration: { kept } },
+  }),
 };

@@ -1,0 +1,48 @@
+// Whose a live CRD is. One from a chart's crds/, or from kubectl, has no mark, and is anybody's to upgrade.
+import type { Context, Target } from '../../change/change.ts';
+import { describeRelease, isSameRelease, markedRelease } from '../../helm/marks.ts';
+import { type KubeObject, ownersOfField } from '../../kube/objects.ts';
+import { findApplication, findDeployer, isArgoCd } from '../../ownership/deployer.ts';
+import { trackerOf } from '../../ownership/trackers.ts';
+import { type Ownership, theirs } from '../../ownership/verdict.ts';
+
+/** Installers that label their CRDs, and put their own definition back. */
+const INSTALLERS = [
+  { title: 'the Operator Lifecycle Manager', label: 'olm.managed', value: 'true' },
+  { title: "the cluster's addon manager", label: 'addonmanager.kubernetes.io/mode', value: 'Reconcile' },
+];
+
+/** Whether the run's own release has had it in its templates. */
+export function isInOwnManifest(live: KubeObject, { release, namespace }: Context): boolean {
+  const marked = markedRelease(live);
+  return Boolean(marked && release && isSameRelease(marked, { name: release, namespace }));
+}
+
+async function otherOwnerOf(target: Target, context: Context): Promise<string | undefined> {
+  const { object } = target;
+  const { reader, namespace, job, release } = context;
+  const marked = markedRelease(object);
+  if (marked && !isInOwnManifest(object, context)) {
+    const hint = release ? '' : `; if this run is for that release, pass --release ${marked.name}`;
+    return `Helm ${describeRelease(marked)}${hint}`;
+  }
+  const tracker = trackerOf(target);
+  if (tracker) {
+    const own = await findApplication(context, release);
+    const isOwn = own ? own.title === tracker.title : release && tracker.application?.name === release;
+    return isOwn ? undefined : tracker.title;
+  }
+  const installer = INSTALLERS.find(({ label, value }) => object.metadata.labels?.[label] === value);
+  if (installer) return installer.title;
+  const [owner] = object.metadata.ownerReferences ?? [];
+  if (owner) return `${owner.kind} ${owner.name}`;
+  // Argo CD may leave a CRD without its tracking mark. Which Application has applied it is then not known.
+  if (marked || !ownersOfField(object, 'spec', 'versions').some(isArgoCd)) return undefined;
+  return job && (await findDeployer(reader, namespace, job)) === 'argocd' ? undefined : 'Argo CD';
+}
+
+/** Undefined unless another release or deployer has it. */
+export async function foreignOwnership(target: Target, context: Context): Promise<Ownership | undefined> {
+  const owner = await otherOwnerOf(target, context);
+  return owner ? theirs(`it belongs to ${owner}`) : undefined;
+}
