@@ -5,6 +5,7 @@ import { addressOf, type Reader, type WithText } from '../kube/client.ts';
 import { concurrently, groupBy } from '../kube/concurrently.ts';
 import type { ListOptions } from '../kube/listing.ts';
 import { apiVersionOf } from '../kube/objects.ts';
+import { inStorageVersion } from '../kube/versions.ts';
 import { hasInexactNumber } from '../syntax/json.ts';
 
 /** Up to this many objects, a request for each is as quick as a list. */
@@ -21,7 +22,7 @@ async function takeFromList(
   options: ListOptions,
   take: Take,
 ): Promise<Change[]> {
-  const [{ type }] = changes;
+  const type = inStorageVersion(changes[0].type);
   const left = new Map(changes.map((change) => [change.object.metadata.uid, change]));
   await reader.list(type, { ...options, metadataOnly: false }, (item) => {
     const change = left.get(item.metadata.uid);

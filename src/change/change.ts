@@ -70,6 +70,12 @@ export interface Listed {
   count: number;
 }
 
+/** A reason against a change. The step's `allow` can waive it, if it is one that guards have. */
+export interface Objection {
+  reason: string;
+  message: string;
+}
+
 export interface Change extends Target {
   /** Which guards apply. A change that only puts something back has none. */
   intent?: 'delete' | 'scale-down' | 'edit';
@@ -86,6 +92,8 @@ export interface Change extends Target {
   unsaveable?: string;
   /** What other objects would lose by it, which no backup holds. */
   loses?: string;
+  /** What speaks against a CRD's new definition. */
+  objections?: Objection[];
   /** Set when the action inferred that the object is left over. It names the one owner that is no objection. */
   inferred?: { ownerUid?: string };
   /** Whose the object is. Undefined when the step's selection is the authority. */

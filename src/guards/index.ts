@@ -11,6 +11,7 @@ import { hook } from './hook.ts';
 import { inUse, withoutUsersIn } from './in-use.ts';
 import { keep } from './keep.ts';
 import { noBackup } from './no-backup.ts';
+import { objection } from './objection.ts';
 import { protectedNamespace } from './protected-namespace.ts';
 import { refuseUnlessAllStop } from './strict.ts';
 import { volumeLoss } from './volume-loss.ts';
@@ -28,6 +29,7 @@ const GUARDS: Guard[] = [
   inUse,
   volumeLoss,
   volumeProtection,
+  objection,
   noBackup,
 ];
 

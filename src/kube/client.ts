@@ -1,10 +1,13 @@
+import { Refusal } from '../errors.ts';
+import { listSome } from '../syntax/text.ts';
 import { type Access, findDenied } from './access.ts';
 import type { Api, ApiRequest } from './api.ts';
 import { createDiscovery, type Discovery } from './discovery.ts';
 import { type ListOptions, listAll, metadataOnlyAs } from './listing.ts';
 import { FIELD_MANAGER, type KubeObject, type ResourceType } from './objects.ts';
 import { type Address, addressInWords, collectionPath, objectPath } from './paths.ts';
-import { hasStatus } from './status.ts';
+import { causesOf, hasStatus } from './status.ts';
+import { droppedFields, fullerView, hasTwoViews, inStorageVersion, pagesInBothViews } from './versions.ts';
 
 export interface GetOptions {
   metadataOnly?: boolean;
@@ -28,6 +31,7 @@ export interface Reader {
   type(resource: string): Promise<ResourceType | undefined>;
   typeOfKind(group: string, kind: string): Promise<ResourceType | undefined>;
   get<T extends KubeObject>(address: Address, options?: GetOptions): Promise<T | undefined>;
+  /** In the storage version, so that it has all that is stored. */
   getWithText(address: Address): Promise<WithText | undefined>;
   /** Lists everything or fails. Only what `pick` returns outlives its page, which keeps memory flat. */
   list<T extends KubeObject, R>(
@@ -73,6 +77,15 @@ function unlessAbsent(error: unknown): undefined {
   if (!hasStatus(error, 404)) throw error;
 }
 
+const asStored = (address: Address): Address => ({ ...address, type: inStorageVersion(address.type) });
+
+/** Metadata and a count mean the same in every version that has them. */
+const isSameInStorage = ({ storage }: ResourceType, { metadataOnly, subresource }: GetOptions): boolean =>
+  Boolean(subresource ? subresource === 'scale' && storage?.scalable : metadataOnly);
+
+const isUnknownField = (error: unknown): boolean =>
+  hasStatus(error, 422) && causesOf(error).some(({ field }) => field === 'patch');
+
 function createClient(api: Api, discovery: Discovery, signal: AbortSignal): Client {
   const request = <T>(details: ApiRequest): Promise<T> => api.request<T>(details, signal);
 
@@ -83,6 +96,42 @@ function createClient(api: Api, discovery: Discovery, signal: AbortSignal): Clie
     what: addressInWords('get', address, subresource),
   });
 
+  const getAsAsked = <T>(address: Address, options?: GetOptions): Promise<T | undefined> =>
+    request<T>(getRequest(address, options)).catch(unlessAbsent);
+
+  async function get<T extends KubeObject>(address: Address, options: GetOptions = {}): Promise<T | undefined> {
+    if (isSameInStorage(address.type, options)) return getAsAsked(asStored(address), options);
+    const object = await getAsAsked<T>(address, options);
+    if (!object || options.subresource || !hasTwoViews(address.type)) return object;
+    return fullerView(object, await getAsAsked<T>(asStored(address)));
+  }
+
+  /** Sends a patch through a version that drops none of the object's fields. */
+  async function losingNothing<T>(
+    address: Address,
+    options: GetOptions,
+    send: (to: Address) => Promise<T>,
+  ): Promise<T> {
+    const { type } = address;
+    if (!hasTwoViews(type) || isSameInStorage(type, options)) return send(asStored(address));
+    const preferred = await getAsAsked<KubeObject>(address);
+    const stored = await getAsAsked<KubeObject>(asStored(address));
+    const dropped = preferred && stored ? droppedFields(preferred, stored) : [];
+    if (dropped.length === 0) {
+      // What is put back may be the only field that the preferred version lacks.
+      return send(address).catch((error: unknown) => {
+        if (!isUnknownField(error) || options.subresource) throw error;
+        return send(asStored(address));
+      });
+    }
+    if (!options.subresource) return send(asStored(address));
+    throw new Refusal(
+      'no-backup',
+      `Cannot ${addressInWords('patch', address, options.subresource)}: ${type.version} lacks ${listSome(dropped, 3)}, which would be lost. ` +
+        `Give the CRD's storage version that subresource, or use a "hold" step.`,
+    );
+  }
+
   return {
     signal,
     request,
@@ -92,33 +141,39 @@ function createClient(api: Api, discovery: Discovery, signal: AbortSignal): Clie
     type: (resource) => discovery.byResource(resource, signal),
     typeOfKind: (group, kind) => discovery.byKind(group, kind, signal),
 
-    get: <T>(address: Address, options?: GetOptions) => request<T>(getRequest(address, options)).catch(unlessAbsent),
-    getWithText: (address) => request<WithText>({ ...getRequest(address), withText: true }).catch(unlessAbsent),
-    list: (type, options, pick) => listAll(request, type, options, pick),
+    get,
+    getWithText: (address) =>
+      request<WithText>({ ...getRequest(asStored(address)), withText: true }).catch(unlessAbsent),
+    list: (type, options, pick) =>
+      hasTwoViews(type) && !options.metadataOnly
+        ? listAll(pagesInBothViews(request, type, options.namespace), type, options, pick)
+        : listAll(request, inStorageVersion(type), options, pick),
 
     async delete(address, { uid, resourceVersion }, cascade = 'background') {
       await request({
         method: 'DELETE',
         // The answer is the whole object if a finalizer holds it.
         accept: METADATA,
-        path: objectPath(address),
+        path: objectPath(asStored(address)),
         body: JSON.stringify({ preconditions: { uid, resourceVersion }, propagationPolicy: PROPAGATION[cascade] }),
         what: addressInWords('delete', address),
       });
     },
 
     patch: (address, { uid, resourceVersion }, patch, { subresource, metadataOnly, strict } = {}) =>
-      request({
-        method: 'PATCH',
-        path: objectPath(address, subresource, {
-          fieldManager: FIELD_MANAGER,
-          fieldValidation: strict ? 'Strict' : undefined,
+      losingNothing(address, { subresource, metadataOnly }, (to) =>
+        request({
+          method: 'PATCH',
+          path: objectPath(to, subresource, {
+            fieldManager: FIELD_MANAGER,
+            fieldValidation: strict ? 'Strict' : undefined,
+          }),
+          contentType: 'application/merge-patch+json',
+          accept: metadataOnly ? METADATA : undefined,
+          body: JSON.stringify({ ...patch, metadata: { ...patch.metadata, uid, resourceVersion } }),
+          what: addressInWords('patch', address, subresource),
         }),
-        contentType: 'application/merge-patch+json',
-        accept: metadataOnly ? METADATA : undefined,
-        body: JSON.stringify({ ...patch, metadata: { ...patch.metadata, uid, resourceVersion } }),
-        what: addressInWords('patch', address, subresource),
-      }),
+      ),
 
     create: (address, json, fieldManager) =>
       request({

@@ -2,7 +2,7 @@
 import type { Rule } from '../kube/access.ts';
 import { builtIn } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
-import type { KubeObject } from '../kube/objects.ts';
+import type { KubeObject, ManagedFields } from '../kube/objects.ts';
 import { hasStatus } from '../kube/status.ts';
 import { applicationOf, type Tracker } from './trackers.ts';
 
@@ -10,6 +10,8 @@ export type Deployer = 'argocd' | 'helm' | 'unknown';
 
 const JOBS = 'jobs.batch';
 const ARGO_CD_MANAGERS = ['argocd-controller', 'argocd-application-controller'];
+
+export const isArgoCd = ({ manager = '' }: ManagedFields): boolean => ARGO_CD_MANAGERS.includes(manager);
 
 export const ownJobRule = (namespace: string, name: string): Rule => ({
   resource: JOBS,

@@ -78,7 +78,9 @@ export function onceKeyOf({ once, action, spec, allow = [], kubeconfig }: Step):
   if (!once) return undefined;
   const sorted = (_: string, value: unknown): unknown =>
     isMapping(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
-  const content = JSON.stringify({ action, spec, allow: allow.toSorted(), kubeconfig }, sorted);
+  // The chart fills in `chartNames` for the step's permissions.
+  const own = isMapping(spec) ? { ...spec, chartNames: undefined } : spec;
+  const content = JSON.stringify({ action, spec: own, allow: allow.toSorted(), kubeconfig }, sorted);
   return `sha256:${createHash('sha256').update(content).digest('hex')}`;
 }
 

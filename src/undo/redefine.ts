@@ -3,9 +3,9 @@ import { bundleOf, digestBesidesBundle } from '../backup/definitions.ts';
 import { refOfSaved } from '../backup/net-effect.ts';
 import { resultOf } from '../change/builders.ts';
 import { redefinition } from '../change/definitions.ts';
-import { riskOfRedefining } from '../change/losses.ts';
 import { editOf } from '../change/metadata.ts';
-import { CA_BUNDLE, type Definition, type DefinitionSpec, objectionTo } from '../kinds/definition.ts';
+import { objectionsTo } from '../change/objections.ts';
+import { CA_BUNDLE, type Definition, type DefinitionSpec } from '../kinds/definition.ts';
 import { CRDS } from '../kinds/index.ts';
 import { builtIn } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
@@ -34,8 +34,6 @@ export async function redefine(reader: Reader, saved: Redefined): Promise<Revers
     const message = 'someone has changed its definition since, so it is left as it is';
     return { finding: { ...resultOf(target, 'unchanged', 'changed-since', message), surprising: true } };
   }
-  const objection = objectionTo(live, earlier);
-  if (objection) return { finding: resultOf(target, 'refused', objection.reason, objection.message) };
 
   // A bundle or a value that someone has changed since is theirs.
   const bundle = bundleOf(live.spec);
@@ -47,9 +45,9 @@ export async function redefine(reader: Reader, saved: Redefined): Promise<Revers
   if (!change && left) return { finding: resultOf(target, 'unchanged', 'changed-since', left) };
   if (!change)
     return { finding: resultOf(target, 'unchanged', 'already-set', 'it already has its earlier definition') };
-  const { loses, warning } = await riskOfRedefining(reader, live, spec);
-  const warnings = [warning, left && `${describe(refOfSaved(saved))}: ${left}.`].filter(Boolean);
-  if (!loses) return { change: { ...change, warning: warnings.join(' ') || undefined } };
-  const message = `${loses} in the earlier definition. Remove that from the objects, and undo again.`;
-  return { finding: resultOf(target, 'refused', 'no-backup', message) };
+  const [objection] = await objectionsTo(reader, live, spec);
+  if (!objection)
+    return { change: { ...change, warning: left ? `${describe(refOfSaved(saved))}: ${left}.` : undefined } };
+  const message = `with its earlier definition, ${objection.message} Undo again once that is settled.`;
+  return { finding: resultOf(target, 'refused', objection.reason, message) };
 }
