@@ -1,14 +1,14 @@
 import { deletion } from '../change/builders.ts';
-import type { Context, Decision, Target } from '../change/change.ts';
+import type { Change, Context, Target } from '../change/change.ts';
 import type { Need } from '../change/needs.ts';
 import { select } from '../change/select.ts';
 import { filterFields, hasFilter, maxDeletesField, type Selection } from '../change/selection.ts';
 import { Refusal } from '../errors.ts';
-import { type Callability, callabilityOf, ENDPOINT_SLICES } from '../kinds/webhook.ts';
+import { ENDPOINT_SLICES, type Obstacle, obstaclesTo } from '../kinds/webhook.ts';
 import type { Configuration } from '../kube/objects.ts';
 import { hasStatus } from '../kube/status.ts';
 import { findApplication } from '../ownership/deployer.ts';
-import { ownershipOf, siblingOf } from '../ownership/index.ts';
+import { type Claimant, ownershipOf, siblingOf } from '../ownership/index.ts';
 import type { Tracker } from '../ownership/trackers.ts';
 import { proofByBackends } from '../ownership/webhook.ts';
 import { parseDuration } from '../syntax/duration.ts';
@@ -74,34 +74,39 @@ function check(spec: Spec): f.Problem[] {
     .map(([old, name]) => ({ path: ['renamed', old], message: `its replacement "${name}" would be deleted too` }));
 }
 
-async function decideOne(spec: Spec, context: Context, target: Target, application?: Tracker): Promise<Decision> {
+async function decideOne(spec: Spec, context: Context, target: Target, application?: Tracker): Promise<Change> {
   const { reader } = context;
   const name = new Map(Object.entries(spec.renamed ?? {})).get(target.object.metadata.name);
   const replacement = name ? await reader.get<Configuration>({ type: target.type, name }) : undefined;
   const release = context.release ?? spec.release;
-  const backends = { namespace: spec.namespace ?? context.namespace, backend: spec.backend, replacement };
-  const ownership = ownershipOf(target, {
+  const claimant: Claimant = {
     release: release ? { name: release, namespace: context.namespace } : undefined,
     siblings: replacement && [siblingOf({ type: target.type, object: replacement })],
-    proof: proofByBackends(target.object, backends, hasFilter({ ...selectionOf(spec), all: false })),
     basis: 'backends',
     application,
-  });
-  if (!name) return { changes: [{ ...deletion(target, 'selected', 'matches the selection'), ownership }] };
-  const { obstacles, warnings } = await callabilityOf(reader, replacement).catch((error: unknown): Callability => {
+  };
+  const backends = {
+    namespace: spec.namespace ?? context.namespace,
+    backend: spec.backend,
+    replacement,
+    singledOut: hasFilter({ ...selectionOf(spec), all: false }),
+  };
+  const proof = await proofByBackends(reader, target.object, backends, claimant);
+  const ownership = ownershipOf(target, { ...claimant, proof });
+  if (!name) return { ...deletion(target, 'selected', 'matches the selection'), ownership };
+  const [obstacle] = await obstaclesTo(reader, replacement, { handshake: true }).catch((error: unknown): Obstacle[] => {
     if (!hasStatus(error, 403)) throw error;
     const advice = 'Name the Service in "backend", so that the permission is derived.';
     // What will be kept anyway is no reason to refuse the run.
-    if (ownership.whose !== 'ours') return { obstacles: [{ why: `cannot be checked. ${advice}` }], warnings: [] };
+    if (ownership.whose !== 'ours') return [{ why: `cannot be checked. ${advice}` }];
     throw new Refusal('forbidden', `${error.message} ${advice}`);
   });
-  const [obstacle] = obstacles;
   const wayOut = obstacle?.unproven ? '. If you know that it works, put the old name in "names" instead' : '';
   const notYet = obstacle && {
     reason: 'replacement-not-ready',
     message: `it stays, since its replacement ${name} ${obstacle.why}${wayOut}`,
   };
-  return { changes: [{ ...deletion(target, 'renamed', `replaced by ${name}`), ownership, notYet }], warnings };
+  return { ...deletion(target, 'renamed', `replaced by ${name}`), ownership, notYet };
 }
 
 export const deleteWebhookConfigurations: Action<Spec> = {
@@ -117,18 +122,17 @@ export const deleteWebhookConfigurations: Action<Spec> = {
     ...TYPES.flatMap(configurationNeeds),
     { of: [ENDPOINT_SLICES], verbs: ['list'], if: ['renamed'] },
     { of: [ENDPOINT_SLICES], verbs: ['list'], if: ['renamed'], in: 'backend' },
-    { of: ['services'], verbs: ['get'], if: ['renamed'], optional: true },
-    { of: ['services'], verbs: ['get'], if: ['renamed'], in: 'backend', optional: true },
+    { of: ['services'], verbs: ['get'] },
+    { of: ['services'], verbs: ['get'], if: ['renamed'], in: 'backend' },
   ],
 
   async decide(spec, context) {
     const search = { resources: resourcesOf(spec), selection: selectionOf(spec), pick: (target: Target) => target };
     const { picked, absent } = await select(context, search);
     const application = picked.length > 0 ? await findApplication(context, context.release) : undefined;
-    const each = await Promise.all(picked.map((target) => decideOne(spec, context, target, application)));
+    const changes = await Promise.all(picked.map((target) => decideOne(spec, context, target, application)));
     return {
-      changes: each.flatMap(({ changes = [] }) => changes),
-      warnings: each.flatMap(({ warnings = [] }) => warnings),
+      changes,
       findings: absent,
       settleMs: parseDuration(spec.settle ?? '2s'),
     };

@@ -1,14 +1,17 @@
 import { deletion, whileOnlyStatusMoves } from '../change/builders.ts';
-import type { Change, Scope } from '../change/change.ts';
+import type { Change, Context, Scope, Target } from '../change/change.ts';
 import { forced } from '../change/finalizers.ts';
 import { selectionNeeds, watchNeed } from '../change/needs.ts';
 import { select } from '../change/select.ts';
-import { anyResourceFields, checkSelection, maxDeletesField, namespaceOf } from '../change/selection.ts';
+import { anyResourceFields, checkSelection, maxDeletesField } from '../change/selection.ts';
 import { CRDS } from '../kinds/index.ts';
 import { findApplication } from '../ownership/deployer.ts';
-import { objectionTo } from '../ownership/index.ts';
+import { neighbourOf, objectionTo } from '../ownership/index.ts';
+import { INSTANCE } from '../ownership/release.ts';
+import type { Ownership } from '../ownership/verdict.ts';
 import { parseDuration } from '../syntax/duration.ts';
 import * as f from '../syntax/fields.ts';
+import { formatSelector } from '../syntax/selector.ts';
 import type { Action } from './action.ts';
 
 const DEFAULT_GRACE = '30s';
@@ -33,6 +36,8 @@ const schema = f.object({
   ...maxDeletesField,
 });
 
+type Spec = f.Infer<typeof schema>;
+
 const DEFINE_TYPES = [CRDS, 'apiservices.apiregistration.k8s.io'];
 
 function uninstallWarnings(changes: Change[], { event }: Scope): string[] {
@@ -44,7 +49,25 @@ function uninstallWarnings(changes: Change[], { event }: Scope): string[] {
   ];
 }
 
-export const deleteObjects: Action<f.Infer<typeof schema>> = {
+/** Undefined when the step's selection is the authority, as it is when the step says whose objects it means. */
+async function ownershipJudge(
+  spec: Spec,
+  context: Context,
+): Promise<((target: Target) => Ownership | undefined) | undefined> {
+  const { release, names, selector, all, namespace = context.namespace } = spec;
+  if (names) return undefined;
+  if (release) {
+    const application = await findApplication(context, release);
+    return (target) => objectionTo(target, release, application);
+  }
+  const isAimed = all || namespace !== context.namespace || (selector && formatSelector(selector).includes(INSTANCE));
+  if (isAimed || !context.release) return undefined;
+  const own = { name: context.release, namespace };
+  const application = await findApplication(context, own.name);
+  return (target) => neighbourOf(target, own, application);
+}
+
+export const deleteObjects: Action<Spec> = {
   description: 'Delete the selected objects, and wait until they are gone.',
   schema,
   check: (spec) => [
@@ -62,10 +85,7 @@ export const deleteObjects: Action<f.Infer<typeof schema>> = {
   ],
 
   async decide(spec, context) {
-    const { release, names } = spec;
-    // Across namespaces the name may well mean other Applications' releases too.
-    const application =
-      release && namespaceOf(spec, context) === context.namespace ? await findApplication(context, release) : undefined;
+    const judge = await ownershipJudge(spec, context);
     const { picked, absent, warnings } = await select(context, {
       resources: spec.resources,
       selection: spec,
@@ -73,7 +93,7 @@ export const deleteObjects: Action<f.Infer<typeof schema>> = {
       pick: (target) => ({
         ...deletion(target, 'selected', 'matches the selection', spec.cascade),
         recheck: whileOnlyStatusMoves(target),
-        ownership: release && !names ? objectionTo(target, release, application) : undefined,
+        ownership: judge?.(target),
       }),
     });
     const forcing = {

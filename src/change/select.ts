@@ -7,7 +7,8 @@ import { concurrently } from '../kube/concurrently.ts';
 import type { KubeObject, ResourceType } from '../kube/objects.ts';
 import { nameSelector } from '../kube/paths.ts';
 import { findApplication } from '../ownership/deployer.ts';
-import { createNamesakes, isInRelease } from '../ownership/release.ts';
+import { createNamesakes, type Trace } from '../ownership/namesakes.ts';
+import { isInRelease } from '../ownership/release.ts';
 import { formatSelector, labelMatcher } from '../syntax/selector.ts';
 import type { Scope, Target } from './change.ts';
 import type { ObjectResult } from './report.ts';
@@ -28,7 +29,7 @@ export interface Selected<R> {
   picked: R[];
   /** A result for each name that matched nothing, and for each type that is not installed. */
   absent: ObjectResult[];
-  /** Says so if `release` has matched more than one release. */
+  /** Says so if `release` has left out objects that may be the release's. */
   warnings: string[];
 }
 
@@ -39,6 +40,12 @@ interface Search<T, R> {
   metadataOnly?: boolean;
   /** Gets each match as its page arrives. It may see an object twice, when a list has to start again. */
   pick(target: Target & { object: T }): R | undefined;
+}
+
+interface Match<R> {
+  name: string;
+  result?: R;
+  trace?: Trace;
 }
 
 /** Finds a selection: by name where it can, so that RBAC can name the objects too, and otherwise by paged lists. */
@@ -54,10 +61,10 @@ export async function select<T extends KubeObject, R>(
   const hasLabels = labelMatcher(selection.selector);
   const { release } = selection;
   const application = release ? await findApplication(context, release) : undefined;
-  const seenNames = new Set<string>();
-  const namesakes = createNamesakes(selection.release);
+  const namesakes =
+    release && !selection.namesakes ? createNamesakes(release, context, namespace, application) : undefined;
 
-  async function find(type: ResourceType): Promise<R[]> {
+  async function find(type: ResourceType): Promise<Match<R>[]> {
     const metadataOnly = search.metadataOnly || kindOf(type).secret;
     const listed = names ? undefined : { options: { namespace, labels, metadataOnly }, count: 0 };
     const found = {
@@ -67,7 +74,7 @@ export async function select<T extends KubeObject, R>(
       release,
       listed,
     };
-    const consider = (object: T | undefined): R | undefined => {
+    const consider = (object: T | undefined): Match<R> | undefined => {
       if (listed) listed.count++;
       if (
         !object ||
@@ -78,18 +85,19 @@ export async function select<T extends KubeObject, R>(
         return undefined;
       }
 
-      if (selection.release) namesakes.see({ type, object });
-      if (names) seenNames.add(object.metadata.name);
-      return pick({ type, object, found });
+      const trace = namesakes?.see({ type, object });
+      if (trace?.isAnothers) return undefined;
+      const result = pick({ type, object, found });
+      return result === undefined && !names ? undefined : { result, trace, name: object.metadata.name };
     };
-    if (listed) return reader.list<T, R>(type, listed.options, consider);
-    const perName = await concurrently(names ?? [], async (name): Promise<R[]> => {
+    if (listed) return reader.list<T, Match<R>>(type, listed.options, consider);
+    const perName = await concurrently(names ?? [], async (name): Promise<Match<R>[]> => {
       if (namespace === undefined)
-        return reader.list<T, R>(type, { fields: nameSelector(name), metadataOnly }, consider);
+        return reader.list<T, Match<R>>(type, { fields: nameSelector(name), metadataOnly }, consider);
       const result = consider(await reader.get<T>({ type, namespace, name }, { metadataOnly }));
       return result === undefined ? [] : [result];
     });
-    return perName.flat() as R[];
+    return perName.flat();
   }
 
   const types: ResourceType[] = [];
@@ -110,7 +118,7 @@ export async function select<T extends KubeObject, R>(
       });
     }
   }
-  let picked: R[] = [];
+  let matches: Match<R>[] = [];
   for (const type of types) {
     const problem =
       !type.namespaced &&
@@ -120,8 +128,11 @@ export async function select<T extends KubeObject, R>(
         types.some((it) => it.namespaced),
       );
     if (problem) throw new Refusal('cluster-scoped', `${problem}.`);
-    picked = picked.concat(await find(type));
+    matches = matches.concat(await find(type));
   }
+  const { excluded, warnings = [] } = namesakes?.settle() ?? {};
+  if (excluded?.size) matches = matches.filter(({ trace }) => !(trace && excluded.has(trace)));
+  const seenNames = new Set(names && matches.map(({ name }) => name));
   const message = selection.selector || selection.release ? 'does not exist, or does not match' : 'does not exist';
   for (const name of names?.filter((it) => !seenNames.has(it)) ?? []) {
     for (const { group, kind, namespaced } of types) {
@@ -136,5 +147,6 @@ export async function select<T extends KubeObject, R>(
       });
     }
   }
-  return { picked, absent, warnings: namesakes.warnings() };
+  const picked = matches.map(({ result }) => result).filter((result) => result !== undefined);
+  return { picked, absent, warnings };
 }

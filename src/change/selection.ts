@@ -45,6 +45,8 @@ export interface Selection {
   namespaceSelector?: Selector;
   allNamespaces?: boolean;
   clusterScoped?: boolean;
+  /** No plan has this. It makes `release` match every release of that name. */
+  namesakes?: boolean;
 }
 
 export function hasFilter({ names, selector, release, all }: Selection): boolean {

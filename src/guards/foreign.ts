@@ -1,10 +1,8 @@
 import { type Guard, waiver } from './guard.ts';
-export const foreign: Guard = ({ ownership, intent }) =>
-  ownership && ownership.whose !== 'ours'
-    ? {
-        outcome: 'kept',
-        reason: 'foreign',
-        message: `${ownership.evidence}. To ${intent === 'edit' ? 'change' : 'delete'} it anyway, ${waiver('foreign')}.`,
-        surprising: true,
-      }
-    : undefined;
+
+export const foreign: Guard = ({ ownership, intent }, { allow }) => {
+  // A step that finds nothing of what it wants is refused as empty, which says more.
+  if (!ownership || ownership.whose === 'ours' || (ownership.uncompared && !allow.includes('empty'))) return undefined;
+  const message = `${ownership.evidence}. To ${intent === 'edit' ? 'change' : 'delete'} it anyway, ${waiver('foreign')}.`;
+  return { outcome: 'kept', reason: 'foreign', message, surprising: true };
+};

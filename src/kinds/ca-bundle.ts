@@ -25,18 +25,23 @@ function isVersion1({ raw }: X509Certificate): boolean {
   return raw[inside(inside(0))] !== 0xa0;
 }
 
+/** Go ignores the common name. */
+export const isFor = (certificate: X509Certificate, host: string): boolean =>
+  Boolean(isIP(host) ? certificate.checkIP(host) : certificate.checkHost(host, { subject: 'never' }));
+
 function flawOf(certificate: X509Certificate, host: string, now: number): string | undefined {
   const { validFrom, validTo, ca } = certificate;
   if (Date.parse(validTo) < now) return `expired at ${timeOf(validTo)}`;
   if (Date.parse(validFrom) > now) return `is not valid before ${timeOf(validFrom)}`;
   if (ca || isVersion1(certificate)) return undefined;
   // A certificate that may sign no other still serves if it is the webhook's own.
-  const isOwn = isIP(host) ? certificate.checkIP(host) : certificate.checkHost(host, { subject: 'never' });
-  return isOwn ? undefined : `is neither a CA nor a certificate for ${host}`;
+  return isFor(certificate, host) ? undefined : `is neither a CA nor a certificate for ${host}`;
 }
 
-export const hasCertificate = (bundle: string): boolean =>
-  certificatesIn(Buffer.from(bundle, 'base64').toString('latin1')).length > 0;
+export const certificatesOf = (bundle: string): X509Certificate[] =>
+  certificatesIn(Buffer.from(bundle, 'base64').toString('latin1'));
+
+export const hasCertificate = (bundle: string): boolean => certificatesOf(bundle).length > 0;
 
 /** Why a bundle, in base64, can vouch for no server at `host`. One good certificate among bad ones is enough. */
 export function flawOfBundle(bundle: string, host: string, now: number): string | undefined {

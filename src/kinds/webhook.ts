@@ -1,11 +1,13 @@
-// Whether the API server could call a configuration's webhooks. Nothing is dialled: the job is not where the server is.
+// Whether the API server could call a configuration's webhooks.
 
+import { isIP } from 'node:net';
 import type { V1Endpoint, V1EndpointSlice, V1ServiceSpec, V1ValidatingWebhook } from '@kubernetes/client-node';
 import { builtIn } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
+import { concurrently } from '../kube/concurrently.ts';
 import type { Configuration, KubeObject } from '../kube/objects.ts';
-import { hasStatus } from '../kube/status.ts';
 import { flawOfBundle } from './ca-bundle.ts';
+import { flawInHandshake, isDiallable, type Socket } from './handshake.ts';
 
 export const ENDPOINT_SLICES = 'endpointslices.discovery.k8s.io';
 
@@ -18,21 +20,17 @@ export interface Obstacle {
   unproven?: boolean;
 }
 
-export interface Callability {
-  /** At most one for each webhook. None means that the configuration works. */
-  obstacles: Obstacle[];
-  /** What could not be checked. */
-  warnings: string[];
-}
-
 type Slice = KubeObject & Pick<V1EndpointSlice, 'endpoints' | 'ports' | 'addressType'>;
 
 interface Backend {
   name: string;
-  service?: V1ServiceSpec | 'unreadable';
-  /** The names of the ports of each slice that has a ready endpoint. */
-  readyPorts: string[][];
+  service?: V1ServiceSpec;
+  /** Where its ready endpoints listen, with the name of the Service's port. */
+  ready: (Socket & { name: string })[];
 }
+
+/** A few show a wrong CA, and a large Service would take long. */
+const MOST_HANDSHAKES = 3;
 
 /** With one of these, a controller has promised to fill the bundle in. */
 const INJECTION = /^(cert-manager\.io\/inject-|service\.(alpha|beta)\.openshift\.io\/inject-cabundle$)/;
@@ -42,39 +40,40 @@ const IN_CLUSTER = /\.svc(\.cluster\.local)?\.?$/;
 const isServing = ({ conditions: { ready, serving, terminating } = {} }: V1Endpoint): boolean =>
   ready !== false && serving !== false && !terminating;
 
-function readyPortsOf({ addressType, endpoints, ports }: Slice): string[] | undefined {
+function readySocketsOf({ addressType, endpoints, ports }: Slice): Backend['ready'] {
   // Nothing routes to an FQDN.
-  const ready = addressType !== 'FQDN' && endpoints?.some(isServing);
-  return ready ? (ports ?? []).filter(({ port }) => port).map(({ name }) => name ?? '') : undefined;
+  const serving = addressType === 'FQDN' ? [] : (endpoints ?? []).filter(isServing).slice(0, MOST_HANDSHAKES);
+  return (ports ?? []).flatMap(({ port, name }) =>
+    port ? serving.map(({ addresses: [host = ''] }) => ({ host, port, name: name ?? '' })) : [],
+  );
 }
 
 async function readBackend(reader: Reader, namespace: string, name: string): Promise<Backend> {
   const labels = `kubernetes.io/service-name=${name}`;
-  const [service, readyPorts] = await Promise.all([
-    reader.get<KubeObject<V1ServiceSpec>>({ type: builtIn('services'), namespace, name }).then(
-      (found) => found?.spec,
-      (error: unknown) => {
-        if (!hasStatus(error, 403)) throw error;
-        return 'unreadable' as const;
-      },
-    ),
-    reader.list(builtIn(ENDPOINT_SLICES), { namespace, labels }, readyPortsOf),
+  const [service, ready] = await Promise.all([
+    reader.get<KubeObject<V1ServiceSpec>>({ type: builtIn('services'), namespace, name }),
+    reader.list(builtIn(ENDPOINT_SLICES), { namespace, labels }, readySocketsOf),
   ]);
-  return { name: `${namespace}/${name}`, service, readyPorts };
+  return { name: `${namespace}/${name}`, service: service?.spec, ready: ready.flat() };
 }
 
-function obstacleOfBackend({ name, service, readyPorts }: Backend, port: number): Obstacle | undefined {
+function socketsOf({ service, ready }: Backend, port: number): Socket[] {
+  const called = service?.ports?.find(({ protocol = 'TCP', ...it }) => protocol === 'TCP' && it.port === port);
+  return ready.filter(({ name }) => name === (called?.name ?? ''));
+}
+
+function obstacleOfBackend(backend: Backend, port: number): Obstacle | undefined {
+  const { name, service } = backend;
   const which = (what: string, unproven?: boolean): Obstacle => ({
     why: `calls Service ${name}, which ${what}`,
     unproven,
   });
   if (!service) return which('does not exist');
-  if (service === 'unreadable') return readyPorts.length ? undefined : which('has no ready endpoint');
   if (service.type === 'ExternalName') return which('is an ExternalName, and has no endpoints to check', true);
   const open = (service.ports ?? []).filter(({ protocol = 'TCP' }) => protocol === 'TCP');
   const called = open.find((it) => it.port === port);
   if (!called) return which(`has no TCP port ${port} (it has ${open.map((it) => it.port).join(', ') || 'none'})`);
-  if (!readyPorts.flat().includes(called.name ?? '')) return which(`has no ready endpoint on port ${port}`);
+  if (socketsOf(backend, port).length === 0) return which(`has no ready endpoint on port ${port}`);
   if (service.clusterIP !== 'None') return undefined;
   return which('is headless, so only an API server with --enable-aggregator-routing can call it', true);
 }
@@ -83,6 +82,8 @@ function hostOf({ clientConfig: { service, url = '' } }: V1ValidatingWebhook): s
   if (service) return `${service.name}.${service.namespace}.svc`;
   return URL.canParse(url) ? new URL(url).hostname.replace(/^\[|\]$/g, '') : '';
 }
+
+const portOf = (url = ''): number => Number((URL.canParse(url) && new URL(url).port) || 443);
 
 function obstacleOfTrust(webhook: V1ValidatingWebhook, { metadata }: KubeObject, now: number): Obstacle | undefined {
   const { caBundle } = webhook.clientConfig;
@@ -96,17 +97,41 @@ function obstacleOfTrust(webhook: V1ValidatingWebhook, { metadata }: KubeObject,
   return needed ? { why: `has no CA bundle for ${webhook.name}` } : undefined;
 }
 
-/** It throws if it may not list a Service's endpoints, and warns if it may not read the Service. */
-export async function callabilityOf(reader: Reader, configuration: Configuration | undefined): Promise<Callability> {
-  const whole = (why: string): Callability => ({ obstacles: [{ why }], warnings: [] });
-  if (!configuration) return whole('does not exist');
-  if (configuration.metadata.deletionTimestamp) return whole('is being deleted');
-  if (!configuration.webhooks?.length) return whole('has no webhooks');
+/** Where this pod can meet the server that the API server would. A public name may lead a pod to a proxy instead. */
+function socketsToDial({ network }: Reader, webhook: V1ValidatingWebhook, backend?: Backend): Socket[] {
+  const { service, url } = webhook.clientConfig;
+  if (backend) return network === 'same' ? socketsOf(backend, service?.port ?? 443) : [];
+  const host = hostOf(webhook);
+  return network && (IN_CLUSTER.test(host) || isIP(host)) ? [{ host, port: portOf(url) }] : [];
+}
+
+async function obstacleOfServer(webhook: V1ValidatingWebhook, sockets: Socket[]): Promise<Obstacle | undefined> {
+  const { caBundle } = webhook.clientConfig;
+  if (!caBundle) return undefined;
+  const tried = sockets.filter(isDiallable).slice(0, MOST_HANDSHAKES);
+  const flaw = (await Promise.all(tried.map((it) => flawInHandshake(it, hostOf(webhook), caBundle)))).find(Boolean);
+  return flaw ? { why: `calls a server for ${webhook.name} whose certificate ${flaw}` } : undefined;
+}
+
+/**
+ * At most one obstacle for each webhook. None means that the configuration works. It throws if it may not read a Service
+ * or its endpoints. With `handshake`, a run in a pod also looks at each server's certificate.
+ */
+export async function obstaclesTo(
+  reader: Reader,
+  configuration: Configuration | undefined,
+  { handshake = false } = {},
+): Promise<Obstacle[]> {
+  if (!configuration) return [{ why: 'does not exist' }];
+  if (configuration.metadata.deletionTimestamp) return [{ why: 'is being deleted' }];
+  if (!configuration.webhooks?.length) return [{ why: 'has no webhooks' }];
 
   const backends = new Map<string, Backend>();
   const obstacles: Obstacle[] = [];
+  /** One webhook for each server and bundle. */
+  const servers = new Map<string, V1ValidatingWebhook>();
   for (const webhook of configuration.webhooks) {
-    const { service } = webhook.clientConfig;
+    const { service, url, caBundle } = webhook.clientConfig;
     let obstacle = obstacleOfTrust(webhook, configuration, reader.now());
     if (service && !obstacle) {
       const backend = backends.get(hostOf(webhook)) ?? (await readBackend(reader, service.namespace, service.name));
@@ -114,9 +139,13 @@ export async function callabilityOf(reader: Reader, configuration: Configuration
       obstacle = obstacleOfBackend(backend, service.port ?? 443);
     }
     if (obstacle) obstacles.push({ ...obstacle, webhook });
+    else servers.set(`${hostOf(webhook)} ${service?.port ?? portOf(url)} ${caBundle}`, webhook);
   }
-  const warnings = [...backends.values()]
-    .filter(({ service }) => service === 'unreadable')
-    .map(({ name }) => `The ports of Service ${name} were not checked, since this account may not get services there.`);
-  return { obstacles, warnings };
+  if (obstacles.length > 0 || !handshake) return obstacles;
+  const distrusted = await concurrently(servers.values(), async (webhook) => {
+    const backend = webhook.clientConfig.service && backends.get(hostOf(webhook));
+    const obstacle = await obstacleOfServer(webhook, socketsToDial(reader, webhook, backend));
+    return obstacle ? [{ ...obstacle, webhook }] : [];
+  });
+  return distrusted.flat();
 }

@@ -3,7 +3,6 @@ import type { Rule } from '../kube/access.ts';
 import { builtIn } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import type { KubeObject, ManagedFields } from '../kube/objects.ts';
-import { hasStatus } from '../kube/status.ts';
 import { applicationOf, type Tracker } from './trackers.ts';
 
 export type Deployer = 'argocd' | 'helm' | 'unknown';
@@ -28,15 +27,8 @@ function makerOf({ metadata: { namespace, name, annotations, managedFields = [] 
   return isTracked || wrote(ARGO_CD_MANAGERS) ? 'argocd' : 'unknown';
 }
 
-/** Permissions that were written without this read give nothing. */
-async function ownJob(reader: Reader, namespace: string, name: string): Promise<KubeObject | undefined> {
-  try {
-    return await reader.get({ type: builtIn(JOBS), namespace, name }, { metadataOnly: true });
-  } catch (error) {
-    if (hasStatus(error, 403)) return undefined;
-    throw error;
-  }
-}
+const ownJob = (reader: Reader, namespace: string, name: string): Promise<KubeObject | undefined> =>
+  reader.get({ type: builtIn(JOBS), namespace, name }, { metadataOnly: true });
 
 /** Who made the Job that this run is in. */
 export async function findDeployer(reader: Reader, namespace: string, name: string): Promise<Deployer> {

@@ -1,7 +1,17 @@
 // The one verdict on whose an object is. docs/ownership.md gives the same rules in the same order.
 
-import { describeRelease, isHelm, isSameRelease, markedRelease, type Release, writersOfMark } from '../helm/marks.ts';
+import {
+  describeRelease,
+  isHelm,
+  isSameRelease,
+  markedRelease,
+  programOf,
+  type Release,
+  writersOfMark,
+} from '../helm/marks.ts';
 import { type KubeObject, nameManagers } from '../kube/objects.ts';
+import { shellWord } from '../syntax/shell.ts';
+import { creatorOf, isByHand, isKubectl } from './creator.ts';
 import { instanceOf } from './release.ts';
 import { type Rival, rivalByLabel, rivalsByFields } from './takeover.ts';
 import { applicationOf, TRACKING_ID, type Tracker, type Typed, trackerOf } from './trackers.ts';
@@ -10,7 +20,9 @@ import { type Ownership, ours, theirs, unproven } from './verdict.ts';
 /** How an object that the step wants to stay is deployed. Whoever deploys that one is no stranger. */
 export interface Sibling {
   tracker?: Tracker;
+  release?: Release;
   instance?: string;
+  creator?: string;
   managers: string[];
 }
 
@@ -31,12 +43,29 @@ export interface Claimant {
   siblings?: readonly Sibling[];
   /** The Application that deploys the run itself. It leaves nothing to infer about any other. */
   application?: Tracker;
+  /** The step looks across namespaces, where other releases may have the same name. */
+  across?: boolean;
+  /** The step has the object's name, which no program can have copied. */
+  byName?: boolean;
 }
 
 export function siblingOf(target: Typed): Sibling {
   const { object } = target;
   const managers = [...rivalByLabel(object), ...rivalsByFields(object)].map(({ id }) => id);
-  return { tracker: trackerOf(target), instance: instanceOf(object), managers };
+  const creator = creatorOf(object);
+  return {
+    tracker: trackerOf(target),
+    release: markedRelease(object),
+    instance: instanceOf(object),
+    creator: creator && programOf(creator.manager),
+    managers,
+  };
+}
+
+/** A run with no release of its own goes by that of the wanted objects, if they agree on one. */
+function releaseOf({ release, siblings = [] }: Claimant): Release | undefined {
+  const [first, ...others] = siblings.flatMap((it) => it.release ?? []);
+  return release ?? (first && others.every((it) => isSameRelease(it, first)) ? first : undefined);
 }
 
 /** The tracker of the wanted objects. Where they have several, the release's name or label must single it out. */
@@ -63,6 +92,36 @@ function isOwnTracker(tracker: Tracker, object: KubeObject, claimant: Claimant):
 const strangers = (rivals: Rival[], { siblings = [] }: Claimant): Rival[] =>
   rivals.filter(({ id }) => !siblings.some(({ managers }) => managers.includes(id)));
 
+/** Labels are proof only on what Helm, kubectl or the wanted objects' deployer has made, and nobody else applies. */
+function doubtAboutCreator(object: KubeObject, claimant: Claimant): Ownership | undefined {
+  const { basis, byName, siblings = [] } = claimant;
+  if (byName || (basis !== 'marks' && basis !== 'selection')) return undefined;
+  const isKnown = (program = ''): boolean => isKubectl(program) || siblings.some((it) => it.creator === program);
+  const doubt = (evidence: string): Ownership => ({ ...unproven(evidence), uncompared: siblings.length === 0 });
+  const creator = creatorOf(object);
+  if (!creator) return doubt('it has no managedFields to show who made it');
+  if (!isByHand(creator) && !isKnown(programOf(creator.manager)))
+    return doubt(`${nameManagers([creator])} made it, which is neither Helm, kubectl nor the wanted objects' deployer`);
+  const applier = strangers(rivalsByFields(object), claimant).find((it) => it.certain && !isKnown(it.program));
+  return applier && doubt(applier.evidence);
+}
+
+/** A release's label that is not ours. Among wanted objects that each have their own, it tells nothing. */
+function doubtAboutLabel(object: KubeObject, claimant: Claimant): Ownership | undefined {
+  const { siblings = [], across } = claimant;
+  const [instance, release, { namespace }] = [instanceOf(object), releaseOf(claimant), object.metadata];
+  if (!instance) return undefined;
+  if (instance === release?.name) {
+    const isAway = across && namespace && namespace !== release.namespace;
+    return isAway
+      ? unproven(`it has only the label of a release ${instance}, and ${namespace} may have its own`)
+      : undefined;
+  }
+  const wanted = new Set(siblings.flatMap((it) => it.instance ?? []));
+  const isAnothers = !wanted.has(instance) && wanted.size < 2 && Boolean(release || wanted.size);
+  return isAnothers ? unproven(`it has the label of release ${instance}`) : undefined;
+}
+
 function byTracker(target: Typed, claimant: Claimant): Ownership | undefined {
   const { basis, release, siblings = [], helms } = claimant;
   const tracker = trackerOf(target, helms);
@@ -72,26 +131,28 @@ function byTracker(target: Typed, claimant: Claimant): Ownership | undefined {
     // One deployer may well deploy several releases and several owners, so it is proof only among marks.
     if (basis === 'owner' || (!application && basis === 'backends')) return claimant.proof;
     // A mark that does not name its object may have been copied along with the release's label.
-    const mayBeCopy = !application && basis === 'marks' && strangers(rivalByLabel(target.object), claimant).length > 0;
+    const hasRival = basis === 'marks' && strangers(rivalByLabel(target.object), claimant).length > 0;
+    const mayBeCopy = !application && (hasRival || doubtAboutCreator(target.object, claimant));
     return mayBeCopy ? undefined : ours(`${title} deploys it`);
   }
   // With nothing to compare it with, this tracker may be the very one that deploys the run.
   if (!application && siblings.length === 0 && !markedRelease(target.object)) return undefined;
-  const hint = application && !release ? `; if this run is for that one, pass --release ${application.name}` : '';
+  const hint =
+    application && !release ? `; if this run is for that one, pass --release ${shellWord(application.name)}` : '';
   return theirs(`it belongs to ${title}${hint}`);
 }
 
 function byHelmMarks({ object }: Typed, claimant: Claimant): Ownership | undefined {
-  const { basis, release, helms } = claimant;
-  const marked = markedRelease(object);
-  if (!marked || (!release && basis !== 'backends')) return undefined;
+  const { basis, helms } = claimant;
+  const [marked, release] = [markedRelease(object), releaseOf(claimant)];
+  if (!marked) return undefined;
   const writers = writersOfMark(object);
   const isGenuine = writers.some((it) => isHelm(it, helms));
   const isOurs = release && isSameRelease(marked, release);
   // An owner hands its own marks down, and may itself be what took the object over.
   if (basis === 'owner' && (isOurs || !isGenuine)) return undefined;
   if (!isOurs) {
-    const hint = release ? '' : `; if this run is for that release, pass --release ${marked.name}`;
+    const hint = claimant.release ? '' : `; if this run is for that release, pass --release ${shellWord(marked.name)}`;
     return theirs(`it belongs to Helm ${describeRelease(marked)}${hint}`);
   }
 
@@ -109,30 +170,55 @@ function byHelmMarks({ object }: Typed, claimant: Claimant): Ownership | undefin
 /** What is left when no deployer's marks have settled it. */
 function byBasis({ object }: Typed, claimant: Claimant, doubt: Ownership | undefined): Ownership {
   const { basis, proof } = claimant;
-  if (proof) return proof;
-  if (basis === 'selection') return ours('the step selects it');
+  const byLabel = markedRelease(object) || basis === 'owner' ? undefined : doubtAboutLabel(object, claimant);
+  if (proof) return byLabel ?? proof;
+  if (basis === 'selection') return byLabel ?? doubtAboutCreator(object, claimant) ?? ours('the step selects it');
   if (doubt) return doubt;
   if (basis === 'records') return unproven("it has the release's label, but not Helm's ownership annotations");
   // Operators label what they make with their own object's name, which is often the release's.
   const [rival] = strangers(rivalByLabel(object), claimant);
   if (rival) return theirs(`it has the release's label, but ${rival.evidence}`);
   const isCopy = object.metadata.annotations?.[TRACKING_ID] !== undefined;
-  return isCopy ? unproven("its marks are copies: Argo CD's names another object") : ours("it has the release's label");
+  if (isCopy) return unproven("its marks are copies: Argo CD's names another object");
+  return byLabel ?? doubtAboutCreator(object, claimant) ?? ours("it has the release's label");
 }
 
 export function ownershipOf(target: Typed, claimant: Claimant): Ownership {
   const [tracked, marked] = [byTracker(target, claimant), byHelmMarks(target, claimant)];
   if (tracked?.whose === 'theirs') return tracked;
-  const [named, { release }] = [markedRelease(target.object), claimant];
+  const [named, release] = [markedRelease(target.object), releaseOf(claimant)];
   // Helm's marks outlive a move to another deployer, but those of another release still say that it is contested.
   const isContested = marked?.whose === 'theirs' && !(named && release && isSameRelease(named, release));
   if (tracked && !isContested) return tracked;
   return marked && marked.whose !== 'unknown' ? marked : byBasis(target, claimant, marked);
 }
 
+/** Why a Service that a webhook calls is not the claimant's. One that nobody claims may well be. */
+export function objectionToBackend(service: Typed, claimant: Claimant): string | undefined {
+  const [marked, release] = [markedRelease(service.object), releaseOf(claimant)];
+  if (marked && release && isSameRelease(marked, release)) return undefined;
+  const { whose, evidence } = ownershipOf(service, { ...claimant, basis: 'backends', proof: ours('nobody claims it') });
+  return whose === 'ours' ? undefined : evidence;
+}
+
+/** Why an object that only a selector matches is a neighbour's. Anything else is the step's to take. */
+export function neighbourOf(target: Typed, release: Release, application?: Tracker): Ownership | undefined {
+  const [marked, tracker] = [markedRelease(target.object), applicationOf(target)];
+  if (tracker && !isOwnTracker(tracker, target.object, { basis: 'selection', release, application }))
+    return theirs(`it belongs to ${tracker.title}`);
+  return marked && !isSameRelease(marked, release)
+    ? theirs(`it belongs to Helm ${describeRelease(marked)}`)
+    : undefined;
+}
+
 /** Why an object that a step selects by `release` is that release's no longer. Doubt does not count against a selection. */
 export function objectionTo(target: Typed, name: string, application?: Tracker): Ownership | undefined {
   const namespace = markedRelease(target.object)?.namespace ?? applicationOf(target)?.application?.home;
-  const ownership = ownershipOf(target, { basis: 'selection', release: { name, namespace }, application });
+  const ownership = ownershipOf(target, {
+    basis: 'selection',
+    release: { name, namespace },
+    application,
+    byName: true,
+  });
   return ownership.whose === 'theirs' ? ownership : undefined;
 }

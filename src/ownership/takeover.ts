@@ -9,6 +9,8 @@ export interface Rival {
   evidence: string;
   /** False when it has changed the content, as a deployer would, but has not said that it manages the object. */
   certain: boolean;
+  /** Undefined when only a label names it. */
+  program?: string;
 }
 
 const MANAGED_BY = 'app.kubernetes.io/managed-by';
@@ -60,6 +62,7 @@ export function rivalsByFields(object: KubeObject, helms: readonly string[] = []
     const hasWritten = !isBystander(entry) && hasContent(fieldsV1);
     const certain = appliers.includes(entry) || (hasWritten && operation === 'Apply');
     const evidence = `field manager "${manager}" has ${certain ? 'applied it' : 'changed its content'}`;
-    return certain || hasWritten ? [{ id: `manager ${programOf(manager)}`, evidence, certain }] : [];
+    const program = programOf(manager);
+    return certain || hasWritten ? [{ id: `manager ${program}`, evidence, certain, program }] : [];
   });
 }

@@ -3,6 +3,8 @@ export interface Ownership {
   whose: 'ours' | 'theirs' | 'unknown';
   /** Why, in words for the report. */
   evidence: string;
+  /** It is unknown only because none of the wanted objects exists to compare it with. */
+  uncompared?: boolean;
 }
 
 export const ours = (evidence: string): Ownership => ({ whose: 'ours', evidence });

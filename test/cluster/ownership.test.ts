@@ -301,20 +301,15 @@ test("a selected configuration with no webhooks goes, unless it is another relea
   });
 });
 
-test('"release" warns when it matches two releases, and not when one release spans two namespaces', async () => {
+test('"release" takes one release that spans two namespaces for one', async () => {
   const team = unique('team');
   const [first, second] = [await namespace({ labels: { team } }), await namespace({ labels: { team } })];
   const plan = [{ delete: { resources: ['deployments.apps'], release: 'shop', namespaceSelector: { team } } }];
   await app(4, first).deploy([idle('a'), idle('far', { ns: second })]);
   await api.create(idle('labelled', { ns: second, labels: { [INSTANCE]: 'shop' } }));
-  expect((await runPlan(first, plan, { args: ['--dry-run'] })).report.steps[0].warnings).toBeUndefined();
-  await app(4, second).deploy([idle('b')]);
-  const stop = [{ scaleDown: { release: 'shop', namespaceSelector: { team } } }];
-  const stopping = await runPlan(first, stop, { args: ['--dry-run'] });
-  expect(stopping.report.steps[0].warnings?.join()).toContain('more than one release');
 
   const { report } = expectExit(await runPlan(first, plan), 0);
 
-  expect(outcomes(report)).toEqual(all(['a', 'b', 'far', 'labelled'], 'deleted/selected'));
-  for (const home of [first, second]) expect(report.steps[0].warnings?.join()).toContain(`release ${home}/shop`);
+  expect(outcomes(report)).toEqual(all(['a', 'far', 'labelled'], 'deleted/selected'));
+  expect(report.steps[0].warnings).toBeUndefined();
 });

@@ -113,7 +113,6 @@ test.for(Object.entries(SCENES))('the printed RBAC is enough for %s', async ([, 
 
 /** Reads that a run can do without: a scene in which each is tried, and the warning that says what went unchecked. */
 const OPTIONAL: [verb: string, resource: string, scene: string, warning: string][] = [
-  ['get', 'services', 'renaming a webhook configuration', 'may not get services'],
   ['list', 'pods', 'pruning a release', 'may not list pods'],
 ];
 

@@ -85,7 +85,9 @@ test("prune with wanted keeps a namesake release's objects, and copies of Helm's
     marked('namesakes', 'staging', 'helm'),
     marked('copy', ns, 'operator'),
   ]);
-  await api.create(idle('synced', { ns, labels: { 'app.kubernetes.io/instance': 'shop' } }));
+  await api.create(idle('synced', { ns, labels: { 'app.kubernetes.io/instance': 'shop' } }), {
+    fieldManager: 'kubectl',
+  });
 
   const { report } = await runPlan(ns, [{ prune: { wanted: ['api'] } }], { args: ['--release', 'shop'] });
 

@@ -52,7 +52,8 @@ export async function pruneByList(spec: PruneSpec, names: string[], context: Con
   const look = (known: Sibling[]): Promise<Selected<Change>> =>
     select(context, {
       resources: resourcesOf(spec),
-      selection: selectionOf(spec, context),
+      // Ownership tells releases of one name apart, and reports what it keeps.
+      selection: { ...selectionOf(spec, context), namesakes: true },
       metadataOnly: true,
       pick(target: Target): Change | undefined {
         if (wanted.has(target.object.metadata.name)) {
@@ -60,12 +61,15 @@ export async function pruneByList(spec: PruneSpec, names: string[], context: Con
           siblings.set(JSON.stringify(sibling), sibling);
           return undefined;
         }
-        const claimant = { basis: basisOf(spec), release, siblings: known, application };
+        const [across, byName] = [namespace === undefined, Boolean(spec.names)];
+        const claimant = { basis: basisOf(spec), release, siblings: known, application, across, byName };
         if (owner) return orphanOfOwner(target, owner, hasFilter(spec), claimant);
         const change = orphan(target, 'not in wanted', claimant);
         const tracker = trackerOf(target);
-        dependsOnSiblings ||= tracker ? !application : change.ownership?.whose !== 'ours';
-        return change;
+        const isSettled = release && change.ownership?.whose === 'ours';
+        dependsOnSiblings ||= tracker?.application ? !application : Boolean(tracker) || !isSettled;
+        // A second look is then certain, so nothing need be kept of this one.
+        return known.length === 0 && dependsOnSiblings && siblings.size > 0 ? undefined : change;
       },
     });
   const first = await look(owner ? [owner.sibling] : []);

@@ -1,10 +1,14 @@
 import { findBuiltIn } from '../../kube/built-in.ts';
 import type { KubeObject } from '../../kube/objects.ts';
+import { withValue } from '../../syntax/paths.ts';
 import { isSameObject, type WriteVerb } from './verb.ts';
+
 export interface Scale {
   verb: 'scale';
   replicas: number;
 }
+
+const COUNT_OWNED = ['fieldsV1', 'f:spec', 'f:replicas'];
 
 export const countOf = ({ spec }: KubeObject): number => (spec as { replicas?: number } | undefined)?.replicas ?? 0;
 
@@ -16,9 +20,13 @@ export const scaleVerb: WriteVerb<Scale> = {
   hasLanded: ({ replicas }, before, live) => isSameObject(before, live) && countOf(live) === replicas,
   unmet: ({ replicas }, _, answer) =>
     countOf(answer) === replicas ? undefined : `its count is ${countOf(answer)}, not ${replicas}`,
-  assume: (object, { replicas }) => ({
-    ...object,
-    metadata: { ...object.metadata, managedFields: [] },
-    spec: { ...(object.spec as object), replicas },
-  }),
+  // A write to `/scale` takes the count from its managers, and leaves them their other fields.
+  assume(object, { replicas }) {
+    const managedFields = object.metadata.managedFields?.map((it) => withValue(it, COUNT_OWNED, undefined));
+    return {
+      ...object,
+      metadata: { ...object.metadata, managedFields },
+      spec: { ...(object.spec as object), replicas },
+    };
+  },
 };
