@@ -9,7 +9,7 @@ import {
   staleness,
 } from '../kinds/conditions.ts';
 import { kindOf, unreadiness } from '../kinds/index.ts';
-import { callabilityOf, ENDPOINT_SLICES } from '../kinds/webhook.ts';
+import { ENDPOINT_SLICES, obstaclesTo } from '../kinds/webhook.ts';
 import type { Reader } from '../kube/client.ts';
 import type { Configuration } from '../kube/objects.ts';
 import { hasStatus } from '../kube/status.ts';
@@ -119,7 +119,7 @@ export const looksFurther = (goal: string, { type }: Target): boolean =>
 export async function shortfallOf(goal: string, target: Target, reader: Reader): Promise<Shortfall | undefined> {
   if (!looksFurther(goal, target)) return ownShortfallOf(goal, target);
   try {
-    const [obstacle] = (await callabilityOf(reader, target.object as Configuration)).obstacles;
+    const [obstacle] = await obstaclesTo(reader, target.object as Configuration, { handshake: true });
     return obstacle && { why: `it ${obstacle.why}`, hopeless: obstacle.unproven };
   } catch (error) {
     if (!hasStatus(error, 403)) throw error;

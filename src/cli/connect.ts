@@ -19,9 +19,11 @@ export const deadline = (host: Host, { timeout }: Flags): AbortSignal =>
 export function connect(host: Host, flags: Flags): Connected {
   const options = { level: flags.logLevel, base: undefined, formatters: { level: (level: string) => ({ level }) } };
   const log = pino({ ...options, timestamp: pino.stdTimeFunctions.isoTime }, host.err);
-  const serverAt = (connection: Connection): Server =>
-    createServer(createApi(httpTransport(connection, host.err), log));
   const own = findConnection(flags, host.env);
+  const serverAt = (connection: Connection): Server => {
+    const network = connection.inCluster ? 'same' : 'other';
+    return createServer(createApi(httpTransport(connection, host.err), log), own.inCluster ? network : undefined);
+  };
   const servers = new Map<string | undefined, Server>([[undefined, serverAt(own)]]);
   return {
     server(kubeconfig) {

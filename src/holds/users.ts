@@ -19,9 +19,11 @@ import { selectWorkloads } from './workloads.ts';
 /** What the step itself stops is no user, even if the selection matches it. */
 async function findUsers(
   context: Context,
-  users: HoldSpec,
+  spec: HoldSpec,
   servers: Target[],
 ): Promise<{ running: Target[]; warnings: string[] }> {
+  // Releases of one name in several namespaces may all use the server.
+  const users = { ...spec, namesakes: true };
   const stopping = servers.filter(
     ({ object, found }) => !keepMarkOn(object, { ownOnly: found?.byName, scaling: true }),
   );

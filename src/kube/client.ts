@@ -42,6 +42,8 @@ export interface Reader {
   now(): number;
   /** Whether the account has a permission. Asking stores nothing. */
   may(access: Access): Promise<boolean>;
+  /** Set when the run is in a pod: of this API server's cluster, or of another. */
+  network?: 'same' | 'other';
 }
 
 export type Cascade = 'background' | 'foreground' | 'orphan';
@@ -195,9 +197,9 @@ function createClient(api: Api, discovery: Discovery, signal: AbortSignal): Clie
   };
 }
 
-export function createServer(api: Api): Server {
+export function createServer(api: Api, network?: Reader['network']): Server {
   const discovery = createDiscovery(api);
-  return { client: (signal) => createClient(api, discovery, signal) };
+  return { client: (signal) => ({ ...createClient(api, discovery, signal), network }) };
 }
 
 export function addressOf(type: ResourceType, { metadata }: KubeObject): Address {

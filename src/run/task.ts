@@ -92,7 +92,7 @@ function rulesOfStep(action: Action<unknown>, spec: HoldSpec, scope: Scope): Rul
   );
 }
 
-function taskOf(step: Step, scope: Scope, plan: Plan): Task {
+function taskOf(step: Step, scope: Scope, plan: Plan, job?: string): Task {
   const { spec, when, allow = [], kubeconfig, continueOnError } = step;
   const action = actions[step.action];
   if (!action) throw new Error(`${step.action} is not an action`);
@@ -110,6 +110,7 @@ function taskOf(step: Step, scope: Scope, plan: Plan): Task {
       ...backupRules.map((rule) => ({ ...rule, optional: backups !== 'required' })),
       ...(step.once ? [markerRule(scope.namespace)] : []),
       ...versionRules(when, scope),
+      ...(job ? [ownJobRule(scope.namespace, job)] : []),
     ],
     kubeconfig,
     timeoutMs: timeout === undefined ? undefined : parseDuration(timeout),
@@ -135,9 +136,9 @@ export function jobOf(plan: Plan, invocation: Invocation): Job {
     const takers = plan.steps
       .filter(({ action, kubeconfig }) => actions[action]?.holds === 'takes' && kubeconfig === step.kubeconfig)
       .map(({ spec }) => spec as HoldSpec);
-    // Another API server has RBAC of its own.
-    const kedaRbac = step.kubeconfig ? undefined : invocation.kedaRbac;
-    return taskOf(step, { ...invocation, kedaRbac, plan: name, copy, order, takers }, plan);
+    // Another API server has RBAC of its own, and does not have the run's Job.
+    const { kedaRbac, job }: Partial<Invocation> = step.kubeconfig ? {} : invocation;
+    return taskOf(step, { ...invocation, kedaRbac, job, plan: name, copy, order, takers }, plan, invocation.job);
   });
   const forgets = isDelete(event) ? (marker: Marker): boolean => marker.plan === name : undefined;
   const needsRevision = ({ action, spec, events, when }: Step): boolean =>

@@ -62,7 +62,7 @@ export async function pruneByRelease(spec: PruneSpec, context: Context): Promise
 
   const { picked, absent } = await select(context, {
     resources: resourcesOf(spec),
-    selection: { ...spec, release: release.name },
+    selection: { ...spec, release: release.name, namesakes: true },
     metadataOnly: true,
     pick(target) {
       const { name, generateName } = target.object.metadata;

@@ -10,7 +10,7 @@ import { refOfTarget } from '../../change/builders.ts';
 import { markedRelease } from '../../helm/marks.ts';
 import type { Observed } from '../../kinds/conditions.ts';
 import { CRDS, unreadiness } from '../../kinds/index.ts';
-import { callabilityOf } from '../../kinds/webhook.ts';
+import { obstaclesTo } from '../../kinds/webhook.ts';
 import { builtIn } from '../../kube/built-in.ts';
 import { concurrently } from '../../kube/concurrently.ts';
 import type { Configuration, KubeObject, Ref } from '../../kube/objects.ts';
@@ -142,8 +142,7 @@ export async function findDeadApis(look: Look): Promise<{ findings: Finding[]; o
     (conversions ?? []).filter(({ isHere }) => isHere),
     (conversion) =>
       look.attempt(`The conversion webhook of ${conversion.ref.name} was not checked`, async () => {
-        const { obstacles, warnings } = await callabilityOf(look.reader, conversion.configuration);
-        for (const warning of warnings) look.warn(warning);
+        const obstacles = await obstaclesTo(look.reader, conversion.configuration);
         const obstacle = obstacles.find(({ unproven }) => !unproven);
         if (!obstacle) return;
         findings.push(conversionFinding(conversion, obstacle.why));

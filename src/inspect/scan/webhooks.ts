@@ -5,7 +5,7 @@ import { deleteWebhookConfigurations } from '../../actions/delete-webhook-config
 import { refOfTarget } from '../../change/builders.ts';
 import type { Target } from '../../change/change.ts';
 import { markedRelease } from '../../helm/marks.ts';
-import { callabilityOf, type Obstacle } from '../../kinds/webhook.ts';
+import { type Obstacle, obstaclesTo } from '../../kinds/webhook.ts';
 import { builtIn } from '../../kube/built-in.ts';
 import { concurrently, groupBy } from '../../kube/concurrently.ts';
 import { type Configuration, describe, idOf } from '../../kube/objects.ts';
@@ -182,8 +182,7 @@ export async function judgeWebhooks(look: Look, all: Configured[], orphans: Orph
   const working: Configured[] = [];
   await concurrently(all, (target) =>
     look.attempt(`${describe(refOfTarget(target))} was not checked`, async () => {
-      const { obstacles, warnings } = await callabilityOf(look.reader, undeleted(target.object));
-      for (const warning of warnings) look.warn(warning);
+      const obstacles = await obstaclesTo(look.reader, undeleted(target.object));
       const proven = obstacles.filter(({ unproven }) => !unproven);
       if (proven.length > 0) findings.push(await deadFinding(look, target, proven, orphans));
       else if (!target.object.metadata.deletionTimestamp) working.push(target);
