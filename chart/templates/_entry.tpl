@@ -23,6 +23,7 @@ _caller.tpl reads the rest of a parent's call.
 {{- include "chartsweep-0.1.0.fileMaps" $chart }}
 {{- with $chart.watcher }}{{ include "chartsweep-0.1.0.watcher" . }}{{ end }}
 {{- range $job := $chart.jobs }}
+{{- include "chartsweep-0.1.0.findSupport" $job }}
 {{- include "chartsweep-0.1.0.rbac" $job }}
 {{- include "chartsweep-0.1.0.networkPolicy" $job }}
 {{- if eq $root.Values.mode "manual" }}

@@ -29,16 +29,20 @@ podFailurePolicy:
 template: {{- include "chartsweep-0.1.0.pod" . | nindent 2 }}
 {{- end }}
 
+{{/* In mode `hooks`. A Job's pod cannot be changed: a hook is made anew each time, and any other Job needs a new name. */}}
+{{- define "chartsweep-0.1.0.jobName" -}}
+{{- if .hook }}
+  {{- .name }}
+{{- else }}
+  {{- /* With a frozen revision only chance tells one upgrade from the next. */}}
+  {{- $_ := set . "chance" (.chance | default (randNumeric 10)) }}
+  {{- .name }}-{{ .revision | default .chance }}
+{{- end }}
+{{- end }}
+
 {{- define "chartsweep-0.1.0.job" }}
 {{- $spec := include "chartsweep-0.1.0.jobSpec" . }}
-{{- $name := .name }}
-{{- /* A Job's pod cannot be changed. A hook is made anew each time, and any other Job needs a new name. */}}
-{{- if not .hook }}
-  {{- $suffix := .revision | default (sha256sum $spec | trunc 10) }}
-  {{- /* With a frozen revision only chance tells one upgrade from the next. */}}
-  {{- if and .phase (not .revision) }}{{ $suffix = randNumeric 10 }}{{ end }}
-  {{- $name = printf "%s-%v" .name $suffix }}
-{{- end }}
+{{- $name := ternary (include "chartsweep-0.1.0.jobName" .) (printf "%s-%s" .name (sha256sum $spec | trunc 10)) (eq .root.Values.mode "hooks") }}
 ---
 apiVersion: batch/v1
 kind: Job
@@ -75,7 +79,7 @@ spec:
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-metadata: {{- include "chartsweep-0.1.0.supportMetadata" (dict "job" . "name" .name "namespace" .root.Release.Namespace) | nindent 2 }}
+metadata: {{- include "chartsweep-0.1.0.supportMetadata" (dict "job" . "name" .support.name "namespace" .root.Release.Namespace) | nindent 2 }}
 spec:
   podSelector:
     matchLabels:

@@ -14,28 +14,38 @@ the parent's file that called chartsweep.jobs. It has at most 38 characters, bec
 {{- end }}
 {{- end }}
 
-{{/* The guards and `wait` know chartsweep's own objects by the name label, so no alias or value changes it. */}}
+{{/*
+The guards and `wait` know chartsweep's own objects by the name label, so no alias or value changes it.
+
+A pod or a ReplicaSet is `selectable`, and gets none of the labels that the release's own objects have. A Service would
+send it traffic, a disruption budget would count it, and a Deployment would adopt the ReplicaSet and scale it to zero.
+*/}}
 {{- define "chartsweep-0.1.0.labels" -}}
-{{- $own := dict "app.kubernetes.io/name" "chartsweep" "app.kubernetes.io/instance" .job.root.Release.Name "chartsweep/job" .job.name }}
-{{- toYaml (merge $own (.extra | default dict) (.job.root.Values.commonLabels | default dict)) }}
+{{- $root := .job.root }}
+{{- $labels := merge (dict "app.kubernetes.io/name" "chartsweep" "chartsweep/release" $root.Release.Name "chartsweep/job" .job.name) (.extra | default dict) }}
+{{- if not .selectable }}
+  {{- $labels = merge $labels (dict "app.kubernetes.io/instance" $root.Release.Name) ($root.Values.commonLabels | default dict) }}
+{{- end }}
+{{- toYaml $labels }}
 {{- end }}
 
 {{/*
-The metadata of what a Job needs beside it. With a hook it is a hook too, made just before the Job and removed once
-the event's hooks have passed. Whatever a failure leaves is replaced by the retry.
+The metadata of what a Job needs beside it. With a hook it is a hook too, made just before the Job, or `shift` weights
+from there. Helm removes it once the event's hooks have passed, unless it `outlives` them.
 */}}
 {{- define "chartsweep-0.1.0.supportMetadata" -}}
+{{- $support := .job.support | default .job -}}
 name: {{ .name | quote }}
 {{- with .namespace }}
 namespace: {{ quote . }}
 {{- end }}
-labels: {{- include "chartsweep-0.1.0.labels" (dict "job" .job) | nindent 2 }}
-{{- if .job.hook }}
+labels: {{- include "chartsweep-0.1.0.labels" (pick . "job" "selectable") | nindent 2 }}
+{{- if $support.hook }}
 annotations:
-  helm.sh/hook: {{ .job.hook }}
-  helm.sh/hook-weight: {{ sub .job.weight 1 | quote }}
-  helm.sh/hook-delete-policy: before-hook-creation{{ if not .job.outlives }},hook-succeeded{{ end }}
-  {{- with .job.phase }}
+  helm.sh/hook: {{ $support.hook }}
+  helm.sh/hook-weight: {{ add $support.weight -1 (.shift | default 0) | quote }}
+  helm.sh/hook-delete-policy: before-hook-creation{{ if not $support.outlives }},hook-succeeded{{ end }}
+  {{- with $support.phase }}
   argocd.argoproj.io/hook: {{ . }}
   {{- /* Argo CD goes by how the whole sync ended, which for this hook is never a success. */}}
   {{- if eq . "SyncFail" }}

@@ -2,7 +2,7 @@
 {{- $values := .root.Values }}
 {{- $extras := include "chartsweep-0.1.0.extras" . | fromJson -}}
 metadata:
-  labels: {{- include "chartsweep-0.1.0.labels" (dict "job" . "extra" $values.podLabels) | nindent 4 }}
+  labels: {{- include "chartsweep-0.1.0.labels" (dict "job" . "selectable" true "extra" $values.podLabels) | nindent 4 }}
   {{- with $values.podAnnotations }}
   annotations: {{- toYaml . | nindent 4 }}
   {{- end }}
@@ -58,6 +58,10 @@ spec:
         {{- with $extras.env }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
+        {{- if and .removesParts (not .outlives) }}
+        - name: CHARTSWEEP_OWN_OBJECTS
+          value: {{ dict "namespace" .root.Release.Namespace "job" (include "chartsweep-0.1.0.jobName" .) "parts" .parts | toJson | quote }}
+        {{- end }}
       terminationMessagePolicy: FallbackToLogsOnError
       {{- include "chartsweep-0.1.0.whereSet" (dict "resources" $values.resources "securityContext" $values.securityContext "volumeMounts" $extras.volumeMounts) | nindent 6 }}
 {{- end }}
@@ -70,5 +74,5 @@ spec:
 {{- end }}
 
 {{- define "chartsweep-0.1.0.accountName" -}}
-{{- include "chartsweep-0.1.0.renderText" (dict "root" .root "path" "serviceAccount.name" "value" .root.Values.serviceAccount.name) | default .name }}
+{{- include "chartsweep-0.1.0.renderText" (dict "root" .root "path" "serviceAccount.name" "value" .root.Values.serviceAccount.name) | default .support.name }}
 {{- end }}

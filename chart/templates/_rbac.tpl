@@ -5,16 +5,15 @@
 ---
 apiVersion: v1
 kind: ServiceAccount
-metadata: {{- include "chartsweep-0.1.0.supportMetadata" (dict "job" . "name" .name "namespace" $home) | nindent 2 }}
+metadata: {{- include "chartsweep-0.1.0.supportMetadata" (dict "job" . "name" .support.name "namespace" $home) | nindent 2 }}
 {{- end }}
 {{- if $values.rbac.create }}
 {{- include "chartsweep-0.1.0.findAccesses" . }}
 {{- include "chartsweep-0.1.0.groupAccesses" . }}
-{{- if .outlives }}{{ include "chartsweep-0.1.0.grantRemoval" . }}{{ end }}
+{{- if .removesParts }}{{ include "chartsweep-0.1.0.grantRemoval" . }}{{ end }}
 {{- range $namespace, $resources := .roles }}
 {{- $kind := ternary "ClusterRole" "Role" (eq $namespace "") }}
-{{- /* Outside its own namespace, the name must not clash with that of a namesake release elsewhere. */}}
-{{- $name := ternary $.name (printf "%s:%s" $.name $home) (eq $namespace $home) }}
+{{- $name := include "chartsweep-0.1.0.roleName" (dict "job" $ "namespace" $namespace) }}
 {{- $metadata := include "chartsweep-0.1.0.supportMetadata" (dict "job" $ "name" $name "namespace" $namespace) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -56,8 +55,8 @@ subjects:
 {{- with .needs }}
   {{- range $need := .of }}{{ include "chartsweep-0.1.0.grantNeed" (dict "job" $ "need" $need "spec" $.needs.spec) }}{{ end }}
 {{- end }}
-{{- if .asksDeployer }}
-  {{- include "chartsweep-0.1.0.grant" (dict "job" . "resource" "jobs.batch" "verbs" "get" "namespace" $home "names" (list .name)) }}
+{{- if or .asksDeployer (and .removesParts (not .outlives)) }}
+  {{- include "chartsweep-0.1.0.grant" (dict "job" . "resource" "jobs.batch" "verbs" "get" "namespace" $home "names" (list (include "chartsweep-0.1.0.jobName" .))) }}
 {{- end }}
 {{- end }}
 

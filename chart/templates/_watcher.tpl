@@ -61,13 +61,14 @@ ReplicaSet, which Helm does not wait for. src/watch/ is its program. Argo CD has
   {{- $records = append $records (printf "sh.helm.release.v1.%s.v%d" $root.Release.Name .) }}
 {{- end }}
 {{- $_ := set . "needs" (dict "of" $facts.needs "spec" (set .place "records" $records)) }}
+{{- include "chartsweep-0.1.0.findSupport" . }}
 {{- $support := print (include "chartsweep-0.1.0.rbac" .) (include "chartsweep-0.1.0.networkPolicy" .) }}
 {{- include "chartsweep-0.1.0.findParts" . }}
 ---
 apiVersion: v1
 kind: ConfigMap
 {{- /* It comes before the rest, so that it lists them even if Helm gets no further. */}}
-metadata: {{- include "chartsweep-0.1.0.supportMetadata" (dict "job" (set (omit .) "weight" (sub .weight 1)) "name" .name "namespace" $root.Release.Namespace) | nindent 2 }}
+metadata: {{- include "chartsweep-0.1.0.supportMetadata" (dict "job" . "shift" -1 "name" .name "namespace" $root.Release.Namespace) | nindent 2 }}
 data:
   parts: {{ toJson .parts | quote }}
 {{- $support }}
@@ -78,45 +79,11 @@ data:
 ---
 apiVersion: apps/v1
 kind: ReplicaSet
-metadata: {{- include "chartsweep-0.1.0.supportMetadata" (dict "job" (set (omit .) "weight" (add1 .weight)) "name" .name "namespace" $root.Release.Namespace) | nindent 2 }}
+metadata: {{- include "chartsweep-0.1.0.supportMetadata" (dict "job" . "shift" 1 "selectable" true "name" .name "namespace" $root.Release.Namespace) | nindent 2 }}
 spec:
   replicas: 1
   selector:
     matchLabels:
       chartsweep/job: {{ quote .name }}
   template: {{- toYaml $pod | nindent 4 }}
-{{- end }}
-
-{{/* Adds `parts` to a watcher: all of its objects. Its `roles` must be known. */}}
-{{- define "chartsweep-0.1.0.findParts" -}}
-{{- $values := .root.Values }}{{ $home := .root.Release.Namespace }}{{ $parts := list }}
-{{- $atHome := dict "replicasets.apps" true "configmaps" true "serviceaccounts" (not $values.serviceAccount.name) "networkpolicies.networking.k8s.io" $values.networkPolicy.enabled }}
-{{- range $resource, $exists := $atHome }}
-  {{- if $exists }}{{ $parts = append $parts (dict "resource" $resource "namespace" $home "name" $.name) }}{{ end }}
-{{- end }}
-{{- range $namespace, $_ := .roles }}
-  {{- range ternary (list "clusterroles" "clusterrolebindings") (list "roles" "rolebindings") (eq $namespace "") }}
-    {{- $part := dict "resource" (print . ".rbac.authorization.k8s.io") "name" (ternary $.name (printf "%s:%s" $.name $home) (eq $namespace $home)) }}
-    {{- with $namespace }}{{ $_ := set $part "namespace" . }}{{ end }}
-    {{- $parts = append $parts $part }}
-  {{- end }}
-{{- end }}
-{{- $_ := set . "parts" $parts }}
-{{- end }}
-
-{{/*
-Lets a watcher remove its objects, and those of earlier ones. Each role has the rules for its own namespace, even where
-a wider role has them too, because the watcher deletes its roles one by one.
-*/}}
-{{- define "chartsweep-0.1.0.grantRemoval" -}}
-{{- $facts := .chart.facts.watcher }}{{ $home := .root.Release.Namespace }}
-{{- $_ := set .roles $home (get .roles $home | default dict) }}
-{{- include "chartsweep-0.1.0.findParts" . }}
-{{- range $part := .parts }}
-  {{- $verbs := dict $part.name (ternary $facts.verbs.replicaSet $facts.verbs.part (eq $part.resource "replicasets.apps")) }}
-  {{- range untilStep (sub $.revision $facts.reach | max 1 | int) $.revision 1 }}
-    {{- $_ := set $verbs (printf "%s-watcher-%d%s" $.chart.name . (trimPrefix $.name $part.name)) $facts.verbs.earlier }}
-  {{- end }}
-  {{- $_ := set (get $.roles ($part.namespace | default "")) (print "watcher " $part.resource) (dict "resource" $part.resource "verbs" $verbs) }}
-{{- end }}
 {{- end }}

@@ -22,7 +22,7 @@ export const WATCHER = {
   needs: [RECORDS, { of: ['jobs.batch', 'pods'], verbs: ['list'] }] satisfies Grant[],
   /** Those of the pre hook that waits for it. */
   gateNeeds: [RECORDS, { of: ['configmaps'], verbs: ['get'], names: ['$note'] }] satisfies Grant[],
-  /** On its objects. To patch the ReplicaSet would be to create pods. */
+  /** On its objects, as a Job has on its own. To patch the ReplicaSet would be to create pods. */
   verbs: { replicaSet: ['get', 'delete'], part: ['get', 'patch', 'delete'], earlier: ['get', 'delete'] },
 };
 

@@ -6,8 +6,7 @@ import type { Client, Reader } from '../kube/client.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import type { Address } from '../kube/paths.ts';
 import type { Watcher } from './needs.ts';
-
-const partsSchema = v.array(v.object({ resource: v.string(), namespace: v.optional(v.string()), name: v.string() }));
+import { partsSchema } from './parts.ts';
 
 const memorySchema = v.object({
   /** The UID of its revision's record. */
@@ -38,10 +37,9 @@ const addressOf = ({ namespace, name }: Place): Address => ({ type: builtIn('con
 export async function readNote(reader: Reader, place: Place): Promise<Note | undefined> {
   const object = await reader.get<KubeObject & { data?: { parts?: string; memory?: string } }>(addressOf(place));
   if (!object) return undefined;
-  const parts = v.parse(partsSchema, JSON.parse(object.data?.parts ?? '[]'));
   return {
     object,
-    parts: parts.map(({ resource, namespace, name }) => ({ type: builtIn(resource), namespace, name })),
+    parts: v.parse(partsSchema, JSON.parse(object.data?.parts ?? '[]')),
     memory: v.parse(memorySchema, JSON.parse(object.data?.memory ?? '{}')),
   };
 }

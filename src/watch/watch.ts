@@ -10,8 +10,8 @@ import { type Job, plainTask, type Task } from '../run/task.ts';
 import { awaitEnding, isSameRecord, type Watching } from './ending.ts';
 import { rolloutName, type Watcher, watchingRules } from './needs.ts';
 import { Replaced, readNote, remember } from './note.ts';
-import { adoptParts, removeSelf, removeUnstarted } from './parts.ts';
 import { findRecords, getRecord, type HelmRecord, readContent } from './records.ts';
+import { adoptOwn, removeSelf, removeUnstarted } from './removal.ts';
 
 export interface Assignment {
   watcher: Watcher;
@@ -151,7 +151,7 @@ export async function watchRelease(assignment: Assignment, surroundings: Surroun
   try {
     if (!note.memory.record && !note.memory.done)
       await persist(surroundings, () => start(watching, assignment, surroundings));
-    await persist(surroundings, () => adoptParts(client, watcher, note));
+    await persist(surroundings, () => adoptOwn(client, watcher, note));
     if (!note.memory.done) await follow(watching, assignment, surroundings);
     await persist(surroundings, async () => {
       await remember(client, watcher, note, { done: true });
@@ -162,7 +162,7 @@ export async function watchRelease(assignment: Assignment, surroundings: Surroun
       for (const name of removed ?? []) log.info(`removed ${name}, which never started`);
     });
     // Only now is it certain that the roles outside the namespace had become visible, and so have their owners.
-    await persist(surroundings, () => adoptParts(client, watcher, note));
+    await persist(surroundings, () => adoptOwn(client, watcher, note));
     await persist(surroundings, () => removeSelf(client, watcher, note));
     log.info('the watcher has removed itself');
   } catch (error) {

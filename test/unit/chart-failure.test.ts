@@ -54,7 +54,13 @@ test("the watcher has the Jobs' pod, comes before the pre hook and outlives it",
     ...preHook?.spec?.template.spec,
     restartPolicy: 'Always',
     serviceAccountName: 'app-chartsweep-watcher-7',
-    containers: [{ ...containerOf(preHook), args: expect.arrayContaining(['watch', '--abandon-after=2h']) }],
+    containers: [
+      {
+        ...containerOf(preHook),
+        env: containerOf(preHook).env?.slice(0, -1),
+        args: expect.arrayContaining(['watch', '--abandon-after=2h']),
+      },
+    ],
   });
   expect(containerOf(preHook).args).toContain('--watcher=app-chartsweep-watcher-7');
   const note = parts.find(({ kind }) => kind === 'ConfigMap')?.data as { parts: string };

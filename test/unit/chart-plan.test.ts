@@ -55,7 +55,8 @@ describe.concurrent.for([3, 4] as const)('under Helm %i', (major) => {
       { events: ['pre-delete'], spec: { renamed: { 'app-old': 'shop-new' } } },
     ]);
     const deletable = grantsOf(await render(values, { major })).filter(({ verb }) => verb === 'delete');
-    expect(deletable.map(({ name }) => name)).toEqual(['app-old', 'app-old']);
+    const names = deletable.map(({ name }) => name).filter((name) => !name?.startsWith('app-chartsweep-'));
+    expect(names).toEqual(['app-old', 'app-old']);
   });
 
   const remove = (spec: object) => [{ delete: { resources: ['pods'], all: true, ...spec }, events: ['pre-delete'] }];

@@ -92,8 +92,10 @@ const SPECS = Object.fromEntries(
   Object.entries(FORMS).map(([key, forms]) => [key, forms.filter((spec) => !actions[key]?.check?.(spec).length)]),
 );
 
+// The grants on a Job's own objects have a test of their own.
 const sorted = (objects: Rendered[]) =>
   grantsOf(objects)
+    .filter(({ name }) => !name?.startsWith('app-chartsweep-'))
     .map((grant) => JSON.stringify(grant))
     .sort();
 const flagOf = (job: Rendered, name: string) =>

@@ -77,7 +77,7 @@ describe.concurrent('volumes and variables', () => {
       { name: 'both', projected: { sources } },
       { name: 'disk', persistentVolumeClaim: { claimName: 'app-kubeconfig' } },
     ]);
-    expect(containerOf(job).env?.slice(2)).toEqual([
+    expect(containerOf(job).env?.slice(2, -1)).toEqual([
       { name: 'FORMAT', value: '{{ .Level }}' },
       { name: 'TOKEN', valueFrom: { secretKeyRef: { name: 'app-kubeconfig', key: 'token' } } },
     ]);
@@ -96,7 +96,7 @@ describe.concurrent('volumes and variables', () => {
       { name: 'both', projected: { sources } },
     ]);
     expect(containerOf(job).volumeMounts?.map((mount) => mount.name)).toEqual(['far', 'ca', 'both']);
-    expect(containerOf(job).env?.at(-1)?.valueFrom?.secretKeyRef?.optional).toBe(true);
+    expect(containerOf(job).env?.at(-2)?.valueFrom?.secretKeyRef?.optional).toBe(true);
   });
 
   test("an account's name and a priority class are templated, and annotations are not", async () => {
