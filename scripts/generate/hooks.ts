@@ -7,7 +7,7 @@ import { programPath } from '../../test/support/program.ts';
 import { containerOf, jobSpecOf, jobsOf, render } from '../../test/support/rendering.ts';
 
 const NAME = 'chartsweep';
-const RELEASE_LABELS = ['app.kubernetes.io/instance', 'chartsweep/job'];
+const RELEASE_LABELS = ['app.kubernetes.io/instance', 'chartsweep/release', 'chartsweep/job'];
 
 async function baseOf(mode: 'job' | 'manual'): Promise<string> {
   const [job] = jobsOf(await render({ mode, steps: [{ unstick: { all: true } }] }));

@@ -8,7 +8,8 @@ import { EVENTS } from '../syntax/events.ts';
 import { parseNamespace, parseObjectName, parseReleaseName } from '../syntax/names.ts';
 import { printable, printableLines } from '../syntax/text.ts';
 import { EXIT, type Host } from './host.ts';
-import { rbac, run, validate } from './plan-commands.ts';
+import { runInJob } from './job-command.ts';
+import { rbac, validate } from './plan-commands.ts';
 import { preview } from './preview-command.ts';
 import { scan } from './scan-command.ts';
 import { forget, history, holds, restore, undo } from './state-commands.ts';
@@ -128,7 +129,7 @@ function createProgram(host: Host, finish: (code: number) => void): Command {
         .argParser(checked(parseDuration))
         .default(600_000, '10m'),
     );
-  knowsWatcher(command('run', 'run a plan', run), "the chart's watcher, which must be ready before any step");
+  knowsWatcher(command('run', 'run a plan', runInJob), "the chart's watcher, which must be ready before any step");
   knowsWatcher(
     command('watch', "be the chart's watcher: run the steps on failure if a revision does not succeed", watch),
     "the name of the watcher's objects",
