@@ -7,14 +7,28 @@ import { selectionNeeds } from '../change/needs.ts';
 import { select } from '../change/select.ts';
 import { anyResourceFields, checkSelection } from '../change/selection.ts';
 import { checkSet, type SetSpec, setField, setsOnlyMetadata } from '../change/set-field.ts';
+import { type FieldEdit, withFields } from '../change/writes/set-fields.ts';
+import { isHelm } from '../helm/marks.ts';
+import { replacedIn } from '../kinds/alternatives.ts';
 import { kindOf } from '../kinds/index.ts';
 import { describe } from '../kube/objects.ts';
 import { isChartsweep } from '../ownership/chartsweep.ts';
 import { isStoredState } from '../state/store.ts';
 import * as f from '../syntax/fields.ts';
+import { formatPointer } from '../syntax/pointer.ts';
+import { listSome } from '../syntax/text.ts';
 import type { Action } from './action.ts';
 
 const schema = f.object({ ...anyResourceFields, set: setField });
+
+/** Client-side, Helm removes only what its last manifest had, so it cannot take an alternative away again. */
+function clashWithHelm({ object }: Target, fields: FieldEdit[]): string | undefined {
+  const helms = object.metadata.managedFields?.filter((entry) => isHelm(entry) && !entry.subresource) ?? [];
+  if (helms.length === 0 || helms.some(({ operation }) => operation === 'Apply')) return undefined;
+  const replaced = replacedIn(object, withFields(object, fields, undefined)).map(formatPointer);
+  if (replaced.length === 0) return undefined;
+  return `while the chart renders ${listSome(replaced)}, an upgrade puts that back beside its replacement, and is rejected. Change the chart too, or undo this first.`;
+}
 
 function decideOne(target: Target, set: SetSpec): Decision {
   const edits = editsFor(target.object, { ...clearedBy(target, set), ...set });
@@ -23,7 +37,10 @@ function decideOne(target: Target, set: SetSpec): Decision {
   if (change?.write?.verb !== 'set')
     return { findings: [resultOf(target, 'unchanged', 'already-set', 'already has these values')] };
   const oneWay = change.write.fields.map(({ path }) => kindOf(target.type).oneWay?.(path)).find(Boolean);
-  const warning = oneWay && `${describe(refOfTarget(target))}: undo cannot reverse this, since ${oneWay}.`;
+  const notes = [oneWay && `undo cannot reverse this, since ${oneWay}.`, clashWithHelm(target, change.write.fields)];
+  const warning = notes.some(Boolean)
+    ? `${describe(refOfTarget(target))}: ${notes.filter(Boolean).join(' ')}`
+    : undefined;
   return { changes: [{ ...asEdit(change), warning }] };
 }
 

@@ -8,7 +8,7 @@ export interface Host {
   out(text: string): void;
   /** Standard error, where the log goes too. */
   err: DestinationStream;
-  isTerminal(stream: 'out' | 'err'): boolean;
+  isTerminal(stream: 'in' | 'out' | 'err'): boolean;
   /** Ends on SIGTERM or SIGINT. */
   interrupted: AbortSignal;
   /** Leaves a summary where Kubernetes looks for one. */

@@ -1,23 +1,19 @@
 // The commands that work from stored state and need no plan: holds, restore, history, undo and forget.
-import { existsSync } from 'node:fs';
-
 import { reportOf } from '../change/report.ts';
 import { Failure, UsageError } from '../errors.ts';
 import { valueInWords } from '../holds/held-fields.ts';
-import { listHolds, readLedgers, type StandingHold } from '../holds/listing.ts';
-import { reachOf } from '../holds/reach.ts';
+import { listHolds, type StandingHold } from '../holds/listing.ts';
 import { describe } from '../kube/objects.ts';
-import { releaseTask } from '../run/release-task.ts';
 import { findRun, isExpired, loadHistory, type RunEntry } from '../state/history.ts';
-import { claimsOn, NOBODY } from '../state/holds.ts';
 import { clearMarkers, findMarker, loadMarkers } from '../state/markers.ts';
 import { formatDuration } from '../syntax/duration.ts';
-import { shellCommand } from '../syntax/shell.ts';
+import { shellCommand, shellWord } from '../syntax/shell.ts';
 import { listSome, printable } from '../syntax/text.ts';
 import { undoJob } from '../undo/job.ts';
+import { restoreJob } from '../undo/restore-job.ts';
+import { type ConfirmFlags, runConfirmed } from './confirm.ts';
 import { type Connected, connect } from './connect.ts';
 import { EXIT, type Flags, type Host, print } from './host.ts';
-import { runAndReport } from './plan-commands.ts';
 import { renderReport, table } from './report-text.ts';
 
 type HoldFlags = Flags & { allNamespaces?: boolean };
@@ -66,29 +62,13 @@ export async function holds(
 
 export async function restore(
   host: Host,
-  flags: HoldFlags & { holder?: string; all?: boolean; wait: boolean },
+  flags: HoldFlags & ConfirmFlags & { holder?: string; all?: boolean; wait: boolean },
 ): Promise<number> {
-  const { holder, all = false, wait } = flags;
+  const { holder, all = false } = flags;
   if (all === Boolean(holder))
     throw new UsageError('Say whose holds to release: --holder NAME, or --all. "chartsweep holds" lists them.');
   const connected = connect(host, flags);
-  const { ledgers, warnings } = await readLedgers(connected.server().client(connected.stop), placeOf(connected, flags));
-  for (const warning of warnings) connected.log.warn(warning);
-  const reach = reachOf(ledgers, (_, claim) => all || claim.holder === holder || claim === NOBODY);
-  const job = { namespace: connected.namespace, plan: 'restore' };
-  const task = releaseTask('restore', job, { ...reach, wait });
-  if (reach.places.length === 0) {
-    const others = [
-      ...new Set(ledgers.flatMap(({ content }) => content.holds.flatMap(claimsOn)).map((claim) => claim.holder)),
-    ];
-    const hint = others.length
-      ? ` The holders here are: ${listSome(others)}.`
-      : flags.allNamespaces
-        ? ''
-        : ' Add -A to look in all namespaces.';
-    task.decide = async () => ({ warnings: [`No holds were found.${hint}`] });
-  }
-  return runAndReport(host, flags, { ...job, tasks: [task] }, connected);
+  return runConfirmed(host, flags, 'restore', await restoreJob(connected, connected.namespace, flags), connected);
 }
 
 function backupState(entry: RunEntry): string {
@@ -137,28 +117,31 @@ export async function history(host: Host, flags: Flags, run?: string): Promise<n
   return EXIT.succeeded;
 }
 
-/** Each of `given` is `STORED=FILE`, or a `FILE` that stands for every stored path. */
+/**
+ * Each of `given` is `STORED=FILE`, or a `FILE` that stands for every stored path. A stored path itself is never opened:
+ * a kubeconfig can name a program to run.
+ */
 function locator(given: string[]): (stored: string) => string {
   return (stored) => {
     const path =
       given.find((it) => it.startsWith(`${stored}=`))?.slice(stored.length + 1) ??
-      given.find((it) => !it.includes('=')) ??
-      stored;
-    if (existsSync(path)) return path;
+      given.find((it) => !it.includes('='));
+    if (path) return path;
     throw new UsageError(
-      `A step of this run used the kubeconfig ${stored}, and there is no file ${path}. Give its path here with --step-kubeconfig.`,
+      `A step of this run is stored as having used the kubeconfig ${shellWord(stored)}, and a stored path is never opened. ` +
+        'Name the file to use with --step-kubeconfig FILE, or --step-kubeconfig STORED=FILE for each of several.',
     );
   };
 }
 
 export async function undo(
   host: Host,
-  flags: Flags & { wait: boolean; stepKubeconfig?: string[] },
+  flags: ConfirmFlags & { wait: boolean; stepKubeconfig?: string[] },
   run = '',
 ): Promise<number> {
   const connected = connect(host, flags);
   const options = { wait: flags.wait, locate: locator(flags.stepKubeconfig ?? []) };
-  return runAndReport(host, flags, await undoJob(connected, connected.namespace, run, options), connected);
+  return runConfirmed(host, flags, 'undo', await undoJob(connected, connected.namespace, run, options), connected);
 }
 
 export async function forget(host: Host, flags: Flags, marker = ''): Promise<number> {

@@ -5,6 +5,8 @@ export interface Creatable {
   object: KubeObject;
   /** What it comes back without, if that is worth saying. */
   without?: string;
+  /** The fields that are left out for admission to fill in, perhaps with other values. */
+  generated?: string[][];
 }
 
 /** A value that the server handed out, such as an address. */

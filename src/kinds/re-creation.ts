@@ -39,12 +39,22 @@ export const jobReturn: Kind = {
   },
 };
 
+/** What admission takes from a pod's classes. It refuses a pod that brings other values than they have now. */
+function admittedFields(pod: KubeObject): string[] {
+  const spec = pod.spec as V1PodSpec;
+  const unlessChosen = ['priorityClassName', ...(spec.runtimeClassName ? ['nodeSelector'] : [])];
+  const unchosen = pod.metadata.managedFields?.length ? unlessChosen.filter((field) => isServers(pod, field)) : [];
+  return ['priority', 'preemptionPolicy', 'overhead', ...unchosen].filter((field) => field in spec);
+}
+
 export const podReturn: Kind = {
   creatable(saved) {
     const { ephemeralContainers, nodeName, ...spec } = saved.spec as V1PodSpec;
     // The scheduler's choice of node may no longer be a good one, or a node at all.
-    const object = { ...saved, spec: { ...spec, nodeName: isServers(saved, 'nodeName') ? undefined : nodeName } };
-    return { object, without: ephemeralContainers?.length ? 'its ephemeral containers' : undefined };
+    const placed = { ...saved, spec: { ...spec, nodeName: isServers(saved, 'nodeName') ? undefined : nodeName } };
+    const generated = admittedFields(saved).map((field) => ['spec', field]);
+    const object = generated.reduce((rest, path) => withValue(rest, path, undefined), placed);
+    return { object, generated, without: ephemeralContainers?.length ? 'its ephemeral containers' : undefined };
   },
   spent: (saved) =>
     ['Succeeded', 'Failed'].includes((saved as Observed).status?.phase ?? '')

@@ -1,8 +1,8 @@
-// Moves the record of who owns an object's fields from one API version to another.
+// Sets of fields, as the record of who owns an object's fields has them.
 import { groupBy } from './concurrently.ts';
 import type { ManagedFields } from './objects.ts';
 
-interface FieldSet {
+export interface FieldSet {
   [key: string]: FieldSet;
 }
 
@@ -14,7 +14,18 @@ function union(one: FieldSet, other: FieldSet): FieldSet {
   return Object.keys(both).join() === '.' ? {} : both;
 }
 
-function merged(one: ManagedFields, other: ManagedFields): ManagedFields {
+/** The fields of `set` that `limit` has too. Undefined if there are none. */
+export function within(set: FieldSet, limit: FieldSet): FieldSet | undefined {
+  const entries = Object.entries(set);
+  if (entries.length === 0) return set;
+  const kept = entries.flatMap(([key, child]): [string, FieldSet][] => {
+    const rest = key === '.' ? child : limit[key] && within(child, limit[key]);
+    return rest ? [[key, rest]] : [];
+  });
+  return kept.length > 0 ? Object.fromEntries(kept) : undefined;
+}
+
+export function merged(one: ManagedFields, other: ManagedFields): ManagedFields {
   const later = (one.time ?? '') > (other.time ?? '') ? one : other;
   return { ...later, fieldsV1: union({ ...one.fieldsV1 }, { ...other.fieldsV1 }) };
 }

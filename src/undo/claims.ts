@@ -26,7 +26,7 @@ export interface Binding {
   obstacle?: string;
 }
 
-const volumeOf = (resource: string, { spec }: KubeObject): string | undefined =>
+export const volumeOf = (resource: string, { spec }: KubeObject): string | undefined =>
   resource === CLAIMS ? (spec as V1PersistentVolumeClaimSpec).volumeName : undefined;
 
 export async function bindingOf(

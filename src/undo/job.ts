@@ -6,11 +6,13 @@ import { RELEASING, reachOf } from '../holds/reach.ts';
 import { concurrently, groupBy } from '../kube/concurrently.ts';
 import { releaseTask } from '../run/release-task.ts';
 import type { Surroundings } from '../run/session.ts';
-import { type Job, plainTask, type Task } from '../run/task.ts';
+import { plainTask, type Task } from '../run/task.ts';
 import { findRun, isExpired, loadHistory } from '../state/history.ts';
-import { ledgerReader } from '../state/holds.ts';
+import { type Claim, type Hold, ledgerReader } from '../state/holds.ts';
 import { createdAmong, oneWayAmong, takenOverAmong, touchedAmong, unsavedAmong } from './by-report.ts';
+import { heldAmong, type StoredJob } from './confirmation.ts';
 import { decideUndo, undoRules } from './decide.ts';
+import { type Instruction, instructionOfHold, instructionsIn } from './instructions.ts';
 
 export interface UndoOptions {
   wait: boolean;
@@ -23,7 +25,7 @@ export async function undoJob(
   namespace: string,
   run: string,
   { wait, locate }: UndoOptions,
-): Promise<Job> {
+): Promise<StoredJob> {
   const home = server().client(stop);
   const history = await loadHistory(home, namespace);
   const entry = findRun(history, run);
@@ -52,8 +54,11 @@ export async function undoJob(
   const tasks = damage.map((error) => undoing({ decide: () => Promise.reject(error) }));
   if (findings.length + warnings.length > 0) tasks.push(undoing({ decide: async () => ({ findings, warnings }) }));
   const places = groupBy(entry.holds, ({ kubeconfig }) => kubeconfig);
-  for (const stored of new Set([undefined, ...items.keys(), ...places.keys()])) {
-    const kubeconfig = stored && locate(stored);
+  const storedPaths = [...new Set([undefined, ...items.keys(), ...places.keys()])];
+  const paths = new Map(storedPaths.map((stored) => [stored, stored === undefined ? undefined : locate(stored)]));
+  const instructions: Instruction[] = [];
+  let usesServers = false;
+  for (const [stored, kubeconfig] of paths) {
     const reader = ledgerReader(server(kubeconfig).client(stop));
     const ledgers = (
       await concurrently(places.get(stored) ?? [], (place) => reader.read(place.namespace, place.ledger))
@@ -70,8 +75,22 @@ export async function undoJob(
       );
     const takenOver = takenOverAmong(results ?? [], ledgers, run);
     if (takenOver.length > 0) tasks.push(undoing({ decide: async () => ({ findings: takenOver }) }));
-    const reach = reachOf(ledgers, (_, claim) => claim.run === run);
+    const matches = (_: Hold, claim: Claim): boolean => claim.run === run;
+    const reach = reachOf(ledgers, matches);
     if (reach.places.length > 0) tasks.push(releaseTask(RELEASING, job, { ...reach, kubeconfig, wait }));
+
+    const [source, held] = [{ home: namespace, kubeconfig: stored }, heldAmong(ledgers, matches)];
+    for (const instruction of instructionsIn(effect, source)) instructions.push(instruction);
+    for (const { ledger, hold } of held) instructions.push(instructionOfHold(ledger, hold, source));
+    usesServers ||= held.some(({ uses }) => uses.length > 0);
   }
-  return { ...job, tasks, forgets: ({ done }) => done?.run === run };
+  return {
+    job: { ...job, tasks, forgets: ({ done }) => done?.run === run },
+    instructions,
+    usesServers,
+    sourceOf: (_, task) => ({
+      home: namespace,
+      kubeconfig: storedPaths.find((it) => paths.get(it) === task.kubeconfig),
+    }),
+  };
 }

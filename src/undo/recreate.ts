@@ -3,13 +3,13 @@
 import type { V1OwnerReference } from '@kubernetes/client-node';
 import { refOfSaved } from '../backup/net-effect.ts';
 import type { Finding } from '../change/change.ts';
-import { awaitsHandBack, type Create } from '../change/writes/create.ts';
+import { awaitsHandBack, type Create, unlike } from '../change/writes/create.ts';
 import { CRDS, isLeftToController, kindOf } from '../kinds/index.ts';
 import type { Creatable } from '../kinds/kind.ts';
 import { findBuiltIn } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
-import { describe, groupOf, type KubeObject, type Metadata } from '../kube/objects.ts';
+import { describe, groupOf, type KubeObject, type Metadata, type ResourceType } from '../kube/objects.ts';
 import type { Deleted } from '../state/backups.ts';
 import { listSome } from '../syntax/text.ts';
 import { bindingOf } from './claims.ts';
@@ -28,7 +28,7 @@ export interface Returning {
 const RE_CREATED = { outcome: 'restored', reason: 're-created', message: 're-created from the backup' } as const;
 
 function creatable({ resource, deleted }: Deleted, ownerReferences: V1OwnerReference[]): Creatable {
-  const { object, without } = kindOf({ resource }).creatable?.(deleted) ?? { object: deleted };
+  const { object, ...rest } = kindOf({ resource }).creatable?.(deleted) ?? { object: deleted };
   const { name, generateName, namespace, labels, annotations, finalizers } = object.metadata as Metadata & {
     generateName?: string;
   };
@@ -42,7 +42,7 @@ function creatable({ resource, deleted }: Deleted, ownerReferences: V1OwnerRefer
     ownerReferences,
   } as unknown as Metadata;
   // The server ignores a status that has a subresource of its own. Any other is part of a custom resource's content.
-  return { object: { ...object, metadata, status: findBuiltIn(resource) ? undefined : object.status }, without };
+  return { object: { ...object, metadata, status: findBuiltIn(resource) ? undefined : object.status }, ...rest };
 }
 
 /** A reference to an owner that is gone would have the object collected at once, so each follows its owner's name. */
@@ -69,34 +69,56 @@ function notInstalled(saved: Deleted, all: Returning): Reversal {
   return all.assumed ? { finding: { ...missing, ...RE_CREATED } } : { straggler: missing };
 }
 
+/** A saved body goes to the collection that its `resource` names, in the version that it states. */
+function isOfType({ apiVersion = '', kind }: KubeObject, type: ResourceType): boolean {
+  return kind === type.kind && groupOf(apiVersion) === type.group && /^([^/]+\/)?[a-z][a-z\d-]*$/.test(apiVersion);
+}
+
+/** What has taken a deleted object's name is left as it is, so the ways in which it differs are not back. */
+function existing(saved: Deleted, live: KubeObject): Finding {
+  const isComparable = !whyLeftOut(saved) && live.apiVersion === saved.deleted.apiVersion;
+  const fields = !isComparable
+    ? []
+    : unlike(live, creatable(saved, []).object, kindOf(saved).allocated?.(saved.deleted));
+  const lacks = fields.length > 0 ? `, though ${listSome(fields)} is not as it was` : '';
+  const message = `it exists again, and is left as it is${lacks}`;
+  return { ...refOfSaved(saved), outcome: 'unchanged', reason: 'exists', message, surprising: fields.length > 0 };
+}
+
 export async function recreate(reader: Reader, saved: Deleted, all: Returning): Promise<Reversal | 'never-deleted'> {
   const { resource, deleted, along, heldFrom } = saved;
   const { namespace, name, uid, managedFields, ownerReferences = [] } = deleted.metadata;
   const served = await reader.type(resource);
   if (!served) return notInstalled(saved, all);
+  if (!isOfType(deleted, served)) {
+    const message = `its backup is damaged: it is stored among ${resource}, and is not of that type`;
+    return { finding: { ...refOfSaved(saved), outcome: 'refused', reason: 'unreadable-state', message } };
+  }
   const type = { ...served, version: deleted.apiVersion?.split('/').at(-1) ?? served.version };
   const [kind, ref] = [kindOf(type), refOfSaved(saved)];
-  const found = await reader.get({ type: served, namespace, name }, { metadataOnly: true });
+  const found = await reader.get({ type: served, namespace, name }, { metadataOnly: kind.secret });
   const remnant = found && kind.isRemnant?.(found) && found.metadata.uid !== uid ? found : undefined;
   const live = remnant ? undefined : found;
   const restoring = { type, ...RE_CREATED, stage: kind.creationStage };
   const write: Create = { verb: 'create', managedFields, replicas: heldFrom };
-  if (live && awaitsHandBack(live))
-    return { change: { ...restoring, object: live, write: { ...write, resumed: true } } };
+  const heldBy = (holders: string[] = []): Reversal | undefined => {
+    const message = `it would start while ${listSome(holders)} holds it. Undo again once that hold has been released`;
+    return holders.length > 0 ? { finding: { ...ref, outcome: 'failed', reason: 'held', message } } : undefined;
+  };
+  if (live && awaitsHandBack(live)) {
+    const held = heldFrom ? heldBy(all.othersHolding.get(live.metadata.uid)) : undefined;
+    return (
+      held ?? { change: { ...restoring, object: { metadata: live.metadata }, write: { ...write, resumed: true } } }
+    );
+  }
 
-  const leave = (reason: string, message: string, surprising = false): Reversal => ({
-    finding: { ...ref, outcome: 'unchanged', reason, message, surprising },
-  });
   if (live && !live.metadata.deletionTimestamp) {
-    return live.metadata.uid === uid ? 'never-deleted' : leave('exists', 'it exists again, and is left as it is');
+    return live.metadata.uid === uid ? 'never-deleted' : { finding: existing(saved, live) };
   }
   const leftOut = whyLeftOut(saved);
-  if (leftOut) return leave(leftOut.reason, leftOut.message, leftOut.surprising);
-  const holders = all.othersHolding.get(uid) ?? [];
-  if (holders.length > 0) {
-    const message = `it would start while ${listSome(holders)} holds it. Undo again once that hold has been released`;
-    return { finding: { ...ref, outcome: 'failed', reason: 'held', message } };
-  }
+  if (leftOut) return { finding: { ...ref, outcome: 'unchanged', ...leftOut } };
+  const held = heldBy(all.othersHolding.get(uid));
+  if (held) return held;
 
   const binding = live ? {} : await bindingOf(reader, saved, all);
   if (binding.obstacle) return { finding: { ...ref, outcome: 'failed', reason: 'unbound', message: binding.obstacle } };
@@ -104,11 +126,14 @@ export async function recreate(reader: Reader, saved: Deleted, all: Returning): 
   const awaited = ownerReferences.find((owner, index) => !owners[index] && all.uids.has(owner.uid) && !all.assumed);
   const first = awaited ? `its owner ${awaited.kind} ${awaited.name}` : binding.awaited;
   const why = live ? 'it is still being deleted' : first && `${first} comes back first`;
-  const { object, without } = creatable(
+  const { object, without, generated } = creatable(
     saved,
     owners.flatMap((owner) => owner ?? []),
   );
+  const gone = ownerReferences.filter((owner, index) => !owners[index] && !all.uids.has(owner.uid));
   const lacks = [
+    gone.length > 0 &&
+      `its owner ${listSome(gone.map((it) => `${it.kind} ${it.name}`))} is gone, and no longer owns it`,
     without && `it is back without ${without}`,
     along && `${along} went with it unsaved, and cannot be brought back`,
   ]
@@ -119,7 +144,7 @@ export async function recreate(reader: Reader, saved: Deleted, all: Returning): 
       ...restoring,
       ...(lacks && { message: `${RE_CREATED.message}; ${lacks}`, warning: `${describe(ref)}: ${lacks}.` }),
       object,
-      write: { ...write, saved: deleted, allocated: kind.allocated?.(deleted) },
+      write: { ...write, saved: deleted, generated, allocated: kind.allocated?.(deleted) },
       after: remnant ? { ...restoring, object: remnant, write: { verb: 'delete' }, interim: true } : binding.after,
       notYet: why ? { reason: 'blocked', message: why } : undefined,
     },

@@ -29,6 +29,7 @@ export async function runInProcess(
   args: string[],
   env: NodeJS.ProcessEnv,
   input: string | Buffer = '',
+  atTerminal = false,
 ): Promise<RunResult> {
   const output = { stdout: '', stderr: '' };
   const writeTo = (stream: keyof typeof output) => (text: string) => {
@@ -45,7 +46,7 @@ export async function runInProcess(
     stdin: () => Readable.from([Buffer.from(input)]),
     out: writeTo('stdout'),
     err: { write: writeTo('stderr') },
-    isTerminal: () => false,
+    isTerminal: () => atTerminal,
     interrupted: ending.signal,
     terminationMessage() {},
   };

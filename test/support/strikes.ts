@@ -1,5 +1,6 @@
 // Runs a scene's commands through a proxy that strikes when the server has made a write, before the program hears of it.
 import { expect } from 'vitest';
+import { confirmationOf } from './confirming.ts';
 import type { Answer, ProxiedRequest } from './faults.ts';
 import { type ProgramResult, startChartsweep } from './program.ts';
 import { expectExit } from './runs.ts';
@@ -53,6 +54,8 @@ export async function commandsIn(scene: Scene) {
     const options = { plan: scene.steps, kubeconfig: proxy.kubeconfig };
     const program = startChartsweep([...args, '-n', scene.ns, '-o', 'json'], options);
     const result = await program.result;
+    const confirmation = args.includes('--confirm') ? undefined : confirmationOf(result);
+    if (confirmation) return command([...args, ...confirmation], striker);
     if (killed) expect(result.signal, result.stdout).toBe('SIGKILL');
     else expectExit(result, 0);
     return Object.assign(result, {

@@ -1,13 +1,14 @@
+import { isDeepStrictEqual } from 'node:util';
 import { messageOf } from '../../errors.ts';
 import type { Allocation } from '../../kinds/kind.ts';
 import type { Client } from '../../kube/client.ts';
-import type { KubeObject, ManagedFields } from '../../kube/objects.ts';
+import { FIELD_MANAGER, type KubeObject, type ManagedFields } from '../../kube/objects.ts';
 import type { Address } from '../../kube/paths.ts';
 import { ApiError } from '../../kube/status.ts';
 import { stringifyExactly } from '../../syntax/json.ts';
 import { missingFrom, valueAt, withValue } from '../../syntax/paths.ts';
 import { listSome } from '../../syntax/text.ts';
-import { handBack } from './hand-back.ts';
+import { handBack, inPlaceOf } from './hand-back.ts';
 import type { WriteVerb } from './verb.ts';
 export interface Create {
   verb: 'create';
@@ -19,6 +20,8 @@ export interface Create {
   allocated?: Allocation[];
   /** The object as it was saved, to tell what admission has added. */
   saved?: KubeObject;
+  /** The fields that were left out for admission to fill in again. */
+  generated?: string[][];
   /** A count to set through `/scale` afterwards. */
   replicas?: number;
 }
@@ -26,14 +29,28 @@ export interface Create {
 /** Marks an object as created by us and not yet handed back, so that a rerun can finish the job. */
 const UNDO_MANAGER = 'chartsweep-undo';
 
-export const awaitsHandBack = ({ metadata }: KubeObject): boolean =>
-  metadata.managedFields?.some(({ manager }) => manager === UNDO_MANAGER) ?? false;
+/** Annotations in which Kubernetes counts an object's templates. */
+const COUNTERS = /^metadata\.annotations\.(deployment\.kubernetes\.io\/|deprecated\.daemonset\.)/;
+
+const isCreator = ({ manager }: ManagedFields): boolean => manager === UNDO_MANAGER;
+
+export const awaitsHandBack = ({ metadata }: KubeObject): boolean => metadata.managedFields?.some(isCreator) ?? false;
 
 const without = (object: KubeObject, allocations: Allocation[]): KubeObject =>
   allocations.flatMap(({ paths }) => paths).reduce((rest, path) => withValue(rest, path, undefined), object);
 
 function contentOf({ metadata: { labels, annotations }, status: _, ...body }: KubeObject): object {
   return { ...body, metadata: { labels, annotations } };
+}
+
+/** The fields of an object to be created that another of its name lacks, or has otherwise. */
+export function unlike(live: KubeObject, object: KubeObject, allocated: Allocation[] = []): string[] {
+  const paths = missingFrom(live, contentOf(without(object, allocated))).map((path) => {
+    const depth = path.findIndex((_, at) => valueAt(live, path.slice(0, at + 1)) === undefined);
+    // Every map of labels and annotations has its keys named.
+    return path.slice(0, depth < 0 || path[0] === 'metadata' ? undefined : depth + 1).join('.');
+  });
+  return [...new Set(paths)].filter((path) => !COUNTERS.test(path));
 }
 
 async function create(
@@ -59,6 +76,21 @@ async function create(
   }
 }
 
+/** Sets the count, unless someone has set one since an earlier run created the object. It gives the object's metadata. */
+async function withCount(
+  client: Client,
+  address: Address,
+  { metadata: { uid } }: KubeObject,
+  replicas: number,
+  resumed = false,
+): Promise<KubeObject | undefined> {
+  const scale = { subresource: 'scale' } as const;
+  const now = resumed ? await client.get<KubeObject<{ replicas?: number }>>(address, scale) : undefined;
+  if (!now?.spec?.replicas) await client.patch(address, { uid, resourceVersion: '' }, { spec: { replicas } }, scale);
+  const latest = await client.get(address, { metadataOnly: true });
+  return latest?.metadata.uid === uid ? latest : undefined;
+}
+
 export const createVerb: WriteVerb<Create> = {
   send: async (client, address, object, { resumed, allocated = [] }) =>
     resumed ? object : create(client, address, object, allocated),
@@ -70,7 +102,7 @@ export const createVerb: WriteVerb<Create> = {
       ? `it is back, but ${listSome(paths.map((path) => path.join('.')))} is not as it was`
       : undefined;
   },
-  remark({ allocated = [], saved }, before, answer) {
+  remark({ allocated = [], generated = [], saved }, before, answer) {
     const renewed = allocated.flatMap(({ name, paths: [path = []] }) => {
       const [old, now] = [valueAt(before, path), valueAt(answer, path)];
       return old === now ? [] : `its ${name} is now ${now}, since ${old} was taken`;
@@ -79,15 +111,18 @@ export const createVerb: WriteVerb<Create> = {
       (path) => valueAt(saved, path) === undefined,
     );
     const additions = added.length ? [`the server has added ${listSome(added.map((path) => path.join('.')))}`] : [];
-    return [...renewed, ...additions].join('; ') || undefined;
+    const other = generated.filter((path) => !isDeepStrictEqual(valueAt(saved, path), valueAt(answer, path)));
+    const changes = other.length ? [`the server has set ${listSome(other.map((path) => path.join('.')))} anew`] : [];
+    return [...renewed, ...changes, ...additions].join('; ') || undefined;
   },
-  async finish(client, address, live, { managedFields = [], replicas }) {
-    if (!live) return;
-    const seen = { uid: live.metadata.uid, resourceVersion: '' };
-    const latest = replicas
-      ? await client.patch(address, seen, { spec: { replicas } }, { subresource: 'scale' })
-      : live;
-    await handBack(client, address, latest, () => managedFields);
+  async finish(client, address, live, { managedFields = [], replicas, resumed }) {
+    const latest = live && replicas ? await withCount(client, address, live, replicas, resumed) : live;
+    if (!latest) return;
+    await handBack(client, address, latest, (entries) => {
+      const creator = entries.find(isCreator);
+      const others = entries.filter(({ manager, subresource }) => manager !== FIELD_MANAGER || !subresource);
+      return creator && inPlaceOf(creator, others, managedFields);
+    });
   },
   assume: (object) => object,
 };

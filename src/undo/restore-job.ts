@@ -1,0 +1,54 @@
+// The job of the `restore` command.
+
+import { readLedgers } from '../holds/listing.ts';
+import { reachOf } from '../holds/reach.ts';
+import { releaseTask } from '../run/release-task.ts';
+import type { Surroundings } from '../run/session.ts';
+import { type Claim, claimsOn, type Hold, NOBODY } from '../state/holds.ts';
+import { listSome } from '../syntax/text.ts';
+import { heldAmong, type StoredJob } from './confirmation.ts';
+import { hashOfHold, instructionOfHold } from './instructions.ts';
+
+export interface RestoreOptions {
+  /** Undefined means every holder. */
+  holder?: string;
+  allNamespaces?: boolean;
+  wait: boolean;
+}
+
+export async function restoreJob(
+  { server, stop, log }: Surroundings,
+  namespace: string,
+  { holder, allNamespaces, wait }: RestoreOptions,
+): Promise<StoredJob> {
+  const { ledgers, warnings } = await readLedgers(server().client(stop), allNamespaces ? undefined : namespace);
+  for (const warning of warnings) log.warn(warning);
+  const matches = (_: Hold, claim: Claim): boolean => !holder || claim.holder === holder || claim === NOBODY;
+  const reach = reachOf(ledgers, matches);
+  const job = { namespace, plan: 'restore' };
+  const task = releaseTask('restore', job, { ...reach, wait });
+  if (reach.places.length === 0) {
+    const others = new Set(ledgers.flatMap(({ content }) => content.holds.flatMap(claimsOn)).map((it) => it.holder));
+    const elsewhere = allNamespaces ? '' : ' Add -A to look in all namespaces.';
+    const hint = others.size ? ` The holders here are: ${listSome([...others])}.` : elsewhere;
+    task.decide = async () => ({ warnings: [`No holds were found.${hint}`] });
+  }
+
+  const held = heldAmong(ledgers, matches);
+  const instructions = held.map(({ ledger, hold }) => instructionOfHold(ledger, hold, { home: ledger.namespace }));
+  const chosen = new Set(instructions.map(({ hash }) => hash));
+  /** A namespace whose holds name shared servers in this other one. */
+  const userOf = (place: string): string | undefined =>
+    held.find(({ ledger, uses }) => ledger.namespace !== place && uses.some((it) => (it.namespace ?? place) === place))
+      ?.ledger.namespace;
+  return {
+    job: { ...job, tasks: [task] },
+    instructions,
+    usesServers: held.some(({ uses }) => uses.length > 0),
+    sourceOf({ hold: edit }) {
+      if (!allNamespaces || !edit) return { home: namespace };
+      const place = edit.ledger.namespace;
+      return { home: chosen.has(hashOfHold(edit.ledger, edit.hold)) ? place : (userOf(place) ?? place) };
+    },
+  };
+}

@@ -1,0 +1,99 @@
+// `undo` leaves to the server what the server makes, leaves to others what they have written, and names what is not back.
+import { expect } from 'vitest';
+import { counts, idle } from '../support/app.ts';
+import { api, eventually, expectExit, faultProxy, outcomes, podSpec, runPlan, test, unique } from '../support/index.ts';
+import { undo } from '../support/state.ts';
+
+const deleted = async (ns, resource, name, more = {}) =>
+  expectExit(await runPlan(ns, [{ delete: { resources: [resource], names: [name] }, ...more }]), 0).report.run;
+
+/** An undo that creates the object, and gets no further. */
+async function interrupted(ns, run, name) {
+  const proxy = await faultProxy({
+    hook: ({ method, path }) => (method === 'PATCH' && path.includes(`/${name}`) ? { status: 400 } : 'pass'),
+  });
+  expectExit(await undo(ns, run, [], proxy), 1);
+}
+
+const ownersOf = ({ metadata }, field) =>
+  metadata.managedFields.filter(({ fieldsV1 }) => fieldsV1['f:spec']?.[`f:${field}`]).map(({ manager }) => manager);
+
+test('an undo that is finished later gives no manager a field that has been written since', async ({ ns }) => {
+  const web = idle('web', { ns, replicas: 3, spec: { minReadySeconds: 1 } });
+  await api.apply(web, { fieldManager: 'helm' });
+  const run = await deleted(ns, 'deployments.apps', 'web');
+  await interrupted(ns, run, 'web');
+  expectExit(await runPlan(ns, [{ scaleDown: { names: ['web'] } }]), 0);
+  await api.patch(web, { spec: { minReadySeconds: 2 } }, { fieldManager: 'alice' });
+
+  expectExit(await undo(ns, run), 0);
+
+  const live = await api.get(web);
+  expect(['replicas', 'minReadySeconds', 'template'].map((it) => ownersOf(live, it))).toEqual([
+    [],
+    ['alice'],
+    ['helm'],
+  ]);
+  expectExit(await runPlan(ns, [{ restore: { wait: false } }]), 0);
+  expect(await counts(ns)).toEqual({ web: 3 });
+});
+
+test('a pod comes back with the priority that its class has now, and says so', async ({ ns }) => {
+  const metadata = { name: unique('class') };
+  const priorityClass = { apiVersion: 'scheduling.k8s.io/v1', kind: 'PriorityClass', metadata, value: 10 };
+  const runtimeClass = { apiVersion: 'node.k8s.io/v1', kind: 'RuntimeClass', metadata, handler: 'none' };
+  const pool = (name, cpu) => ({
+    ...runtimeClass,
+    overhead: { podFixed: { cpu } },
+    scheduling: { nodeSelector: { pool: name } },
+  });
+  await Promise.all([api.create(priorityClass), api.create(pool('old', '10m'))]);
+  const classes = { priorityClassName: metadata.name, runtimeClassName: metadata.name };
+  const spec = podSpec({ pod: { ...classes, schedulingGates: [{ name: 'test/never' }] } });
+  const pod = { apiVersion: 'v1', kind: 'Pod', metadata: { namespace: ns, name: 'alone' }, spec };
+  await eventually(() => api.create(pod));
+  const run = await deleted(ns, 'pods', 'alone');
+  await Promise.all([api.remove(priorityClass), api.remove(runtimeClass)]);
+  await Promise.all([
+    api.create({ ...priorityClass, value: 20, preemptionPolicy: 'Never' }),
+    api.create(pool('new', '20m')),
+  ]);
+  await eventually(async () => {
+    const trial = await api.request('POST', `/api/v1/namespaces/${ns}/pods?dryRun=All`, pod);
+    expect(trial.spec).toMatchObject({ priority: 20, nodeSelector: { pool: 'new' } });
+  });
+
+  const { report } = expectExit(await undo(ns, run), 0);
+
+  expect((await api.get(pod)).spec).toMatchObject({ ...classes, priority: 20, overhead: { cpu: '20m' } });
+  expect(report.steps[0].warnings).toEqual([
+    expect.stringMatching(/spec.priority, spec.preemptionPolicy, spec.overhead/),
+  ]);
+});
+
+test('what an account that Kubernetes has made again lacks is named', async ({ ns }) => {
+  const account = { apiVersion: 'v1', kind: 'ServiceAccount', namespace: ns, name: 'default' };
+  const { metadata } = await api.patch(account, { imagePullSecrets: [{ name: 'registry' }] });
+  const { report: deletion } = await runPlan(ns, [{ delete: { resources: ['serviceaccounts'], names: ['default'] } }]);
+  await eventually(async () => ![undefined, metadata.uid].includes((await api.get(account))?.metadata.uid));
+
+  const { report } = expectExit(await undo(ns, deletion.run), 0);
+
+  expect(outcomes(report)).toEqual({ default: 'unchanged/exists' });
+  expect(report.steps[0].objects[0].message).toContain('imagePullSecrets');
+  expect(report.steps[0].warnings).toEqual([expect.stringContaining(`ServiceAccount ${ns}/default`)]);
+});
+
+test('an owner that is gone is named, since the object is back without it', async ({ ns }) => {
+  const owner = await api.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { namespace: ns, name: 'owner' } });
+  const ownerReferences = [{ apiVersion: 'v1', kind: 'ConfigMap', name: 'owner', uid: owner.metadata.uid }];
+  await api.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { namespace: ns, name: 'part', ownerReferences } });
+  const run = await deleted(ns, 'configmaps', 'part');
+  await api.remove(owner);
+
+  const { report } = expectExit(await undo(ns, run), 0);
+
+  expect(report.steps[0].objects).toMatchObject([
+    { outcome: 'restored', message: expect.stringContaining('ConfigMap owner') },
+  ]);
+});
