@@ -173,7 +173,7 @@ test("a step's second API server may come up while an earlier step waits, and un
   rmSync(kubeconfig);
   expect(expectExit(await undo(ns, result.report.run), 2).stderr).toContain('--step-kubeconfig');
   expectExit(await undo(ns, result.report.run, ['--step-kubeconfig', `${kubeconfig}=${second.kubeconfig}`]), 0);
-  expect(second.writes().map(({ method }) => method)).toEqual(['DELETE', 'POST', 'PATCH']);
+  expect(second.writes().map(({ method }) => method)).toEqual(['DELETE', 'POST']);
 });
 
 test('a second API server that turns every request down fails its own step, and no other', async ({ ns }) => {

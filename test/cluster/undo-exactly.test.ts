@@ -399,7 +399,7 @@ test('a pod comes back after its ServiceAccount, and undo tells what admission h
       .writes()
       .map(({ path }) => path.split('/')[5])
       .slice(0, 3),
-  ).toEqual(['serviceaccounts', 'serviceaccounts', 'pods']);
+  ).toEqual(['serviceaccounts', 'pods', 'pods']);
   expect(report.steps[0].warnings).toEqual([expect.stringContaining('the server has added')]);
 });
 

@@ -169,7 +169,7 @@ test("what went through a step's kubeconfig comes back through it, and its backu
   const second = await faultProxy();
   const run = await runOf(ns, [{ ...deleting('configmaps', 'old'), kubeconfig: second.kubeconfig }]);
 
-  const { real, writes } = await undoThoroughly(ns, run);
+  const { real, writes } = await undoThoroughly(ns, run, ['--step-kubeconfig', second.kubeconfig]);
 
   expect([real, writes]).toEqual([{ old: 'restored/re-created' }, []]);
   expect(second.writes().map(({ method }) => method)).toEqual(['DELETE', 'POST', 'PATCH']);

@@ -4,10 +4,10 @@ import { expectExit, objectWrites, outcomes } from './runs.ts';
 import { undo } from './state.ts';
 
 /** Undoes a run. The dry run before it must send no write and report the same; a repeat must change no object. */
-export async function undoThoroughly(ns: string, run: string) {
+export async function undoThoroughly(ns: string, run: string, flags: string[] = []) {
   const proxy = await faultProxy();
   const attempt = async (...args: string[]) =>
-    expectExit(await undo(ns, run, args, { kubeconfig: proxy.kubeconfig }), 0).report;
+    expectExit(await undo(ns, run, [...flags, ...args], { kubeconfig: proxy.kubeconfig }), 0).report;
   const dry = await attempt('--dry-run');
   expect(proxy.writes()).toEqual([]);
   const real = await attempt();
