@@ -43,7 +43,7 @@ const host: Host = {
   stdin: () => process.stdin,
   out: (text) => stdout.write(text),
   err: pino.destination({ fd: 2, sync: true }),
-  isTerminal: (stream) => isatty(stream === 'out' ? 1 : 2),
+  isTerminal: (stream) => isatty({ in: 0, out: 1, err: 2 }[stream]),
   interrupted: interruption.signal,
   terminationMessage,
 };

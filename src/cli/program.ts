@@ -115,6 +115,7 @@ function createProgram(host: Host, finish: (code: number) => void): Command {
       .option('--no-keda-rbac', "go without KEDA's permissions, with a warning where KEDA is installed");
   const ALL_NAMESPACES = ['-A, --all-namespaces', 'look in every namespace'] as const;
   const NO_WAIT = ['--no-wait', 'do not wait for restored workloads to be ready'] as const;
+  const CONFIRM = ['--confirm <digest>', 'go on with what --dry-run has shown, by the digest that it printed'] as const;
 
   const knowsWatcher = (added: Command, description: string): Command =>
     takesPlan(added)
@@ -156,9 +157,11 @@ function createProgram(host: Host, finish: (code: number) => void): Command {
     .option('--holder <name>', "release this holder's holds")
     .option('--all', "release every holder's holds")
     .option(...ALL_NAMESPACES)
+    .option(...CONFIRM)
     .option(...NO_WAIT);
   command('history [run]', "list the stored runs and once markers, or print one run's report", history);
   command('undo <run>', 'reverse a run', undo)
+    .option(...CONFIRM)
     .option(...NO_WAIT)
     .option(
       '--step-kubeconfig <[stored=]file>',

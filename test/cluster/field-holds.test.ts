@@ -142,7 +142,8 @@ test('hold waits for until, and a restore with no plan for untilRestored', async
   await (await askedTo('stop', pg))();
   expectExit(await stopping.result, 0);
 
-  const starting = startChartsweep(['restore', '--all', '-n', ns]);
+  const { digest } = (await chartsweep(['restore', '--all', '-n', ns, '--dry-run', '-o', 'json'])).report;
+  const starting = startChartsweep(['restore', '--all', '-n', ns, '--confirm', digest]);
   await starting.waitForLog('its fields are back, but {.status.phase} is Stopped');
   await (await askedTo('start', pg))();
   expectExit(await starting.result, 0);

@@ -1,5 +1,6 @@
 import { expect } from 'vitest';
 import { app, HELM_MAJORS, idle } from '../support/app.ts';
+import { confirming } from '../support/confirming.ts';
 import {
   api,
   chartsweep,
@@ -315,6 +316,6 @@ test("a step's kubeconfig reaches a second API server, and the state stays in th
   expect(
     await second.api.list('v1', 'ConfigMap', { labelSelector: 'app.kubernetes.io/managed-by=chartsweep' }),
   ).toEqual([]);
-  expectExit(await chartsweep(['undo', report.run, '-n', ns]), 0);
+  expectExit(await confirming(['undo', report.run, '-n', ns, '--step-kubeconfig', second.kubeconfig]), 0);
   expect((await second.api.get(old))?.webhooks).toEqual(old.webhooks);
 });

@@ -1,6 +1,7 @@
 // For tests of stored state, and of the actions that take any resource.
 import { randomBytes } from 'node:crypto';
 import { api } from './api.ts';
+import { confirming } from './confirming.ts';
 import { faultProxy } from './fault-proxy.ts';
 import { serviceAccountKubeconfig } from './namespaces.ts';
 import type { KubeObject, Manifest } from './objects.ts';
@@ -39,7 +40,7 @@ export async function historyOf(namespace: string): Promise<StoredHistory> {
 }
 
 export const undo = (namespace: string, run: string, args: string[] = [], options?: ProgramOptions) =>
-  chartsweep(['undo', run, '-n', namespace, '-o', 'json', '--no-wait', ...args], options);
+  confirming(['undo', run, '-n', namespace, '-o', 'json', '--no-wait', ...args], options);
 
 /** A kubeconfig with no more than what `chartsweep rbac` prints for the plan. */
 export async function leastPrivileged(namespace: string, plan: object, account = 'chartsweep'): Promise<string> {
