@@ -14,19 +14,22 @@ const marksOf = (name, namespace) => ({
 const WIDER = { versions: [version('v1', ['item', 'size'])] };
 const OURS = { args: ['--release=shop'] };
 
+const edition = (number) => ({ annotations: { 'gateway.networking.k8s.io/bundle-version': number } });
+
 test("another release's or deployer's CRD is kept, even where ours could not replace it", async ({ ns }) => {
-  const [newer, namesake, flux, olm, argo, own, unmarked] = Array.from({ length: 7 }, () => ownType());
+  const [newer, namesake, flux, olm, argo, later, own, unmarked] = Array.from({ length: 8 }, () => ownType());
   await Promise.all([
     newer.install({ versions: [version('v2')] }, marksOf('gateway', ns)),
     namesake.install({}, marksOf('shop', 'elsewhere')),
     api.create(flux.definition({}, { labels: { 'kustomize.toolkit.fluxcd.io/name': 'crds' } })),
     api.create(olm.definition({}, { labels: { 'olm.managed': 'true' } })),
     api.create(argo.definition(), { fieldManager: 'argocd-controller' }),
+    later.install({}, edition('v1.10.0')),
     own.install({}, marksOf('shop', ns)),
-    api.create(unmarked.definition(), { fieldManager: 'kubectl-create' }),
+    api.create(unmarked.definition({}, edition('v1.2.0')), { fieldManager: 'kubectl-create' }),
   ]);
-  const foreign = [newer, namesake, flux, olm, argo];
-  const step = applying(...[...foreign, own, unmarked].map((it) => it.definition(WIDER)));
+  const foreign = [newer, namesake, flux, olm, argo, later];
+  const step = applying(...[...foreign, own, unmarked].map((it) => it.definition(WIDER, edition('v1.3.0'))));
 
   const { report } = expectExit(await runPlan(ns, [step], OURS), 0);
 

@@ -138,7 +138,7 @@ podTest(
   LONG,
   async ({ ns }) => {
     const [type, app] = [ownType(), releaseIn(4, ns)];
-    const steps = JSON.stringify([{ applyCRDs: {}, events: ['pre-rollback'] }]);
+    const steps = JSON.stringify([{ applyCRDs: { names: [type.name] }, events: ['pre-rollback'] }]);
     const chart = chartFor('upgrade-crds', type);
     const args = ['--set', 'crds.upgrade=false', '--set-json', `chartsweep.steps=${steps}`];
     await app.deploy(chart, args);

@@ -79,7 +79,7 @@ async function verdictOn(context: Context, definition: Definition): Promise<Verd
   const annotations = isHelms ? { ...wanted.annotations, ...HELM_KEEPS } : wanted.annotations;
   const change = redefinition(type, live, { ...wanted, annotations }, 'outdated');
   if (change?.write?.verb === 'apply') {
-    const ownership = await foreignOwnership(target, context);
+    const ownership = await foreignOwnership(target, definition, context);
     const objections = await objectionsTo(reader, live, wanted.spec);
     // A CRD whose definition is kept must outlive the upgrade too.
     const mayBeKept = ownership || keepMarkOn(live, { ownOnly: true });

@@ -1,15 +1,24 @@
-// Whose a live CRD is. One from a chart's crds/, or from kubectl, has no mark, and is anybody's to upgrade.
+// Whose a live CRD is. One from a chart's crds/, or from kubectl, has no mark, and is anybody's to upgrade, but not to downgrade.
 import type { Context, Target } from '../../change/change.ts';
 import { describeRelease, isSameRelease, markedRelease } from '../../helm/marks.ts';
 import { type KubeObject, ownersOfField } from '../../kube/objects.ts';
 import { findApplication, findDeployer, isArgoCd } from '../../ownership/deployer.ts';
 import { trackerOf } from '../../ownership/trackers.ts';
-import { type Ownership, theirs } from '../../ownership/verdict.ts';
+import { type Ownership, theirs, unproven } from '../../ownership/verdict.ts';
+import { isRollback } from '../../syntax/events.ts';
+import { isInRange, readVersion } from '../../syntax/version.ts';
 
 /** Installers that label their CRDs, and put their own definition back. */
 const INSTALLERS = [
   { title: 'the Operator Lifecycle Manager', label: 'olm.managed', value: 'true' },
   { title: "the cluster's addon manager", label: 'addonmanager.kubernetes.io/mode', value: 'Reconcile' },
+];
+
+/** Labels and annotations that give the version of the software which a CRD came with. */
+const EDITIONS = [
+  'gateway.networking.k8s.io/bundle-version',
+  'operator.prometheus.io/version',
+  'app.kubernetes.io/version',
 ];
 
 /** Whether the run's own release has had it in its templates. */
@@ -41,8 +50,25 @@ async function otherOwnerOf(target: Target, context: Context): Promise<string | 
   return job && (await findDeployer(reader, namespace, job)) === 'argocd' ? undefined : 'Argo CD';
 }
 
-/** Undefined unless another release or deployer has it. */
-export async function foreignOwnership(target: Target, context: Context): Promise<Ownership | undefined> {
+function newerEdition(live: KubeObject, file: KubeObject): string | undefined {
+  for (const key of EDITIONS) {
+    const [present, own] = [live, file].map(({ metadata: { annotations, labels } }) =>
+      readVersion(annotations?.[key] ?? labels?.[key] ?? ''),
+    );
+    if (present && own && isInRange(present, `>${own}`)) return `its ${key} is ${present}, and the file's only ${own}`;
+  }
+  return undefined;
+}
+
+/** Undefined unless another release or deployer has it, or may have brought a newer one than the file's. */
+export async function foreignOwnership(
+  target: Target,
+  file: KubeObject,
+  context: Context,
+): Promise<Ownership | undefined> {
   const owner = await otherOwnerOf(target, context);
-  return owner ? theirs(`it belongs to ${owner}`) : undefined;
+  if (owner) return theirs(`it belongs to ${owner}`);
+  const isMeant = isRollback(context.event) || isInOwnManifest(target.object, context);
+  const newer = isMeant ? undefined : newerEdition(target.object, file);
+  return newer ? unproven(`${newer}, so another release may need it`) : undefined;
 }
