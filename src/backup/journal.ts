@@ -6,11 +6,14 @@ import { Refusal } from '../errors.ts';
 import { isLeftToController } from '../kinds/index.ts';
 import type { Client, Reader } from '../kube/client.ts';
 import { layOut, loadSlot, SLOT_CHARACTERS } from '../state/backups.ts';
-import { packReport, type RunEntry, trimmed, withEntry, withSlots } from '../state/history.ts';
+import { packReport, type RunEntry, trimmed, withEntry } from '../state/history.ts';
 import { createEntry } from './entry.ts';
+import { eraseExpired } from './erasing.ts';
+import { afterExpiry, noteErasable } from './expiry.ts';
 import { fitsSlot, type Pack, without } from './packs.ts';
 import { keyOf } from './saving.ts';
 import { createSlots } from './slots.ts';
+import { totalOf, withRoom } from './space.ts';
 
 export interface Journal {
   /** Throws if these could not be stored beside what the earlier steps will save. It writes nothing. */
@@ -23,6 +26,8 @@ export interface Journal {
   backupUnused(change: Change, order: number): void;
   noteHolds(client: Client, places: RunEntry['holds']): Promise<void>;
   finish(client: Client, report: Report): Promise<void>;
+  /** Removes the backups that have expired, or were never needed, from their objects. */
+  erase(client: Client): Promise<void>;
 }
 
 /** After this many writes, each one also saves ahead. */
@@ -32,13 +37,12 @@ function slotsFor<P extends { size: number }>(parts: P[]): P[][] {
   const slots = layOut(parts);
   if (slots) return slots;
   const cause = !parts.every(fitsSlot)
-    ? 'One of the objects is larger than a ConfigMap can hold.'
-    : "The run's backup is larger than the 16 ConfigMaps that hold backups; split the work over several runs.";
+    ? 'One of the objects is larger than a Secret can hold.'
+    : "The run's backup is larger than the 16 Secrets that one run may fill; split the work over several runs.";
   throw new Refusal('too-large', cause);
 }
 
 const contentsOf = (packs: Pack[]): Pack['contents'] => packs.flatMap(({ contents }) => contents);
-const totalOf = (packs: Pack[]): number => packs.reduce((sum, { size }) => sum + size, 0);
 
 export function createJournal(
   namespace: string,
@@ -53,8 +57,10 @@ export function createJournal(
   let ahead = 0;
   let saved: Pack[] = [];
   const unused = new Set<string>();
-  let [writes, checkedSlots] = [0, 0];
-  let use: 'none' | 'needless' | 'needed' = 'none';
+  const checked = new Set<number>();
+  let writes = 0;
+  /** The kinds of saved change that were made. */
+  const made = new Set<'needless' | 'edit' | 'deletion'>();
 
   /**
    * A slot can only be written whole, so a write for each of many steps would cost the square of their number.
@@ -74,13 +80,13 @@ export function createJournal(
   return {
     async foresee(reader, packs) {
       const sizes = packs.map(({ size }) => ({ size }));
-      const count = slotsFor([...foreseen, ...sizes]).length;
+      slotsFor([...foreseen, ...sizes]);
       foreseen.push(...sizes);
       if (totalOf(packs) < SLOT_CHARACTERS / 4) expected.push(packs);
-      if (count <= checkedSlots) return;
-      const own = withSlots(await entry.known(reader), entry.blank, count).at(-1)?.slots ?? [];
-      for (const slot of own.slice(checkedSlots)) await loadSlot(reader, namespace, slot);
-      checkedSlots = count;
+      for (const { slot } of withRoom((await entry.known(reader)).runs, entry.blank, foreseen).layout) {
+        if (!checked.has(slot)) await loadSlot(reader, namespace, slot);
+        checked.add(slot);
+      }
     },
 
     async backUp(client, packs) {
@@ -93,7 +99,7 @@ export function createJournal(
       slotsFor(all);
       [saved, expected] = [all, expected.slice(turn + 1)];
       ahead = isStored ? ahead - turn - 1 : stepsToSaveAhead();
-      await slots.write(client, slotsFor([...saved, ...expected.slice(0, ahead).flat()]));
+      await slots.write(client, [...saved, ...expected.slice(0, ahead).flat()]);
     },
 
     backupUnused({ object }, order) {
@@ -102,31 +108,37 @@ export function createJournal(
 
     backupUsed({ type, object, intent }, order) {
       unused.delete(keyOf(object, order));
-      const isNeedless = intent === 'delete' && isLeftToController(type, object);
-      if (use !== 'needed') use = isNeedless ? 'needless' : 'needed';
+      made.add(intent !== 'delete' ? 'edit' : isLeftToController(type, object) ? 'needless' : 'deletion');
     },
 
     async noteHolds(client, holds) {
-      await entry.edit(client, (runs) => withEntry(runs, entry.blank, (own) => ({ ...own, holds })));
+      await entry.edit(client, (index) => ({
+        ...index,
+        runs: withEntry(index.runs, entry.blank, (own) => ({ ...own, holds })),
+      }));
     },
 
     async finish(client, report) {
       // The step that could not store its backup has said so. The entry must then not promise one.
-      if (use !== 'none') await slots.write(client, slotsFor(without(saved, unused))).catch(() => {});
-      const filled = use === 'none' ? [] : slots.filled();
-      const summary = tally(report.steps.flatMap(({ objects }) => objects));
+      if (made.size > 0) await slots.write(client, without(saved, unused)).catch(() => {});
       const ending = {
         status: report.status,
-        summary,
+        summary: tally(report.steps.flatMap(({ objects }) => objects)),
         report: packReport(report),
-        needless: use === 'needless' || undefined,
+        needless: (made.size === 1 && made.has('needless')) || undefined,
+        editsOnly: (made.has('edit') && !made.has('deletion')) || undefined,
       };
       const ended = (own: RunEntry): RunEntry => ({
         ...own,
         ...ending,
-        slots: own.slots.filter((slot) => filled.includes(slot)),
+        shares: made.size > 0 ? slots.filled(own.shares ?? []) : undefined,
       });
-      await entry.edit(client, (runs) => trimmed(withEntry(runs, entry.blank, ended), entry.blank.run));
+      await entry.edit(client, (index) => {
+        const runs = withEntry(index.runs, entry.blank, ended);
+        return noteErasable(index, trimmed(afterExpiry(runs, entry.blank.run, client.now())));
+      });
     },
+
+    erase: (client) => eraseExpired(client, entry),
   };
 }

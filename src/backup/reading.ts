@@ -1,7 +1,7 @@
 // Reads a run's backup. Damage to one part of it costs that part and no other.
 import { Failure, Refusal } from '../errors.ts';
 import type { Reader } from '../kube/client.ts';
-import { backupsIn, loadSlot, type Part, type Saved, unpackPart } from '../state/backups.ts';
+import { loadSlot, loadV1Slot, type Part, type Saved, unpackPart } from '../state/backups.ts';
 import type { RunEntry } from '../state/history.ts';
 import { unreadableState } from '../state/store.ts';
 import { parseExactly } from '../syntax/json.ts';
@@ -29,29 +29,30 @@ function itemsOf(part: Part): Saved[] | undefined {
 export async function readBackup(
   reader: Reader,
   namespace: string,
-  { run, slots, status }: RunEntry,
+  { run, shares = [], slots = [], status }: RunEntry,
 ): Promise<ReadBackup> {
   const read: ReadBackup = { items: new Map(), damage: [] };
-  for (const slot of slots) {
-    const stored = await loadSlot(reader, namespace, slot).catch((error: unknown) => {
+  const [medium, load] = shares.length > 0 ? (['Secret', loadSlot] as const) : (['ConfigMap', loadV1Slot] as const);
+  for (const slot of shares.length > 0 ? shares.map((it) => it.slot) : slots) {
+    const stored = await load(reader, namespace, slot).catch((error: unknown) => {
       if (!(error instanceof Refusal || (error instanceof Failure && error.reason === 'unreadable-state'))) throw error;
       read.damage.push(error);
     });
     if (!stored) continue;
-    const own = backupsIn(stored.content).find((backup) => backup.run === run);
+    const own = stored.content.backups.find((backup) => backup.run === run);
     // A run that was killed may have taken a slot and stopped before filling it, and so before deleting anything.
     if (!own && status !== 'unfinished') {
       read.damage.push(
         new Failure(
           'unreadable-state',
-          `ConfigMap ${namespace}/${stored.name} no longer holds the backup of run ${run}.`,
+          `${medium} ${namespace}/${stored.name} no longer holds the backup of run ${run}.`,
         ),
       );
     }
     for (const part of own?.parts ?? []) {
       const items = itemsOf(part);
       if (items) read.items.set(part.kubeconfig, [...(read.items.get(part.kubeconfig) ?? []), ...items]);
-      else read.damage.push(unreadableState(stored, `a part of the backup of run ${run} is damaged`));
+      else read.damage.push(unreadableState(stored, `a part of the backup of run ${run} is damaged`, medium));
     }
   }
   return read;

@@ -9,9 +9,7 @@ import { volumeSpecOf } from '../kinds/volumes.ts';
 import type { Reader, WithText } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
 import { describe, type KubeObject, type ResourceType } from '../kube/objects.ts';
-import { hasStatus } from '../kube/status.ts';
 import type { Edited } from '../state/backups.ts';
-import { isOnCount, ledgerReader } from '../state/holds.ts';
 import { parseExactly, stringifyExactly } from '../syntax/json.ts';
 import { fetchBodies } from './bodies.ts';
 import { redefinedText } from './definitions.ts';
@@ -23,12 +21,14 @@ export interface Saving {
   packs: Pack[];
 }
 
+/** Gives an object as it was before any hold: its body, and the count that it was held from. */
+export type Unheld = (deletion: Change, body: WithText) => { body: WithText; count?: number };
+
 /** Which step is saving, and on which API server. */
 export interface Source {
   order: number;
   kubeconfig?: string;
-  /** Gives the function that takes holds on fields out of these objects' bodies. */
-  unheld?(deletions: Change[]): Promise<(body: WithText) => WithText>;
+  unheld?(deletions: Change[]): Promise<Unheld>;
 }
 
 const needsBody = ({ intent, unsaveable }: Change): boolean => intent === 'delete' && !unsaveable;
@@ -54,35 +54,9 @@ export function loseTheirBackup(changes: Change[], home: string): boolean {
   );
 }
 
-/** A workload's hold ends with it, so its backup must have the count that it was held from. */
-type HeldCount = (workload: KubeObject) => number | undefined;
-
-async function heldCounts(reader: Reader, deletions: Change[]): Promise<HeldCount> {
-  const namespaces = new Set(
-    deletions.flatMap(({ type, object }) => (type.scalable && object.metadata.namespace) || []),
-  );
-  const counts = new Map<string, number>();
-  const errors = new Map<string | undefined, unknown>();
-  await concurrently(namespaces, async (namespace) => {
-    try {
-      const ledgers = await ledgerReader(reader).read(namespace);
-      for (const { uid, replicas } of ledgers.flatMap(({ content }) => content.holds.filter(isOnCount)))
-        counts.set(uid, replicas);
-    } catch (error) {
-      // A job with no scaling step may not read holds. A 0 is then saved as it is.
-      if (!hasStatus(error, 403)) errors.set(namespace, error);
-    }
-  });
-  return ({ metadata: { namespace, uid }, spec }) => {
-    if ((spec as { replicas?: number } | undefined)?.replicas) return undefined;
-    if (errors.has(namespace)) throw errors.get(namespace);
-    return counts.get(uid);
-  };
-}
-
 function deletedText({ resource }: ResourceType, { object, text }: WithText, along?: string, held?: number): string {
   const { replicas } = (object.spec ?? {}) as { replicas?: number };
-  if (held && replicas === 0) {
+  if (held && replicas !== undefined) {
     const deleted = parseExactly<KubeObject<object>>(text);
     return stringifyExactly({ resource, along, deleted: { ...deleted, spec: { ...deleted.spec, replicas: held } } });
   }
@@ -127,7 +101,6 @@ export async function prepareBackup(
   });
 
   const deletions = changes.filter(needsBody);
-  const heldCountOf = await heldCounts(reader, deletions);
   const asUnheld = await unheld?.(deletions);
   const uids = new Set(deletions.map(({ object }) => object.metadata.uid));
   const alongs = new Map(
@@ -138,9 +111,10 @@ export async function prepareBackup(
   );
   const seen = new Map<Change, Change>();
   await fetchBodies(reader, deletions, (change, body) => {
-    const [along, count] = [alongs.get(change), change.type.scalable ? heldCountOf(body.object) : undefined];
+    const along = alongs.get(change);
+    const { body: saved = body, count } = asUnheld?.(change, body) ?? {};
     seen.set(change, withBody(change, body.object, along));
-    add(body.object, deletedText(change.type, asUnheld?.(body) ?? body, along, count), [along, count]);
+    add(body.object, deletedText(change.type, saved, along, count), [along, count]);
   });
   return { changes: changes.map((change) => seen.get(change) ?? change), packs: packer.finish() };
 }

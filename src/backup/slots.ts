@@ -1,86 +1,94 @@
-// Writes a run's backup into slots that the history says are its own, and into no others.
+// Writes a run's backup into its shares of the slots, beside the backups of other runs.
 
 import { Failure } from '../errors.ts';
 import type { Client } from '../kube/client.ts';
 import { isConflict, isMissingNamespace } from '../kube/status.ts';
-import { BACKUP, type Backup, loadSlot } from '../state/backups.ts';
-import { freeSlots, type RunEntry, SLOTS, withSlots } from '../state/history.ts';
-import { pauseAfterConflict, type Stored, save } from '../state/store.ts';
+import { BACKUP, loadSlot, type RunBackup, type Slot } from '../state/backups.ts';
+import { type RunEntry, type Share, sharesOf } from '../state/history.ts';
+import { pauseAfterConflict, save } from '../state/store.ts';
 import type { OwnEntry } from './entry.ts';
+import { noteErasable } from './expiry.ts';
 import type { Pack } from './packs.ts';
-import { shareSlots } from './sharing.ts';
+import { type Layout, totalOf, withRoom } from './space.ts';
 
 export interface Slots {
-  /** Makes the run's slots hold this. It returns only if the history still says afterwards that they are the run's. */
-  write(client: Client, layout: Pack[][]): Promise<void>;
-  /** The slots that hold a part of the backup, in order. */
-  filled(): number[];
+  /** Makes the run's shares hold this. It returns only if the history still says afterwards that they are the run's. */
+  write(client: Client, packs: Pack[]): Promise<void>;
+  /** Those of the run's shares that hold a part of the backup, each cut to what it holds. */
+  filled(shares: Share[]): Share[];
 }
 
 interface Written {
-  slot: number;
   packs: Pack[];
-  stored: Stored<Backup>;
+  /** The slot as the write left it. Undefined after a write that failed, and so may or may not have been made. */
+  stored?: Slot;
 }
 
-const ATTEMPTS = 10;
+const ATTEMPTS = 20;
 
 const isSame = <T>(a: T[], b: T[]): boolean => a.length === b.length && a.every((it, index) => it === b[index]);
 
+/** The backups in a slot that the history lists. A run takes its share first, so `runs` must be read after the slot. */
+export function listedIn(runs: RunEntry[], slot: number, { content }: Slot): RunBackup[] {
+  const listed = new Set(runs.flatMap(({ run, shares }) => (shares?.some((it) => it.slot === slot) ? run : [])));
+  return content.backups.filter(({ run }) => listed.has(run));
+}
+
+/** Repeats `attempt` while it meets a conflict or gives false. */
+export async function untilNoConflict(client: Client, attempt: () => Promise<boolean>): Promise<void> {
+  for (let attempts = 1; attempts <= ATTEMPTS; attempts++) {
+    try {
+      if (await attempt()) return;
+    } catch (error) {
+      if (!isConflict(error) || isMissingNamespace(error)) throw error;
+    }
+    await pauseAfterConflict(attempts, client.signal);
+  }
+  throw new Failure('conflict', 'Other runs changed its Secrets every time.');
+}
+
 export function createSlots(entry: OwnEntry): Slots {
   const { namespace, blank } = entry;
-  const ownIn = (runs: RunEntry[]): number[] => runs.find(({ run }) => run === blank.run)?.slots ?? [];
-  let written: Written[] = [];
+  const written = new Map<number, Written>();
 
-  async function reserve(client: Client, count: number): Promise<number[]> {
-    const runs = await entry.known(client);
-    if (ownIn(runs).length >= count) return ownIn(runs);
-    const [next] = freeSlots(runs);
-    const isTaken = freeSlots(runs).length <= SLOTS - 2;
-    if (isTaken && (next === undefined || !(await loadSlot(client, namespace, next)).seen)) {
-      // Sharing only saves a ConfigMap. If it cannot be done, the run takes a new one.
-      await shareSlots(client, entry).catch(() => client.signal.throwIfAborted());
-    }
-    // The index comes first, so that no other run takes these slots and a killed run's backup can be found.
-    return ownIn(await entry.edit(client, (latest) => withSlots(latest, blank, count)));
+  /** The history comes first, so that no other run takes this room and a killed run's backup can be found. */
+  async function reserve(client: Client, packs: Pack[]): Promise<Layout<Pack>> {
+    let layout: Layout<Pack> = [];
+    await entry.edit(client, (index) => {
+      // If another run has let this backup expire, all of it is still here to be written again.
+      if (sharesOf(index.runs, blank.run).length === 0) written.clear();
+      const roomy = withRoom(index.runs, blank, packs);
+      layout = roomy.layout;
+      return roomy.runs === index.runs ? undefined : noteErasable(index, roomy.runs);
+    });
+    return layout;
   }
 
-  async function attempt(client: Client, layout: Pack[][]): Promise<boolean> {
-    const slots = await reserve(client, layout.length);
-    const areOwn = async (): Promise<boolean> => isSame(ownIn(await entry.latest(client)), slots);
+  async function attempt(client: Client, all: Pack[]): Promise<boolean> {
+    const layout = await reserve(client, all);
+    const areOwn = (runs: RunEntry[]): boolean => sharesOf(runs, blank.run).length === layout.length;
     // In order, since a pack only ever moves to an earlier slot.
-    for (const [index, packs] of layout.entries()) {
-      const slot = slots[index] as number;
-      const last = written[index]?.slot === slot ? written[index] : undefined;
-      if (last && isSame(last.packs, packs)) continue;
-      // The slot is read before its owner is, so the write fails if a later owner has written since.
+    for (const { slot, parts: packs } of layout) {
+      const last = written.get(slot);
+      if (last?.stored && isSame(last.packs, packs)) continue;
       const stored = last?.stored ?? (await loadSlot(client, namespace, slot));
-      if (!last && !(await areOwn())) return false;
-      written[index] = {
-        slot,
-        packs,
-        stored: await save(client, BACKUP, stored, { run: blank.run, parts: packs.map(({ part }) => part) }),
-      };
+      const { runs } = await (last?.stored ? entry.known(client) : entry.latest(client));
+      if (!areOwn(runs)) return false;
+      const others = listedIn(runs, slot, stored).filter(({ run }) => run !== blank.run);
+      const own = packs.length > 0 ? [{ run: blank.run, parts: packs.map(({ part }) => part) }] : [];
+      if (last) last.stored = undefined;
+      written.set(slot, { packs, stored: await save(client, BACKUP, stored, { backups: [...others, ...own] }) });
     }
-    written.length = layout.length;
-    return areOwn();
+    return areOwn((await entry.latest(client)).runs);
   }
 
   return {
-    filled: () => written.map(({ slot }) => slot),
-    async write(client, layout) {
-      for (let attempts = 1; attempts <= ATTEMPTS; attempts++) {
-        try {
-          if (await attempt(client, layout)) return;
-        } catch (error) {
-          if (!isConflict(error) || isMissingNamespace(error)) throw error;
-          await entry.latest(client);
-        }
-        // Whatever another run has done to the slots, the whole backup is still here to be written again.
-        written = [];
-        await pauseAfterConflict(attempts, client.signal);
-      }
-      throw new Failure('conflict', 'Other runs took its ConfigMaps every time.');
-    },
+    write: (client, packs) => untilNoConflict(client, () => attempt(client, packs)),
+    filled: (shares) =>
+      shares.flatMap((share) => {
+        const { packs = [], stored } = written.get(share.slot) ?? {};
+        if (packs.length === 0) return [];
+        return stored ? { ...share, size: totalOf(packs) } : share;
+      }),
   };
 }

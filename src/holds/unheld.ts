@@ -1,41 +1,94 @@
-// An object's hold ends with it, so its backup must have the fields that it was held from.
+// An object's hold ends with it, so its backup must have the count and the fields that it was held from.
 
-import type { Change, Scope } from '../change/change.ts';
-import { isHeldByFields } from '../change/needs.ts';
-import { withFields } from '../change/writes/set-fields.ts';
+import type { Unheld } from '../backup/saving.ts';
+import type { Change } from '../change/change.ts';
+import type { Grant } from '../change/needs.ts';
+import { type FieldEdit, withFields } from '../change/writes/set-fields.ts';
+import { isLeftToController } from '../kinds/index.ts';
 import type { Reader, WithText } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
 import type { KubeObject } from '../kube/objects.ts';
-import { hasStatus } from '../kube/status.ts';
-import { FIELD_LEDGER, type FieldHold, ledgerReader } from '../state/holds.ts';
+import { COUNT_LEDGER, type CountHold, FIELD_LEDGER, type Hold, isOnCount, ledgerReader } from '../state/holds.ts';
 import { parseExactly, stringifyExactly } from '../syntax/json.ts';
 import { wayBack } from './held-fields.ts';
+import { KEDA_NEED, resume } from './keda.ts';
 
-/** Gives a body as it would be with no hold on its fields. A plan that holds none of these types reads no ledger. */
+/** What a step that deletes needs where it looks. Any plan may hold an object of any type. */
+export const UNHELD_NEEDS: Grant[] = [
+  { of: ['configmaps'], verbs: ['get'], names: [COUNT_LEDGER, FIELD_LEDGER] },
+  { of: ['secrets'], verbs: ['get'], names: [FIELD_LEDGER] },
+];
+
+const [SCALED_OBJECTS] = KEDA_NEED.of;
+
+/** The holds of one ledger by UID, or why they could not be read. */
+type Holds = { byUid: Map<string, Hold> } | { error: unknown };
+
+function withEdits(body: WithText, edits: FieldEdit[]): WithText {
+  if (edits.length === 0) return body;
+  const text = stringifyExactly(withFields(parseExactly<KubeObject>(body.text), edits, undefined));
+  return { object: withFields(body.object, edits, undefined), text };
+}
+
+/** A type may keep its count elsewhere, and an admission webhook may have made another count of our 0. */
+function isAtHeldCount({ spec }: KubeObject, { leftAt }: CountHold): boolean {
+  const { replicas } = (spec ?? {}) as { replicas?: number };
+  return !replicas || replicas === leftAt;
+}
+
+/**
+ * Reads the ledgers that may hold these objects. One that cannot be read goes to `unreadable`, if it matters to an object.
+ * The holds on cluster-scoped objects are in `home`.
+ */
 export async function unheldBodies(
   reader: Reader,
   deletions: Change[],
-  { takers, namespace: home }: Scope,
-): Promise<(body: WithText) => WithText> {
-  const held = takers.flatMap((taker) => taker.resources?.filter((it) => isHeldByFields(taker, it)) ?? []);
-  const namespaces = deletions.flatMap(({ type, object }) =>
-    held.includes(type.resource) ? (object.metadata.namespace ?? home) : [],
-  );
-  const ledgers = await concurrently(new Set(namespaces), (namespace) =>
-    ledgerReader(reader)
-      .read(namespace, FIELD_LEDGER)
-      .catch((error: unknown) => {
-        // The job of another event may not read holds. The object is then saved as it is.
-        if (!hasStatus(error, 403)) throw error;
-        return [];
-      }),
-  );
-  const holds = new Map(ledgers.flat().flatMap(({ content }) => content.holds.map((it) => [it.uid, it as FieldHold])));
-  return (body) => {
-    const hold = holds.get(body.object.metadata.uid);
-    if (!hold) return body;
-    const { edits } = wayBack({ ...hold, holders: [] }, body.object);
-    const text = stringifyExactly(withFields(parseExactly<KubeObject>(body.text), edits, undefined));
-    return { object: withFields(body.object, edits, undefined), text };
+  home: string,
+  unreadable: (error: unknown) => void,
+): Promise<Unheld> {
+  const keyOf = ({ object }: Change, name: string): string => `${object.metadata.namespace ?? home}/${name}`;
+  const keys = deletions.flatMap((it) => {
+    if (isLeftToController(it.type, it.object)) return [];
+    const counted = it.type.scalable || it.type.resource === SCALED_OBJECTS;
+    return [keyOf(it, FIELD_LEDGER), ...(counted ? [keyOf(it, COUNT_LEDGER)] : [])];
+  });
+  async function read(key: string): Promise<[string, Holds]> {
+    const [namespace, name] = key.split('/');
+    try {
+      const holds = (await ledgerReader(reader).read(namespace, name)).flatMap(({ content }) => content.holds);
+      return [key, { byUid: new Map(holds.map((hold) => [hold.uid, hold])) }];
+    } catch (error) {
+      return [key, { error }];
+    }
+  }
+  const ledgers = new Map(await concurrently(new Set(keys), read));
+  function holdsFor(change: Change, name: string, matters = true): Map<string, Hold> | undefined {
+    const holds = ledgers.get(keyOf(change, name));
+    if (!holds || 'byUid' in holds) return holds?.byUid;
+    if (matters) unreadable(holds.error);
+    return undefined;
+  }
+
+  /** A hold on a workload's count also pauses its ScaledObject. */
+  function unpausing(change: Change, { metadata }: KubeObject): FieldEdit[] {
+    const holds = [...(holdsFor(change, COUNT_LEDGER)?.values() ?? [])].filter(isOnCount);
+    const keda = holds.find((it) => it.keda?.name === metadata.name)?.keda;
+    const write = resume({ type: change.type, object: { metadata } }, keda)?.write;
+    return write?.verb === 'set' ? write.fields : [];
+  }
+
+  return (change, body) => {
+    const { type } = change;
+    const { object } = body;
+    if (isLeftToController(type, object)) return { body };
+    const fields = holdsFor(change, FIELD_LEDGER)?.get(object.metadata.uid);
+    const edits = [
+      ...(fields && !isOnCount(fields) ? wayBack({ ...fields, holders: [] }, object).edits : []),
+      ...(type.resource === SCALED_OBJECTS ? unpausing(change, object) : []),
+    ];
+    const isRunning = Boolean((object.spec as { replicas?: number } | undefined)?.replicas);
+    const hold = type.scalable ? holdsFor(change, COUNT_LEDGER, !isRunning)?.get(object.metadata.uid) : undefined;
+    const count = hold && isOnCount(hold) && isAtHeldCount(object, hold) ? hold.replicas : undefined;
+    return { body: withEdits(body, edits), count };
   };
 }

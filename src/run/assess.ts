@@ -4,9 +4,11 @@ import { fitsSlot, type Pack } from '../backup/packs.ts';
 import { isSaved, prepareBackup } from '../backup/saving.ts';
 import { refOfTarget } from '../change/builders.ts';
 import type { Change, Decision, Straggler } from '../change/change.ts';
+import { messageOf } from '../errors.ts';
 import { judge, type Verdict } from '../guards/index.ts';
 import { unheldBodies } from '../holds/unheld.ts';
 import type { Reader } from '../kube/client.ts';
+import { hasStatus } from '../kube/status.ts';
 import { plural } from '../syntax/text.ts';
 import type { Task } from './task.ts';
 
@@ -19,11 +21,23 @@ export interface Assessment extends Verdict {
   warnings?: string[];
 }
 
+interface Circumstances {
+  /** It counts towards `maxDeletes`. */
+  deletedSoFar?: number;
+  /** The run that this one stands for will have an account of its own. */
+  ahead?: boolean;
+}
+
 /**
  * The guards first judge by metadata, so that no body is fetched for an object that stays. They judge again once the
- * bodies have been seen. `deletedSoFar` counts towards `maxDeletes`.
+ * bodies have been seen.
  */
-export async function assess(reader: Reader, task: Task, decision: Decision, deletedSoFar = 0): Promise<Assessment> {
+export async function assess(
+  reader: Reader,
+  task: Task,
+  decision: Decision,
+  { deletedSoFar = 0, ahead }: Circumstances = {},
+): Promise<Assessment> {
   const first = judge(decision, task.policy, deletedSoFar);
   const [waiting, due] = [
     first.approved.filter(({ notYet }) => notYet),
@@ -35,14 +49,21 @@ export async function assess(reader: Reader, task: Task, decision: Decision, del
   ];
   if (!task.backups || !due.some(isSaved)) return { ...first, ready: due, pending, packs: [] };
 
+  const warnings = new Set<string>();
+  function unreadable(error: unknown): void {
+    if (ahead && hasStatus(error, 403)) return;
+    if (task.backups === 'required') throw error;
+    warnings.add(`Whatever is held is saved as it is now. ${messageOf(error)}`);
+  }
   const { changes, packs } = await prepareBackup(reader, due, {
     order: task.scope.order,
     kubeconfig: task.kubeconfig,
-    unheld: (deletions) => unheldBodies(reader, deletions, task.scope),
+    unheld: (deletions) => unheldBodies(reader, deletions, task.scope.namespace, unreadable),
   });
   // A step that can do without a backup still saves all that it can.
   const storable = task.backups === 'required' ? packs : packs.filter(fitsSlot);
   const lost = packs.length - storable.length;
+  if (lost) warnings.add(`The backup leaves out ${plural(lost, 'object')} that a Secret cannot hold.`);
   const { approved, vetoed, refusal } = judge({ changes }, { ...task.policy, maxDeletes: undefined });
   return {
     approved: [...approved, ...waiting],
@@ -51,6 +72,6 @@ export async function assess(reader: Reader, task: Task, decision: Decision, del
     ready: approved,
     pending,
     packs: storable,
-    warnings: lost ? [`The backup leaves out ${plural(lost, 'object')} that a ConfigMap cannot hold.`] : [],
+    warnings: [...warnings],
   };
 }

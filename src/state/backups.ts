@@ -1,10 +1,8 @@
-// A run's backup: the objects that it deleted and the values that it replaced, in numbered ConfigMaps (slots).
+// A run's backup: the objects that it deleted and the values that it replaced, in numbered Secrets (slots) that runs share.
 import * as v from 'valibot';
-import type { Rule } from '../kube/access.ts';
 import type { Reader } from '../kube/client.ts';
 import type { KubeObject, Ref } from '../kube/objects.ts';
-import { SLOTS } from './history.ts';
-import { type Format, load, type Stored, storeRule, unpack } from './store.ts';
+import { type Format, load, type Stored, unpack } from './store.ts';
 
 /** Labels and annotations to set. `null` removes a key. */
 export interface MetadataEdit {
@@ -74,31 +72,42 @@ const runSchema = v.object({ run: v.string(), parts: v.array(partSchema) });
 
 export type RunBackup = v.InferOutput<typeof runSchema>;
 
-/** `earlier` has the small backups of finished runs that share the slot. */
-export type Backup = RunBackup & { earlier?: RunBackup[] };
+export type Slot = Stored<{ backups: RunBackup[] }>;
 
-export const BACKUP: Format<Backup> = {
+export const BACKUP: Format<Slot['content']> = {
+  kind: 'Backup',
+  medium: 'Secret',
+  version: 2,
+  schema: v.object({ backups: v.array(runSchema) }),
+  empty: { backups: [] },
+  isEmpty: ({ backups }) => backups.length === 0,
+};
+
+/** Version 1 was kept in ConfigMaps. It is only read, and deleted. */
+const BACKUP_V1: Format<RunBackup & { earlier?: RunBackup[] }> = {
   kind: 'Backup',
   version: 1,
   schema: v.object({ ...runSchema.entries, earlier: v.optional(v.array(runSchema)) }),
   empty: { run: '', parts: [] },
 };
 
+/** The most slots that one run's backup fills, and also the most that finished runs keep. */
+export const SLOTS_PER_RUN = 16;
+
+const numbers = (length: number): number[] => Array.from({ length }, (_, index) => index);
+
+/** Half stay free between runs, so that a run can save its backup before it is known to change anything. */
+export const SLOTS = numbers(2 * SLOTS_PER_RUN);
+export const V1_SLOTS = numbers(16);
+
 /** Base64 packs back to three quarters, so a full slot is a little under 1,000,000 bytes. */
 export const SLOT_CHARACTERS = 1_250_000;
 
-const slotName = (slot: number): string => `chartsweep-backup-${slot}`;
-
-export function backupRule(namespace: string): Rule {
-  return storeRule(
-    namespace,
-    Array.from({ length: SLOTS }, (_, slot) => slotName(slot)),
-  );
-}
+export const slotName = (slot: number): string => `chartsweep-backup-${slot}`;
 
 export const sizeOf = ({ items, kubeconfig = '' }: Part): number => items.length + kubeconfig.length + 32;
 
-/** Lays parts out over slots, in order, so that adding parts moves none. Undefined when they do not fit. */
+/** Lays parts out over empty slots, in order. Undefined when they are more than one run may save. */
 export function layOut<P extends { size: number }>(parts: P[]): P[][] | undefined {
   const slots: P[][] = [];
   let room = 0;
@@ -111,13 +120,17 @@ export function layOut<P extends { size: number }>(parts: P[]): P[][] | undefine
     slots.at(-1)?.push(part);
     room -= part.size;
   }
-  return slots.length <= SLOTS ? slots : undefined;
+  return slots.length <= SLOTS_PER_RUN ? slots : undefined;
 }
 
 /** Throws if the slot holds something that must not be overwritten. */
-export const loadSlot = (reader: Reader, namespace: string, slot: number): Promise<Stored<Backup>> =>
+export const loadSlot = (reader: Reader, namespace: string, slot: number): Promise<Slot> =>
   load(reader, BACKUP, namespace, slotName(slot));
 
-export const backupsIn = ({ run, parts, earlier = [] }: Backup): RunBackup[] => [...earlier, { run, parts }];
+export async function loadV1Slot(reader: Reader, namespace: string, slot: number): Promise<Slot> {
+  const stored = await load(reader, BACKUP_V1, namespace, slotName(slot));
+  const { run, parts, earlier = [] } = stored.content;
+  return { ...stored, content: { backups: [...earlier, { run, parts }] } };
+}
 
 export const unpackPart = ({ items }: Part): string => unpack(Buffer.from(items, 'base64'));

@@ -112,8 +112,8 @@ test('nothing is deleted when a webhook has changed its backup', async () => {
   const { ns, admit, run } = await scene();
   const old = await second.api.create(configMap(ns, 'old'));
   await admit(
-    ['configmaps'],
-    ({ object }) => object?.metadata.name.includes('backup') && replace('/data/state.json', 'redacted'),
+    ['secrets'],
+    ({ object }) => object?.metadata.name.includes('backup') && replace('/data/state.json', btoa('redacted')),
   );
 
   const { report } = expectExit(await run([{ delete: { resources: ['configmaps'], names: ['old'] } }]), 3);

@@ -17,7 +17,7 @@ import {
   runThoroughly,
   test,
 } from '../support/index.ts';
-import { configMap, historyOf, stateOf, undo } from '../support/state.ts';
+import { backupSecret, configMap, editState, historyOf, stateOf, undo } from '../support/state.ts';
 
 const resources = ['configmaps'];
 const deleting = (...names) => [{ delete: { resources, names } }];
@@ -30,13 +30,6 @@ const expectBack = async (ns, run, name) =>
 async function sweep(ns, name) {
   await api.create(configMap(ns, name));
   return expectExit(await runPlan(ns, deleting(name)), 0).report.run;
-}
-
-async function editState(ns, name, edit) {
-  const stored = await api.get(configMap(ns, name));
-  const state = JSON.parse(stored.data['state.json']);
-  edit(state);
-  await api.patch(stored, { data: { 'state.json': JSON.stringify(state) } });
 }
 
 test('each retry on a large object that keeps changing replaces its own copy, and expires no backup', async ({
@@ -53,7 +46,7 @@ test('each retry on a large object that keeps changing replaces its own copy, an
   expect(expectExit(await runPlan(ns, deleting('busy'), proxy), 1).report.steps[0].reason).toBe('conflict');
 
   expect(await backupsOf(ns)).toEqual(['stored', 'stored', 'stored', 'none']);
-  expect(await stateOf(ns)).toHaveLength(3);
+  expect(await stateOf(ns)).toHaveLength(2);
 });
 
 test('an edit that the server rejects leaves no backup', async ({ ns }) => {
@@ -68,9 +61,11 @@ test('an edit that the server rejects leaves no backup', async ({ ns }) => {
 test.for([
   ['13 others finish', async (ns) => pMap(range(13), (name) => sweep(ns, name), { concurrency: 2 })],
   [
-    'its slot is given to another',
+    'its share is given to another',
     async (ns) => {
-      await editState(ns, 'chartsweep-history', ({ runs }) => Object.assign(runs[0], { slots: [], expired: true }));
+      await editState(configMap(ns, 'chartsweep-history'), ({ runs }) =>
+        Object.assign(runs[0], { shares: [], expired: true }),
+      );
       return [await sweep(ns, 'c0')];
     },
   ],
@@ -94,12 +89,12 @@ test.for([
   },
 );
 
-test('five small backups take two ConfigMaps, so a quota of six leaves the application its room', async ({ ns }) => {
+test('five small backups take one Secret, so a quota of two leaves the application its room', async ({ ns }) => {
   const quota = await api.create({
     apiVersion: 'v1',
     kind: 'ResourceQuota',
     metadata: { namespace: ns, name: 'q' },
-    spec: { hard: { configmaps: '6' } },
+    spec: { hard: { secrets: '2' } },
   });
   await eventually(async () => Boolean((await api.get(quota)).status?.used));
   const runs = [];
@@ -111,29 +106,25 @@ test('five small backups take two ConfigMaps, so a quota of six leaves the appli
   }
 
   expect((await stateOf(ns)).map(({ metadata }) => metadata.name)).toEqual([
-    'chartsweep-backup-0',
-    'chartsweep-backup-1',
     'chartsweep-history',
+    'chartsweep-backup-0',
   ]);
-  await api.create(configMap(ns, 'the-applications'));
+  await api.create({ apiVersion: 'v1', kind: 'Secret', metadata: { namespace: ns, name: 'the-applications' } });
   for (const [index, run] of runs.entries()) await expectBack(ns, run, `c${index}`);
 });
 
-test.for([1, 2])(
-  'a run that is cut off at write %i of moving backups together loses none of them',
-  async (at, { ns }) => {
-    const runs = [await sweep(ns, 'c0'), await sweep(ns, 'c1')];
-    await api.create(configMap(ns, 'cut-off'));
-    const proxy = await faultProxy({
-      hook: ({ isWrite }) => (isWrite && proxy.writes().length > at ? { status: 400 } : 'pass'),
-    });
-    expectExit(await runPlan(ns, deleting('cut-off'), proxy), 3);
+test.for([0, 1])('a run that is cut off after %i writes loses none of the backups in its slot', async (at, { ns }) => {
+  const runs = [await sweep(ns, 'c0'), await sweep(ns, 'c1')];
+  await api.create(configMap(ns, 'cut-off'));
+  const proxy = await faultProxy({
+    hook: ({ isWrite }) => (isWrite && proxy.writes().length > at ? { status: 400 } : 'pass'),
+  });
+  expectExit(await runPlan(ns, deleting('cut-off'), proxy), 3);
 
-    runs.push(await sweep(ns, 'c2'), await sweep(ns, 'c3'));
+  runs.push(await sweep(ns, 'c2'), await sweep(ns, 'c3'));
 
-    for (const [index, run] of runs.entries()) await expectBack(ns, run, `c${index}`);
-  },
-);
+  for (const [index, run] of runs.entries()) await expectBack(ns, run, `c${index}`);
+});
 
 test("a run whose steps' backups fit one by one, but not together, is refused before any write", async ({ ns }) => {
   const key = noise(420_000);
@@ -225,7 +216,7 @@ test("no annotation of a Secret is saved, unless it is known to hold none of the
 
 test('a damaged report is named, and the backup still serves', async ({ ns }) => {
   const run = await sweep(ns, 'old');
-  await editState(ns, 'chartsweep-history', ({ runs: [entry] }) =>
+  await editState(configMap(ns, 'chartsweep-history'), ({ runs: [entry] }) =>
     Object.assign(entry, { report: entry.report.slice(0, 40) }),
   );
 
@@ -236,8 +227,15 @@ test('a damaged report is named, and the backup still serves', async ({ ns }) =>
 test('a damaged part of a backup is named, and the other parts still serve', async ({ ns }) => {
   for (const name of ['a', 'b']) await api.create(configMap(ns, name));
   const { run } = (await runPlan(ns, [...deleting('a'), ...deleting('b')])).report;
-  await editState(ns, 'chartsweep-backup-0', ({ parts: [first] }) =>
-    Object.assign(first, { items: first.items.slice(0, 40) }),
+  await editState(
+    backupSecret(ns),
+    ({
+      backups: [
+        {
+          parts: [first],
+        },
+      ],
+    }) => Object.assign(first, { items: first.items.slice(0, 40) }),
   );
 
   const { report } = expectExit(await undo(ns, run), 1);

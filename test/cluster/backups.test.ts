@@ -1,5 +1,4 @@
 import { randomBytes } from 'node:crypto';
-import { gunzipSync } from 'node:zlib';
 import pMap from 'p-map';
 import { expect } from 'vitest';
 import {
@@ -14,7 +13,7 @@ import {
   runThoroughly,
   test,
 } from '../support/index.ts';
-import { configMap, contentOf, historyOf, refusingToDelete, stateOf, undo } from '../support/state.ts';
+import { configMap, contentOf, historyOf, refusingToDelete, stateOf, textOf, undo } from '../support/state.ts';
 
 const deleting = (...names: string[]) => [{ delete: { resources: ['configmaps'], names } }];
 const noise = (bytes: number) => randomBytes(bytes).toString('hex');
@@ -38,7 +37,7 @@ function ordinaryDeployment(ns: string, index: number) {
   });
 }
 
-test('a backup of 500 ordinary Deployments fits in one ConfigMap, and holds them all', async ({ ns }) => {
+test('a backup of 500 ordinary Deployments fits in one Secret, and holds them all', async ({ ns }) => {
   const manifests = Array.from({ length: 500 }, (_, index) => ordinaryDeployment(ns, index));
   await pMap(manifests, (manifest) => api.create(manifest), { concurrency: 8 });
 
@@ -51,7 +50,7 @@ test('a backup of 500 ordinary Deployments fits in one ConfigMap, and holds them
   expect(restorable).toEqual(Object.fromEntries(manifests.map((it) => [it.metadata.name, 'restored/re-created'])));
 });
 
-test('a backup that is larger than one ConfigMap takes several, and all of it comes back', async ({ ns }) => {
+test('a backup that is larger than one Secret takes several, and all of it comes back', async ({ ns }) => {
   const names = ['a', 'b', 'c'];
   const originals = await pMap(names, (name) => api.create(configMap(ns, name, {}, { key: noise(450_000) })));
   const { report } = expectExit(await runPlan(ns, deleting(...names)), 0);
@@ -62,15 +61,9 @@ test('a backup that is larger than one ConfigMap takes several, and all of it co
   for (const original of originals) expect(contentOf(await api.get(original))).toEqual(contentOf(original));
 });
 
-test('the oldest backups make way for newer ones, and never for runs that changed nothing', async ({ ns }) => {
-  const runs: string[] = [];
-  for (let index = 0; index < 14; index++) {
-    await api.create(configMap(ns, `old-${index}`));
-    runs.push(expectExit(await runPlan(ns, deleting(`old-${index}`)), 0).report.run);
-  }
-  const backups = async () => (await historyOf(ns)).runs.flatMap((it) => (it.backup === 'stored' ? it.run : []));
-  expect(await backups()).toEqual(runs.slice(2));
-  expect(expectExit(await undo(ns, runs[0] as string), 3).report.steps[0]?.reason).toBe('no-backup');
+test('runs that change nothing leave the history bounded, and every backup in it', async ({ ns }) => {
+  await api.create(configMap(ns, 'old'));
+  const { run } = expectExit(await runPlan(ns, deleting('old')), 0).report;
 
   // Some find nothing to do. The others save a backup, and then fail to delete.
   await api.create(configMap(ns, 'guarded'));
@@ -78,10 +71,9 @@ test('the oldest backups make way for newer ones, and never for runs that change
   const idle = Array.from({ length: 21 }, (_, index) => deleting(index % 3 ? 'absent' : 'guarded'));
   await pMap(idle, (plan) => runPlan(ns, plan, proxy), { concurrency: 3 });
 
-  expect(await backups()).toEqual(runs.slice(2));
-  expect((await historyOf(ns)).runs).toHaveLength(12 + 20);
-  expect((await slotsOf(ns)).length).toBeLessThanOrEqual(16);
-  expect(outcomes((await undo(ns, runs[2] as string)).report)).toEqual({ 'old-2': 'restored/re-created' });
+  expect((await historyOf(ns)).runs.map(({ backup }) => backup)).toEqual(['stored', ...Array(20).fill('none')]);
+  expect(textOf(await slotsOf(ns))).not.toContain('guarded');
+  expect(outcomes((await undo(ns, run)).report)).toEqual({ old: 'restored/re-created' });
 });
 
 test('runs at the same time keep their own backups', async ({ ns }) => {
@@ -117,11 +109,7 @@ test('an object that is too large to save is refused', async ({ ns }) => {
   expect(writes).toEqual([]);
 });
 
-/** A ConfigMap's text, with every layer of gzip and base64 taken off. */
-const unpacked = (text: string): string =>
-  text.replace(/H4sI[\w+/=]+/g, (packed) => unpacked(gunzipSync(Buffer.from(packed, 'base64')).toString()));
-
-test("a Secret's data reaches no ConfigMap, log or report", async ({ ns }) => {
+test("a Secret's data reaches no backup, log or report", async ({ ns }) => {
   const password = noise(12);
   const data = { password: Buffer.from(password).toString('base64') };
   const copy = 'kubectl.kubernetes.io/last-applied-configuration';
@@ -143,7 +131,7 @@ test("a Secret's data reaches no ConfigMap, log or report", async ({ ns }) => {
   expect(await run({ delete: selection, allow: ['no-backup'] }, 0)).toBe('deleted/selected');
 
   expect(await api.get(secret)).toBeUndefined();
-  const stored = unpacked(JSON.stringify(await stateOf(ns)));
+  const stored = textOf(await stateOf(ns));
   expect(stored).toContain(secret.metadata.uid);
   for (const form of [password, data.password]) expect(stored + printed.join()).not.toContain(form);
 });

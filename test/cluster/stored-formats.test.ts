@@ -15,7 +15,7 @@ import {
   runPlan,
   test,
 } from '../support/index.ts';
-import { configMap, historyOf, undo } from '../support/state.ts';
+import { backupSecret, configMap, historyOf, undo } from '../support/state.ts';
 import { ENCODINGS, type Encoding, FIXTURE_NAMESPACE, ONCE_STEP } from '../support/state-fixtures.ts';
 
 async function install(ns: string, encoding: Encoding, ...formats: string[]) {
@@ -79,12 +79,15 @@ test.for([
   ['Backup', 'chartsweep-backup-0', deleting],
 ] as const)('%s of an unknown version is refused, and never overwritten', async ([kind, name, step], { ns }) => {
   await api.create(deployment(ns, 'web', { paused: true }));
-  const newer = await api.create(configMap(ns, name, {}, { 'state.json': JSON.stringify({ kind, formatVersion: 2 }) }));
+  const data = { 'state.json': JSON.stringify({ kind, formatVersion: 99 }) };
+  const newer = await api.create(
+    kind === 'Backup' ? { ...backupSecret(ns), stringData: data } : configMap(ns, name, {}, data),
+  );
   const proxy = await faultProxy();
 
   for (const args of [['--dry-run'], []]) {
     const { report } = expectExit(await runPlan(ns, [step], { args, kubeconfig: proxy.kubeconfig }), 3);
-    expect(report.steps[0]?.message).toContain(`${name} has format version 2`);
+    expect(report.steps[0]?.message).toContain(`${name} has format version 99`);
   }
 
   expect(objectWrites(proxy.writes())).toEqual([]);

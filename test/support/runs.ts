@@ -25,9 +25,11 @@ export function expectExit(result: ProgramResult, code: number): ProgramResult {
   return result;
 }
 
-/** The writes that are not to chartsweep's own ConfigMaps. */
+/** The writes that are not to chartsweep's own state. */
 export const objectWrites = (writes: ProxiedRequest[]) =>
-  writes.filter(({ path }) => !path.includes('/configmaps/chartsweep-')).map(({ method, path }) => `${method} ${path}`);
+  writes
+    .filter(({ path }) => !/\/(configmaps|secrets)\/chartsweep-/.test(path))
+    .map(({ method, path }) => `${method} ${path}`);
 
 const essence = ({ status, steps }: Report) => ({
   status,

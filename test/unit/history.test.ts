@@ -1,51 +1,88 @@
 import { randomBytes } from 'node:crypto';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { afterExpiry } from '../../src/backup/expiry.ts';
 import { itemsIn, packItems, without } from '../../src/backup/packs.ts';
-import { layOut, unpackPart } from '../../src/state/backups.ts';
-import { type RunEntry, SLOTS, trimmed, withEntry, withSlots } from '../../src/state/history.ts';
+import { totalOf, withRoom } from '../../src/backup/space.ts';
+import { layOut, SLOT_CHARACTERS, SLOTS_PER_RUN, unpackPart } from '../../src/state/backups.ts';
+import { type RunEntry, trimmed, withEntry } from '../../src/state/history.ts';
 
 interface Run {
-  slots: number;
-  holds: boolean;
-  reportBytes: number;
+  sizes: number[];
+  made: 'nothing' | 'edits' | 'deletions';
+  holds?: boolean;
+  reportBytes?: number;
 }
 
 const anyRun = fc.record({
-  slots: fc.oneof(fc.constant(0), fc.constant(1), fc.integer({ min: 2, max: SLOTS })),
+  sizes: fc.array(fc.constantFrom(900, 900, 200_000, 640_000, SLOT_CHARACTERS), { maxLength: SLOTS_PER_RUN }),
+  made: fc.constantFrom('nothing', 'edits', 'deletions'),
   holds: fc.boolean(),
   reportBytes: fc.constantFrom(500, 500, 400_000),
 });
 
-function after(runs: RunEntry[], id: string, { slots, holds, reportBytes }: Run): RunEntry[] {
-  const blank = { run: id, plan: 'p', startedAt: '', status: 'succeeded', slots: [], holds: [] };
-  const ending = { holds: holds ? [{ namespace: 'shop' }] : [], report: 'x'.repeat(reportBytes) };
-  const started = slots > 0 ? withSlots(runs, blank, slots) : runs;
+function after(runs: RunEntry[], run: string, { sizes, made, holds, reportBytes = 0 }: Run): RunEntry[] {
+  const blank = { run, plan: 'p', startedAt: new Date(0).toISOString(), status: 'unfinished', holds: [] };
+  const { runs: started, layout } = withRoom(
+    runs,
+    blank,
+    sizes.map((size) => ({ size })),
+  );
+  const ending = {
+    status: 'succeeded',
+    holds: holds ? [{ namespace: 'shop' }] : [],
+    report: 'x'.repeat(reportBytes),
+    editsOnly: made === 'edits',
+    shares: made === 'nothing' ? [] : layout.map(({ slot, parts }) => ({ slot, size: totalOf(parts) })),
+  };
   return trimmed(
-    withEntry(started, blank, (entry) => ({ ...entry, ...ending })),
-    id,
+    afterExpiry(
+      withEntry(started, blank, (entry) => ({ ...entry, ...ending })),
+      run,
+      0,
+    ),
   );
 }
 
-const backupsIn = (runs: RunEntry[]) => runs.filter((it) => it.slots.length).map(({ run, slots }) => ({ run, slots }));
+const backupsIn = (runs: RunEntry[]) => runs.filter((it) => it.shares?.length);
+const idsOf = (runs: RunEntry[]) => backupsIn(runs).map(({ run }) => run);
+const sharesIn = (runs: RunEntry[]) => runs.flatMap(({ shares = [] }) => shares);
+const slotsIn = (runs: RunEntry[]) => new Set(sharesIn(runs).map(({ slot }) => slot));
 
-test('whatever runs there are, the history stays bounded and no slot has two owners', () => {
+test('whatever runs there are, the history stays bounded, no slot overflows, and edits expire before deletions', () => {
   const property = fc.property(fc.array(anyRun, { maxLength: 80, size: 'max' }), (sequence) => {
     let runs: RunEntry[] = [];
     for (const [index, run] of sequence.entries()) {
-      const before = backupsIn(runs);
+      const before = runs;
       runs = after(runs, `${index}`, run);
-      const slots = runs.flatMap((it) => it.slots);
-      expect(slots.filter((slot, at) => slot >= SLOTS || slots.indexOf(slot) !== at)).toEqual([]);
-      expect(runs.length).toBeLessThanOrEqual(52);
+      for (const slot of slotsIn(runs))
+        expect(totalOf(sharesIn(runs).filter((it) => it.slot === slot))).toBeLessThanOrEqual(SLOT_CHARACTERS);
+      expect(runs.length - backupsIn(runs).length).toBeLessThanOrEqual(40);
       expect(runs.reduce((sum, { report = '' }) => sum + report.length, 0)).toBeLessThanOrEqual(900_000);
-      expect([runs.at(-1)?.slots.length, runs.at(-1)?.report?.length]).toEqual([run.slots, run.reportBytes]);
+      const saved = run.made === 'nothing' ? [] : run.sizes.map((size) => ({ size }));
+      expect([totalOf(sharesIn(runs.slice(-1))), runs.at(-1)?.report?.length]).toEqual([
+        totalOf(saved),
+        run.reportBytes,
+      ]);
 
       const survivors = backupsIn(runs.slice(0, -1));
-      expect(survivors).toEqual(run.slots === 0 ? before : before.slice(before.length - survivors.length));
+      const lost = backupsIn(before).filter((it) => !idsOf(survivors).includes(it.run));
+      if (run.made === 'nothing' && slotsIn(before).size <= SLOTS_PER_RUN) expect(lost).toEqual([]);
+      if (lost.some(({ editsOnly }) => !editsOnly))
+        expect([run.made, survivors.filter(({ editsOnly }) => editsOnly)]).toEqual(['deletions', []]);
     }
   });
   fc.assert(property, { seed: 1, numRuns: 100 });
+});
+
+test('a thousand small backups are all kept, and large edits push out only edits', () => {
+  let runs: RunEntry[] = [];
+  for (let index = 0; index < 1000; index++) runs = after(runs, `${index}`, { sizes: [900], made: 'deletions' });
+  const deletions = idsOf(runs);
+  for (const run of ['a', 'b', 'c']) runs = after(runs, run, { sizes: Array(5).fill(1_200_000), made: 'edits' });
+
+  expect(deletions).toHaveLength(1000);
+  expect(idsOf(runs)).toEqual([...deletions, 'b', 'c']);
 });
 
 test('more parts move none of the earlier ones, and too many have no layout', () => {
@@ -56,8 +93,8 @@ test('more parts move none of the earlier ones, and too many have no layout', ()
     if (grown) expect(before.map((slot, at) => grown[at]?.slice(0, slot.length))).toEqual(before);
   });
   fc.assert(property, { seed: 1 });
-  expect(layOut(Array(SLOTS).fill({ size: 1_000_000 }))).toHaveLength(SLOTS);
-  expect(layOut(Array(SLOTS + 1).fill({ size: 1_000_000 }))).toBeUndefined();
+  expect(layOut(Array(SLOTS_PER_RUN).fill({ size: 1_000_000 }))).toHaveLength(SLOTS_PER_RUN);
+  expect(layOut(Array(SLOTS_PER_RUN + 1).fill({ size: 1_000_000 }))).toBeUndefined();
 });
 
 test('a backup that is split into parts keeps every item, in order', () => {

@@ -99,7 +99,7 @@ async function rehearseStep(session: Session, task: Task, preview: Preview, past
     const skipped = await skippedByWhen({ session, task, client, results }, context.reader);
     if (skipped) return { task, report: skipped };
     const decision = await task.decide(context);
-    const assessment = await assess(context.reader, task, decision);
+    const assessment = await assess(context.reader, task, decision, { ahead: Boolean(session.ahead) });
     const { vetoed, refusal, ready, pending, packs } = assessment;
     // What is wanted may be the very thing that an earlier step waits for, so this cannot be judged yet.
     if (refusal?.reason === 'empty' && past.waited && !session.dryRun) return { task, report: results.report() };

@@ -1,4 +1,5 @@
 // Stores what a batch is about to delete or overwrite.
+import { forTheLog } from '../../backup/logging.ts';
 import { itemsIn, type Pack } from '../../backup/packs.ts';
 import type { Change } from '../../change/change.ts';
 import { messageOf, Refusal } from '../../errors.ts';
@@ -32,12 +33,12 @@ export async function backUp(execution: Execution, changes: Change[], packs: Pac
     // Helm prints the log, and other kinds of object may hold what must not be printed.
     const logs = changes.some(({ type }) => kindOf(type).loggable);
     results.warn([
-      `The backup could not be stored first${logs ? ', so the objects are in the log' : ''}. ${messageOf(error)}`,
+      `The backup could not be stored first${logs ? ', so the log describes the objects' : ''}. ${messageOf(error)}`,
     ]);
     const log = session.log.child({ step: task.name }, { level: 'warn' });
     for (const { text } of logs ? packs.flatMap(itemsIn) : []) {
       const backup: Saved = JSON.parse(text);
-      if (kindOf(backup).loggable) log.warn({ backup }, 'backup');
+      if (kindOf(backup).loggable && 'deleted' in backup) log.warn({ backup: forTheLog(backup) }, 'backup');
     }
   }
 }

@@ -84,7 +84,9 @@ async function converge(execution: Execution, waiter: Waiter, rehearsed?: Rehear
     chosen ??= new Set(decision.changes?.map(({ object }) => object.metadata.uid));
     const { vetoed, refusal, ready, pending, packs, warnings } =
       given?.assessment ??
-      (await assess(client, task, stillOpen(decision, done, failed, chosen), done.filter(isDeletion).length));
+      (await assess(client, task, stillOpen(decision, done, failed, chosen), {
+        deletedSoFar: done.filter(isDeletion).length,
+      }));
     results.add([...vetoed, ...(decision.findings ?? [])]);
     results.warn([...(decision.warnings ?? []), ...(warnings ?? [])]);
     if (refusal) throw refusal;
