@@ -21,14 +21,12 @@ export interface Saving {
   packs: Pack[];
 }
 
-/** Gives an object as it was before any hold: its body, and the count that it was held from. */
-export type Unheld = (deletion: Change, body: WithText) => { body: WithText; count?: number };
-
 /** Which step is saving, and on which API server. */
 export interface Source {
   order: number;
   kubeconfig?: string;
-  unheld?(deletions: Change[]): Promise<Unheld>;
+  /** Gives the function that takes holds out of these objects' bodies, and knows the counts that they were held from. */
+  unheld?(deletions: Change[]): Promise<(deletion: Change, body: WithText) => { body: WithText; count?: number }>;
 }
 
 const needsBody = ({ intent, unsaveable }: Change): boolean => intent === 'delete' && !unsaveable;

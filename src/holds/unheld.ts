@@ -1,6 +1,5 @@
 // An object's hold ends with it, so its backup must have the count and the fields that it was held from.
 
-import type { Unheld } from '../backup/saving.ts';
 import type { Change } from '../change/change.ts';
 import type { Grant } from '../change/needs.ts';
 import { type FieldEdit, withFields } from '../change/writes/set-fields.ts';
@@ -20,6 +19,9 @@ export const UNHELD_NEEDS: Grant[] = [
 ];
 
 const [SCALED_OBJECTS] = KEDA_NEED.of;
+
+/** Gives an object as it was before any hold: its body, and the count that it was held from. */
+type Unheld = (deletion: Change, body: WithText) => { body: WithText; count?: number };
 
 /** The holds of one ledger by UID, or why they could not be read. */
 type Holds = { byUid: Map<string, Hold> } | { error: unknown };
