@@ -44,7 +44,9 @@ subjects:
     {{- include "chartsweep-0.1.0.grantStep" (dict "job" $ "step" $step) }}
   {{- end }}
   {{- include "chartsweep-0.1.0.grantWhen" (dict "job" $ "step" $step) }}
-  {{- if $step.facts.backups }}{{ $stored = concat $stored $.chart.facts.state.backups }}{{ end }}
+  {{- range ternary $.chart.facts.state.backups list (not (empty $step.facts.backups)) }}
+    {{- include "chartsweep-0.1.0.grant" (dict "job" $ "resource" .resource "verbs" (join " " .verbs) "namespace" $home "names" .names) }}
+  {{- end }}
   {{- if $step.once }}{{ $stored = append $stored $.chart.facts.state.markers }}{{ end }}
   {{- /* Releasing the holds of a `once` step makes its marker final. */}}
   {{- range ternary $.chart.steps list (eq (get $step.facts "holds") "releases") }}

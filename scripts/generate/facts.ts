@@ -1,10 +1,10 @@
 // What the chart's templates need to know of the program, so that none of it is typed twice.
 import { version } from '../../package.json';
+import { backupRules } from '../../src/backup/rules.ts';
 import { REVISIONS_BACK } from '../../src/helm/history.ts';
 import { BUILT_IN_TYPES } from '../../src/kube/built-in.ts';
 import { actions } from '../../src/plan/schema.ts';
 import { LOOKUP_NEEDS, LOOKUPS, NO_VERSION_ON_ROLLBACK } from '../../src/plan/when.ts';
-import { backupRule } from '../../src/state/backups.ts';
 import { historyRule } from '../../src/state/history.ts';
 import { markerRule } from '../../src/state/markers.ts';
 import { EVENTS } from '../../src/syntax/events.ts';
@@ -28,7 +28,7 @@ export const facts = {
   state: {
     history: historyRule('any').names?.[0],
     markers: markerRule('any').names?.[0],
-    backups: backupRule('any').names,
+    backups: backupRules('any').map(({ resource, verbs, names }) => ({ resource, verbs, names })),
   },
   scalable: BUILT_IN_TYPES.flatMap(({ resource, scalable }) => (scalable ? resource : [])),
   namespaced: Object.fromEntries(BUILT_IN_TYPES.map(({ resource, namespaced }) => [resource, namespaced])),

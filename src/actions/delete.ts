@@ -4,6 +4,7 @@ import { forced } from '../change/finalizers.ts';
 import { selectionNeeds, watchNeed } from '../change/needs.ts';
 import { select } from '../change/select.ts';
 import { anyResourceFields, checkSelection, maxDeletesField } from '../change/selection.ts';
+import { UNHELD_NEEDS } from '../holds/unheld.ts';
 import { CRDS } from '../kinds/index.ts';
 import { findApplication } from '../ownership/deployer.ts';
 import { neighbourOf, objectionTo } from '../ownership/index.ts';
@@ -81,6 +82,7 @@ export const deleteObjects: Action<Spec> = {
   needs: [
     ...selectionNeeds(['delete']),
     watchNeed(),
+    ...UNHELD_NEEDS,
     { of: ['$resources'], verbs: ['patch'], names: ['$names'], if: ['removeFinalizers'] },
   ],
 

@@ -4,7 +4,7 @@ import { Failure, UsageError } from '../errors.ts';
 import { valueInWords } from '../holds/held-fields.ts';
 import { listHolds, type StandingHold } from '../holds/listing.ts';
 import { describe } from '../kube/objects.ts';
-import { findRun, isExpired, loadHistory, type RunEntry } from '../state/history.ts';
+import { findRun, hasBackup, isExpired, loadHistory, type RunEntry } from '../state/history.ts';
 import { clearMarkers, findMarker, loadMarkers } from '../state/markers.ts';
 import { formatDuration } from '../syntax/duration.ts';
 import { shellCommand, shellWord } from '../syntax/shell.ts';
@@ -72,7 +72,7 @@ export async function restore(
 }
 
 function backupState(entry: RunEntry): string {
-  return isExpired(entry) ? 'expired' : entry.slots.length ? 'stored' : 'none';
+  return isExpired(entry) ? 'expired' : hasBackup(entry) ? 'stored' : 'none';
 }
 
 export async function history(host: Host, flags: Flags, run?: string): Promise<number> {

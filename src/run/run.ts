@@ -61,7 +61,7 @@ async function settleMarkers(session: Session, job: Job, forecasts: Forecast[]):
   });
 }
 
-async function storeReport(session: Session, report: Report): Promise<void> {
+async function storeReport(session: Session, job: Job, report: Report, warn: (text: string) => void): Promise<void> {
   const changed = report.steps.some(({ objects }) => objects.some(isChange));
   const hurried = session.stop.aborted || (report.status === 'failed' && !changed);
   const late = 'The API server did not take it in time.';
@@ -70,7 +70,15 @@ async function storeReport(session: Session, report: Report): Promise<void> {
     hurried ? STORING_MS.inTrouble : STORING_MS.normally,
     late,
   );
-  await session.journal.finish(session.server().client(signal), report);
+  const client = session.server().client(signal);
+  await session.journal.finish(client, report);
+  // Only a run with a step that saves may touch the backups.
+  if (!job.tasks.some(({ backups }) => backups)) return;
+  await session.journal
+    .erase(client)
+    .catch((error: unknown) =>
+      warn(`A backup that is no longer kept is left for the next run to erase. ${messageOf(error)}`),
+    );
 }
 
 export async function runJob(job: Job, surroundings: Surroundings): Promise<Report> {
@@ -129,7 +137,7 @@ export async function runJob(job: Job, surroundings: Surroundings): Promise<Repo
   const forbidden =
     !moved && (missing.some(({ name }) => name === HISTORY_NAME) || steps.some(({ reason }) => reason === 'forbidden'));
   if (!dryRun && !forbidden) {
-    await storeReport(session, report()).catch((error: unknown) =>
+    await storeReport(session, job, report(), warn).catch((error: unknown) =>
       warn(`The report was not stored. ${messageOf(error)}`),
     );
   }

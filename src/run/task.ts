@@ -1,6 +1,7 @@
 // A task is a step made ready to run. The commands that work from stored state make theirs with no plan.
 import { createHash } from 'node:crypto';
 import type { Action } from '../actions/action.ts';
+import { backupRules } from '../backup/rules.ts';
 import type { Context, Decision, HoldSpec, Scope } from '../change/change.ts';
 import { applies, needsOwnRecords, rulesFor } from '../change/needs.ts';
 import type { Policy } from '../guards/guard.ts';
@@ -11,7 +12,6 @@ import { ownJobRule } from '../ownership/deployer.ts';
 import { type Plan, runsOn, type Step } from '../plan/plan.ts';
 import { actions } from '../plan/schema.ts';
 import type { When } from '../plan/when.ts';
-import { backupRule } from '../state/backups.ts';
 import { historyRule } from '../state/history.ts';
 import { type Marker, markerRule } from '../state/markers.ts';
 import { parseDuration } from '../syntax/duration.ts';
@@ -98,7 +98,7 @@ function taskOf(step: Step, scope: Scope, plan: Plan, job?: string): Task {
   if (!action) throw new Error(`${step.action} is not an action`);
   const { maxDeletes, timeout = step.timeout } = action.limits?.(spec) ?? {};
   const backups = action.backups && allow.includes('no-backup') ? 'best-effort' : action.backups;
-  const backupRules = backups ? [historyRule(scope.namespace), backupRule(scope.namespace)] : [];
+  const savingRules = backups ? [historyRule(scope.namespace), ...backupRules(scope.namespace)] : [];
   return {
     name: step.name ?? step.action,
     action: step.action,
@@ -107,7 +107,7 @@ function taskOf(step: Step, scope: Scope, plan: Plan, job?: string): Task {
     decide: (context) => action.decide(spec, context),
     rules: [...rulesOfStep(action, spec as HoldSpec, scope), ...lookupRules(when, scope)],
     stateRules: [
-      ...backupRules.map((rule) => ({ ...rule, optional: backups !== 'required' })),
+      ...savingRules.map((rule) => ({ ...rule, optional: backups !== 'required' })),
       ...(step.once ? [markerRule(scope.namespace)] : []),
       ...versionRules(when, scope),
       ...(job ? [ownJobRule(scope.namespace, job)] : []),

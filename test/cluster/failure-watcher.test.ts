@@ -146,7 +146,7 @@ test('steps that a retry interrupts run once it has ended, and the others are no
   await writeRecord(record(2), 'failed');
   expect(await end()).toBe(3);
   expect([await api.get(first), await api.get(second)]).toEqual([again, undefined]);
-  const secrets = proxy.requests.filter(({ path }) => path.includes('/secrets'));
+  const secrets = proxy.requests.filter(({ path }) => /\/secrets(?!\/chartsweep-)/.test(path));
   expect(secrets.filter(({ method, path }) => method !== 'GET' || path.endsWith('/secrets'))).toEqual([]);
 });
 

@@ -205,7 +205,7 @@ test.for(HELM_MAJORS)(
     const { report, logs } = expectExit(await runPlan(ns, sweep({ names: [nameOf(dead)], settle: '1s' })), 0);
 
     expect(outcomes(report)).toEqual({ [nameOf(dead)]: 'deleted/selected' });
-    expect(logs.find(({ msg }) => msg === 'backup')?.backup).toMatchObject({ deleted: { webhooks: dead.webhooks } });
+    expect(logs.find(({ msg }) => msg === 'backup')?.backup).toMatchObject({ deleted: { webhooks: [{ rules }] } });
     await shop.deploy([idle('api', { replicas: 2 })]);
     expect(await shop.status()).toBe('deployed');
     // The backup was stored once the way was clear.

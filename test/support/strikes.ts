@@ -26,8 +26,9 @@ function changeDetector() {
   };
 }
 
-/** Leaves out chartsweep's own ConfigMaps. They are struck like the rest, but how often they are written may change. */
-const toUsersObjects = (writes: string[]) => writes.filter((write) => !write.includes('configmaps/chartsweep-')).sort();
+/** Leaves out chartsweep's own state. They are struck like the rest, but how often they are written may change. */
+const toUsersObjects = (writes: string[]) =>
+  writes.filter((write) => !/(configmaps|secrets)\/chartsweep-/.test(write)).sort();
 
 export async function commandsIn(scene: Scene) {
   const proxy = await scene.proxy();

@@ -67,7 +67,9 @@ test.concurrent.for([3, 4] as const)("under Helm %i, a subchart's crds/ arrives 
     { 'helm.sh/hook': 'pre-install,pre-upgrade', 'helm.sh/hook-weight': '-11', 'argocd.argoproj.io/hook': 'PreSync' },
   ]);
   expect(containerOf(jobs[0]).args).toContain(`--job=${jobs[0]?.metadata.name}`);
-  expect(grantsOf(objects).filter(({ resource }) => resource === 'secrets')).toEqual([]);
+  expect(
+    grantsOf(objects).filter(({ resource, name }) => resource === 'secrets' && !name?.startsWith('chartsweep-')),
+  ).toEqual([]);
 });
 
 test.concurrent("a top chart's crds/ is mounted only where the step cannot read Helm's record", async () => {

@@ -1,4 +1,5 @@
 import { type Need, selectionNeeds } from '../../change/needs.ts';
+import { UNHELD_NEEDS } from '../../holds/unheld.ts';
 import { POD_REFERENCES } from '../../kinds/pod-references.ts';
 import type { Action } from '../action.ts';
 import { pruneByList, selectionOf } from './by-list.ts';
@@ -29,6 +30,7 @@ export const prune: Action<PruneSpec> = {
   resources: resourcesOf({}),
   needs: [
     ...selectionNeeds(['delete']),
+    ...UNHELD_NEEDS,
     { case: 'records', unless: ['wanted'] },
     { of: ['$owner.resource'], verbs: ['get'], names: ['$owner.name'] },
     ...[...POD_REFERENCES.keys()].map(usersNeed),
