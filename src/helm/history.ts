@@ -1,28 +1,9 @@
-import { messageOf, Refusal } from '../errors.ts';
-import type { Rule } from '../kube/access.ts';
-import { builtIn } from '../kube/built-in.ts';
-import type { Reader } from '../kube/client.ts';
-import { type KubeObject, type ManagedFields, ownersOfField, type ResourceType } from '../kube/objects.ts';
+// Which of a release's revisions is the newest, which one a hook runs in, and which are deployed.
+import { Refusal } from '../errors.ts';
+import { concurrently } from '../kube/concurrently.ts';
 import { hasStatus } from '../kube/status.ts';
-import { type Manifest, readManifest } from './record.ts';
-
-export type Driver = 'secret' | 'configmap';
-
-/** Where a release's records are, and the revision that this run belongs to, if that is known. */
-export interface Storage {
-  release: string;
-  namespace: string;
-  driver: Driver;
-  revision?: number;
-}
-
-export interface Revision {
-  number: number;
-  status: string;
-  createdAt: string;
-  /** Who last wrote the record's content: Helm, or whatever has restored or repaired it since. */
-  writers: ManagedFields[];
-}
+import { isReplayed, REACH, reachOf } from './storage.ts';
+import { isUnderWay, type ReleaseStore, type Revision } from './store.ts';
 
 export interface Head {
   newest: Revision;
@@ -32,131 +13,133 @@ export interface Head {
   proven: boolean;
 }
 
-/** How far below its own revision a hook looks, by name, for the deployed one. The chart's RBAC has the same reach. */
-export const REVISIONS_BACK = 32;
-
 export const FROZEN_REVISION =
   'A tool that renders the chart before Helm does, such as helmfile with patches, makes every revision look like the first. ' +
   'Set the chart value frozenRevision to true there.';
 
-export const resourceOf = ({ driver }: Pick<Storage, 'driver'>): string =>
-  driver === 'secret' ? 'secrets' : 'configmaps';
-const RECORD_PREFIX = 'sh.helm.release.v1.';
-export const recordName = ({ release }: Pick<Storage, 'release'>, revision: number): string =>
-  `${RECORD_PREFIX}${release}.v${revision}`;
-export const isRecord = ({ resource }: ResourceType, { metadata }: KubeObject): boolean =>
-  ['secrets', 'configmaps'].includes(resource) && metadata.name.startsWith(RECORD_PREFIX);
-
-export function recordRules(storage: Storage): Rule[] {
-  const { namespace, revision } = storage;
-  if (revision === undefined) return [{ resource: resourceOf(storage), verbs: ['get', 'list'], namespace }];
-  const first = Math.max(1, revision - REVISIONS_BACK);
-  const names = Array.from({ length: revision + 2 - first }, (_, index) => recordName(storage, first + index));
-  return [{ resource: resourceOf(storage), verbs: ['get'], namespace, names }];
+/** Nothing can be concluded from a history in which a status is missing. */
+function withStatus(store: ReleaseStore, revision: Revision): Revision {
+  if (revision.status === 'unknown') throw store.unreadable(revision.number, 'its status label is missing or unknown');
+  return revision;
 }
 
-function unreadable(storage: Storage, revision: number, cause: string): Refusal {
-  const record = `${storage.namespace}/${recordName(storage, revision)}`;
-  return new Refusal('empty', `The release record ${record} cannot be read: ${cause}. Nothing is pruned without it.`);
+async function getAll(store: ReleaseStore, numbers: number[]): Promise<Revision[]> {
+  const found = await concurrently(numbers, (number) => store.get(number));
+  return found.flatMap((it) => (it ? withStatus(store, it) : []));
 }
 
-/** When a record was last written, by the server's clock. Helm's own `modifiedAt` label is copied from the previous one. */
-export function writtenAt({ metadata: { managedFields = [], creationTimestamp } }: KubeObject): number {
-  const writes = managedFields.flatMap(({ time }) => time ?? []);
-  return Math.max(...(writes.length > 0 ? writes : [creationTimestamp ?? '']).map(Date.parse));
+async function listHead(store: ReleaseStore): Promise<Head | undefined> {
+  const all = (await store.history()).map((it) => withStatus(store, it));
+  return all[0] && { newest: all[0], all, proven: true };
 }
 
-/** Helm's own base64 text, from the `release` key of a record. */
-export const encodedIn = ({ driver }: Pick<Storage, 'driver'>, data: string): string =>
-  driver === 'secret' ? Buffer.from(data, 'base64').toString('latin1') : data;
+/** Helm trims the oldest records first, and spares only a deployed one. So no gap can follow any other. */
+const isProvenBy = (newest: Revision, lastRead: number): boolean =>
+  newest.number < lastRead && newest.status !== 'deployed';
 
-export function revisionOf(storage: Storage, { metadata }: KubeObject): Revision {
-  const number = Number(/\.v(\d+)$/.exec(metadata.name)?.[1] ?? metadata.labels?.version);
-  const status = metadata.labels?.status;
-  if (!status || !Number.isInteger(number)) throw unreadable(storage, number, 'it has no status or version label');
-  const writers = ownersOfField({ metadata }, 'data', 'release').map(({ manager }) => ({ manager }));
-  return { number, status, createdAt: metadata.creationTimestamp ?? '', writers };
+/** The newest record from the rendered revision on, and the last number that was tried. */
+async function newestByName(store: ReleaseStore, rendered: number): Promise<[Revision | undefined, number]> {
+  const ahead = reachOf(store.storage, rendered)
+    .filter((it) => it >= rendered)
+    .reverse();
+  let newest: Revision | undefined;
+  let read = 0;
+  while (read < ahead.length && !(newest && isProvenBy(newest, rendered + read - 1))) {
+    // The first is read alone, since it settles the driver.
+    const batch = ahead.slice(read, read + Math.max(1, read));
+    newest = (await getAll(store, batch)).at(-1) ?? newest;
+    read += batch.length;
+  }
+  return [newest, rendered + read - 1];
 }
 
-function getRecord(reader: Reader, storage: Storage, revision: number, metadataOnly: boolean) {
-  const address = {
-    type: builtIn(resourceOf(storage)),
-    namespace: storage.namespace,
-    name: recordName(storage, revision),
-  };
-  return reader.get<KubeObject & { data?: { release?: string } }>(address, { metadataOnly });
+function stale({ storage: { release, revision, event } }: ReleaseStore, state: string): Refusal {
+  const advice = isReplayed({ event })
+    ? 'Helm has stored this hook with an earlier revision. Upgrade the release to renew it, or give Helm --no-hooks.'
+    : revision === 1
+      ? FROZEN_REVISION
+      : "The newest revision's own hook will run this step.";
+  return new Refusal(
+    'stale-revision',
+    `Revision ${revision} of release ${release} may not be the newest: ${state}. ${advice}`,
+  );
 }
 
-/** A record's content, as Helm's own base64 text. */
-export async function encodedRecord(reader: Reader, storage: Storage, revision: number): Promise<string | undefined> {
-  const data = (await getRecord(reader, storage, revision, false))?.data?.release;
-  return data && encodedIn(storage, data);
-}
-
-export async function getRevision(reader: Reader, storage: Storage, revision: number): Promise<Revision | undefined> {
-  const record = await getRecord(reader, storage, revision, true);
-  return record && revisionOf(storage, record);
-}
-
-export async function listHead(reader: Reader, storage: Storage): Promise<Head | undefined> {
-  const options = { namespace: storage.namespace, labels: `owner=helm,name=${storage.release}`, metadataOnly: true };
-  const all = await reader.list(builtIn(resourceOf(storage)), options, (record) => revisionOf(storage, record));
-  const [newest] = all.sort((a, b) => b.number - a.number);
-  return newest && { newest, all, proven: true };
-}
-
-/** Finds the newest revision. Undefined when the release has no record here. */
-export async function findHead(reader: Reader, storage: Storage): Promise<Head | undefined> {
-  const { revision, release } = storage;
-  if (revision === undefined) return listHead(reader, storage);
-  const own = await getRevision(reader, storage, revision);
-  if (!own) return undefined;
-  const next = await getRevision(reader, storage, revision + 1);
-  // Helm starts nothing but a rollback while an operation is under way, and that takes the next number.
-  if (!next && /^(pending-|uninstalling)/.test(own.status)) return { newest: own, proven: true };
+/** Finds the newest revision. Undefined when the release has no record here, or none within a hook's reach. */
+export async function findHead(store: ReleaseStore): Promise<Head | undefined> {
+  const { revision } = store.storage;
+  if (revision === undefined) return listHead(store);
+  const [newest, lastRead] = await newestByName(store, revision);
+  if (!newest) return undefined;
+  if (isProvenBy(newest, lastRead) && isUnderWay(newest)) return { newest, proven: true };
   try {
-    return await listHead(reader, storage);
+    return await listHead(store);
   } catch (error) {
     if (!hasStatus(error, 403)) throw error;
-    if (own.status === 'deployed' && !next) return { newest: own, proven: false };
-    const state = next ? `revision ${next.number} exists` : `it is ${own.status}`;
-    const advice = revision === 1 ? FROZEN_REVISION : "The newest revision's own hook will prune.";
-    throw new Refusal(
-      'stale-revision',
-      `Revision ${revision} of release ${release} may not be the newest: ${state}. ${advice}`,
-    );
+    if (newest.number === lastRead) throw stale(store, `revision ${newest.number} exists`);
+    if (newest.status === 'deployed') return { newest, proven: false };
+    if (isReplayed(store.storage)) return { newest, proven: true };
+    throw stale(store, `it is ${newest.status}`);
   }
 }
 
-/** A rollback that fails marks the revision before it as superseded, so none is deployed and any of those may serve. */
-function servingAmong(earlier: Revision[]): Revision[] {
-  const deployed = earlier.filter(({ status }) => status === 'deployed');
-  return deployed.length > 0
-    ? deployed
-    : earlier.filter(({ status }) => status === 'superseded').slice(0, REVISIONS_BACK);
+/** A rollback copies its target's manifest, and with it the rollout Job that was rendered for that revision. */
+async function hasRolloutJob(store: ReleaseStore, revision: Revision, rendered: number): Promise<boolean> {
+  const flag = new RegExp(`--revision=${rendered}\\b`);
+  return (await store.read(revision)).documents().some((text) => text.includes('--event=rollout') && flag.test(text));
 }
 
-/** The revisions whose objects may still be serving while the newest is not fully applied. */
-export async function findDeployed(reader: Reader, storage: Storage, { newest, all }: Head): Promise<Revision[]> {
-  if (all) return servingAmong(all.filter(({ number }) => number !== newest.number));
+/** Whether the newest revision is the one whose operation started a Job on this event. */
+async function hasStarted(store: ReleaseStore, { newest, proven }: Head, rendered: number): Promise<boolean> {
+  const { event = '' } = store.storage;
+  // That Job is no hook, so Helm may have finished before it starts.
+  if (event === 'rollout') return newest.number === rendered || hasRolloutJob(store, newest, rendered);
+  if (!proven) return false;
+  if (event.endsWith('-delete')) return newest.number === rendered || newest.status === 'uninstalling';
+  if (event.endsWith('-rollback')) return newest.status === 'pending-rollback';
+  return newest.number === rendered || (event.endsWith('-install') && newest.status === 'pending-install');
+}
+
+/**
+ * The revision that a run belongs to. For a hook that is the one which Helm is working on, whatever number was rendered.
+ * A run that is given no revision belongs to the newest. Undefined when there is no such record, and refused as
+ * `stale-revision` when the records do not prove it.
+ */
+export async function findOwn(store: ReleaseStore): Promise<Head | undefined> {
+  const { revision, event } = store.storage;
+  if (revision === undefined) return listHead(store);
+  // A person names the revision, and so does the watcher, which has followed the records.
+  if (!event || event === 'failure') {
+    const [named] = await getAll(store, [revision]);
+    return named && { newest: named, proven: true };
+  }
+  const head = await findHead(store);
+  if (!head || (await hasStarted(store, head, revision))) return head;
+  const { number, status } = head.newest;
+  throw stale(store, number === revision ? `it is ${status}` : `revision ${number} is ${status}`);
+}
+
+/** The revisions before the head's, newest first. By name they are read one by one, as far as the hook may. */
+export async function* revisionsBefore(store: ReleaseStore, { newest, all }: Head): AsyncGenerator<Revision> {
+  if (all) return yield* all.filter(({ number }) => number < newest.number);
+  const { revision = newest.number, olderRevisions } = store.storage;
+  const numbers = reachOf(store.storage, revision).filter((it) => it < newest.number);
+  for (const number of numbers) yield* await getAll(store, [number]);
+  if (olderRevisions || revision - REACH.back <= 1 || newest.status === 'pending-install') return;
+  const none = `None of the last ${REACH.back} revisions of release ${store.storage.release} is the deployed one`;
+  throw new Refusal('no-record', `${none}, and older ones are out of this run's reach. Run it with no --revision.`);
+}
+
+/**
+ * The revisions whose objects may still be serving while the newest is not fully applied. A rollback that fails marks
+ * the revision before it as superseded, so none is deployed and any of those may serve.
+ */
+export async function findDeployed(store: ReleaseStore, head: Head): Promise<Revision[]> {
   const earlier: Revision[] = [];
-  for (let number = newest.number - 1; number >= 1; number--) {
-    if (newest.number - number > REVISIONS_BACK) {
-      throw unreadable(storage, number, `none of the last ${REVISIONS_BACK} revisions is the deployed one`);
-    }
-    const revision = await getRevision(reader, storage, number);
-    if (revision?.status === 'deployed') return [revision];
-    if (revision) earlier.push(revision);
+  for await (const revision of revisionsBefore(store, head)) {
+    if (revision.status === 'deployed' && !head.all) return [revision];
+    earlier.push(revision);
   }
-  return servingAmong(earlier);
-}
-
-export async function manifestOfRevision(reader: Reader, storage: Storage, revision: number): Promise<Manifest> {
-  const data = (await getRecord(reader, storage, revision, false))?.data?.release;
-  if (!data) throw unreadable(storage, revision, 'it has no "release" key');
-  try {
-    return readManifest(encodedIn(storage, data));
-  } catch (error) {
-    throw unreadable(storage, revision, messageOf(error));
-  }
+  const deployed = earlier.filter(({ status }) => status === 'deployed');
+  return deployed.length > 0 ? deployed : earlier.filter(({ status }) => status === 'superseded').slice(0, REACH.back);
 }

@@ -102,16 +102,12 @@ function split(manifest: Buffer): Buffer[] {
   return documents;
 }
 
-/** How a revision ended, in Helm's words, and its top chart's version. */
-export function summaryIn(encoded: string): { description: unknown; version: unknown } {
-  const top = valuesOf(unpack(encoded), ['info', 'chart']);
+/** The top chart's version. */
+export function chartVersionIn(encoded: string): unknown {
   const within = (json: Buffer | undefined, key: string): Buffer | undefined => json && valuesOf(json, [key]).get(key);
+  const version = within(within(within(unpack(encoded), 'chart'), 'metadata'), 'version');
   try {
-    const [description, version] = [
-      within(top.get('info'), 'description'),
-      within(within(top.get('chart'), 'metadata'), 'version'),
-    ].map((value) => value && JSON.parse(value.toString()));
-    return { description, version };
+    return version && JSON.parse(version.toString());
   } catch {
     throw notJson();
   }

@@ -7,10 +7,11 @@ import { rulesFor } from '../change/needs.ts';
 import type { ObjectResult } from '../change/report.ts';
 import { select } from '../change/select.ts';
 import { Refusal, UsageError } from '../errors.ts';
-import { recordRules } from '../helm/history.ts';
+import { findOwn } from '../helm/history.ts';
 import { CHART_LABEL, labelledVersion } from '../helm/marks.ts';
-import { findPrevious } from '../helm/previous.ts';
-import { storageOf } from '../helm/storage.ts';
+import { findPrevious, noRecord } from '../helm/previous.ts';
+import { recordName, recordRules, storageOf } from '../helm/storage.ts';
+import { releaseStore } from '../helm/store.ts';
 import type { Shortfall } from '../kinds/conditions.ts';
 import type { Rule } from '../kube/access.ts';
 import type { Reader } from '../kube/client.ts';
@@ -126,13 +127,24 @@ async function look(key: 'exists' | 'absent', lookup: Lookup, scope: Scope, read
 }
 
 async function judgeVersion(range: string, when: When, scope: Scope, home: Reader): Promise<Judgement> {
-  // An install that fails may take its record with it.
-  const isFailedInstall = scope.event === 'failure' && scope.revision === 1;
-  const previous = isFailedInstall ? undefined : await findPrevious(home, storageOf(when, scope));
+  const storage = storageOf(when, scope);
+  const store = releaseStore(home, storage);
+  const own = await findOwn(store);
+  // An install that fails may take all the records with it.
+  if (!own && (scope.event !== 'failure' || !storage.revision)) {
+    const { release, namespace, revision } = storage;
+    throw noRecord(
+      revision
+        ? `there is no ${namespace}/${recordName(storage, revision)}`
+        : `release ${release} has none in ${namespace}`,
+    );
+  }
+  const previous = own && (await findPrevious(store, own));
   if (!previous) return { holds: false, evidence: 'the release has not been deployed before' };
-  const holds = isInRange(previous.version, range);
+  const version = previous.content.chartVersion();
+  const holds = isInRange(version, range);
   const verdict = `which is ${holds ? '' : 'not '}in "${range}"`;
-  return { holds, evidence: `revision ${previous.revision} had chart version ${previous.version}, ${verdict}` };
+  return { holds, evidence: `revision ${previous.revision.number} had chart version ${version}, ${verdict}` };
 }
 
 /** The first condition that does not hold ends it. */

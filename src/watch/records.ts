@@ -1,38 +1,20 @@
 // What Helm's records say of a release. They are read by name, and never listed or written.
-import * as v from 'valibot';
-import { messageOf, Refusal } from '../errors.ts';
-import { recordName, writtenAt } from '../helm/history.ts';
-import { UNSUCCESSFUL } from '../helm/previous.ts';
-import { fieldsIn } from '../helm/record-bytes.ts';
-import { builtIn } from '../kube/built-in.ts';
+import type { Driver } from '../helm/storage.ts';
+import { isPending, type ReleaseStore, type Revision, releaseStore } from '../helm/store.ts';
 import type { Reader } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
-import type { KubeObject } from '../kube/objects.ts';
-import type { Address } from '../kube/paths.ts';
 import { fromOwn, reinstalled, type Watcher } from './needs.ts';
 
-export interface HelmRecord {
-  revision: number;
-  uid: string;
-  resourceVersion: string;
-  status: string;
-  /** By the server's clock. */
-  writtenAt: number;
-}
+export type HelmRecord = Revision & { revision: number };
 
-export const isPending = ({ status }: HelmRecord): boolean => status.startsWith('pending-');
+export { isPending };
 
-const addressOf = (watcher: Watcher, revision: number): Address => ({
-  type: builtIn('secrets'),
-  namespace: watcher.storageNamespace,
-  name: recordName(watcher, revision),
-});
+const storeOf = (reader: Reader, { release, storageNamespace }: Watcher, driver: Driver = 'secret'): ReleaseStore =>
+  releaseStore(reader, { release, namespace: storageNamespace, driver });
 
 export async function getRecord(reader: Reader, watcher: Watcher, revision: number): Promise<HelmRecord | undefined> {
-  const record = await reader.get(addressOf(watcher, revision), { metadataOnly: true });
-  if (!record) return undefined;
-  const { uid, resourceVersion, labels } = record.metadata;
-  return { revision, uid, resourceVersion, status: labels?.status ?? 'unknown', writtenAt: writtenAt(record) };
+  const record = await storeOf(reader, watcher).get(revision);
+  return record && { ...record, revision };
 }
 
 /** The records from the watcher's revision on, oldest first. `newest` is the revision that was the newest last time. */
@@ -48,20 +30,6 @@ export async function findRecords(reader: Reader, watcher: Watcher, newest?: num
   return records.length > 0 ? records : getAll(reinstalled(watcher));
 }
 
-const contentSchema = v.object({
-  info: v.object({ description: v.optional(v.string(), '') }),
-  hooks: v.nullish(
-    v.array(
-      v.object({
-        kind: v.optional(v.string()),
-        name: v.optional(v.string()),
-        events: v.nullish(v.array(v.string()), []),
-      }),
-    ),
-    [],
-  ),
-});
-
 export interface Content {
   /** Its hook Jobs and pods, as `KIND/NAME`. */
   hooks: string[];
@@ -69,21 +37,13 @@ export interface Content {
   unsuccessful: boolean;
 }
 
-/** Undefined when the record has gone. It holds secrets, so no error quotes it. */
+/** Undefined when the record has gone. */
 export async function readContent(reader: Reader, watcher: Watcher, record: HelmRecord): Promise<Content | undefined> {
-  const address = addressOf(watcher, record.revision);
-  const secret = await reader.get<KubeObject & { data?: { release?: string } }>(address);
-  if (secret?.metadata.uid !== record.uid) return undefined;
-  try {
-    const encoded = Buffer.from(secret.data?.release ?? '', 'base64').toString('latin1');
-    const { success, output } = v.safeParse(contentSchema, fieldsIn(encoded, ['info', 'hooks']));
-    if (!success) throw new SyntaxError('it is not a Helm release');
-    const hooks = output.hooks
-      .filter(({ kind, events }) => (kind === 'Job' || kind === 'Pod') && events.some((event) => event !== 'test'))
-      .map(({ kind, name }) => `${kind}/${name}`);
-    return { hooks, unsuccessful: UNSUCCESSFUL.test(output.info.description) };
-  } catch (error) {
-    const message = `The release record ${address.namespace}/${address.name} cannot be read: ${messageOf(error)}.`;
-    throw new Refusal('unreadable', message);
-  }
+  const content = await storeOf(reader, watcher, record.driver).find(record);
+  if (!content) return undefined;
+  const hooks = content
+    .hooks()
+    .filter(({ kind, events }) => (kind === 'Job' || kind === 'Pod') && events.some((event) => event !== 'test'))
+    .map(({ kind, name }) => `${kind}/${name}`);
+  return { hooks, unsuccessful: content.info().unsuccessful };
 }

@@ -3,40 +3,25 @@ import type { Change, Context, Decision } from '../../change/change.ts';
 import type { ObjectResult } from '../../change/report.ts';
 import { select } from '../../change/select.ts';
 import { Refusal } from '../../errors.ts';
-import {
-  FROZEN_REVISION,
-  findDeployed,
-  findHead,
-  type Head,
-  manifestOfRevision,
-  type Storage,
-} from '../../helm/history.ts';
+import { FROZEN_REVISION, findDeployed, findHead, type Head } from '../../helm/history.ts';
 import { warningsOf } from '../../helm/record.ts';
-import { releaseOf, storageOf } from '../../helm/storage.ts';
+import { releaseOf, type Storage, storageOf } from '../../helm/storage.ts';
+import { type ReleaseStore, releaseStore } from '../../helm/store.ts';
 import type { Reader } from '../../kube/client.ts';
 import { concurrently } from '../../kube/concurrently.ts';
-import { hasStatus } from '../../kube/status.ts';
 import { orphan } from './candidates.ts';
 import { findEmbedders } from './embedders.ts';
 import { type PruneSpec, resourcesOf } from './spec.ts';
 import { doubtAbout, indexOf } from './wanted.ts';
 
-async function findRecords(spec: PruneSpec, context: Context): Promise<[Storage, Head]> {
-  const storage = storageOf(spec, context);
-  const head = await findHead(context.reader, storage);
-  if (head) return [storage, head];
-  if (!spec.driver) {
-    // RBAC is derived for Secrets only, but a person at a laptop may well see the ConfigMaps.
-    const other: Storage = { ...storage, driver: 'configmap' };
-    const found = await findHead(context.reader, other).catch((error: unknown) => {
-      if (!hasStatus(error, 403)) throw error;
-    });
-    if (found) return [other, found];
-  }
+async function requireHead(store: ReleaseStore): Promise<Head> {
+  const { storage } = store;
+  const head = await findHead(store);
+  if (head) return head;
   throw new Refusal(
     'empty',
     `Namespace ${storage.namespace} has no Helm record of release ${storage.release}${storage.revision ? `, revision ${storage.revision}` : ''}. ` +
-      'Argo CD and kustomize leave none: use "selector" and "wanted" there. If the records are elsewhere, set "storageNamespace" or "driver".' +
+      'Argo CD and kustomize leave none: use "selector" and "wanted" there. If the records are elsewhere, set "storageNamespace".' +
       (storage.revision === 1 ? ` ${FROZEN_REVISION}` : ''),
   );
 }
@@ -50,14 +35,16 @@ function isApplied({ newest }: Head, storage: Storage, { event }: Context): bool
 export async function pruneByRelease(spec: PruneSpec, context: Context): Promise<Decision> {
   const { reader } = context;
   const release = releaseOf(spec, context);
-  const [storage, head] = await findRecords(spec, context);
+  const storage = storageOf(spec, context);
+  const store = releaseStore(reader, storage, 'empty');
+  const head = await requireHead(store);
   const { newest } = head;
-  const revisions = [newest, ...(isApplied(head, storage, context) ? [] : await findDeployed(reader, storage, head))];
+  const revisions = [newest, ...(isApplied(head, storage, context) ? [] : await findDeployed(store, head))];
   // Each record may be megabytes, and there may be many.
-  const manifests = await concurrently(revisions, ({ number }) => manifestOfRevision(reader, storage, number), 2);
+  const manifests = await concurrently(revisions, async (it) => (await store.read(it)).manifest(), 2);
   const [entries, unread] = [manifests.flatMap((it) => it.entries), manifests.flatMap((it) => it.unread)];
   const entriesFor = indexOf(entries, release.namespace);
-  const helmsFor = await findEmbedders(reader, storage, head, release.namespace);
+  const helmsFor = await findEmbedders(store, head, release.namespace);
   const message = `not in revision ${newest.number} of release ${release.name}`;
 
   const { picked, absent } = await select(context, {
@@ -89,7 +76,7 @@ export async function pruneByRelease(spec: PruneSpec, context: Context): Promise
     warnings: revisions.flatMap(({ number }, index) => warningsOf(manifests[index], release.name, number)),
     empty: entries.length ? undefined : `Revision ${newest.number} of release ${release.name} has an empty manifest`,
     async stillValid(latest: Reader) {
-      const now = (await findHead(latest, storage))?.newest;
+      const now = (await findHead(releaseStore(latest, { ...storage, driver: newest.driver }, 'empty')))?.newest;
       return now?.number === newest.number && now.status === newest.status;
     },
   };

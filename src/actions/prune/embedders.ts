@@ -3,9 +3,10 @@
 
 import type { Target } from '../../change/change.ts';
 import { Refusal } from '../../errors.ts';
-import { type Head, manifestOfRevision, REVISIONS_BACK, type Storage } from '../../helm/history.ts';
+import { type Head, revisionsBefore } from '../../helm/history.ts';
 import { isHelm, programOf } from '../../helm/marks.ts';
-import type { Reader } from '../../kube/client.ts';
+import { REACH } from '../../helm/storage.ts';
+import type { ReleaseStore } from '../../helm/store.ts';
 import { indexOf } from './wanted.ts';
 
 const RESTORER = /^(kubectl|velero)/;
@@ -14,31 +15,34 @@ const ANONYMOUS = ['go-http-client', 'unknown', 'manager', 'main'];
 
 /** Gives the programs, besides the known ones, that count as Helm for an object. */
 export async function findEmbedders(
-  reader: Reader,
-  storage: Storage,
-  { newest, all = [] }: Head,
+  store: ReleaseStore,
+  head: Head,
   releaseNamespace: string,
 ): Promise<(target: Target) => string[]> {
+  const { newest } = head;
   const programs = newest.writers
     .filter((it) => !isHelm(it))
     .map(({ manager }) => programOf(manager))
     .filter((it) => !RESTORER.test(it));
   // Only Helm starts a hook, so the writer of that hook's own pending record is Helm.
-  const startedUs = newest.number === storage.revision && newest.status.startsWith('pending-');
+  const startedUs = newest.number === store.storage.revision && newest.status.startsWith('pending-');
   if (programs.length === 0 || (startedUs && !programs.some((it) => ANONYMOUS.includes(it)))) return () => programs;
 
   // Otherwise it counts only for what some revision's manifest lists, which a copy never is.
-  const earlier = all.length > 0 ? all.map(({ number }) => number) : range(newest.number);
   const indexes: ReturnType<typeof indexOf>[] = [];
-  for (const number of earlier.filter((it) => it !== newest.number).slice(0, REVISIONS_BACK)) {
-    try {
-      indexes.push(indexOf((await manifestOfRevision(reader, storage, number)).entries, releaseNamespace));
-    } catch (error) {
-      if (!(error instanceof Refusal)) throw error;
+  const unlessRefused = (error: unknown): void => {
+    if (!(error instanceof Refusal)) throw error;
+  };
+  try {
+    for await (const revision of revisionsBefore(store, head)) {
+      const entries = await store
+        .read(revision)
+        .then((content) => content.manifest().entries)
+        .catch(unlessRefused);
+      if (indexes.push(indexOf(entries ?? [], releaseNamespace)) === REACH.back) break;
     }
+  } catch (error) {
+    unlessRefused(error);
   }
   return (target) => (indexes.some((entriesFor) => entriesFor(target).length > 0) ? programs : []);
 }
-
-const range = (newest: number): number[] =>
-  Array.from({ length: Math.min(newest - 1, REVISIONS_BACK) }, (_, index) => newest - 1 - index);

@@ -1,9 +1,10 @@
 // How the release stands today, and the record that Helm would write for the next revision.
 import { gzipSync } from 'node:zlib';
 import { messageOf, Refusal } from '../../errors.ts';
-import { type Driver, encodedRecord, findHead, type Head, recordName, type Storage } from '../../helm/history.ts';
+import { findHead, type Head } from '../../helm/history.ts';
 import { isSameRelease, markedRelease, type Release } from '../../helm/marks.ts';
-import { documentsIn } from '../../helm/record-bytes.ts';
+import { type Driver, driversOf, recordName, resourceOf, type Storage } from '../../helm/storage.ts';
+import { isUnderWay, type ReleaseStore, type Revision, releaseStore } from '../../helm/store.ts';
 import { builtIn } from '../../kube/built-in.ts';
 import type { Reader } from '../../kube/client.ts';
 import { concurrently } from '../../kube/concurrently.ts';
@@ -17,7 +18,7 @@ import { crdFileOf, type Document, isInManifest, type Rendered, readDocument } f
 
 export interface Standing {
   /** With the number of the next revision. */
-  storage: Required<Storage>;
+  storage: Storage & { driver: Driver; revision: number };
   isInstalled: boolean;
   /** The revision that Helm would compare the next one with, and its objects. */
   base?: number;
@@ -30,29 +31,28 @@ export interface Standing {
 /** So many of the rendered objects are looked at, where no record says whether the release is there. */
 const SAMPLE = 20;
 
-const typeOf = (driver: Driver): ResourceType => builtIn(driver === 'secret' ? 'secrets' : 'configmaps');
+const typeOf = (driver: Driver): ResourceType => builtIn(resourceOf({ driver }));
 
-async function objectsOfRevision(reader: Reader, storage: Storage, revision: number): Promise<Rendered[]> {
-  const encoded = await encodedRecord(reader, storage, revision);
-  if (!encoded) throw new SyntaxError('it has no "release" key');
-  return [...documentsIn(encoded)].flatMap((text) => readDocument(text).objects);
+async function objectsOfRevision(store: ReleaseStore, revision: Revision): Promise<Rendered[]> {
+  return (await store.read(revision)).documents().flatMap((text) => readDocument(text).objects);
 }
 
 const UNKNOWN_REMOVALS = 'So what Helm itself removes is taken to stay, and prune may list it.';
 
-async function byRecords(reader: Reader, storage: Storage, { newest, all = [] }: Head): Promise<Standing> {
-  const next = { ...storage, revision: newest.number + 1 };
+async function byRecords(store: ReleaseStore, { newest, all = [] }: Head): Promise<Standing> {
+  const next = { ...store.storage, driver: newest.driver, revision: newest.number + 1 };
   if (newest.status === 'uninstalled') return { storage: next, isInstalled: false, objects: [], warnings: [] };
-  const { number: base } = all.find(({ status }) => status === 'deployed') ?? newest;
-  const warnings = /^(pending-|uninstalling)/.test(newest.status)
+  const base = all.find(({ status }) => status === 'deployed') ?? newest;
+  const warnings = isUnderWay(newest)
     ? [`Revision ${newest.number} is ${newest.status}, and Helm may refuse to upgrade it.`]
     : [];
-  const objects = await objectsOfRevision(reader, storage, base).catch((error: unknown) => {
-    if (!(error instanceof SyntaxError) && !hasStatus(error, 403)) throw error;
-    warnings.push(`The record of revision ${base} cannot be read: ${messageOf(error)}. ${UNKNOWN_REMOVALS}`);
+  const objects = await objectsOfRevision(store, base).catch((error: unknown) => {
+    if (!(error instanceof Refusal || error instanceof SyntaxError) && !hasStatus(error, 403)) throw error;
+    const cause = messageOf(error).replace(/^The release record \S+ cannot be read: |\.$/g, '');
+    warnings.push(`The record of revision ${base.number} cannot be read: ${cause}. ${UNKNOWN_REMOVALS}`);
     return [];
   });
-  return { storage: next, isInstalled: true, base, objects, warnings };
+  return { storage: next, isInstalled: true, base: base.number, objects, warnings };
 }
 
 async function sample(reader: Reader, objects: Rendered[], home: string): Promise<Typed[]> {
@@ -79,12 +79,14 @@ export async function findStanding(
   manifest: Rendered[],
 ): Promise<Standing> {
   let obstacle: string | undefined;
-  for (const driver of new Set<Driver>([storage.driver, 'configmap'])) {
-    const head = await findHead(reader, { ...storage, driver }).catch((error: unknown) => {
+  const [first = 'secret'] = driversOf(storage);
+  for (const driver of new Set<Driver>([first, 'configmap'])) {
+    const store = releaseStore(reader, { ...storage, driver });
+    const head = await findHead(store).catch((error: unknown) => {
       if (!(error instanceof Refusal) && !hasStatus(error, 403)) throw error;
-      if (driver === storage.driver) obstacle = messageOf(error);
+      if (driver === first) obstacle = messageOf(error);
     });
-    if (head) return byRecords(reader, { ...storage, driver }, head);
+    if (head) return byRecords(store, head);
   }
   const live = await sample(reader, manifest, release.namespace);
   const [application] = live.find(applicationOf)?.object.metadata.annotations?.[TRACKING_ID]?.split(':') ?? [];
@@ -94,7 +96,13 @@ export async function findStanding(
   if (obstacle && !isMarked && !application)
     warnings.push(`${obstacle} No object shows that the release is installed, so this is taken to be an install.`);
   const isInstalled = isMarked || Boolean(application);
-  return { storage: { ...storage, revision: isMarked ? 2 : 1 }, isInstalled, objects: [], application, warnings };
+  return {
+    storage: { ...storage, driver: first, revision: isMarked ? 2 : 1 },
+    isInstalled,
+    objects: [],
+    application,
+    warnings,
+  };
 }
 
 function chartFiles(documents: Document[]): { name: string; data: string }[] {
