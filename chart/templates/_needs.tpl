@@ -76,23 +76,6 @@
 {{- end }}
 {{- end }}
 
-{{/* A hook that knows its revision reads Helm's records by name, and needs no `list` on Secrets. */}}
-{{- define "chartsweep-0.1.0.grantRecords" -}}
-{{- $release := .job.root.Release }}
-{{- $isOwn := has (include "chartsweep-0.1.0.text" .spec.release) (list "" $release.Name) }}
-{{- $home := ternary "" (include "chartsweep-0.1.0.text" .spec.namespace) $isOwn | default $release.Namespace }}
-{{- $rule := dict "job" .job "verbs" "get list" "resource" (print (.spec.driver | default "secret") "s") }}
-{{- $_ := set $rule "namespace" (include "chartsweep-0.1.0.text" .spec.storageNamespace | default $home) }}
-{{- if and $isOwn .job.revision }}
-  {{- $names := list }}
-  {{- range untilStep (sub .job.revision .job.chart.facts.revisionsBack | max 1 | int) (add .job.revision 2 | int) 1 }}
-    {{- $names = append $names (printf "sh.helm.release.v1.%s.v%d" $release.Name .) }}
-  {{- end }}
-  {{- $_ := set (set $rule "verbs" "get") "names" $names }}
-{{- end }}
-{{- include "chartsweep-0.1.0.grant" $rule }}
-{{- end }}
-
 {{/* Adds `places` for a step that releases holds: its own selection, or else those of the steps that take them. */}}
 {{- define "chartsweep-0.1.0.findCoverage" -}}
 {{- $spec := .step.spec }}{{ $resources := .step.facts.resources }}{{ $places := list }}{{ $ofFields := list }}

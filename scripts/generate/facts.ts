@@ -1,7 +1,7 @@
 // What the chart's templates need to know of the program, so that none of it is typed twice.
 import { version } from '../../package.json';
 import { backupRules } from '../../src/backup/rules.ts';
-import { REVISIONS_BACK } from '../../src/helm/history.ts';
+import { REACH } from '../../src/helm/storage.ts';
 import { BUILT_IN_TYPES } from '../../src/kube/built-in.ts';
 import { actions } from '../../src/plan/schema.ts';
 import { LOOKUP_NEEDS, LOOKUPS, NO_VERSION_ON_ROLLBACK } from '../../src/plan/when.ts';
@@ -23,7 +23,7 @@ export const facts = {
     ),
   ),
   when: { lookups: LOOKUPS, needs: LOOKUP_NEEDS, notOnRollback: NO_VERSION_ON_ROLLBACK },
-  revisionsBack: REVISIONS_BACK,
+  reach: REACH,
   watcher: WATCHER,
   state: {
     history: historyRule('any').names?.[0],

@@ -1,7 +1,6 @@
 // Permissions as data. The chart's `_needs.tpl` reads the same data, and a test compares the two readings.
 
-import { recordRules } from '../helm/history.ts';
-import { type Run, storageOf } from '../helm/storage.ts';
+import { type Run, recordRules, storageOf } from '../helm/storage.ts';
 import type { Rule, Verb } from '../kube/access.ts';
 import { findBuiltIn } from '../kube/built-in.ts';
 import type { Strings } from '../kube/objects.ts';

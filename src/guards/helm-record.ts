@@ -1,4 +1,4 @@
-import { isRecord } from '../helm/history.ts';
+import { isRecord } from '../helm/storage.ts';
 import { parseSelector } from '../syntax/selector.ts';
 import type { Guard } from './guard.ts';
 

@@ -1,6 +1,6 @@
 // What the watcher may do besides its steps, as data. The chart's `_watcher.tpl` reads the same from facts.json.
 import { type Grant, rulesFor } from '../change/needs.ts';
-import { recordName } from '../helm/history.ts';
+import { recordName } from '../helm/storage.ts';
 import type { Rule } from '../kube/access.ts';
 
 /** One revision's watcher. Each of its objects in `namespace` bears `name`, which ends with the revision. */

@@ -3,9 +3,9 @@ import { createReadStream } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
 import type { Context } from '../../change/change.ts';
 import { codeOf, messageOf, Refusal } from '../../errors.ts';
-import { crdFilesOfRevision } from '../../helm/chart-files.ts';
-import { findHead } from '../../helm/history.ts';
+import { findOwn } from '../../helm/history.ts';
 import { type ReleaseFields, storageOf } from '../../helm/storage.ts';
+import { releaseStore } from '../../helm/store.ts';
 import { type File, MAX_BYTES } from './files.ts';
 
 export interface Source {
@@ -33,11 +33,16 @@ export function mounted(paths: string[], { readFile = readStart }: Context): Sou
   return { files, inWords: "The step's files have" };
 }
 
-/** A hook's revision is that of the chart which it came with. On a rollback that is the target's. */
+/** Those that Helm installs. */
+const CRD_FILE = /^crds\/.*\.([yY][aA]?[mM][lL]|[jJ][sS][oO][nN])$/;
+
+/** A rollback's record has the chart of its target. */
 export async function recorded(spec: ReleaseFields, context: Context): Promise<Source> {
   const storage = storageOf(spec, context);
-  const revision = storage.revision ?? (await findHead(context.reader, storage))?.newest.number;
-  const files = revision && (await crdFilesOfRevision(context.reader, storage, revision));
+  const store = releaseStore(context.reader, storage, 'empty');
+  const own = (await findOwn(store))?.newest;
+  const revision = own?.number ?? storage.revision;
+  const files = own && (await store.read(own)).files().filter(({ name }) => CRD_FILE.test(name));
   if (!files) {
     throw new Refusal(
       'empty',

@@ -1,9 +1,8 @@
 // Goes through a release's life as Helm would, and has each of chartsweep's Jobs rehearse at its turn.
 import { type RunStatus, type StepReport, statusOf } from '../../change/report.ts';
 import { UsageError } from '../../errors.ts';
-import type { Storage } from '../../helm/history.ts';
 import type { Release } from '../../helm/marks.ts';
-import type { ReleaseFields } from '../../helm/storage.ts';
+import type { ReleaseFields, Storage } from '../../helm/storage.ts';
 import { idOf } from '../../kube/objects.ts';
 import { isChartsweep } from '../../ownership/chartsweep.ts';
 import type { Surroundings } from '../../run/session.ts';

@@ -1,6 +1,7 @@
 // Every hold, with what has become of its holder's release.
 
 import { findHead } from '../../helm/history.ts';
+import { releaseStore } from '../../helm/store.ts';
 import { listHolds, type StandingHold } from '../../holds/listing.ts';
 import { concurrently } from '../../kube/concurrently.ts';
 import { hasStatus } from '../../kube/status.ts';
@@ -17,7 +18,7 @@ interface Fate {
 
 async function statusOf(look: Look, namespace: string, release: string): Promise<string | undefined> {
   for (const driver of DRIVERS) {
-    const head = await findHead(look.reader, { release, namespace, driver }).catch((error: unknown) => {
+    const head = await findHead(releaseStore(look.reader, { release, namespace, driver })).catch((error: unknown) => {
       if (driver === 'secret' || !hasStatus(error, 403)) throw error;
     });
     if (head) return head.newest.status;

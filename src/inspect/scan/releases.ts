@@ -1,17 +1,10 @@
 // Finds Helm's releases from their records, and those that are stuck.
 
 import { messageOf } from '../../errors.ts';
-import {
-  type Driver,
-  encodedIn,
-  type Head,
-  type Revision,
-  resourceOf,
-  revisionOf,
-  type Storage,
-  writtenAt,
-} from '../../helm/history.ts';
+import type { Head } from '../../helm/history.ts';
 import type { ManifestEntry } from '../../helm/record.ts';
+import { type Driver, resourceOf, type Storage } from '../../helm/storage.ts';
+import { encodedIn, type Revision, revisionOf, writtenAt } from '../../helm/store.ts';
 import { createSurveyor, type Placement } from '../../helm/survey.ts';
 import { builtIn } from '../../kube/built-in.ts';
 import { groupBy } from '../../kube/concurrently.ts';
