@@ -3,17 +3,40 @@ import { goalNeeds } from '../change/goals.ts';
 import { isHeldByFields } from '../change/needs.ts';
 import { namespaceMatcher } from '../change/select.ts';
 import { checkPlace, clusterScopedField, namespaceOf, resourceList, selectionFields } from '../change/selection.ts';
-import { coverageOf, followsTakers, holderField, holderOf, SCALING_NEEDS } from '../holds/fields.ts';
-import { release } from '../holds/release.ts';
+import { coverageOf, followsTakers, hasSelection, holderField, RESTORING_NEEDS } from '../holds/fields.ts';
+import { identityOf, isSameHolder, isUnnamed, restoreCommand } from '../holds/holders.ts';
+import { type Restoring, release } from '../holds/restoring.ts';
 import { holdMatcher, ledgerNamesOf, type Reach } from '../holds/servers.ts';
+import { tryToRead } from '../holds/unreadable.ts';
 import { DEFAULT_RESOURCES, READY_PODS_NEED } from '../holds/workloads.ts';
-import { findBuiltIn } from '../kube/built-in.ts';
 import { concurrently } from '../kube/concurrently.ts';
 import type { ResourceType } from '../kube/objects.ts';
-import { type Claim, COUNT_LEDGER, FIELD_LEDGER, type Hold, isOnCount, NOBODY } from '../state/holds.ts';
-import { isRollback } from '../syntax/events.ts';
+import {
+  type Claim,
+  claimsOn,
+  FIELD_LEDGER,
+  type Hold,
+  type Holder,
+  isOnCount,
+  keyOfLedger,
+  keyOfPlace,
+  type Ledger,
+  NOBODY,
+} from '../state/holds.ts';
+import { isDelete, isRollback } from '../syntax/events.ts';
 import * as f from '../syntax/fields.ts';
+import { parsePointer } from '../syntax/pointer.ts';
 import type { Action } from './action.ts';
+
+const fieldsField = f.field({ type: ['boolean', 'array'], items: { type: 'string', pattern: '^/' } }, (input) => {
+  const flag = f.readBoolean(input);
+  if (flag !== undefined) return flag;
+  if (!Array.isArray(input) || input.length === 0)
+    throw new SyntaxError('must be true, false or a list of pointers, as in [/spec/stop]');
+  const pointers = input.map(f.readText);
+  for (const pointer of pointers) parsePointer(pointer);
+  return pointers;
+});
 
 const schema = f.object({
   resources: f.optional(
@@ -23,8 +46,8 @@ const schema = f.object({
   ...selectionFields,
   ...holderField,
   fields: f.optional(
-    f.boolean,
-    "Also release what another plan's hold steps have set on these resources. It derives the permissions for that.",
+    fieldsField,
+    "Also release what another plan's hold steps have set on these resources: their pointers, or true. It derives the permissions for that.",
   ),
   ...clusterScopedField,
   wait: f.optional(
@@ -43,31 +66,13 @@ const typesOf = async ({ reader }: Context, { resources = [] }: HoldSpec): Promi
   (await concurrently(resources, (resource) => reader.type(resource))).flatMap((type) => type ?? []);
 
 /** A step whose types cannot be scaled means fields, even if it does not say so. Its RBAC may then not reach them. */
-async function impliedPlaces(
-  spec: Spec,
-  places: HoldSpec[],
-  context: Context,
-): Promise<{ places: HoldSpec[]; warnings: string[] }> {
+async function impliedPlaces(spec: Spec, places: HoldSpec[], context: Context): Promise<HoldSpec[]> {
   const isCovered = (resource: string): boolean =>
     places.some((it) => it.resources?.includes(resource) && isHeldByFields(it, resource));
   const resources = (await typesOf(context, spec)).flatMap((it) =>
     it.scalable || isCovered(it.resource) ? [] : it.resource,
   );
-  if (resources.length === 0) return { places: [], warnings: [] };
-  const namespace = namespaceOf(spec, context);
-  if (await context.reader.may({ resource: 'configmaps', verb: 'patch', namespace, name: FIELD_LEDGER }))
-    return { places: [{ ...spec, resources, fields: true }], warnings: [] };
-  const warning = `This run may not release holds on the fields of ${resources.join(', ')}. Add "fields: true" to the step, which derives the permissions.`;
-  return { places: [], warnings: [warning] };
-}
-
-/** With `fields`, RBAC is derived only for the counts of built-in types. Those of others come back if it allows. */
-async function countedPlaces(spec: Spec, context: Context): Promise<HoldSpec[]> {
-  const types = spec.fields ? await typesOf(context, spec) : [];
-  const resources = types.flatMap(({ resource, scalable }) => (scalable && !findBuiltIn(resource) ? resource : []));
-  const access = { resource: 'configmaps', verb: 'patch', namespace: namespaceOf(spec, context) } as const;
-  const isDue = resources.length > 0 && (await context.reader.may({ ...access, name: COUNT_LEDGER }));
-  return isDue ? [{ ...spec, resources, fields: false }] : [];
+  return resources.length ? [{ ...spec, resources, fields: true }] : [];
 }
 
 /** Holds on cluster-scoped objects are in the run's namespace. A step that only names another one does not mean them. */
@@ -77,35 +82,88 @@ async function keepsAtHome(spec: Spec, place: HoldSpec, context: Context): Promi
   return (await typesOf(context, place)).some((type) => !type.namespaced && isHeldByFields(place, type.resource));
 }
 
-async function reachesOf(spec: Spec, place: HoldSpec, context: Context): Promise<Reach[]> {
+/** A step that names no holder means the plan's own, whichever its holding steps use. */
+const holdersOf = (spec: Spec, context: Context): Holder[] =>
+  (spec.holder ? [spec] : [spec, ...context.takers]).map((it) => identityOf(it, context));
+
+/** The step's claims in a ledger. `isUsed` tells the shared servers that its holder is a user of. */
+function reachIn(
+  ledger: Ledger,
+  holders: Holder[],
+  context: Context,
+  isCovered: (hold: Hold) => boolean,
+  isUsed: (hold: Hold) => boolean = () => false,
+): Reach {
+  // A run that is being stopped leaves alone what its own retry has taken since.
+  const isRetrys = (run: string): boolean => context.ending && run !== context.run && !ledger.earlierRuns?.has(run);
+  const isOwn = (claim: Claim): boolean =>
+    claim.holder === NOBODY.holder || (holders.some((it) => isSameHolder(it, claim)) && !isRetrys(claim.run));
+  return {
+    ledger,
+    matches: (hold, claim) => isOwn(claim) && isCovered(hold),
+    starts: (hold) => isUsed(hold) && isCovered(hold) && !hold.holders.some(({ run }) => isRetrys(run)),
+  };
+}
+
+async function reachesOf(spec: Spec, place: HoldSpec, holders: Holder[], context: Context): Promise<Reach[]> {
   const inNamespace = await namespaceMatcher(context.reader, place);
-  const read = await concurrently(ledgerNamesOf(place), (name) =>
-    context.ledgers.read(namespaceOf(place, context), name),
-  );
+  const namespace = namespaceOf(place, context);
+  const read = await concurrently(ledgerNamesOf(place), (name) => tryToRead(context.ledgers, namespace, name));
   const atHome = (await keepsAtHome(spec, place, context))
-    ? await context.ledgers.read(context.namespace, FIELD_LEDGER)
+    ? await tryToRead(context.ledgers, context.namespace, FIELD_LEDGER)
     : [];
-  // A step that names no holder means the plan's own, whichever its holding steps use.
-  const holders = (spec.holder ? [spec] : [place, ...context.takers]).map((it) => holderOf(it, context));
   const isSelected = holdMatcher(spec);
   // A plan that holds a server only for its own upgrade is not thereby one of its users.
   const isUsed =
     followsTakers(spec, context) && !place.unlessUsedBy
-      ? () => false
+      ? undefined
       : holdMatcher({ resources: DEFAULT_RESOURCES, ...place });
-  return [...read.flat().filter(({ namespace }) => inNamespace(namespace)), ...atHome].map((ledger) => {
+  return [...read.flat().filter((it) => !it.namespace || inNamespace(it.namespace)), ...atHome].map((ledger) => {
     const isCovered = (hold: Hold): boolean =>
       isSelected(hold) && (!atHome.includes(ledger) || (!isOnCount(hold) && Boolean(hold.clusterScoped)));
-    // A run that is being stopped leaves alone what its own retry has taken since.
-    const isRetrys = (run: string): boolean => context.ending && run !== context.run && !ledger.earlierRuns?.has(run);
-    const isOwn = ({ holder, run }: Claim): boolean =>
-      holder === NOBODY.holder || (holders.includes(holder) && !isRetrys(run));
-    return {
-      ledger,
-      matches: (hold, claim) => isOwn(claim) && isCovered(hold),
-      starts: (hold) => isUsed(hold) && isCovered(hold) && !hold.holders.some(({ run }) => isRetrys(run)),
-    };
+    const byChance = namespace === undefined && Boolean(ledger.namespace);
+    return { ...reachIn(ledger, holders, context, isCovered, isUsed), byChance };
   });
+}
+
+/** Adds the other ledgers in which the holders took holds. Any of those that cannot be read fails the step. */
+async function withTaken(reaches: Reach[], spec: Spec, holders: Holder[], context: Context): Promise<Reach[]> {
+  const places = ((await context.heldPlaces?.()) ?? []).flatMap((place) => {
+    const holder = holders.find((own) => place.holders.some((it) => isSameHolder(it, own)));
+    return holder ? [[keyOfPlace(place), { ...place, holder }] as const] : [];
+  });
+  const taken = new Map(places);
+  const known = reaches.map((reach) => (taken.has(keyOfLedger(reach.ledger)) ? { ...reach, byChance: false } : reach));
+  if (hasSelection(spec) || spec.resources) return known;
+  const read = new Map(reaches.map(({ ledger }) => [keyOfLedger(ledger), ledger]));
+  const others = await concurrently(taken, async ([key, { namespace, ledger: name, holder }]) => {
+    const advice = `This holder took holds there, which may still stand. To end them, run: ${restoreCommand(holder, context.namespace, true)}`;
+    const seen = read.get(key);
+    const ledgers = seen ? [seen] : await tryToRead(context.ledgers, namespace, name);
+    return ledgers.map((ledger) => ({ ...reachIn(ledger, holders, context, () => true), ...(!seen && { advice }) }));
+  });
+  return [...known, ...others.flat()];
+}
+
+/** A plan with no name is known by what it stops, so an edit of that makes it another holder. */
+function namesakeWarnings(reaches: Reach[], spec: Spec, context: Context): string[] {
+  if (!isUnnamed(context) || spec.holder) return [];
+  const own = identityOf(spec, context);
+  return reaches.flatMap(({ ledger }) =>
+    ledger.content.holds
+      .flatMap(claimsOn)
+      .filter((claim) => claim.holder === own.holder && !isSameHolder(claim, own))
+      .map(
+        (claim) =>
+          `Another plan with no name has holds in namespace ${ledger.namespace}. If that is an earlier form of this one, run: ${restoreCommand(claim, ledger.namespace)}`,
+      ),
+  );
+}
+
+/** After a failure, a rollback or an uninstall, nobody is waiting any more for what an upgrade started. */
+function startingOn({ event }: Context, wait: boolean): Restoring['starting'] {
+  if (event === 'failure' || isRollback(event) || isDelete(event)) return 'forget';
+  return wait ? 'await' : undefined;
 }
 
 const checkFields = ({ fields, resources }: Spec): f.Problem[] =>
@@ -119,20 +177,29 @@ export const restore: Action<Spec> = {
   extraEvents: { events: ['failure', 'post-delete'], if: ['always'] },
   holds: 'releases',
   resources: DEFAULT_RESOURCES,
-  needs: [...SCALING_NEEDS, { ...READY_PODS_NEED, for: 'counts' }, ...goalNeeds('untilRestored')],
+  needs: [...RESTORING_NEEDS, { ...READY_PODS_NEED, for: 'counts' }, ...goalNeeds('untilRestored')],
 
   async decide(spec, context) {
     const places = coverageOf(spec, context);
     const implied = await impliedPlaces(spec, places, context);
-    const counted = await countedPlaces(spec, context);
-    const reaches = (
-      await concurrently([...places, ...implied.places, ...counted], (place) => reachesOf(spec, place, context))
-    ).flat();
-    const decision = await release(
-      context,
-      reaches,
-      spec.wait !== false && !isRollback(context.event) && !context.ending,
-    );
-    return { ...decision, warnings: [...implied.warnings, ...(decision.warnings ?? [])] };
+    const holders = holdersOf(spec, context);
+    const found = await concurrently([...places, ...implied], async (place) => {
+      const advice = implied.includes(place)
+        ? 'Add "fields: true" to the step, which derives the permissions.'
+        : undefined;
+      return (await reachesOf(spec, place, holders, context)).map((reach) => ({ ...reach, advice }));
+    });
+    const reaches = await withTaken(found.flat(), spec, holders, context);
+    const wait = spec.wait !== false && !isRollback(context.event);
+    const decision = await release(context, reaches, {
+      wait,
+      starting: startingOn(context, wait),
+      authority: { ...context, takers: [...context.takers, spec] },
+      protects: spec.always ? undefined : context,
+    });
+    return {
+      ...decision,
+      warnings: [...(decision.warnings ?? []), ...new Set(namesakeWarnings(reaches, spec, context))],
+    };
   },
 };

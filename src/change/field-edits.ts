@@ -6,6 +6,7 @@ import { hasInexactNumber } from '../syntax/json.ts';
 import { valueAt, withValue } from '../syntax/paths.ts';
 import { formatPointer, type Nowhere, parsePointer, resolvePointer } from '../syntax/pointer.ts';
 import { isEmpty, isSameValue, mergePatch } from '../syntax/values.ts';
+import { withAddedKeys } from './added-keys.ts';
 import { refOfTarget, slim, whileOnlyStatusMoves } from './builders.ts';
 import type { Change, Target } from './change.ts';
 import { describeField, isMetadata } from './metadata.ts';
@@ -94,8 +95,9 @@ export interface Reversal {
 }
 
 /** An object with one edit taken back, along with the maps that it made and that are now empty. */
-function takenBack(object: KubeObject, { path, before, existed = path.length }: FieldEdit): KubeObject {
-  let earlier = withValue(object, path, before ?? undefined);
+function takenBack(object: KubeObject, edit: FieldEdit): KubeObject {
+  const { path, existed = path.length } = edit;
+  let earlier = withValue(object, path, withAddedKeys(object, edit) ?? undefined);
   for (let depth = path.length - 1; depth > existed && isEmpty(valueAt(earlier, path.slice(0, depth))); depth--)
     earlier = withValue(earlier, path.slice(0, depth), undefined);
   return earlier;
@@ -108,7 +110,7 @@ function hasPlace(object: KubeObject, { path, after, list }: FieldEdit): boolean
   return !('nowhere' in resolvePointer(object, path));
 }
 
-/** The edits that put back exactly what was there before `made`, which are given oldest first. */
+/** The edits that put back what was there before `made`, which are given oldest first. Others' keys stay. */
 export function reversal(live: KubeObject, made: FieldEdit[]): Reversal {
   const original = made.reduceRight(takenBack, live);
   const isBack = (object: KubeObject, path: string[]): boolean =>

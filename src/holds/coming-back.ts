@@ -4,7 +4,7 @@ import type { Change, Straggler } from '../change/change.ts';
 import type { Reader } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
 import { isOnCount, ledgerReader, refOfHold } from '../state/holds.ts';
-import { kindOfHold, observe, type Sighting } from './observe.ts';
+import { kindOfHold, observe, type Placed, type Sighting } from './observe.ts';
 
 async function stragglerIn(reader: Reader, { ledger, hold, live, error }: Sighting): Promise<Straggler[]> {
   if (error) throw error;
@@ -22,8 +22,21 @@ async function stragglerIn(reader: Reader, { ledger, hold, live, error }: Sighti
   return [{ ...ref, reason: 'held', message: `${wasBack}, but ${holders.join(', ')} now holds it`, excused: true }];
 }
 
-/** What these changes brought back, and is not ready. */
-export async function notBackYet(reader: Reader, done: Change[]): Promise<Straggler[]> {
-  const back = done.flatMap(({ hold }) => (hold?.awaited ? hold : []));
+async function stragglersAmong(reader: Reader, back: Placed[]): Promise<Straggler[]> {
   return (await concurrently(await observe(reader, back), (sighting) => stragglerIn(reader, sighting))).flat();
+}
+
+/** What these changes brought back and can be waited for, under the UID that it has now. */
+export const awaitedIn = (done: readonly Change[]): Placed[] =>
+  done.flatMap(({ hold, object }) =>
+    hold?.awaited ? { ledger: hold.ledger, hold: { ...hold.hold, uid: object.metadata.uid } } : [],
+  );
+
+/** What is not ready. `earlier` is what another run brought back; whoever has stopped or deleted that since meant to. */
+export async function notBackYet(reader: Reader, done: Change[], earlier: Placed[]): Promise<Straggler[]> {
+  const [own, inherited] = await Promise.all([
+    stragglersAmong(reader, awaitedIn(done)),
+    stragglersAmong(reader, earlier),
+  ]);
+  return [...own, ...inherited.filter(({ reason }) => reason === 'not-ready')];
 }

@@ -10,7 +10,7 @@ import { KEDA_NEED } from './keda.ts';
 import { DEFAULT_RESOURCES } from './workloads.ts';
 
 /** The types with no replica count that a scale-down can stop. `pauses.ts` says how. */
-const PAUSABLE = ['cronjobs.batch', 'daemonsets.apps'];
+export const PAUSABLE = ['cronjobs.batch', 'daemonsets.apps'];
 
 export const holderField = {
   holder: f.optional(
@@ -44,37 +44,49 @@ export const splitByKind = ({ resources = DEFAULT_RESOURCES }: HoldSpec): { coun
   paused: resources.filter((resource) => isHeldByFields({}, resource)),
 });
 
-const LEDGER_VERBS: Grant['verbs'] = ['get', 'create', 'patch', 'delete'];
+function ledgerNeeds(of: string, name: string, kind: Grant['for'], creates: boolean): Grant[] {
+  const own: Grant = {
+    of: [of],
+    verbs: ['get', ...(creates ? ['create' as const] : []), 'patch', 'delete'],
+    names: [name],
+    for: kind,
+  };
+  return kind === 'cluster-fields' ? [own] : [own, { ...own, verbs: ['list'], if: ['across'] }];
+}
 
-const ledgerNeeds = (name: string, kind: Grant['for']): Grant[] => [
-  { of: ['configmaps'], verbs: LEDGER_VERBS, names: [name], for: kind },
-  { of: ['configmaps'], verbs: ['list'], names: [name], if: ['across'], for: kind },
-];
-
-export const FIELD_NEEDS: Need[] = [
+/** Whoever may create a Secret can make it an account's token, so only a step that `takes` holds may. */
+const fieldNeeds = (takes: boolean): Need[] => [
   { of: ['$resources'], verbs: ['patch'], names: ['$names'], for: 'fields' },
-  ...ledgerNeeds(FIELD_LEDGER, 'fields'),
-  { of: ['configmaps'], verbs: LEDGER_VERBS, names: [FIELD_LEDGER], for: 'cluster-fields' },
+  ...(['fields', 'cluster-fields'] as const).flatMap((kind) => [
+    ...ledgerNeeds('secrets', FIELD_LEDGER, kind, takes),
+    ...ledgerNeeds('configmaps', FIELD_LEDGER, kind, false),
+  ]),
 ];
 
-/** What it takes to write counts or fields, and to keep their holds. */
-export const HOLD_NEEDS: Need[] = [
+const COUNT_NEEDS: Need[] = [
   { of: ['$resources'], subresource: 'scale', verbs: ['patch'], names: ['$names'], for: 'counts' },
   { of: ['$resources'], subresource: 'scale', verbs: ['get'], names: ['$names'], if: ['custom'], for: 'counts' },
-  ...ledgerNeeds(COUNT_LEDGER, 'counts'),
-  ...FIELD_NEEDS,
+  ...ledgerNeeds('configmaps', COUNT_LEDGER, 'counts', true),
 ];
 
-export const SCALING_NEEDS: Need[] = [...selectionNeeds(), watchNeed(), ...HOLD_NEEDS, { ...KEDA_NEED, for: 'counts' }];
+export const FIELD_NEEDS = fieldNeeds(true);
 
-/** With a place or a filter of its own, a restore still covers the types that the plan holds. */
+/** What it takes to put back counts or fields, and to end their holds. */
+export const HOLD_NEEDS: Need[] = [...COUNT_NEEDS, ...fieldNeeds(false)];
+
+const FINDING_NEEDS: Need[] = [...selectionNeeds(), watchNeed(), { ...KEDA_NEED, for: 'counts' }];
+
+export const SCALING_NEEDS: Need[] = [...FINDING_NEEDS, ...COUNT_NEEDS, ...FIELD_NEEDS];
+export const RESTORING_NEEDS: Need[] = [...FINDING_NEEDS, ...HOLD_NEEDS];
+
+/** With a place or a filter of its own, a restore still covers the types that the plan holds, or else all that a scale-down knows. */
 function coverageWithin(spec: HoldSpec, takers: HoldSpec[]): HoldSpec[] {
-  const scaled = takers.flatMap(({ resources, set }) => (set ? [] : (resources ?? [])));
+  const scaled = takers.length ? takers.flatMap(({ resources, set }) => (set ? [] : (resources ?? []))) : PAUSABLE;
   const ofFields = takers.flatMap(({ resources = [], set, clusterScoped }): HoldSpec[] => {
     const own = resources.filter((resource) => spec.resources?.includes(resource) ?? true);
     return set && own.length > 0 ? [{ ...spec, resources: own, clusterScoped, fields: true }] : [];
   });
-  const counted = spec.resources?.filter((resource) => spec.fields && findBuiltIn(resource)?.scalable) ?? [];
+  const counted = spec.resources?.filter((resource) => spec.fields && findBuiltIn(resource)?.scalable !== false) ?? [];
   return [
     { ...spec, resources: spec.resources ?? [...new Set([...DEFAULT_RESOURCES, ...scaled])] },
     ...ofFields,
@@ -82,16 +94,11 @@ function coverageWithin(spec: HoldSpec, takers: HoldSpec[]): HoldSpec[] {
   ];
 }
 
+export const hasSelection = (spec: HoldSpec): boolean =>
+  Boolean(hasFilter(spec) || spec.namespace || spec.namespaceSelector || spec.allNamespaces || spec.fields);
+
 /** Whether a restore goes by the plan's steps that take holds, for want of a selection of its own. */
-export const followsTakers = (spec: HoldSpec, { takers }: Scope): boolean =>
-  !(
-    hasFilter(spec) ||
-    spec.namespace ||
-    spec.namespaceSelector ||
-    spec.allNamespaces ||
-    spec.fields ||
-    takers.length === 0
-  );
+export const followsTakers = (spec: HoldSpec, { takers }: Scope): boolean => !hasSelection(spec) && takers.length > 0;
 
 /** Where to look, for which holder, and what may be there: the step's own place, or else those of the plan's holding steps. */
 export function coverageOf(spec: HoldSpec, scope: Scope): HoldSpec[] {

@@ -3,21 +3,26 @@
 import type { Change, Target } from '../change/change.ts';
 import { fieldsChange, pointerOf, reversal } from '../change/field-edits.ts';
 import { shortfallOf } from '../change/goals.ts';
-import { mayBeSaved } from '../change/metadata.ts';
 import { select } from '../change/select.ts';
-import { type FieldEdit, stillHas } from '../change/writes/set-fields.ts';
+import { type FieldEdit, stillHas, withFields } from '../change/writes/set-fields.ts';
 import type { KubeObject } from '../kube/objects.ts';
-import { type FieldHold, type HeldField, neededFields } from '../state/holds.ts';
+import { FIELD_LEDGER, type FieldHold, type HeldField, neededFields } from '../state/holds.ts';
 import { valueAt } from '../syntax/paths.ts';
 import { listSome } from '../syntax/text.ts';
 import { isSameValue } from '../syntax/values.ts';
-import type { Ending, HoldKind } from './kind.ts';
+import { isMark, withoutLostRaces } from './field-marks.ts';
+import type { Ending, HoldKind, Wanted } from './kind.ts';
 
-const LONGEST_VALUE = 60;
+const NOT_SHOWN = '(not shown)';
 
-export function valueInWords(value: unknown): string {
-  const text = value === null ? 'absent' : JSON.stringify(value);
-  return text.length > LONGEST_VALUE ? `${text.slice(0, LONGEST_VALUE)}...` : text;
+/** Any other value may be private. */
+export const isPlain = (value: unknown): boolean => value === null || ['number', 'boolean'].includes(typeof value);
+
+const shown = (value: unknown): unknown => (isPlain(value) ? value : NOT_SHOWN);
+
+/** `otherwise` stands for a value that may not be shown. */
+export function valueInWords(value: unknown, otherwise = NOT_SHOWN): string {
+  return isPlain(value) ? String(value ?? 'absent') : otherwise;
 }
 
 /** The field's edit, with whichever of our values the object has. */
@@ -41,7 +46,7 @@ export function lentChange(target: Target, edits: FieldEdit[], reason: string): 
   return change?.write?.verb === 'set' ? { ...change, write: { ...change.write, owners } } : change;
 }
 
-function freedFields(hold: FieldHold): HeldField[] {
+export function freedFields(hold: FieldHold): HeldField[] {
   const needed = neededFields(hold);
   return hold.fields.filter((field) => !needed.includes(field));
 }
@@ -50,36 +55,50 @@ function freedFields(hold: FieldHold): HeldField[] {
 export function wayBack(hold: FieldHold, live: KubeObject): ReturnType<typeof reversal> {
   return reversal(
     live,
-    freedFields(hold).map((field) => editAsLeft(live, field)),
+    withoutLostRaces(freedFields(hold), live).map((field) => editAsLeft(live, field)),
   );
 }
 
-const earlierValues = (edits: FieldEdit[]): string =>
-  listSome(edits.map((edit) => `${pointerOf(edit)} was ${valueInWords(edit.before)}`));
+/** The object as it would be with no hold on its fields. */
+export const unheld = (hold: FieldHold, live: KubeObject): KubeObject =>
+  withFields(live, wayBack({ ...hold, holders: [] }, live).edits, undefined);
+
+export const earlierValues = (edits: FieldEdit[]): string =>
+  listSome(edits.map((edit) => `${pointerOf(edit)} was ${valueInWords(edit.before, 'another value')}`));
 
 /** A field that had the held value before is not ours to bring back. */
 const isMoved = ({ edit: { path, before, after } }: HeldField): boolean => !isSameValue(before, after, path);
 
-/** Someone else's value in a Secret's annotation may be a copy of its data. */
-function shownValue({ type, object }: Target, edit: FieldEdit): unknown {
-  const value = valueAt(object, edit.path) ?? null;
-  return stillHas(object, edit) || mayBeSaved(type, { ...edit, before: value }) ? value : undefined;
+/** The fields that the release has since been deployed with at their held values. */
+function nowWanted(hold: FieldHold, wanted: Wanted | undefined): HeldField[] {
+  if (!wanted?.isApplied) return [];
+  const isSet = ({ path, after }: FieldEdit): boolean =>
+    after !== null && isSameValue(valueAt(wanted.object, path), after, path);
+  return freedFields(hold).filter((field) => isMoved(field) && isSet(field.edit));
 }
 
+const unmarked = ({ fields }: FieldHold): HeldField[] => fields.filter(({ edit }) => !isMark(edit));
+
 export const heldFields: HoldKind<FieldHold> = {
+  ledger: FIELD_LEDGER,
+
   select: (context, resources, selection, only = () => true) =>
     select(context, { resources, selection, pick: (target: Target) => (only(target.object) ? target : undefined) }),
 
   observe(hold, live) {
     if (live?.object.metadata.uid !== hold.uid) return 'gone';
-    return hold.fields.every((field) => stillHas(live.object, editAsLeft(live.object, field))) ? 'held' : 'overridden';
+    return unmarked(hold).every((field) => stillHas(live.object, editAsLeft(live.object, field)))
+      ? 'held'
+      : 'overridden';
   },
 
-  release(hold, live) {
+  release(recorded, live, wanted) {
+    const staying = nowWanted(recorded, wanted);
+    const hold = { ...recorded, fields: recorded.fields.filter((field) => !staying.includes(field)) };
     const freed = freedFields(hold);
     if (live?.object.metadata.uid !== hold.uid) {
       const what = live ? 'it was re-created' : 'it no longer exists';
-      const message = `${what}; ${earlierValues(freed.map(({ edit }) => edit))}`;
+      const message = `${what}; ${earlierValues(freedFields(recorded).map(({ edit }) => edit))}`;
       return {
         outcome: live ? 'unchanged' : 'absent',
         reason: live ? 'replaced' : 'not-found',
@@ -90,14 +109,21 @@ export const heldFields: HoldKind<FieldHold> = {
     const { edits, changed } = wayBack(hold, live.object);
     const change = lentChange(live, edits, 'released');
     const lost = changed.length ? `left what someone else has set since; ${earlierValues(changed)}` : undefined;
-    const back = listSome(edits.map((edit) => `${pointerOf(edit)} is ${valueInWords(edit.after)} again`));
+    const back = listSome(
+      edits.map(
+        (edit) => `${pointerOf(edit)} is ${isPlain(edit.after) ? `${valueInWords(edit.after)} again` : 'back'}`,
+      ),
+    );
+    const left = staying.length
+      ? `left ${listSome(staying.map(({ pointer }) => pointer))}, as the release now sets it`
+      : undefined;
     const ending: Ending = {
       outcome: edits.length ? 'restored' : 'unchanged',
-      reason: lost && edits.length === 0 ? 'changed-since' : 'released',
-      message: [back, lost].filter(Boolean).join('; ') || 'already as it was',
+      reason: (lost || left) && edits.length === 0 ? 'changed-since' : 'released',
+      message: [back, lost, left].filter(Boolean).join('; ') || 'already as it was',
       write: change?.write,
       lost,
-      awaited: !lost && Boolean(hold.releasedBy?.untilRestored) && freed.some(isMoved),
+      awaited: !lost && !left && Boolean(hold.releasedBy?.untilRestored) && freed.some(isMoved),
     };
     // A new holder voids this write by making it and taking it back, which only the generation shows.
     return edits.some(({ path }) => path[0] === 'metadata') ? ending : { ...ending, recheck: change?.recheck };
@@ -113,12 +139,12 @@ export const heldFields: HoldKind<FieldHold> = {
     return shortfall && { ...shortfall, reason: 'not-ready', why: `its fields are back, but ${shortfall.why}` };
   },
 
-  values: ({ fields }, live) => ({
-    fields: fields.map(({ pointer, edit }) => ({
+  values: (hold, live) => ({
+    fields: unmarked(hold).map(({ pointer, edit }) => ({
       pointer,
-      before: edit.before,
-      held: edit.after,
-      live: live && shownValue(live, edit),
+      before: shown(edit.before),
+      held: shown(edit.after),
+      live: live && shown(valueAt(live.object, edit.path) ?? null),
     })),
   }),
 };

@@ -4,9 +4,19 @@ import type { Selection } from '../change/selection.ts';
 import type { Shortfall } from '../kinds/conditions.ts';
 import type { Reader } from '../kube/client.ts';
 import type { KubeObject } from '../kube/objects.ts';
-import type { Hold } from '../state/holds.ts';
+import type { Claim, Hold } from '../state/holds.ts';
 
 export type HoldState = 'held' | 'overridden' | 'gone';
+
+/** An object as its release's manifest has it. */
+export interface Wanted {
+  object: KubeObject;
+  /** Its deployer has applied it since the hold was taken. */
+  isApplied: boolean;
+}
+
+/** Undefined for an object that is not in the manifest of the run's release. */
+export type WantedReader = (live: Target, claim?: Claim) => Promise<Wanted | undefined>;
 
 /** What a release does to an object, and says of it. */
 export interface Ending extends Pick<Change, 'outcome' | 'reason' | 'message' | 'write' | 'recheck'> {
@@ -18,6 +28,8 @@ export interface Ending extends Pick<Change, 'outcome' | 'reason' | 'message' | 
 
 /** What one kind of hold does to an object. Holders, their order and the ledger are the same for every kind. */
 export interface HoldKind<Record extends Hold = Hold, Live extends Target = Target> {
+  /** The name of its ledgers. */
+  ledger: string;
   select(
     context: Pick<Scope, 'namespace'> & { reader: Reader },
     resources: string[],
@@ -26,14 +38,14 @@ export interface HoldKind<Record extends Hold = Hold, Live extends Target = Targ
   ): Promise<Selected<Live>>;
   observe(hold: Record, live: Live | undefined): HoldState;
   /** Brings back whatever none of the record's holders needs. `live` is the very object that was held, or its successor. */
-  release(hold: Record, live: Live | undefined): Ending;
+  release(hold: Record, live: Live | undefined, wanted?: Wanted): Ending;
   /** Why an object that has been released is not back. `reason` is `scaled-back-down` if it has been stopped again. */
   awaited(reader: Reader, hold: Record, live: Live): Promise<(Shortfall & { reason: string }) | undefined>;
   /** The recorded and the live values, for a listing. */
   values(hold: Record, live: Live | undefined): Values;
 }
 
-/** `null` is a field that is absent. `live` is undefined if the object is gone, or the value cannot be read or shown. */
+/** `null` is a field that is absent. Only numbers and booleans show. `live` is undefined if the object is gone or unreadable. */
 export interface Values {
   replicas?: number;
   live?: number;

@@ -2,11 +2,20 @@
 
 import { messageOf } from '../errors.ts';
 import type { Reader } from '../kube/client.ts';
+import { concurrently } from '../kube/concurrently.ts';
 import type { Ref } from '../kube/objects.ts';
-import { hasStatus } from '../kube/status.ts';
-import { claimsOn, FIELD_LEDGER, type Ledger, ledgerReader, refOfHold, unreadableAmong } from '../state/holds.ts';
+import {
+  COUNT_LEDGER,
+  claimsOn,
+  FIELD_LEDGER,
+  type Ledger,
+  ledgerReader,
+  refOfHold,
+  unreadableAmong,
+} from '../state/holds.ts';
 import type { HoldState, Values } from './kind.ts';
 import { kindOfHold, observe } from './observe.ts';
+import { tryToRead } from './unreadable.ts';
 
 /** One holder's claim on one object. */
 export interface StandingHold extends Ref, Values {
@@ -15,6 +24,7 @@ export interface StandingHold extends Ref, Values {
   recordedIn: string;
   state: HoldState | 'releasing';
   holder: string;
+  copy?: string;
   run: string;
   /** A time, or `-` in a record that has lost its holders. */
   since: string;
@@ -22,26 +32,21 @@ export interface StandingHold extends Ref, Values {
   shared?: boolean;
 }
 
-/** A namespace's ledgers, or with none every namespace's. RBAC that was printed for counts alone is enough for those. */
+/** A namespace's ledgers, or with none every namespace's. There is a warning for each that cannot be read. */
 export async function readLedgers(
   reader: Reader,
   namespace: string | undefined,
 ): Promise<{ ledgers: Ledger[]; warnings: string[] }> {
-  const warnings: string[] = [];
-  const { read } = ledgerReader(reader);
-  const ofFields = read(namespace, FIELD_LEDGER).catch((error: unknown) => {
-    if (!hasStatus(error, 403)) throw error;
-    warnings.push(`Holds on fields, CronJobs and DaemonSets are left out. ${error.message}`);
-    return [];
-  });
-  const ledgers = (await Promise.all([read(namespace), ofFields])).flat();
-  return { ledgers, warnings: [...warnings, ...unreadableAmong(ledgers)] };
+  const read = await concurrently([COUNT_LEDGER, FIELD_LEDGER], (name) =>
+    tryToRead(ledgerReader(reader), namespace, name),
+  );
+  return { ledgers: read.flat(), warnings: unreadableAmong(read.flat()) };
 }
 
 export async function listHolds(
   reader: Reader,
   namespace: string | undefined,
-): Promise<{ holds: StandingHold[]; warnings: string[] }> {
+): Promise<{ holds: StandingHold[]; warnings: string[]; isWhole: boolean }> {
   const { ledgers, warnings } = await readLedgers(reader, namespace);
   const sightings = await observe(
     reader,
@@ -54,7 +59,7 @@ export async function listHolds(
     const kind = kindOfHold(hold);
     const observed = error ? 'held' : kind.observe(hold, live);
     return claimsOn(hold).map((claim): StandingHold => {
-      const { holder, run, since, shared } = claim;
+      const { holder, copy, run, since, shared } = claim;
       const state = claim === hold.releasedBy && observed !== 'gone' ? 'releasing' : observed;
       const seen = {
         ...refOfHold(ledger, hold),
@@ -62,8 +67,9 @@ export async function listHolds(
         recordedIn: ledger.namespace,
         ...kind.values(hold, live),
       };
-      return { ...seen, state, holder, run, since, ...(shared && { shared: true }) };
+      return { ...seen, state, holder, copy, run, since, ...(shared && { shared: true }) };
     });
   });
-  return { holds, warnings };
+  // Among all namespaces, one whose ledger is damaged gets its warning and no more.
+  return { holds, warnings, isWhole: !ledgers.some((it) => it.unreadable && it.namespace === (namespace ?? '')) };
 }

@@ -1,6 +1,6 @@
 // Releasing holds with no plan to go by.
 
-import type { Context, Decision, Finding, HoldSpec } from '../change/change.ts';
+import type { Context, Decision, HoldSpec } from '../change/change.ts';
 import { type Need, rulesFor } from '../change/needs.ts';
 import type { Rule } from '../kube/access.ts';
 import { concurrently, groupBy } from '../kube/concurrently.ts';
@@ -16,8 +16,9 @@ import {
 } from '../state/holds.ts';
 import { HOLD_NEEDS } from './fields.ts';
 import { KEDA_NEED } from './keda.ts';
+import { FAILED_MIGRATION } from './migration.ts';
 import { FEW } from './observe.ts';
-import { release } from './release.ts';
+import { release } from './restoring.ts';
 
 /** How the report names it. */
 export const RELEASING = 'restore';
@@ -30,37 +31,22 @@ export interface Releasing {
   wait: boolean;
   kubeconfig?: string;
   rules?: Rule[];
+  /** It tidies up after a plan's failure. A plan that `keeps` its holds only has a failed migration noted in them. */
+  ofPlan?: 'releases' | 'keeps';
 }
 
-export async function releaseIn({ places, matches, wait }: Releasing, context: Context): Promise<Decision> {
+export async function releaseIn({ places, matches, wait, ofPlan }: Releasing, context: Context): Promise<Decision> {
   const ledgers = await concurrently(places, ({ namespace, ledger }) =>
     // One ledger that cannot be read must keep no other namespace at zero.
     context.ledgers
-      .read(namespace, ledger)
+      .read(namespace || undefined, ledger)
       .catch((error: unknown) => [{ ...emptyLedger(namespace, ledger), unreadable: error as Error }]),
   );
   const reaches = ledgers.flat().map((ledger) => ({ ledger, matches }));
-  const findings = ledgers.flat().flatMap(({ namespace, name, unreadable }): Finding[] =>
-    unreadable
-      ? [
-          {
-            group: '',
-            kind: 'ConfigMap',
-            namespace,
-            name,
-            outcome: 'failed',
-            reason: 'unreadable',
-            message: unreadable.message,
-          },
-        ]
-      : [],
-  );
-  const decision = await release(
-    context,
-    reaches.filter(({ ledger }) => !ledger.unreadable),
-    wait && !context.ending,
-  );
-  return { ...decision, findings: [...findings, ...(decision.findings ?? [])] };
+  const terms = ofPlan && { authority: context, protects: context };
+  const decision = await release(context, reaches, { wait, starting: wait ? 'await' : 'forget', ...terms });
+  if (ofPlan !== 'keeps') return decision;
+  return { changes: decision.changes?.filter(({ reason }) => reason === FAILED_MIGRATION) };
 }
 
 function rulesToRelease(namespace: string, holds: Hold[]): Rule[] {
@@ -79,7 +65,12 @@ export function reachOf(
   matches: Releasing['matches'],
 ): Pick<Releasing, 'places' | 'matches' | 'rules'> {
   const reach = ledgers.flatMap((ledger) => {
-    const holds = ledger.content.holds.filter((hold) => claimsOn(hold).some((claim) => matches(hold, claim)));
+    // One that could not be read is tried again, and fails the step.
+    if (ledger.unreadable) return { place: placeOf(ledger), rules: [] };
+    const { holds: standing, starting = [] } = ledger.content;
+    const holds = [...standing, ...starting.map(({ hold }) => hold)].filter((hold) =>
+      claimsOn(hold).some((claim) => matches(hold, claim)),
+    );
     return holds.length ? { place: placeOf(ledger), rules: rulesToRelease(ledger.namespace, holds) } : [];
   });
   return { matches, places: reach.map(({ place }) => place), rules: reach.flatMap(({ rules }) => rules) };

@@ -1,25 +1,20 @@
 // Releasing holds. `restore`, a failed run and `undo` all do it this way, and differ only in which claims they mean.
 
-import { refOfTarget } from '../change/builders.ts';
-import type { Change, Context, Decision, Finding, Straggler, Target } from '../change/change.ts';
+import { refOfTarget, slim } from '../change/builders.ts';
+import type { Change, Finding, Scope, Straggler, Target } from '../change/change.ts';
 import { messageOf } from '../errors.ts';
 import type { Reader } from '../kube/client.ts';
 import { concurrently, groupBy } from '../kube/concurrently.ts';
 import { describe, idOf, type ResourceType } from '../kube/objects.ts';
-import {
-  type Claim,
-  claimsOn,
-  isOnCount,
-  keyOfLedger,
-  ledgerReader,
-  neededFields,
-  refOfHold,
-  unreadableAmong,
-} from '../state/holds.ts';
-import { notBackYet } from './coming-back.ts';
+import { type Claim, claimsOn, isOnCount, keyOfLedger, neededFields, refOfHold } from '../state/holds.ts';
+import { type Authority, objectionTo } from './authority.ts';
+import { labelOf, restoreCommand } from './holders.ts';
 import { findScalers, resume } from './keda.ts';
+import type { Wanted, WantedReader } from './kind.ts';
+import { FAILED_MIGRATION, migrationBehind } from './migration.ts';
 import { kindOfHold, observe, type Placed, type Sighting } from './observe.ts';
-import { type Reach, reachServers } from './servers.ts';
+import type { Reach } from './servers.ts';
+import { asSentence } from './unreadable.ts';
 
 interface Leaving extends Placed {
   claims: [Claim, ...Claim[]];
@@ -27,7 +22,7 @@ interface Leaving extends Placed {
   others?: Claim[];
 }
 
-function leavingIn(reaches: Reach[]): Leaving[] {
+export function leavingIn(reaches: Reach[]): Leaving[] {
   return [...groupBy(reaches, ({ ledger }) => keyOfLedger(ledger)).values()].flatMap((group) => {
     const [{ ledger }] = group;
     return ledger.content.holds.flatMap((hold): Leaving[] => {
@@ -41,7 +36,11 @@ function leavingIn(reaches: Reach[]): Leaving[] {
   });
 }
 
-function changeFor({ ledger, hold, claims, others = [], live }: Sighting<Leaving>, scaler: Target | undefined): Change {
+function changeFor(
+  { ledger, hold, claims, others = [], live }: Sighting<Leaving>,
+  scaler: Target | undefined,
+  wanted?: Wanted,
+): Change {
   const { resource, uid } = hold;
   const ref = refOfHold(ledger, hold);
   // Only the names of a vanished object's type are ever looked at.
@@ -49,7 +48,7 @@ function changeFor({ ledger, hold, claims, others = [], live }: Sighting<Leaving
   const object = live?.object ?? { metadata: { namespace: ref.namespace, name: ref.name, uid, resourceVersion: '' } };
   const target = { type, object, stage: -claims[0].order };
   const left = { ...hold, holders: hold.holders.filter((claim) => !claims.includes(claim)) };
-  const stillHeld = `still held by ${left.holders.map(({ holder }) => holder).join(', ')}`;
+  const stillHeld = `still held by ${left.holders.map((it) => (it.holder === claims[0].holder ? labelOf(it) : it.holder)).join(', ')}`;
   if (left.holders.length > 0 && (isOnCount(left) || neededFields(left).length === left.fields.length)) {
     const warning = `${describe(ref)} is ${stillHeld}. "chartsweep holds -n ${ledger.namespace}" says since when.`;
     return { ...target, hold: { ledger, hold: left }, outcome: 'kept', reason: 'held', message: stillHeld, warning };
@@ -57,14 +56,16 @@ function changeFor({ ledger, hold, claims, others = [], live }: Sighting<Leaving
   // Another user's run has recorded its hold, and may be about to write. Nothing short of a real change would void that.
   const writer = others.find(({ shared }) => live && shared?.writing === live.object.metadata.resourceVersion);
   const released = { ...left, releasedBy: writer ?? claims[0] };
-  const { lost, awaited, message, ...ending } = kindOfHold(hold).release(released, live);
+  const { lost, awaited, message, ...ending } = kindOfHold(hold).release(released, live, wanted);
+  // A run that was killed just after its write has not waited.
+  const isResumed = isOnCount(hold) && hold.releasedBy && hold.replicas > 0 && ending.reason === 'released';
   const isLast = left.holders.length === 0;
   return {
     ...target,
     ...ending,
     message: isLast ? message : `${message}; its other fields are ${stillHeld}`,
     warning: lost && `The hold on ${describe(ref)} is dropped: ${lost}.`,
-    hold: { ledger, hold: released, lingers: writer && !ending.write, awaited: awaited && isLast },
+    hold: { ledger, hold: released, lingers: writer && !ending.write, awaited: (awaited || isResumed) && isLast },
     after: isOnCount(hold) ? resume(scaler, hold.keda) : undefined,
   };
 }
@@ -106,13 +107,62 @@ export async function dropGone(reader: Reader, changes: Change[]): Promise<Chang
 
 const isOverridden = ({ hold, live }: Sighting): boolean => kindOfHold(hold).observe(hold, live) === 'overridden';
 
+/** What a release goes by, besides the ledgers. The commands, which a person confirms, have none of it. */
+export interface Terms {
+  /** What the plan may put back. */
+  authority?: Authority;
+  /** The run, if its release's own workloads are to stay held after a failed migration. */
+  protects?: Scope;
+  wanted?: WantedReader;
+}
+
+/** Leaves the claims, and notes why in them, so that no later failure ends them either. */
+function keptFor(migration: string, { ledger, hold, claims }: Leaving, live: Target): Change {
+  const holders = hold.holders.map((claim) =>
+    claims.includes(claim) ? { ...claim, failedMigration: migration } : claim,
+  );
+  return {
+    type: live.type,
+    object: slim(live.object),
+    hold: { ledger, hold: { ...hold, holders }, lingers: true },
+    outcome: 'kept',
+    reason: FAILED_MIGRATION,
+    message: `still held, since ${migration} did not succeed`,
+    warning: `The migration ${migration} did not succeed, so the release's own workloads stay stopped. Once the data is sound, upgrade again, or start them with: ${restoreCommand(claims[0], ledger.namespace)}`,
+  };
+}
+
+async function verdictOn(
+  reader: Reader,
+  sighting: Sighting<Leaving> & { scaler?: Target },
+  { authority, protects, wanted }: Terms,
+): Promise<{ change: Change } | { finding: Finding }> {
+  const { ledger, hold, claims, live, error, scaler } = sighting;
+  const ref = refOfHold(ledger, hold);
+  if (error) {
+    const message = `it stays held. ${asSentence(messageOf(error))} To bring it back, run: ${restoreCommand(claims[0], ledger.namespace)}`;
+    return { finding: { ...ref, outcome: 'failed', reason: 'unreadable', message } };
+  }
+  if (!live) return { change: changeFor(sighting, scaler) };
+  const migration = protects && !isOverridden(sighting) && migrationBehind(protects, sighting, claims, live);
+  if (migration) return { change: keptFor(migration, sighting, live) };
+  const change = changeFor(sighting, scaler, await wanted?.(live, claims[0]));
+  const message = authority && change.write && change.hold && (await objectionTo(reader, authority, change.hold, live));
+  return message ? { finding: { ...ref, outcome: 'refused', reason: 'not-in-plan', message } } : { change };
+}
+
 /** What it takes to release these claims, and no more. */
 export async function releasesIn(
   reader: Reader,
   reaches: Reach[],
+  terms: Terms,
 ): Promise<{ changes: Change[]; findings: Finding[]; followsUp: boolean }> {
   const sightings = await withScalers(reader, await observe(reader, leavingIn(reaches)));
-  const due = sightings.flatMap((it) => (it.error ? [] : { sighting: it, change: changeFor(it, it.scaler) }));
+  const verdicts = await concurrently(sightings, async (sighting) => ({
+    sighting,
+    ...(await verdictOn(reader, sighting, terms)),
+  }));
+  const due = verdicts.flatMap((it) => ('change' in it ? it : []));
   // A count may be held both as a count and as a field. The later hold hides the earlier, so it is released first.
   const onTop = new Set(
     due.flatMap(({ sighting, change }) => (change.write && !isOverridden(sighting) ? sighting.hold.uid : [])),
@@ -121,40 +171,14 @@ export async function releasesIn(
   return {
     changes: now.map(({ change }) => change),
     followsUp: now.length < due.length,
-    findings: sightings.flatMap(({ ledger, hold, error }): Finding[] => {
-      const message = `it stays held. ${messageOf(error)}`;
-      return error ? [{ ...refOfHold(ledger, hold), outcome: 'failed', reason: 'unreadable', message }] : [];
-    }),
+    findings: verdicts.flatMap((it) => ('finding' in it ? it.finding : [])),
   };
 }
 
 /** The shared servers among these reaches that are held for want of a user, though one is running. */
-export async function heldInVain(reader: Reader, reaches: Reach[]): Promise<Straggler[]> {
+export async function heldInVain(reader: Reader, reaches: Reach[], authority?: Authority): Promise<Straggler[]> {
   const message = 'it was stopped while one of its users started';
-  return (await releasesIn(reader, reaches)).changes.flatMap((change) =>
+  return (await releasesIn(reader, reaches, { authority })).changes.flatMap((change) =>
     change.hold?.lingers ? [] : { ...refOfTarget(change), reason: 'in-use', message, mendable: true },
   );
-}
-
-const releasedIn = (done: readonly Change[]): Claim[] => done.flatMap(({ hold }) => hold?.hold.releasedBy ?? []);
-
-export async function release(context: Context, reaches: Reach[], waitForReadiness: boolean): Promise<Decision> {
-  const { reader } = context;
-  const leaving = leavingIn(reaches).flatMap(({ hold, claims }) =>
-    hold.holders.every((claim) => claims.includes(claim)) ? claims : [],
-  );
-  const servers = await reachServers(context.ledgers, [...leaving, ...releasedIn(context.done)]);
-  const { changes, findings, followsUp } = await releasesIn(reader, [...reaches, ...servers.reaches]);
-  return {
-    changes: [...changes, ...(context.ending ? [] : await dropGone(reader, changes))],
-    findings,
-    followsUp,
-    warnings: [...unreadableAmong(reaches.map(({ ledger }) => ledger)), ...servers.warnings],
-    async verify(latest, done) {
-      // A user that is stopping reads the counts after it has taken its hold, and this reads the holds after the counts
-      // are back. So one of the two always sees the other.
-      const stopped = await heldInVain(latest, (await reachServers(ledgerReader(latest), releasedIn(done))).reaches);
-      return stopped.length === 0 && waitForReadiness ? notBackYet(latest, done) : stopped;
-    },
-  };
 }

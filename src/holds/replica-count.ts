@@ -2,10 +2,11 @@
 
 import type { Outcome } from '../change/report.ts';
 import type { Write } from '../change/writes/index.ts';
+import { findBuiltIn } from '../kube/built-in.ts';
 import { addressOf, type Reader } from '../kube/client.ts';
 import { FIELD_MANAGER, type KubeObject, ownersOfField } from '../kube/objects.ts';
-import { type CountHold, ledgerReader } from '../state/holds.ts';
-import type { Ending, HoldKind } from './kind.ts';
+import { COUNT_LEDGER, type CountHold, ledgerReader } from '../state/holds.ts';
+import type { Ending, HoldKind, Wanted } from './kind.ts';
 import { selectWorkloads, type Workload, whoScaled } from './workloads.ts';
 
 /**
@@ -43,7 +44,18 @@ export const scaleUp = (hold: CountHold, live: Workload): Write | undefined =>
     ? { verb: 'scale', replicas: hold.replicas }
     : undefined;
 
+const wantedCount = ({ object }: Wanted): number | undefined => (object as Counted).spec?.replicas ?? undefined;
+
+/** Whether a workload that has been re-created runs at 1 only because nobody has asked for a count. */
+export function hasDefaultCount({ type, replicas, setBy }: Workload, wanted?: Wanted): boolean {
+  if (replicas !== 1 || !findBuiltIn(type.resource)) return false;
+  // A client that creates an object owns its defaults too, so there only the manifest tells.
+  return wanted ? wantedCount(wanted) === undefined : setBy.length === 0;
+}
+
 export const replicaCount: HoldKind<CountHold, Workload> = {
+  ledger: COUNT_LEDGER,
+
   select: selectWorkloads,
 
   observe(hold, live) {
@@ -53,19 +65,26 @@ export const replicaCount: HoldKind<CountHold, Workload> = {
     return isOurs || live.replicas + hold.replicas === 0 ? 'held' : 'overridden';
   },
 
-  release(hold, live) {
+  release(hold, live, wanted) {
     const dropped = (outcome: Outcome, reason: string, what: string): Ending => {
       const message = `${what}; its count was ${hold.replicas}`;
       return { outcome, reason, message, lost: message };
     };
     if (!live) return dropped('absent', 'not-found', 'it no longer exists');
     const { replicas } = live;
-    if (live.object.metadata.uid !== hold.uid)
-      return dropped('unchanged', 'replaced', `it was re-created with ${replicas}`);
+    const isReplaced = live.object.metadata.uid !== hold.uid;
+    if (isReplaced && hold.replicas > 1 && hasDefaultCount(live, wanted)) {
+      const message = `it was re-created with no count; from 1 to ${hold.replicas}`;
+      const write = { verb: 'scale', replicas: hold.replicas } as const;
+      return { outcome: 'restored', reason: 'released', message, write, awaited: true };
+    }
+    if (isReplaced) return dropped('unchanged', 'replaced', `it was re-created with ${replicas}`);
     if (replicas === hold.replicas)
       return { outcome: 'unchanged', reason: 'released', message: `already at ${replicas}` };
     const write = scaleUp(hold, live);
     if (!write) return dropped('unchanged', 'changed-since', `left at ${replicas}, as set by ${whoScaled(live)}`);
+    if (wanted?.isApplied && wantedCount(wanted) === 0)
+      return dropped('unchanged', 'changed-since', `left at ${replicas}, as the release now sets 0`);
     return {
       outcome: 'restored',
       reason: 'released',
@@ -80,6 +99,8 @@ export const replicaCount: HoldKind<CountHold, Workload> = {
     const { replicas, unready } = live;
     if (replicas > 0)
       return unready && { ...unready, reason: 'not-ready', why: `its count is back, but ${unready.why}` };
+    // KEDA idles a workload that has nothing to do as soon as it is no longer paused.
+    if (hold.keda && live.setBy.every(({ manager }) => manager?.includes('keda'))) return undefined;
     const why = `its count of ${hold.replicas} was back, but ${whoScaled(live)} has set it to 0 since`;
     return { reason: 'scaled-back-down', why, hopeless: true };
   },

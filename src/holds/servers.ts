@@ -3,9 +3,7 @@
 import type { HoldSpec, Scope } from '../change/change.ts';
 import { isHeldByFields } from '../change/needs.ts';
 import { namespaceOf } from '../change/selection.ts';
-import { Failure, messageOf, Refusal } from '../errors.ts';
 import { concurrently } from '../kube/concurrently.ts';
-import { hasStatus } from '../kube/status.ts';
 import {
   type Claim,
   COUNT_LEDGER,
@@ -16,6 +14,7 @@ import {
   type SharedServer,
 } from '../state/holds.ts';
 import { formatSelector, labelMatcher } from '../syntax/selector.ts';
+import { tryToRead } from './unreadable.ts';
 import { DEFAULT_RESOURCES } from './workloads.ts';
 
 /** Some claims to release in one ledger. */
@@ -24,6 +23,10 @@ export interface Reach {
   matches?(hold: Hold, claim: Claim): boolean;
   /** Whether a user of this shared server is starting, which ends the claims of all its users. */
   starts?(hold: Hold): boolean;
+  /** A look at every namespace found the ledger, and nothing says that it has such claims. */
+  byChance?: boolean;
+  /** What to add if the ledger cannot be read. */
+  advice?: string;
 }
 
 /** Filters go by what was recorded when the hold was taken. */
@@ -51,22 +54,18 @@ export function serversOf(scope: Scope): SharedServer[] {
 }
 
 /** The servers that the holders of these claims use. */
-export async function reachServers(
-  ledgers: LedgerReader,
-  claims: Claim[],
-): Promise<{ reaches: Reach[]; warnings: string[] }> {
+export async function reachServers(ledgers: LedgerReader, claims: Claim[]): Promise<Reach[]> {
   const servers = new Map(claims.flatMap(({ uses = [] }) => uses).map((it) => [JSON.stringify(it), it]));
   const places = [...servers.values()].flatMap((server) => ledgerNamesOf(server).map((name) => ({ server, name })));
-  const warnings: string[] = [];
-  const reaches = await concurrently(places, async ({ server, name }): Promise<Reach[]> => {
-    try {
-      return (await ledgers.read(server.namespace, name)).map((ledger) => ({ ledger, starts: holdMatcher(server) }));
-    } catch (error) {
-      // A server that may still be stopped is no reason to leave its user stopped too.
-      if (!hasStatus(error, 403) && !(error instanceof Failure || error instanceof Refusal)) throw error;
-      warnings.push(`A shared server that it uses may still be stopped. ${messageOf(error)}`);
-      return [];
-    }
-  });
-  return { reaches: reaches.flat(), warnings };
+  const reaches = await concurrently(places, async ({ server, name }) =>
+    (await tryToRead(ledgers, server.namespace, name)).map(
+      (ledger): Reach => ({
+        ledger,
+        starts: holdMatcher(server),
+        byChance: !server.namespace && Boolean(ledger.namespace),
+        advice: 'A shared server that is held there may still be stopped.',
+      }),
+    ),
+  );
+  return reaches.flat();
 }

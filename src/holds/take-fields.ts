@@ -1,28 +1,36 @@
-// Taking holds on fields.
+// What a hold on fields records and writes.
 
 import { refOfTarget, slim, stragglerOf } from '../change/builders.ts';
 import type { Change, Context, HoldSpec, Straggler, Target } from '../change/change.ts';
 import { clearedBy } from '../change/cleared.ts';
 import { editsFor, pointerOf } from '../change/field-edits.ts';
 import { mayBeSaved } from '../change/metadata.ts';
-import { namespaceOf } from '../change/selection.ts';
 import type { SetSpec } from '../change/set-field.ts';
-import { type FieldEdit, stillHas, withFields } from '../change/writes/set-fields.ts';
+import { type FieldEdit, stillHas } from '../change/writes/set-fields.ts';
 import { Failure, Refusal } from '../errors.ts';
 import type { Shortfall } from '../kinds/conditions.ts';
 import { kindOf } from '../kinds/index.ts';
 import type { Reader } from '../kube/client.ts';
-import { concurrently } from '../kube/concurrently.ts';
 import { describe, FIELD_MANAGER, nameManagers, ownersOfField } from '../kube/objects.ts';
 import { keepMarkOn } from '../ownership/keep-marks.ts';
-import { FIELD_LEDGER, type FieldHold, type HeldField, neededFields } from '../state/holds.ts';
-import { isStoredState } from '../state/store.ts';
+import { type Claim, FIELD_LEDGER, type FieldHold, type HeldField, neededFields } from '../state/holds.ts';
+import { shellCommand } from '../syntax/shell.ts';
 import { listSome } from '../syntax/text.ts';
 import { isSameValue } from '../syntax/values.ts';
-import { claimed, type Entry, openLedgers, type Taking, takenIn, uidOf } from './claims.ts';
-import { holderOf } from './fields.ts';
-import { editAsLeft, heldFields, lentChange, valueInWords, wayBack } from './held-fields.ts';
+import type { Taking } from './claims.ts';
+import { foreignMark, isMark, marksFor } from './field-marks.ts';
+import {
+  earlierValues,
+  editAsLeft,
+  heldFields,
+  isPlain,
+  lentChange,
+  unheld,
+  valueInWords,
+  wayBack,
+} from './held-fields.ts';
 import { observe } from './observe.ts';
+import { type Earlier, type Stop, take } from './taking.ts';
 
 /** What to set in an object, and how the report tells of it. */
 export interface Setting {
@@ -35,15 +43,16 @@ export interface Setting {
 const isWithin = (pointer: string, outer: string): boolean => pointer.startsWith(`${outer}/`);
 
 /** One field cannot have two values, and a field within another could not be put back on its own. */
-function clashOf(edit: FieldEdit, old: FieldHold, holder: string): string | undefined {
+function clashOf(edit: FieldEdit, old: FieldHold, mine: Claim | undefined): string | undefined {
   const pointer = pointerOf(edit);
   for (const field of neededFields(old)) {
-    const holders = old.holders.filter(({ pointers }) => pointers?.includes(field.pointer)).map((it) => it.holder);
-    const others = holders.filter((it) => it !== holder);
+    const claims = old.holders.filter(({ pointers }) => pointers?.includes(field.pointer));
+    const holders = claims.map(({ holder }) => holder);
+    const others = claims.flatMap((claim) => (claim === mine ? [] : claim.holder));
     if (isWithin(pointer, field.pointer) || isWithin(field.pointer, pointer))
       return `${pointer} overlaps ${field.pointer}, which ${listSome(holders)} holds`;
     if (field.pointer === pointer && others.length > 0 && !isSameValue(field.edit.after, edit.after, edit.path))
-      return `${listSome(others)} holds ${pointer} at ${valueInWords(field.edit.after)}`;
+      return `${listSome(others)} holds ${pointer} at ${valueInWords(field.edit.after, 'another value')}`;
   }
   return undefined;
 }
@@ -61,8 +70,8 @@ function recordOf({ object }: Target, edit: FieldEdit, earlier: HeldField | unde
 function editsOf(target: Target, { set }: Setting, old: FieldHold | undefined): FieldEdit[] {
   const { object } = target;
   // What an earlier holder has cleared must stay so for this one too, so it is looked for in the object as it was.
-  const unheld = withFields(object, old ? wayBack({ ...old, holders: [] }, object).edits : [], undefined);
-  const edits = editsFor(object, { ...clearedBy({ ...target, object: unheld }, set), ...set });
+  const earlier = old ? unheld(old, object) : object;
+  const edits = editsFor(object, { ...clearedBy({ ...target, object: earlier }, set), ...set });
   if ('nowhere' in edits) throw new Failure('no-field', `${describe(refOfTarget(target))}: ${edits.nowhere}.`);
   return edits;
 }
@@ -78,44 +87,36 @@ function refuseUnlessReversible(target: Target, fields: HeldField[]): void {
   }
 }
 
-function holdFields(
+/** A cluster-scoped object's edits, with the marks that keep other namespaces from the same fields. */
+function marked(target: Target, edits: FieldEdit[], namespace: string): FieldEdit[] {
+  if (target.type.namespaced) return edits;
+  for (const pointer of edits.map(pointerOf)) {
+    const mark = foreignMark(target.object, pointer, namespace);
+    if (!mark) continue;
+    const listing = shellCommand('chartsweep holds', [], { '-n': mark.namespace });
+    throw new Refusal(
+      'held',
+      `${describe(refOfTarget(target))}: ${pointer} is held from namespace ${mark.namespace}. Restore it there first, or run this step there. If that hold is gone, remove the annotation ${mark.key}. To see it, run: ${listing}`,
+    );
+  }
+  return [...edits, ...marksFor(edits, namespace)];
+}
+
+function stopFields(
   target: Target,
-  { ledger, recorded }: Entry<FieldHold>,
+  { recorded, old, mine }: Earlier<FieldHold>,
   setting: Setting,
   spec: HoldSpec,
   context: Context,
-): Change {
-  const { type, object, found } = target;
+): Stop<FieldHold> {
+  const { type, object } = target;
   const name = describe(refOfTarget(target));
-  const base = { type, object: slim(object), found, intent: 'scale-down', reason: 'held' } as const;
-  // The guards pass over it, so it does not matter whether it has the fields.
-  if (keepMarkOn(object, { ownOnly: found?.byName, scaling: true }))
-    return { ...base, outcome: 'unchanged', message: 'it is marked to be kept' };
-
-  const old = recorded?.uid === object.metadata.uid ? recorded : undefined;
-  const outcome = setting.stopped ? 'scaled' : 'patched';
-  const { edits: due } = old?.releasedBy ? wayBack(old, object) : { edits: [] };
-  if (old && due.length > 0) {
-    // The holder that left may be about to put these back. Doing that for it voids its write.
-    const { write } = lentChange(target, due, 'held') ?? {};
-    return {
-      ...base,
-      outcome,
-      write,
-      hold: { ledger, hold: old },
-      interim: true,
-      message: setting.stopped ?? 'held again',
-    };
-  }
-
-  const holder = holderOf(spec, context);
-  const edits = editsOf(target, setting, old);
-  const clash = old && edits.map((edit) => clashOf(edit, old, holder)).find(Boolean);
+  const edits = marked(target, editsOf(target, setting, old), context.namespace);
+  const clash = old && edits.map((edit) => clashOf(edit, old, mine)).find(Boolean);
   if (clash) throw new Refusal('held', `${name}: ${clash}. Restore that first.`);
   const standing = new Map((old ? neededFields(old) : []).map((field) => [field.pointer, field]));
   const own = edits.map((edit) => recordOf(target, edit, standing.get(pointerOf(edit))));
   refuseUnlessReversible(target, own);
-  const mine = old?.holders.find((claim) => claim.holder === holder);
   // An item that an earlier hold has removed is found no more, and is recorded with its list.
   const lists = [...standing.keys()].filter((it) => Object.keys(setting.set).some((key) => isWithin(key, it)));
   const pointers = [...new Set([...(mine?.pointers ?? []), ...lists, ...own.map(({ pointer }) => pointer)])];
@@ -128,62 +129,71 @@ function holdFields(
     'held',
   );
   const writes = change?.write?.verb === 'set' && change.write.fields.length > 0;
-  const untilRestored = setting.untilRestored ?? mine?.untilRestored;
-  const hold: FieldHold = {
-    ...claimed(target, old, spec, context, { writes, pointers, untilRestored }),
-    ...(!type.namespaced && { clusterScoped: true }),
-    fields: [...new Map([...standing, ...own.map((field) => [field.pointer, field] as const)]).values()],
-  };
-  const comesBack = listSome(own.map(({ pointer, edit }) => `${pointer} will be ${valueInWords(edit.before)}`));
+  const comesBack = listSome(
+    own.flatMap(({ pointer, edit }) =>
+      isMark(edit) ? [] : `${pointer} will be ${valueInWords(edit.before, 'as recorded')}`,
+    ),
+  );
   const forgotten = (recorded ? neededFields(recorded) : []).filter((field) =>
     own.some(
       ({ pointer, edit }) => pointer === field.pointer && !isSameValue(edit.before, field.edit.before, edit.path),
     ),
   );
-  const were = listSome(forgotten.map(({ pointer, edit }) => `${pointer} was ${valueInWords(edit.before)}`));
-  const held: Change = {
-    ...base,
-    ...change,
-    outcome,
-    message: setting.stopped ?? change?.message ?? '',
-    warning: were ? `${name} has been changed since it was held, when ${were}. On restore, ${comesBack}.` : undefined,
-    hold: { ledger, hold, replaces: old ? undefined : recorded?.uid, allOrNothing: !mine },
-    // Another user tells by the version whether this write may still land, so it is sent for that version alone.
-    ...(spec.unlessUsedBy && { recheck: undefined }),
+  const were = earlierValues(forgotten.map(({ edit }) => edit));
+  const already = `already ${setting.stopped ?? 'has these values'}${comesBack && `; on restore, ${comesBack}`}`;
+  const { outcome: _, ...written } = change ?? {};
+  return {
+    record: {
+      ...(!type.namespaced && { clusterScoped: true }),
+      fields: [...new Map([...standing, ...own.map((field) => [field.pointer, field] as const)]).values()],
+    },
+    claim: { pointers, untilRestored: setting.untilRestored ?? mine?.untilRestored },
+    allOrNothing: !mine,
+    stops: writes,
+    change: {
+      ...written,
+      message: writes ? (setting.stopped ?? change.message) : already,
+      warning: were ? `${name} has been changed since it was held, when ${were}. On restore, ${comesBack}.` : undefined,
+      // Another user tells by the version whether this write may still land, so it is sent for that version alone.
+      ...(spec.unlessUsedBy && { recheck: undefined }),
+    },
   };
-  if (writes) return held;
-  // A ledger that was absent may have come and gone, with these values in it, so they are read again once one exists.
-  const message = `already ${setting.stopped ?? 'has these values'}${comesBack && `; on restore, ${comesBack}`}`;
-  return { ...held, interim: !ledger.seen, outcome: 'unchanged', message };
 }
 
-export async function takeFields(
+export function takeFields(
   resources: string[],
   settingOf: (target: Target) => Setting,
   spec: HoldSpec,
   context: Context,
 ): Promise<Taking> {
-  const types = await concurrently(resources, (resource) => context.reader.type(resource));
-  const namespace = namespaceOf(spec, context);
-  const homes = types.flatMap((type) => (type ? [type.namespaced ? namespace : namespace && context.namespace] : []));
-  const { ledgers, entryOf } = await openLedgers<FieldHold>(context, FIELD_LEDGER, homes);
-  const selected = await heldFields.select(context, resources, spec);
-  const picked = selected.picked.filter(({ type, object }) => !isStoredState(type, object));
-  const { written } = takenIn(context.done);
-  const changes = picked
-    // Writing it a second time would hide a fight with another controller, and record that controller's values.
-    .filter((target) => !written.has(uidOf(target)))
-    .map((target) => holdFields(target, entryOf(target), settingOf(target), spec, context));
-  return { ...selected, picked, changes, ledgers };
+  const base = (target: Target): Omit<Change, 'message'> => {
+    const { type, object, found } = target;
+    const outcome = settingOf(target).stopped ? 'scaled' : 'patched';
+    return { type, object: slim(object), found, intent: 'scale-down', outcome, reason: 'held' };
+  };
+  return take(heldFields, resources, spec, context, async () => ({
+    base,
+    // The guards pass over it, so it does not matter whether it has the fields.
+    passOver: (target) =>
+      keepMarkOn(target.object, { ownOnly: target.found?.byName, scaling: true })
+        ? { ...base(target), outcome: 'unchanged', message: 'it is marked to be kept' }
+        : undefined,
+    unfinished(old, target) {
+      const { edits } = wayBack(old, target.object);
+      const write = edits.length > 0 ? lentChange(target, edits, 'held')?.write : undefined;
+      return write && { write, message: settingOf(target).stopped ?? 'held again' };
+    },
+    stop: (target, earlier) => stopFields(target, earlier, settingOf(target), spec, context),
+  }));
 }
 
-function overriding({ type, object }: Target, { set }: Setting): Shortfall | undefined {
+function overriding({ object }: Target, { set }: Setting): Shortfall | undefined {
   const edits = editsFor(object, set);
   if ('nowhere' in edits) return { why: edits.nowhere, hopeless: true };
   const [lost] = edits.filter((edit) => !stillHas(object, edit));
   if (!lost) return undefined;
   const managers = ownersOfField(object, ...lost.path).filter(({ manager }) => manager !== FIELD_MANAGER);
-  const to = mayBeSaved(type, lost) ? ` to ${valueInWords(lost.before)}` : '';
+  const to = isPlain(lost.before) ? ` to ${valueInWords(lost.before)}` : '';
   const why = `${pointerOf(lost)} was changed${to} by ${nameManagers(managers)}; stop or pause that first`;
   return { why, hopeless: true };
 }

@@ -78,7 +78,7 @@ export async function unlessUsed(
       await concurrently(places.values(), ({ namespace, name }) => ledgerReader(reader).read(namespace, name))
     ).flat();
     const { running } = await findUsers({ ...context, reader }, unlessUsedBy as HoldSpec, servers);
-    const vain = await heldInVain(reader, givingBack(ledgers, running, done));
+    const vain = await heldInVain(reader, givingBack(ledgers, running, done), context);
     if (vain.length > 0 || spec.strict) return vain.length > 0 ? vain : left;
     const standing = new Set(
       ledgers.flatMap((ledger) =>
@@ -99,6 +99,7 @@ export async function unlessUsed(
       running,
       context.done,
     ),
+    { authority: context },
   );
   const findings = [...(stop.findings ?? []), ...back.findings];
   if (running.length === 0)

@@ -10,7 +10,6 @@ import { builtIn } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import { groupBy } from '../kube/concurrently.ts';
 import { describe, groupOf, idOf, type KubeObject } from '../kube/objects.ts';
-import { hasStatus } from '../kube/status.ts';
 import { claimedRelease, instanceOf } from '../ownership/release.ts';
 import { ARGO_CD_LABEL, applicationOf } from '../ownership/trackers.ts';
 import { listSome } from '../syntax/text.ts';
@@ -22,7 +21,7 @@ type Run = Pick<Scope, 'namespace' | 'release'>;
 
 const AUTOSCALERS = 'horizontalpodautoscalers.autoscaling';
 
-export const AUTOSCALER_NEED: Grant = { of: [AUTOSCALERS], verbs: ['list'], optional: true };
+export const AUTOSCALER_NEED: Grant = { of: [AUTOSCALERS], verbs: ['list'] };
 
 /** An HPA leaves alone a 0 that it did not set. One from before the `ScaledToZero` condition cannot tell. */
 function canWake(autoscaler: Autoscaler): boolean {
@@ -37,23 +36,12 @@ export async function autoscalerWarnings(
 ): Promise<string[]> {
   if (workloads.length === 0) return [];
   const refs = new Map(workloads.map(refOfTarget).map((ref) => [idOf(ref), ref]));
-  try {
-    return await reader.list(builtIn(AUTOSCALERS), { namespace }, (autoscaler: Autoscaler) => {
-      const { apiVersion, kind = '', name = '' } = autoscaler.spec?.scaleTargetRef ?? {};
-      const ref = refs.get(idOf({ group: groupOf(apiVersion), kind, namespace: autoscaler.metadata.namespace, name }));
-      if (!ref || !canWake(autoscaler)) return undefined;
-      return `${describe(ref)} can wake while it is held, because its HorizontalPodAutoscaler ${autoscaler.metadata.name} scales from zero. To prevent that, set its minReplicas to 1, and let it scale up before this step.`;
-    });
-  } catch (error) {
-    if (!hasStatus(error, 403)) throw error;
-    const idle = workloads
-      .filter(({ replicas }) => replicas === 0)
-      .map(refOfTarget)
-      .map(describe);
-    return idle.length
-      ? [`This run may not list ${AUTOSCALERS}, so it cannot tell whether one idled ${listSome(idle)} and may wake it.`]
-      : [];
-  }
+  return reader.list(builtIn(AUTOSCALERS), { namespace }, (autoscaler: Autoscaler) => {
+    const { apiVersion, kind = '', name = '' } = autoscaler.spec?.scaleTargetRef ?? {};
+    const ref = refs.get(idOf({ group: groupOf(apiVersion), kind, namespace: autoscaler.metadata.namespace, name }));
+    if (!ref || !canWake(autoscaler)) return undefined;
+    return `${describe(ref)} can wake while it is held, because its HorizontalPodAutoscaler ${autoscaler.metadata.name} scales from zero. To prevent that, set its minReplicas to 1, and let it scale up before this step.`;
+  });
 }
 
 /** The Argo CD Application that tracks a workload. Before Argo CD 3, the default was to track by a label. */

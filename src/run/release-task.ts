@@ -1,3 +1,5 @@
+import type { StepReport } from '../change/report.ts';
+import { scopeAfter } from '../holds/migration.ts';
 import { RELEASING, type Releasing, releaseIn } from '../holds/reach.ts';
 import { type Job, plainTask, type Task } from './task.ts';
 
@@ -5,4 +7,10 @@ export function releaseTask(name: string, job: Pick<Job, 'namespace' | 'plan'>, 
   const { kubeconfig, rules = [] } = releasing;
   const decide: Task['decide'] = (context) => releaseIn(releasing, context);
   return plainTask(name, job, { action: RELEASING, holds: 'releases', kubeconfig, rules, decide });
+}
+
+/** A step that releases holds has to know how the steps before it went. It is the same task if all have passed. */
+export function taskAfter(task: Task, reports: StepReport[]): Task {
+  const scope = task.holds === 'releases' ? scopeAfter(task.scope, reports) : task.scope;
+  return scope === task.scope ? task : { ...task, scope };
 }

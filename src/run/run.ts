@@ -1,22 +1,18 @@
 // One run from start to end: rehearse, perform the steps in order, tidy up, report.
 
 import { createJournal } from '../backup/journal.ts';
-import { isChange, isTrouble, type Report, type StepReport, statusOf } from '../change/report.ts';
+import { isChange, isTrouble, type Report, statusOf } from '../change/report.ts';
 import { messageOf } from '../errors.ts';
 import { createFirstLooks } from '../holds/first-looks.ts';
-import { STILL_HELD } from '../holds/reach.ts';
 import { isGoodEnding } from '../holds/standing.ts';
 import { describeAccess } from '../kube/access.ts';
-import { groupBy } from '../kube/concurrently.ts';
-import { hasStatus } from '../kube/status.ts';
 import { HISTORY_NAME } from '../state/history.ts';
 import { clearMarkers, confirmMarkers, type Marker } from '../state/markers.ts';
 import { listSome } from '../syntax/text.ts';
 import { type Forecast, rehearse } from './before/rehearsal.ts';
-import { releaseTask } from './release-task.ts';
+import { heldEarlier, noteEndedHolds, releaseOwnHolds, wayBackFrom } from './own-holds.ts';
 import type { Session, Surroundings } from './session.ts';
 import { follow, limit } from './signals.ts';
-import { performStep } from './step/step.ts';
 import { performTasks, recordOnce } from './steps.ts';
 import type { Job } from './task.ts';
 
@@ -31,22 +27,6 @@ function newRunId(now: Date): string {
   return `${date}-${time}-${hex(now.getMilliseconds(), 3)}${hex(Math.random() * 0x10000, 4)}`;
 }
 
-/** Releases the holds that still bear this run's ID. A retry that has taken them over keeps them. */
-async function releaseOwnHolds(session: Session, job: Job): Promise<StepReport[]> {
-  const reports: StepReport[] = [];
-  for (const [kubeconfig, places] of groupBy(session.held, (place) => place.kubeconfig)) {
-    const task = releaseTask('restoreOnFailure', job, {
-      places,
-      kubeconfig,
-      wait: false,
-      matches: ({ uid }, { run }) => run === session.run && (job.restoreOnFailure || session.halfHeld.has(uid)),
-    });
-    const { report } = await performStep(session, task, session.tidying);
-    reports.push(isTrouble(report) ? { ...report, message: `${report.message} ${STILL_HELD}` } : report);
-  }
-  return reports.filter((report) => report.objects.length > 0 || isTrouble(report));
-}
-
 /** What a run that has succeeded does to the markers of earlier ones. */
 async function settleMarkers(session: Session, job: Job, forecasts: Forecast[]): Promise<void> {
   const client = session.server().client(session.tidying);
@@ -55,10 +35,7 @@ async function settleMarkers(session: Session, job: Job, forecasts: Forecast[]):
   const confirmed = forecasts.flatMap(({ task, confirmed }) => (confirmed ? task.name : []));
   if (!endsWell && confirmed.length === 0) return;
   const matches = ({ plan, step }: Marker): boolean => plan === job.plan && (endsWell || confirmed.includes(step));
-  await confirmMarkers(client, job.namespace, matches).catch((error: unknown) => {
-    // The step's next run then finds this one in the history.
-    if (!hasStatus(error, 403)) throw error;
-  });
+  await confirmMarkers(client, job.namespace, matches);
 }
 
 async function storeReport(session: Session, job: Job, report: Report, warn: (text: string) => void): Promise<void> {
@@ -72,6 +49,8 @@ async function storeReport(session: Session, job: Job, report: Report, warn: (te
   );
   const client = session.server().client(signal);
   await session.journal.finish(client, report);
+  // If this fails, the next run that releases holds sees the same.
+  await noteEndedHolds(session, job, report.steps, signal).catch(() => {});
   // Only a run with a step that saves may touch the backups.
   if (!job.tasks.some(({ backups }) => backups)) return;
   await session.journal
@@ -86,24 +65,28 @@ export async function runJob(job: Job, surroundings: Surroundings): Promise<Repo
   const { stop, dryRun, log } = surroundings;
   const started = new Date();
   const head = { run: newRunId(started), plan, event, startedAt: started.toISOString() };
-  const session: Session = {
-    ...surroundings,
-    run: head.run,
-    startedAt: head.startedAt,
-    tidying: follow(stop, TIDYING_MS).signal,
-    journal: createJournal(namespace, head),
-    firstLooks: createFirstLooks(),
-    held: [],
-    halfHeld: new Set(),
-    unsettled: new Set(),
-  };
-  log.info({ run: head.run, plan, namespace, event, dryRun, steps: job.tasks.length }, 'run started');
-
   const warnings: string[] = [];
   const warn = (warning: string): void => {
     warnings.push(warning);
     log.warn(warning);
   };
+  const tidying = follow(stop, TIDYING_MS).signal;
+  const session: Session = {
+    ...surroundings,
+    run: head.run,
+    startedAt: head.startedAt,
+    tidying,
+    journal: createJournal(namespace, head),
+    firstLooks: createFirstLooks(),
+    held: [],
+    heldEarlier: heldEarlier(surroundings, job, tidying, (error) =>
+      warn(`Holds were looked for only where the plan says. ${messageOf(error)}`),
+    ),
+    halfHeld: new Set(),
+    unsettled: new Set(),
+  };
+  log.info({ run: head.run, plan, namespace, event, dryRun, steps: job.tasks.length }, 'run started');
+
   const { forecasts, missing } = await rehearse(session, job);
   if (missing.length > 0) {
     warn(
@@ -114,8 +97,7 @@ export async function runJob(job: Job, surroundings: Surroundings): Promise<Repo
   const mustRelease = (): boolean => Boolean(job.restoreOnFailure) && steps.some(isTrouble);
   // A marker that cannot be stored fails the run too, so the holds are looked at last.
   for (const step of unrecorded) await recordOnce(step, !mustRelease());
-  if (mustRelease() || (session.halfHeld.size > 0 && steps.some(isTrouble)))
-    steps.push(...(await releaseOwnHolds(session, job)));
+  steps.push(...(await releaseOwnHolds(session, job, steps)));
   if (!dryRun && !steps.some(isTrouble)) {
     await settleMarkers(session, job, forecasts).catch((error: unknown) =>
       warn(`The once markers were not updated. ${messageOf(error)}`),
@@ -131,6 +113,7 @@ export async function runJob(job: Job, surroundings: Surroundings): Promise<Repo
     dryRun,
     durationMs: Date.now() - started.getTime(),
     ...(warnings.length > 0 && { warnings }),
+    restoreCommand: wayBackFrom(session, job, steps),
     steps,
   });
   // A run that lacks permissions, and has changed nothing, writes nothing at all.

@@ -4,6 +4,7 @@ import { isTrouble, type StepReport } from '../change/report.ts';
 import { messageOf } from '../errors.ts';
 import type { Forecast } from './before/rehearsal.ts';
 import { acquire, type Lease } from './once.ts';
+import { taskAfter } from './release-task.ts';
 import { createResults, passedOver, troubleOf } from './results.ts';
 import { type Session, signalFor } from './session.ts';
 import { skippedByWhen } from './step/conditions.ts';
@@ -84,9 +85,10 @@ export async function performTasks(session: Session, forecasts: Forecast[]): Pro
   const progress: Progress = { reports: [], unrecorded: [], moved: false };
   let culprit = forecasts.find(({ barred, task }) => barred && !task.continueOnError);
   for (const forecast of forecasts) {
-    const { task } = forecast;
+    const task = taskAfter(forecast.task, progress.reports);
+    const due = task === forecast.task ? forecast : { ...forecast, task, rehearsed: undefined };
     const known = withoutPerforming(forecast, culprit, session.dryRun);
-    const { report, moved } = known ? { report: known, moved: false } : await performTask(session, forecast, progress);
+    const { report, moved } = known ? { report: known, moved: false } : await performTask(session, due, progress);
     progress.moved ||= moved;
     if (isTrouble(report)) session.log.error({ step: task.name, reason: report.reason }, report.message);
     for (const warning of report.warnings ?? []) session.log.warn({ step: task.name }, warning);

@@ -1,11 +1,11 @@
-// A namespace has two ledgers: one of replica counts, which the released program reads too, and one of fields.
+// A namespace has two ledgers: a ConfigMap of replica counts, and a Secret of fields, whose values may be private.
 import * as v from 'valibot';
 import { splitResource } from '../kube/built-in.ts';
-import type { Reader } from '../kube/client.ts';
+import type { Preconditions, Reader } from '../kube/client.ts';
 import type { Ref } from '../kube/objects.ts';
 import { nameSelector } from '../kube/paths.ts';
 import { fieldEditSchema } from './backups.ts';
-import { CONFIG_MAPS, type ConfigMap, decode, type Format, load, type Stored } from './store.ts';
+import { type ConfigMap, decode, type Format, load, type Stored, typeOfMedium } from './store.ts';
 
 const strings = v.array(v.string());
 
@@ -18,8 +18,14 @@ const serverSchema = v.object({
   release: v.optional(v.string()),
 });
 
-const claimSchema = v.object({
+const holderSchema = v.object({
   holder: v.string(),
+  /** Tells apart the copies of the chart in one release, and the plans that have no name. */
+  copy: v.optional(v.string()),
+});
+
+const claimSchema = v.object({
+  ...holderSchema.entries,
   /** The run that last took the hold. */
   run: v.string(),
   since: v.string(),
@@ -32,6 +38,8 @@ const claimSchema = v.object({
   /** In a hold on fields: those that this holder needs, and what shows that the object is back. */
   pointers: v.optional(strings),
   untilRestored: v.optional(v.string()),
+  /** The migration for which it has been left standing. A later failure leaves it too. */
+  failedMigration: v.optional(v.string()),
 });
 
 const everyHold = {
@@ -45,6 +53,8 @@ const everyHold = {
   holders: v.array(claimSchema),
   /** Set when a holder has left, and what nobody holds any more is still to be brought back. */
   releasedBy: v.optional(claimSchema),
+  /** The object's API version, if it was held for an uninstall. The record is then to go with it. */
+  ownerVersion: v.optional(v.string()),
 };
 
 const countHoldSchema = v.object({
@@ -71,14 +81,24 @@ const fieldHoldSchema = v.object({
 });
 
 export type SharedServer = v.InferOutput<typeof serverSchema>;
+export type Holder = v.InferOutput<typeof holderSchema>;
 export type Claim = v.InferOutput<typeof claimSchema>;
 export type CountHold = v.InferOutput<typeof countHoldSchema>;
 export type HeldField = v.InferOutput<typeof heldFieldSchema>;
 export type FieldHold = v.InferOutput<typeof fieldHoldSchema>;
 export type Hold = CountHold | FieldHold;
+export type CommonHold = Pick<Hold, keyof typeof everyHold>;
+
+interface Content {
+  holds: Hold[];
+  /** Holds that have ended, whose objects `run` has not yet seen ready. Its retry waits for them. */
+  starting?: { run: string; hold: Hold }[];
+}
 
 /** The holds of one kind in one namespace. */
-export interface Ledger extends Stored<{ holds: Hold[] }> {
+export interface Ledger extends Stored<Content> {
+  /** The ConfigMap that some of its holds on fields were read from. `seen` is the Secret's. */
+  former?: Preconditions;
   /** Why it could not be decoded. One bad ledger among many must not stop the work in the other namespaces. */
   unreadable?: Error;
   /** The runs that had claims here when this run first looked. */
@@ -88,13 +108,27 @@ export interface Ledger extends Stored<{ holds: Hold[] }> {
 export const COUNT_LEDGER = 'chartsweep-holds';
 export const FIELD_LEDGER = 'chartsweep-field-holds';
 
-export const formatOf = (name: string): Format<Ledger['content']> => ({
-  kind: name === FIELD_LEDGER ? 'FieldHolds' : 'Holds',
+/** Kubernetes deletes a ledger once all its owners are gone, so it has owners only if every record is to go with its object. */
+function ownersOf({ holds, starting }: Content): object[] {
+  const owners = holds.map(({ ownerVersion: apiVersion, kind, name, uid }) => ({ apiVersion, kind, name, uid }));
+  return owners.every(({ apiVersion }) => apiVersion) && !starting?.length ? owners : [];
+}
+
+const formatFor = (kind: string, hold: v.GenericSchema<unknown, Hold>): Format<Content> => ({
+  kind,
   version: 1,
-  schema: v.object({ holds: v.array(name === FIELD_LEDGER ? fieldHoldSchema : countHoldSchema) }),
+  schema: v.object({ holds: v.array(hold), starting: v.optional(v.array(v.object({ run: v.string(), hold }))) }),
   empty: { holds: [] },
-  isEmpty: ({ holds }) => holds.length === 0,
+  isEmpty: ({ holds, starting }) => holds.length === 0 && !starting?.length,
+  ownersOf,
 });
+
+const COUNTS = formatFor('Holds', countHoldSchema);
+/** Where holds on fields were kept before they were private. No hold is added there. */
+export const FIELDS_IN_CONFIG_MAP = formatFor('FieldHolds', fieldHoldSchema);
+const FIELDS: Format<Content> = { ...FIELDS_IN_CONFIG_MAP, medium: 'Secret' };
+
+export const formatOf = (name: string): Format<Content> => (name === FIELD_LEDGER ? FIELDS : COUNTS);
 
 export const isOnCount = (hold: Hold): hold is CountHold => 'replicas' in hold;
 
@@ -122,13 +156,46 @@ export interface LedgerReader {
   read(namespace: string | undefined, name?: string): Promise<Ledger[]>;
 }
 
-function decodeOneOfMany(item: ConfigMap): Ledger {
-  const { namespace = '', name } = item.metadata;
-  try {
-    return decode(formatOf(name), item);
-  } catch (error) {
-    return { ...emptyLedger(namespace, name), unreadable: error as Error };
+/** An object is in both only after a move that did not finish. A release since then is in the ConfigMap. */
+function joined(ledger: Ledger, former: Ledger | undefined): Ledger {
+  if (former?.unreadable) return former;
+  if (!former?.seen || ledger.unreadable) return ledger;
+  const { holds, starting = [] } = former.content;
+  const all = [...holds, ...ledger.content.holds, ...holds.filter(({ releasedBy }) => releasedBy)];
+  const content = {
+    holds: [...new Map(all.map((hold) => [hold.uid, hold])).values()],
+    starting: ledger.content.starting ?? starting,
+  };
+  return { ...ledger, content, former: former.seen };
+}
+
+/** A move writes the Secret before it deletes the ConfigMap, so reading them the other way round misses nothing. */
+export async function loadLedger(
+  reader: Reader,
+  { namespace, name }: Pick<Ledger, 'namespace' | 'name'>,
+): Promise<Ledger> {
+  const former = name === FIELD_LEDGER ? await load(reader, FIELDS_IN_CONFIG_MAP, namespace, name) : undefined;
+  return joined(await load(reader, formatOf(name), namespace, name), former);
+}
+
+function listAll(reader: Reader, format: Format<Content>, name: string): Promise<Ledger[]> {
+  return reader.list(typeOfMedium(format.medium), { fields: nameSelector(name) }, (item: ConfigMap): Ledger => {
+    try {
+      return decode(format, item);
+    } catch (error) {
+      return { ...emptyLedger(item.metadata.namespace ?? '', name), unreadable: error as Error };
+    }
+  });
+}
+
+async function listLedgers(reader: Reader, name: string): Promise<Ledger[]> {
+  const formers = name === FIELD_LEDGER ? await listAll(reader, FIELDS_IN_CONFIG_MAP, name) : [];
+  const ledgers = new Map((await listAll(reader, formatOf(name), name)).map((it) => [it.namespace, it]));
+  for (const former of formers) {
+    const { namespace } = former;
+    ledgers.set(namespace, joined(ledgers.get(namespace) ?? emptyLedger(namespace, name), former));
   }
+  return [...ledgers.values()];
 }
 
 export function unreadableAmong(ledgers: Ledger[]): string[] {
@@ -138,9 +205,7 @@ export function unreadableAmong(ledgers: Ledger[]): string[] {
 export function ledgerReader(reader: Reader): LedgerReader {
   return {
     read: async (namespace, name = COUNT_LEDGER) =>
-      namespace === undefined
-        ? reader.list(CONFIG_MAPS, { fields: nameSelector(name) }, decodeOneOfMany)
-        : [await load(reader, formatOf(name), namespace, name)],
+      namespace === undefined ? listLedgers(reader, name) : [await loadLedger(reader, { namespace, name })],
   };
 }
 
@@ -173,26 +238,32 @@ export interface HoldEdit {
   lingers?: boolean;
   /** The object is on its way back, and can be waited for. */
   awaited?: boolean;
+  /** The run that will wait for it. */
+  awaitedBy?: string;
   /** If the write is not made as it was asked, the hold is given up, whatever becomes of the run's others. */
   allOrNothing?: boolean;
 }
 
-export function applyEdits({ holds }: Ledger['content'], edits: HoldEdit[]): Ledger['content'] {
+const keyOfHold = ({ resource, name }: Hold): string => `${resource}/${name}`;
+
+export function applyEdits({ holds, starting }: Ledger['content'], edits: HoldEdit[]): Ledger['content'] {
   const byUid = new Map(holds.map((hold) => [hold.uid, hold]));
   for (const { hold, replaces } of edits) {
     if (replaces) byUid.delete(replaces);
     byUid.set(hold.uid, hold);
   }
-  return { holds: [...byUid.values()] };
+  const names = new Set(edits.map(({ hold }) => keyOfHold(hold)));
+  return { holds: [...byUid.values()], starting: starting?.filter(({ hold }) => !names.has(keyOfHold(hold))) };
 }
 
 const releaseOf = ({ releasedBy }: Hold): string => JSON.stringify([releasedBy?.run, releasedBy?.shared]);
 
 /** Drops what finished releases have brought back, unless an object has been held again since. */
-export function dropReleased({ holds }: Ledger['content'], finished: Hold[]): Ledger['content'] {
+export function dropReleased(content: Ledger['content'], finished: Hold[]): Ledger['content'] {
   const releases = new Map(finished.map((hold) => [hold.uid, releaseOf(hold)]));
   return {
-    holds: holds.flatMap((hold): Hold[] => {
+    ...content,
+    holds: content.holds.flatMap((hold): Hold[] => {
       if (!hold.releasedBy || releases.get(hold.uid) !== releaseOf(hold)) return [hold];
       if (isOnCount(hold) || hold.holders.length === 0) return [];
       return [{ ...hold, releasedBy: undefined, fields: neededFields(hold) }];

@@ -170,7 +170,7 @@ test('each field comes back when its last holder leaves, and no field is held at
   expect(await dataOf(settings)).toEqual({ both: 'off', a: 'on', b: 'changed' });
 
   const { stdout } = expectExit(await chartsweep(['holds', '-n', ns, '--exit-code', '--older-than', '1ms']), 4);
-  expect(stdout).toMatch(/ConfigMap \S+settings +- +held +b .*\/data\/both="off" \(was "on"\)/);
+  expect(stdout).toMatch(/ConfigMap \S+settings +- +held +b .*\/data\/both=set \(was set\)/);
   const young = expectExit(await chartsweep(['holds', '-n', ns, '--exit-code', '--older-than', '24h']), 0);
   expect(young.stdout).toContain('Nothing has been held for longer than 24h');
 
@@ -289,7 +289,7 @@ test("a hold on a cluster-scoped object is kept in the run's namespace, and a pl
   await api.create(handler);
   const selection = { resources: ['runtimeclasses.node.k8s.io'], names: [name] };
   const stop = [{ hold: { ...selection, set: { '/scheduling/nodeSelector/pool': 'none' } } }];
-  const start = [{ restore: { ...selection, fields: true } }];
+  const start = [{ restore: { ...selection, fields: ['/scheduling/nodeSelector/pool'] } }];
 
   expectExit(await runPlan(ns, stop, { kubeconfig: await withLeastRbac(ns, stop) }), 0);
   const [listed] = await holdsIn(ns);
@@ -301,7 +301,7 @@ test("a hold on a cluster-scoped object is kept in the run's namespace, and a pl
   expect(await fieldLedger(ns)).toBeUndefined();
 });
 
-test('a restore of a type that cannot be scaled means its fields, and warns if its RBAC lacks them', async ({ ns }) => {
+test('a restore of a type that cannot be scaled means its fields, and fails if its RBAC lacks them', async ({ ns }) => {
   const { resource, database } = await databaseType();
   const pg = await api.create(database(ns, 'pg', { size: 1 }));
   const selection = { resources: [resource], selector: { of: ns } };
@@ -310,10 +310,14 @@ test('a restore of a type that cannot be scaled means its fields, and warns if i
   const set = { '/spec/stop': true, '/metadata/labels/of': null };
   expectExit(await runPlan(ns, [{ hold: { ...selection, allNamespaces: true, strict: true, set } }]), 0);
   const start = [{ restore: selection }];
+  const kubeconfig = await leastPrivileged(ns, start, unique('job'));
+  await eventually(async () => (await runPlan(ns, start, { kubeconfig, args: ['--dry-run'] })).code !== 3);
 
-  const { report } = expectExit(await runPlan(ns, start, { kubeconfig: await withLeastRbac(ns, start) }), 0);
-  expect(report.steps[0].warnings).toEqual([expect.stringContaining('Add "fields: true"')]);
-  expectExit(await runPlan(ns, start), 0);
+  const { report } = expectExit(await runPlan(ns, start, { kubeconfig }), 1);
+  expect(report.steps[0].message).toContain('Add "fields: true"');
+  // A switch needs no pointer, and a label's text does.
+  expect(expectExit(await runPlan(ns, start), 3).report.steps[0].message).toContain('holds /metadata/labels/of, and');
+  expectExit(await runPlan(ns, [{ restore: { ...selection, fields: ['/metadata/labels/of'] } }]), 0);
   expect([await specOf(pg), (await api.get(pg))?.metadata.labels]).toEqual([pg.spec, { of: ns }]);
 });
 
@@ -386,10 +390,10 @@ test('a plan of counts alone asks for nothing in the ledger of fields, and never
   expect(JSON.stringify(requests)).toContain('chartsweep-holds');
   expect(JSON.stringify(requests)).not.toContain(FIELD_LEDGER);
 
-  // The commands have no plan to go by, and do without the ledger that they may not read.
-  const listed = expectExit(await chartsweep(['holds', '-n', ns, '-o', 'json'], { kubeconfig }), 0);
+  // The commands have no plan to go by, so they do what they can, and fail for the ledger that they may not read.
+  const listed = expectExit(await chartsweep(['holds', '-n', ns, '-o', 'json'], { kubeconfig }), 1);
   expect(listed.report.holds).toMatchObject([{ name: 'web', run: report.run }]);
-  expect(listed.stderr).toContain('are left out');
-  expectExit(await chartsweep(['restore', '--all', '--no-wait', '-n', ns], { kubeconfig }), 0);
+  expect(listed.stderr).toContain(FIELD_LEDGER);
+  expectExit(await chartsweep(['restore', '--all', '--no-wait', '-n', ns], { kubeconfig }), 1);
   expect(await replicasOf(web)).toBe(2);
 });

@@ -70,10 +70,10 @@ test('a count that a forced upgrade resets is told by whichever step drops it', 
   const [shop, chart] = [app(3, ns), ['a', 'b'].map((name) => withoutReplicas(idle(name)))];
   await shop.deploy(chart);
   for (const name of ['a', 'b']) await scale(idle(name, { ns }), 4);
-  await runPlan(ns, [DOWN]);
+  await runPlan(ns, { name: 'shop', steps: [DOWN] });
   await shop.deploy(chart, { args: ['--force'] });
 
-  const result = expectExit(await runPlan(ns, [{ scaleDown: { names: ['a'] } }, UP]), 0);
+  const result = expectExit(await runPlan(ns, { name: 'shop', steps: [{ scaleDown: { names: ['a'] } }, UP] }), 0);
 
   expect(warningsOf(result)).toEqual([
     expect.stringMatching(/a was held from 4.*come back to 1/),
@@ -103,7 +103,10 @@ test('a workload that may not be read is neither shown as gone nor dropped', asy
 
   await eventually(async () => expectExit(await runPlan(ns, plan, options), 0));
 
-  expect((await holds(ns, options)).map((it) => [it.name, it.state, it.live])).toEqual([['theirs', 'held', undefined]]);
+  // This account may not read the ledger of fields either, so the listing is not whole.
+  const listed = expectExit(await chartsweep(['holds', '-n', ns, '-o', 'json'], options), 1).report.holds;
+  expect(listed).toMatchObject([{ name: 'theirs', state: 'held' }]);
+  expect(listed).not.toHaveProperty('0.live');
 });
 
 test('a restore that leaves a workload held by others warns', async ({ ns }) => {

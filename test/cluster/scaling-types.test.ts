@@ -121,11 +121,11 @@ test('a workload that its HPA has idled is held, with a warning that it can wake
     spec: { minReplicas: 0, scaleTargetRef: { apiVersion: 'apps/v1', kind: 'Deployment', name } },
     status: { conditions: [{ type: 'ScaledToZero', status }] },
   }));
-  const warningsWith = async (answer: { status: number; body?: object }) => {
+  const warningsWith = async (answer: { status: number; body?: object }, code = 0) => {
     const proxy = await faultProxy({
       hook: ({ path }) => (path.endsWith('/horizontalpodautoscalers') ? answer : 'pass'),
     });
-    return expectExit(await runPlan(ns, [DOWN], proxy), 0).report.steps[0].warnings;
+    return expectExit(await runPlan(ns, [DOWN], proxy), code).report.steps[0].warnings;
   };
 
   expect(
@@ -134,9 +134,7 @@ test('a workload that its HPA has idled is held, with a warning that it can wake
       body: { apiVersion: 'autoscaling/v2', kind: 'HorizontalPodAutoscalerList', metadata: {}, items },
     }),
   ).toEqual([expect.stringMatching(/\/idled can wake .* idled-hpa/)]);
-  expect(await warningsWith({ status: 403 })).toEqual([
-    expect.stringContaining('may not list horizontalpodautoscalers'),
-  ]);
+  await warningsWith({ status: 403 }, 3);
 });
 
 test('a name or a type that selects nothing is named in a warning', async ({ ns }) => {

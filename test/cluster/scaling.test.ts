@@ -266,7 +266,10 @@ test('anything with a scale subresource is held and restored', async ({ ns }) =>
     w: 'scaled/held',
   });
   expect((await api.get(widget))?.spec).toEqual({ replicas: 0 });
-  expect(outcomes((await runThoroughly(ns, [{ restore: {} }])).report)).toEqual({ w: 'restored/released' });
+  // The edit role could not scale it, so the plan has to name its type.
+  expect(outcomes((await runPlan(ns, [{ restore: {} }])).report)).toEqual({ w: 'refused/not-in-plan' });
+  const start = [{ restore: { resources: [resource] } }];
+  expect(outcomes((await runThoroughly(ns, start)).report)).toEqual({ w: 'restored/released' });
   expect((await api.get(widget))?.spec).toEqual({ replicas: 4 });
 
   const refused = await runPlan(ns, [{ scaleDown: { resources: [plain.resource], all: true } }]);

@@ -62,7 +62,8 @@ export function modelServer() {
     const { uid, resourceVersion } = sent.preconditions ?? sent.metadata;
     if (uid !== live.metadata.uid || resourceVersion !== live.metadata.resourceVersion) return answer(409);
     if (method === 'DELETE') return answer(200, { deleted: objects.delete(`${plural}/${name}`) });
-    const patched = { ...live, spec: sent.spec ?? live.spec, data: sent.data ?? live.data };
+    const data = sent.data && Object.fromEntries(Object.entries<string>(sent.data).filter(([, it]) => it !== null));
+    const patched = { ...live, spec: sent.spec ?? live.spec, data: data ?? live.data };
     // A write that changes nothing keeps its version.
     return answer(200, JSON.stringify(patched) === JSON.stringify(live) ? live : put(plural, patched));
   }

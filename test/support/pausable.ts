@@ -7,7 +7,7 @@ export const FIELD_LEDGER = 'chartsweep-field-holds';
 export const PAUSABLE = ['cronjobs.batch', 'daemonsets.apps'];
 
 export const fieldLedger = (namespace: string) =>
-  api.get({ apiVersion: 'v1', kind: 'ConfigMap', namespace, name: FIELD_LEDGER });
+  api.get({ apiVersion: 'v1', kind: 'Secret', namespace, name: FIELD_LEDGER });
 
 /** It is due once in four years, and no scheduler takes its pods. */
 export const cronJob = (namespace: string | undefined, name: string, spec: object = {}): Manifest => ({

@@ -87,7 +87,7 @@ export async function createScene(ns: string, kinds: WriteKind[]) {
           Object.entries(kind.holds ?? {}).map(([name, replicas]) => ({ name, replicas, holders })),
         ),
       );
-      const ofFields = JSON.parse((await fieldLedger(ns))?.data?.['state.json'] ?? '{}').holds ?? [];
+      const ofFields = JSON.parse(atob((await fieldLedger(ns))?.data?.['state.json'] ?? btoa('{}'))).holds ?? [];
       expect(ofFields).toMatchObject(
         kinds.flatMap(({ fieldHolds = [] }) => fieldHolds.map((name) => ({ name, holders }))),
       );

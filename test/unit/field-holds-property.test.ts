@@ -76,7 +76,7 @@ test('no interleaving of two holders of fields, with a stop after any write, los
       for (const [name] of holders)
         await runOver(async (request) => handle(request), planOf(name), { namespace: 'ns', event: 'post-upgrade' });
       expect(violations).toEqual([]);
-      expect([data(), model.objects.get('configmaps/chartsweep-field-holds')]).toEqual([BEFORE, undefined]);
+      expect([data(), model.objects.get('secrets/chartsweep-field-holds')]).toEqual([BEFORE, undefined]);
     },
   );
 

@@ -1,0 +1,43 @@
+// The one exception to "what was stopped comes back": a release's own workloads do not start on half-migrated data.
+
+import type { Scope, Target } from '../change/change.ts';
+import { isTrouble, type StepReport } from '../change/report.ts';
+import { isSameRelease, markedRelease } from '../helm/marks.ts';
+import { describe } from '../kube/objects.ts';
+import type { Claim } from '../state/holds.ts';
+import { isDelete } from '../syntax/events.ts';
+import type { Placed } from './observe.ts';
+
+export const FAILED_MIGRATION = 'failed-migration';
+
+/** A Job that a wait gave up on has failed, or is still at work. Either way the data is not whole. */
+export function failedMigrationIn(reports: StepReport[]): string | undefined {
+  const job = reports
+    .flatMap(({ action, objects }) => (action === 'wait' ? objects : []))
+    .find((it) => it.group === 'batch' && it.kind === 'Job' && it.outcome === 'failed' && it.reason === 'not-ready');
+  return job && describe(job);
+}
+
+/** What a step that releases holds knows after these steps. It is the same scope if they have all passed. */
+export function scopeAfter(scope: Scope, reports: StepReport[]): Scope {
+  if (!reports.some(isTrouble)) return scope;
+  return { ...scope, failing: true, failedMigration: scope.failedMigration ?? failedMigrationIn(reports) };
+}
+
+/** A run with no release goes by its namespace, less the other releases there if its plan is named after one. */
+function isOwn(scope: Scope, { ledger, hold }: Placed, live: Target): boolean {
+  const { namespace, plan } = scope;
+  const name = scope.release ?? (ledger.content.holds.some(({ release }) => release === plan) ? plan : undefined);
+  const marked = markedRelease(live.object);
+  if (name && marked) return isSameRelease(marked, { name, namespace });
+  return ledger.namespace === namespace && (!name || (hold.release ?? name) === name);
+}
+
+/** The migration for which these claims have to stay. One that failed in an earlier run counts until a run ends well. */
+export function migrationBehind(scope: Scope, placed: Placed, claims: Claim[], live: Target): string | undefined {
+  const isOver = claims.some((claim) => claim.shared || claim === placed.hold.releasedBy) || isDelete(scope.event);
+  if (isOver || live.object.metadata.uid !== placed.hold.uid) return undefined;
+  if (scope.failedMigration && isOwn(scope, placed, live)) return scope.failedMigration;
+  const isFailing = scope.failing || scope.event === 'failure';
+  return isFailing ? claims.find((claim) => claim.failedMigration)?.failedMigration : undefined;
+}

@@ -1,0 +1,60 @@
+// The decision of a step that releases holds: its changes, and what it then waits for.
+
+import type { Change, Context, Decision } from '../change/change.ts';
+import { type Claim, ledgerReader, NOBODY, unreadableAmong } from '../state/holds.ts';
+import { awaitedIn, notBackYet } from './coming-back.ts';
+import type { Placed } from './observe.ts';
+import { dropStarting } from './recording.ts';
+import { dropGone, heldInVain, leavingIn, releasesIn, type Terms } from './release.ts';
+import { type Reach, reachServers } from './servers.ts';
+import { findingOn } from './unreadable.ts';
+
+export interface Restoring extends Terms {
+  wait: boolean;
+  /** What becomes of the objects that an earlier run brought back, and did not see ready. By default, nothing. */
+  starting?: 'await' | 'forget';
+}
+
+const releasedIn = (done: readonly Change[]): Claim[] => done.flatMap(({ hold }) => hold?.hold.releasedBy ?? []);
+
+/** What another step of the same run has waited for is that step's to report. */
+function startingIn(reaches: Reach[], { run }: Context, mode: Restoring['starting']): Placed[] {
+  return reaches.flatMap(({ ledger, matches, starts }) =>
+    (ledger.content.starting ?? []).flatMap(({ hold, run: waiter }) => {
+      const claim = hold.releasedBy ?? NOBODY;
+      const isDue = mode === 'forget' || (mode === 'await' && waiter !== run);
+      return isDue && (matches?.(hold, claim) || (claim.shared && starts?.(hold))) ? { ledger, hold } : [];
+    }),
+  );
+}
+
+export async function release(context: Context, own: Reach[], restoring: Restoring): Promise<Decision> {
+  const { reader, ending, run } = context;
+  const wait = restoring.wait && !ending;
+  const leaving = leavingIn(own).flatMap(({ hold, claims }) =>
+    hold.holders.every((claim) => claims.includes(claim)) ? claims : [],
+  );
+  const reaches = [...own, ...(await reachServers(context.ledgers, [...leaving, ...releasedIn(context.done)]))];
+  const { changes, findings, followsUp } = await releasesIn(reader, reaches, restoring);
+  const earlier = ending ? [] : startingIn(reaches, context, restoring.starting);
+  const noted = (change: Change): Change =>
+    wait && change.hold?.awaited ? { ...change, hold: { ...change.hold, awaitedBy: run } } : change;
+  return {
+    changes: [...changes.map(noted), ...(ending ? [] : await dropGone(reader, changes))],
+    findings: [
+      ...reaches.flatMap(({ ledger, byChance, advice }) => (byChance ? [] : findingOn(ledger, advice))),
+      ...findings,
+    ],
+    followsUp,
+    warnings: unreadableAmong(own.flatMap(({ ledger, byChance }) => (byChance ? ledger : []))),
+    async verify(latest, done) {
+      // A user that is stopping reads the counts after it has taken its hold, and this reads the holds after the counts
+      // are back. So one of the two always sees the other.
+      const servers = await reachServers(ledgerReader(latest), releasedIn(done));
+      const stopped = await heldInVain(latest, servers, restoring.authority);
+      if (stopped.length > 0 || !wait) return stopped;
+      return notBackYet(latest, done, restoring.starting === 'await' ? earlier : []);
+    },
+    conclude: (client, done) => dropStarting(client, [...(wait ? awaitedIn(done) : []), ...earlier]),
+  };
+}

@@ -1,0 +1,133 @@
+// What a restore brings back, what it leaves stopped, and how long it waits.
+import { expect } from 'vitest';
+import { counts, holdsRecord, idle } from '../support/app.ts';
+import {
+  api,
+  chartsweep,
+  eventually,
+  expectExit,
+  installKeda,
+  namespace,
+  outcomes,
+  podSpec,
+  replicasOf,
+  runArgs,
+  runPlan,
+  startChartsweep,
+  test,
+} from '../support/index.ts';
+
+const restore = { restore: { wait: false } };
+const on = (event: string, ...more: string[]) => ({ args: ['--event', event, '--release=shop', ...more] });
+
+test('a workload that KEDA idles as soon as it is resumed is restored', async ({ ns }) => {
+  const { apiVersion, kind } = await installKeda();
+  const web = await api.create(idle('web', { ns, replicas: 2 }));
+  await api.create({
+    apiVersion,
+    kind,
+    metadata: { namespace: ns, name: 'web' },
+    spec: { scaleTargetRef: { name: 'web' } },
+  });
+  expectExit(await runPlan(ns, [{ scaleDown: { names: ['web'] } }]), 0);
+
+  const run = startChartsweep(runArgs(ns), { plan: [{ restore: {} }] });
+  await run.waitForLog('its count is back');
+  await api.patch(web, { spec: { replicas: 0 } }, { subresource: 'scale', fieldManager: 'keda' });
+
+  expect(outcomes(expectExit(await run.result, 0).report)).toEqual({ web: 'restored/released' });
+  expect(await holdsRecord(ns)).toBeUndefined();
+});
+
+test('the retry of a restore that was killed, or timed out, while it waited waits too', async ({ ns }) => {
+  const server = await api.create(idle('server', { ns, replicas: 2 }));
+  const plan = [{ scaleDown: { names: ['server'] } }, { timeout: '1s', restore: {} }];
+  expectExit(await runPlan(ns, plan, on('pre-upgrade')), 0);
+  const evicted = startChartsweep(runArgs(ns, on('post-upgrade').args), { plan: [plan[0], { restore: {} }] });
+  await evicted.waitForLog('its count is back');
+  evicted.child.kill('SIGKILL');
+
+  for (const _ of [1, 2]) {
+    const { report } = expectExit(await runPlan(ns, plan, on('post-upgrade')), 1);
+    expect(outcomes(report)).toEqual({ server: 'failed/not-ready' });
+  }
+  expect((await chartsweep(['holds', '-n', ns, '-o', 'json'])).report.holds).toEqual([]);
+
+  // Whoever stops it afterwards means it.
+  await api.patch(server, { spec: { replicas: 0 } }, { subresource: 'scale' });
+  expectExit(await runPlan(ns, plan, on('post-upgrade')), 0);
+  expect([await replicasOf(server), await holdsRecord(ns)]).toEqual([0, undefined]);
+});
+
+async function migrationScene(ns: string, hasFailed = true) {
+  const shared = await namespace();
+  const of = (release: string) => ({ 'app.kubernetes.io/instance': release });
+  const [job] = await Promise.all([
+    api.create({
+      ...{ apiVersion: 'batch/v1', kind: 'Job', metadata: { namespace: ns, name: 'migrate' } },
+      spec: {
+        ...(hasFailed ? { activeDeadlineSeconds: 1 } : { suspend: true }),
+        template: { spec: podSpec({ pod: { restartPolicy: 'Never', schedulerName: 'nobody' } }) },
+      },
+    }),
+    api.create(idle('api', { ns, replicas: 2, labels: of('shop') })),
+    api.create(idle('neighbour', { ns, replicas: 2, labels: of('other') })),
+    api.create(idle('server', { ns: shared, replicas: 3 })),
+  ]);
+  if (hasFailed) await eventually(async () => JSON.stringify((await api.get(job))?.status).includes('Deadline'));
+  const stop = [
+    { scaleDown: { names: ['api', 'neighbour'] } },
+    { scaleDown: { namespace: shared, names: ['server'] } },
+  ];
+  const wait = {
+    events: ['pre-upgrade'],
+    wait: { resources: ['jobs.batch'], names: ['migrate'], for: 'ready', timeout: '0s' },
+  };
+  return { stop, wait, state: async () => ({ ...(await counts(ns)), ...(await counts(shared)) }) };
+}
+
+const OWN_HELD = { api: 0, neighbour: 2, server: 3 };
+const ALL_BACK = { ...OWN_HELD, api: 2 };
+
+test("after a migration has failed, the release's own workloads stay held until the report's command", async ({
+  ns,
+}) => {
+  const { stop, wait, state } = await migrationScene(ns);
+  const plan = [...stop, wait, restore];
+
+  const { report } = expectExit(await runPlan(ns, plan, { args: ['--release=shop'] }), 1);
+
+  expect(await state()).toEqual(OWN_HELD);
+  const dry = expectExit(await runPlan(ns, [wait, restore], { args: ['--release=shop', '--dry-run'] }), 1);
+  for (const it of [dry.report, report]) expect(outcomes(it).api).toBe('kept/failed-migration');
+  const [, command = ''] = /chartsweep (restore[^"]*)/.exec(String(report.steps[3].warnings)) ?? [];
+  expectExit(await chartsweep([...command.split(' '), '--no-wait']), 0);
+  expect(await state()).toEqual(ALL_BACK);
+});
+
+test.for([
+  ['failed', true],
+  ['not ended', false],
+] as const)(
+  'a migration that has %s keeps its writers held through later failures, but for always',
+  async ([, hasFailed], { ns }) => {
+    const { stop, wait, state } = await migrationScene(ns, hasFailed);
+    const onFailure = (spec = {}) => [...stop, { events: ['failure'], restore: { wait: false, ...spec } }];
+
+    expectExit(await runPlan(ns, { restoreOnFailure: hasFailed, steps: [...stop, wait] }, on('pre-upgrade')), 1);
+    expectExit(await runPlan(ns, onFailure(), on('failure')), 0);
+    expect(await state()).toEqual(OWN_HELD);
+
+    // A retry that fails before it gets to the migration has not mended the data.
+    const absent = { ...wait, wait: { ...wait.wait, names: ['absent'] } };
+    expectExit(await runPlan(ns, [...stop, absent], on('pre-upgrade')), 1);
+    expect(await state()).toEqual(OWN_HELD);
+
+    expectExit(await runPlan(ns, onFailure({ always: true }), on('failure')), 0);
+    expect(await state()).toEqual(ALL_BACK);
+
+    // A Job that never was has migrated nothing.
+    expectExit(await runPlan(ns, [...stop, absent], on('pre-upgrade')), 1);
+    expect(await state()).toEqual(ALL_BACK);
+  },
+);
