@@ -93,9 +93,10 @@
   {{- end }}
 {{- end }}
 {{- if or $spec.names $spec.selector $spec.all $spec.namespaceSelector $spec.allNamespaces $spec.fields (hasKey $spec "release") (hasKey $spec "namespace") (not $places) }}
+  {{- if not $places }}{{ $resources = concat $resources .job.chart.facts.pausable }}{{ end }}
   {{- $places = prepend $ofFields (set (omit $spec) "resources" ($spec.resources | default $resources)) }}
   {{- $counted := list }}
-  {{- range $spec.resources }}{{ if and $spec.fields (has . $.job.chart.facts.scalable) }}{{ $counted = append $counted . }}{{ end }}{{ end }}
+  {{- range $spec.resources }}{{ if and $spec.fields (or (has . $.job.chart.facts.scalable) (not (hasKey $.job.chart.facts.namespaced .))) }}{{ $counted = append $counted . }}{{ end }}{{ end }}
   {{- if $counted }}{{ $places = append $places (set (omit $spec "fields") "resources" $counted) }}{{ end }}
 {{- end }}
 {{- $_ := set . "places" $places }}

@@ -31,6 +31,32 @@ rules:
       - list
       - watch
   - apiGroups:
+      - batch
+    resources:
+      - cronjobs
+    verbs:
+      - get
+      - list
+      - patch
+      - watch
+  - apiGroups:
+      - apps
+    resources:
+      - daemonsets
+    verbs:
+      - get
+      - list
+      - patch
+      - watch
+  - apiGroups:
+      - keda.sh
+    resources:
+      - scaledobjects
+    verbs:
+      - get
+      - list
+      - patch
+  - apiGroups:
       - apps
     resources:
       - deployments/scale
@@ -54,12 +80,24 @@ rules:
       - get
       - patch
   - apiGroups:
-      - keda.sh
+      - ''
     resources:
-      - scaledobjects
+      - configmaps
+    resourceNames:
+      - chartsweep-field-holds
     verbs:
+      - delete
       - get
-      - list
+      - patch
+  - apiGroups:
+      - ''
+    resources:
+      - secrets
+    resourceNames:
+      - chartsweep-field-holds
+    verbs:
+      - delete
+      - get
       - patch
   - apiGroups:
       - ''
@@ -109,6 +147,32 @@ rules:
       - list
       - watch
   - apiGroups:
+      - batch
+    resources:
+      - cronjobs
+    verbs:
+      - get
+      - list
+      - patch
+      - watch
+  - apiGroups:
+      - apps
+    resources:
+      - daemonsets
+    verbs:
+      - get
+      - list
+      - patch
+      - watch
+  - apiGroups:
+      - keda.sh
+    resources:
+      - scaledobjects
+    verbs:
+      - get
+      - list
+      - patch
+  - apiGroups:
       - apps
     resources:
       - deployments/scale
@@ -136,18 +200,30 @@ rules:
     resources:
       - configmaps
     resourceNames:
+      - chartsweep-field-holds
+    verbs:
+      - delete
+      - get
+      - patch
+  - apiGroups:
+      - ''
+    resources:
+      - configmaps
+    resourceNames:
       - chartsweep-history
     verbs:
       - create
       - get
       - patch
   - apiGroups:
-      - keda.sh
+      - ''
     resources:
-      - scaledobjects
+      - secrets
+    resourceNames:
+      - chartsweep-field-holds
     verbs:
+      - delete
       - get
-      - list
       - patch
   - apiGroups:
       - ''

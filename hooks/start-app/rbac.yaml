@@ -31,6 +31,32 @@ rules:
       - list
       - watch
   - apiGroups:
+      - batch
+    resources:
+      - cronjobs
+    verbs:
+      - get
+      - list
+      - patch
+      - watch
+  - apiGroups:
+      - apps
+    resources:
+      - daemonsets
+    verbs:
+      - get
+      - list
+      - patch
+      - watch
+  - apiGroups:
+      - keda.sh
+    resources:
+      - scaledobjects
+    verbs:
+      - get
+      - list
+      - patch
+  - apiGroups:
       - apps
     resources:
       - deployments/scale
@@ -54,12 +80,24 @@ rules:
       - get
       - patch
   - apiGroups:
-      - keda.sh
+      - ''
     resources:
-      - scaledobjects
+      - configmaps
+    resourceNames:
+      - chartsweep-field-holds
     verbs:
+      - delete
       - get
-      - list
+      - patch
+  - apiGroups:
+      - ''
+    resources:
+      - secrets
+    resourceNames:
+      - chartsweep-field-holds
+    verbs:
+      - delete
+      - get
       - patch
   - apiGroups:
       - ''
@@ -105,9 +143,28 @@ rules:
   - apiGroups:
       - ''
     resources:
+      - secrets
+    resourceNames:
+      - chartsweep-field-holds
+    verbs:
+      - delete
+      - get
+      - patch
+  - apiGroups:
+      - ''
+    resources:
       - configmaps
     resourceNames:
       - chartsweep-field-holds
+    verbs:
+      - delete
+      - get
+      - patch
+  - apiGroups:
+      - ''
+    resources:
+      - configmaps
+    resourceNames:
       - chartsweep-holds
     verbs:
       - create
@@ -124,6 +181,29 @@ rules:
       - create
       - get
       - patch
+  - apiGroups:
+      - keda.sh
+    resources:
+      - scaledobjects
+    verbs:
+      - get
+      - list
+      - patch
+  - apiGroups:
+      - db.example.com
+    resources:
+      - clusters/scale
+    resourceNames:
+      - pg
+    verbs:
+      - get
+      - patch
+  - apiGroups:
+      - ''
+    resources:
+      - pods
+    verbs:
+      - list
   - apiGroups:
       - apps
     resources:
@@ -170,20 +250,6 @@ rules:
       - statefulsets/scale
     verbs:
       - patch
-  - apiGroups:
-      - keda.sh
-    resources:
-      - scaledobjects
-    verbs:
-      - get
-      - list
-      - patch
-  - apiGroups:
-      - ''
-    resources:
-      - pods
-    verbs:
-      - list
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -45,6 +45,14 @@ rules:
     verbs:
       - watch
   - apiGroups:
+      - keda.sh
+    resources:
+      - scaledobjects
+    verbs:
+      - get
+      - list
+      - patch
+  - apiGroups:
       - apps
     resources:
       - deployments/scale
@@ -62,9 +70,18 @@ rules:
       - configmaps
     resourceNames:
       - chartsweep-holds
-      - chartsweep-field-holds
     verbs:
       - create
+      - delete
+      - get
+      - patch
+  - apiGroups:
+      - ''
+    resources:
+      - configmaps
+    resourceNames:
+      - chartsweep-field-holds
+    verbs:
       - delete
       - get
       - patch
@@ -79,12 +96,15 @@ rules:
       - get
       - patch
   - apiGroups:
-      - keda.sh
+      - ''
     resources:
-      - scaledobjects
+      - secrets
+    resourceNames:
+      - chartsweep-field-holds
     verbs:
+      - create
+      - delete
       - get
-      - list
       - patch
   - apiGroups:
       - ''
@@ -160,6 +180,14 @@ rules:
     verbs:
       - watch
   - apiGroups:
+      - keda.sh
+    resources:
+      - scaledobjects
+    verbs:
+      - get
+      - list
+      - patch
+  - apiGroups:
       - apps
     resources:
       - deployments/scale
@@ -181,14 +209,6 @@ rules:
       - create
       - delete
       - get
-      - patch
-  - apiGroups:
-      - keda.sh
-    resources:
-      - scaledobjects
-    verbs:
-      - get
-      - list
       - patch
   - apiGroups:
       - ''

@@ -31,6 +31,14 @@ rules:
       - list
       - watch
   - apiGroups:
+      - keda.sh
+    resources:
+      - scaledobjects
+    verbs:
+      - get
+      - list
+      - patch
+  - apiGroups:
       - apps
     resources:
       - deployments/scale
@@ -62,14 +70,6 @@ rules:
     verbs:
       - create
       - get
-      - patch
-  - apiGroups:
-      - keda.sh
-    resources:
-      - scaledobjects
-    verbs:
-      - get
-      - list
       - patch
   - apiGroups:
       - ''
@@ -132,6 +132,14 @@ rules:
       - list
       - watch
   - apiGroups:
+      - keda.sh
+    resources:
+      - scaledobjects
+    verbs:
+      - get
+      - list
+      - patch
+  - apiGroups:
       - apps
     resources:
       - deployments/scale
@@ -153,14 +161,6 @@ rules:
       - create
       - delete
       - get
-      - patch
-  - apiGroups:
-      - keda.sh
-    resources:
-      - scaledobjects
-    verbs:
-      - get
-      - list
       - patch
   - apiGroups:
       - ''

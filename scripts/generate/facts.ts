@@ -1,7 +1,9 @@
 // What the chart's templates need to know of the program, so that none of it is typed twice.
+
 import { version } from '../../package.json';
 import { backupRules } from '../../src/backup/rules.ts';
 import { REACH } from '../../src/helm/storage.ts';
+import { PAUSABLE } from '../../src/holds/fields.ts';
 import { BUILT_IN_TYPES } from '../../src/kube/built-in.ts';
 import { actions } from '../../src/plan/schema.ts';
 import { LOOKUP_NEEDS, LOOKUPS, NO_VERSION_ON_ROLLBACK } from '../../src/plan/when.ts';
@@ -30,6 +32,7 @@ export const facts = {
     markers: markerRule('any').names?.[0],
     backups: backupRules('any').map(({ resource, verbs, names }) => ({ resource, verbs, names })),
   },
+  pausable: PAUSABLE,
   scalable: BUILT_IN_TYPES.flatMap(({ resource, scalable }) => (scalable ? resource : [])),
   namespaced: Object.fromEntries(BUILT_IN_TYPES.map(({ resource, namespaced }) => [resource, namespaced])),
 };

@@ -1,11 +1,11 @@
 // What passes between an action and the engine.
 
 import type { User } from '../kinds/pod-references.ts';
-import type { Reader } from '../kube/client.ts';
+import type { Client, Reader } from '../kube/client.ts';
 import type { ListOptions } from '../kube/listing.ts';
 import type { KubeObject, Ref, ResourceType } from '../kube/objects.ts';
 import type { Ownership } from '../ownership/verdict.ts';
-import type { HoldEdit, LedgerReader } from '../state/holds.ts';
+import type { HoldEdit, Holder, LedgerReader, Place } from '../state/holds.ts';
 import type { Event } from '../syntax/events.ts';
 import type { ObjectResult, Outcome } from './report.ts';
 import type { Selection } from './selection.ts';
@@ -19,7 +19,7 @@ export interface HoldSpec extends Selection {
   unlessUsedBy?: Selection & { resources?: string[] };
   /** Either of these says that the holds are on fields, whatever the types. */
   set?: object;
-  fields?: boolean;
+  fields?: boolean | string[];
 }
 
 /** What a step knows of its run before any request. */
@@ -37,6 +37,8 @@ export interface Scope {
   kedaRbac?: boolean;
   /** The name of a migration's Job that is known to have failed. */
   failedMigration?: string;
+  /** An earlier step of the run has failed. */
+  failing?: boolean;
   /** The step's position in the plan. */
   order: number;
   /** The plan's steps that take holds on the same API server, whatever their events. */
@@ -49,6 +51,8 @@ export interface Context extends Scope {
   startedAt: string;
   reader: Reader;
   ledgers: LedgerReader;
+  /** Where runs of this namespace took holds on this API server, and who may still have some. */
+  heldPlaces?(): Promise<(Place & { holders: Holder[] })[]>;
   /** What this step has changed so far. An action is asked again after a conflict and while it waits. */
   done: readonly Change[];
   /** The run is past its deadline or has had SIGTERM, and is only tidying up. */
@@ -147,4 +151,6 @@ export interface Decision {
   stillValid?(reader: Reader): Promise<boolean>;
   /** Polled after the writes until nothing is left. The executor verifies deletions itself. */
   verify?(reader: Reader, done: Change[]): Promise<Straggler[]>;
+  /** Tidies chartsweep's own state, once nothing is left. */
+  conclude?(client: Client, done: Change[]): Promise<void>;
 }

@@ -35,6 +35,8 @@ export interface Report {
   startedAt: string;
   durationMs: number;
   warnings?: string[];
+  /** The command that starts what a plan with no restore has stopped. */
+  restoreCommand?: string;
   steps: StepReport[];
 }
 

@@ -27,6 +27,9 @@ function notes({ steps, warnings = [] }: Report): string[] {
   ];
 }
 
+const wayBack = ({ restoreCommand }: Report): string[] =>
+  restoreCommand ? [`What it stopped stays stopped. To start it again, run: ${restoreCommand}`] : [];
+
 export function rowsOf(step: StepReport): string[][] {
   const { name, status, objects, reason = '-', message = '' } = step;
   if (objects.length) return objects.map((it) => [name, describe(it), it.outcome, it.reason, it.message]);
@@ -36,7 +39,7 @@ export function rowsOf(step: StepReport): string[][] {
 
 export function renderReport(report: Report): string {
   const rows = report.steps.flatMap(rowsOf);
-  const summary = [...notes(report), headline(report)].map(printable).join('\n');
+  const summary = [...notes(report), headline(report), ...wayBack(report)].map(printable).join('\n');
   return rows.length ? `${table(['STEP', 'OBJECT', 'OUTCOME', 'REASON', 'MESSAGE'], rows)}\n\n${summary}` : summary;
 }
 
@@ -53,5 +56,5 @@ export function fitTerminationMessage(text: string): string {
 export function summarize(report: Report): string {
   const objects = report.steps.flatMap((step) => step.objects).slice(0, 200);
   const lines = objects.map((it) => `${describe(it)}: ${it.outcome} (${it.reason})`);
-  return [headline(report), ...notes(report), ...lines].map(printable).join('\n');
+  return [headline(report), ...notes(report), ...wayBack(report), ...lines].map(printable).join('\n');
 }

@@ -25,7 +25,8 @@ const placeOf = ({ namespace }: Connected, { allNamespaces }: HoldFlags): string
 
 function liveInWords({ live, fields }: StandingHold): string {
   const inWords = fields?.map(
-    (it) => `${it.pointer}=${it.live === undefined ? '?' : valueInWords(it.live)} (was ${valueInWords(it.before)})`,
+    (it) =>
+      `${it.pointer}=${it.live === undefined ? '?' : valueInWords(it.live, 'set')} (was ${valueInWords(it.before, 'set')})`,
   );
   return inWords ? listSome(inWords, 3) : String(live ?? '-');
 }
@@ -55,9 +56,12 @@ export async function holds(
     ? `${nothing}.`
     : `${nothing} in namespace ${connected.namespace}. Add -A to look in all.`;
   print(host, flags, { kind: 'HoldList', holds: items }, () =>
-    rows.length ? table(['WORKLOAD', 'REPLICAS', 'STATE', 'HOLDER', 'SINCE', 'RUN', 'LIVE'], rows) : none,
+    rows.length || !listed.isWhole
+      ? table(['WORKLOAD', 'REPLICAS', 'STATE', 'HOLDER', 'SINCE', 'RUN', 'LIVE'], rows)
+      : none,
   );
-  return flags.exitCode && items.length > 0 ? EXIT.found : EXIT.succeeded;
+  if (flags.exitCode && items.length > 0) return EXIT.found;
+  return listed.isWhole ? EXIT.succeeded : EXIT.failed;
 }
 
 export async function restore(

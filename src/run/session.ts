@@ -2,8 +2,9 @@ import type { Logger } from 'pino';
 import type { Journal } from '../backup/journal.ts';
 import type { Change, Context } from '../change/change.ts';
 import type { FirstLooks } from '../holds/first-looks.ts';
+import type { Taken } from '../holds/taken.ts';
 import type { Client, Reader, Server } from '../kube/client.ts';
-import { ledgerReader, type Place } from '../state/holds.ts';
+import { ledgerReader } from '../state/holds.ts';
 import type { Preview } from './before/preview.ts';
 import type { Results } from './results.ts';
 import { limit } from './signals.ts';
@@ -35,7 +36,9 @@ export interface Session extends Surroundings {
   journal: Journal;
   firstLooks: FirstLooks;
   /** The places where holds were taken. */
-  held: (Place & { kubeconfig?: string })[];
+  held: Taken[];
+  /** The same for earlier runs. It is read once. */
+  heldEarlier(): Promise<Taken[]>;
   /** Objects whose new hold is recorded, and not yet written as asked. A failure releases these even if it keeps the rest. */
   halfHeld: Set<string>;
   /** Workloads whose scale-down got no answer and so may yet land. Their records must outlive this run. */
@@ -54,6 +57,7 @@ export function contextFor(
     startedAt: session.startedAt,
     reader,
     ledgers: session.firstLooks.over(ledgerReader(reader), kubeconfig),
+    heldPlaces: async () => (await session.heldEarlier()).filter((place) => place.kubeconfig === kubeconfig),
     done,
     ending: session.stop.aborted,
   };

@@ -57,6 +57,8 @@ export interface Job {
   forgets?(marker: Marker): boolean;
   /** The plan releases its holds once an upgrade has gone through. */
   expectsRelease?: boolean;
+  /** The plan has no step that releases holds. */
+  neverReleases?: boolean;
   /** It releases holds, and the plan has a `once` step that takes some. */
   endsOnceHolds?: boolean;
 }
@@ -152,6 +154,7 @@ export function jobOf(plan: Plan, invocation: Invocation): Job {
   const endsOnceHolds = tasks.some(({ holds }) => holds === 'releases') && stepsThat('takes').some(({ once }) => once);
   return {
     expectsRelease,
+    neverReleases: stepsThat('releases').length === 0,
     endsOnceHolds,
     namespace,
     plan: name,

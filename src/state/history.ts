@@ -28,7 +28,13 @@ const entrySchema = v.object({
   editsOnly: v.optional(v.boolean()),
   /** Where it took holds. `ledger` names the ConfigMap, unless it is that of counts. */
   holds: v.array(
-    v.object({ namespace: v.string(), ledger: v.optional(v.string()), kubeconfig: v.optional(v.string()) }),
+    v.object({
+      namespace: v.string(),
+      ledger: v.optional(v.string()),
+      kubeconfig: v.optional(v.string()),
+      /** Those that are not known to have left. */
+      holders: v.optional(v.array(v.object({ holder: v.string(), copy: v.optional(v.string()) }))),
+    }),
   ),
   /** JSON, gzipped, in base64. */
   report: v.optional(v.string()),

@@ -24,6 +24,8 @@ export interface Format<T> {
   empty: T;
   /** An empty document's object is deleted. */
   isEmpty?(content: T): boolean;
+  /** Its object's ownerReferences. */
+  ownersOf?(content: T): object[];
 }
 
 export interface Stored<T> {
@@ -149,15 +151,18 @@ export async function save<T>(client: Client, format: Format<T>, stored: Stored<
   }
   const fields = encode(format, content);
   const isSecret = medium === 'Secret';
+  const owners = format.ownersOf?.(content);
+  const ownerReferences = owners?.length ? owners : undefined;
   const written = await (seen
     ? client.patch<ConfigMap>(address, seen, {
+        ...(owners && { metadata: { ownerReferences: ownerReferences ?? null } }),
         data: { [PLAIN_KEY]: null, ...(isSecret && { [PACKED_KEY]: null }), ...fields.data },
         ...(!isSecret && { binaryData: { [PACKED_KEY]: null, ...fields.binaryData } }),
       })
     : client.createByName<ConfigMap>(address, {
         apiVersion: 'v1',
         kind: medium,
-        metadata: { name, labels: LABELS },
+        metadata: { name, labels: LABELS, ownerReferences },
         ...(isSecret && { type: SECRET_TYPE }),
         ...fields,
       }));

@@ -1,10 +1,11 @@
 // The job of the `restore` command.
 
+import { isNamedBy } from '../holds/holders.ts';
 import { readLedgers } from '../holds/listing.ts';
 import { reachOf } from '../holds/reach.ts';
 import { releaseTask } from '../run/release-task.ts';
 import type { Surroundings } from '../run/session.ts';
-import { type Claim, claimsOn, type Hold, NOBODY } from '../state/holds.ts';
+import { type Claim, claimsOn, type Hold, type Ledger, NOBODY } from '../state/holds.ts';
 import { listSome } from '../syntax/text.ts';
 import { heldAmong, type StoredJob } from './confirmation.ts';
 import { hashOfHold, instructionOfHold } from './instructions.ts';
@@ -23,8 +24,13 @@ export async function restoreJob(
 ): Promise<StoredJob> {
   const { ledgers, warnings } = await readLedgers(server().client(stop), allNamespaces ? undefined : namespace);
   for (const warning of warnings) log.warn(warning);
-  const matches = (_: Hold, claim: Claim): boolean => !holder || claim.holder === holder || claim === NOBODY;
-  const reach = reachOf(ledgers, matches);
+  const matches = (_: Hold, claim: Claim): boolean => !holder || isNamedBy(holder, claim) || claim === NOBODY;
+  // Damage anywhere in the cluster is no sign that one holder has holds there.
+  const isStray = (it: Ledger): boolean => Boolean(it.unreadable && holder && allNamespaces && it.namespace);
+  const reach = reachOf(
+    ledgers.filter((it) => !isStray(it)),
+    matches,
+  );
   const job = { namespace, plan: 'restore' };
   const task = releaseTask('restore', job, { ...reach, wait });
   if (reach.places.length === 0) {

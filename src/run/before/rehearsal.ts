@@ -9,6 +9,7 @@ import { messageOf } from '../../errors.ts';
 import type { Access } from '../../kube/access.ts';
 import { hasStatus } from '../../kube/status.ts';
 import { assess } from '../assess.ts';
+import { taskAfter } from '../release-task.ts';
 import { createResults, failedResult, nameEach, troubleOf } from '../results.ts';
 import { contextFor, type Session } from '../session.ts';
 import { backupError } from '../step/backup.ts';
@@ -160,7 +161,13 @@ export async function rehearse(session: Session, job: Job): Promise<Rehearsal> {
     const halted = forecasts.some((it) => it.barred && !it.task.continueOnError);
     const preview = (halted ? undefined : previews.get(task.kubeconfig)) ?? session.ahead?.() ?? createPreview();
     previews.set(task.kubeconfig, preview);
-    forecasts.push({ ...(await rehearseStep(session, task, preview, past)), fallen: markers.get(task)?.fallen });
+    const foreseen = session.dryRun
+      ? taskAfter(
+          task,
+          forecasts.map(({ report }) => report),
+        )
+      : task;
+    forecasts.push({ ...(await rehearseStep(session, foreseen, preview, past)), fallen: markers.get(task)?.fallen });
   }
   return { forecasts, missing };
 }

@@ -5,12 +5,13 @@ import { isSaved } from '../../backup/saving.ts';
 import { refOfTarget, resultOf, stragglerOf } from '../../change/builders.ts';
 import type { Change, Decision, Straggler } from '../../change/change.ts';
 import { messageOf } from '../../errors.ts';
-import { dropHolds, noteRewritten, type Recorded, recordHolds } from '../../holds/recording.ts';
+import { confirmHolds, dropHolds, noteRewritten, type Recorded, recordHolds } from '../../holds/recording.ts';
+import { addHolder } from '../../holds/taken.ts';
 import type { Client } from '../../kube/client.ts';
 import { concurrently, groupBy } from '../../kube/concurrently.ts';
 import { describe } from '../../kube/objects.ts';
 import { isTerminatingNamespace, isWebhookDown } from '../../kube/status.ts';
-import { isOnCount, keyOfLedger, keyOfPlace, placeOfKey } from '../../state/holds.ts';
+import { isOnCount, keyOfLedger, placeOf } from '../../state/holds.ts';
 import { troubleOf } from '../results.ts';
 import { bestEffortClient, type Execution } from '../session.ts';
 import { follow } from '../signals.ts';
@@ -111,10 +112,11 @@ async function writeIfRecorded(
 async function noteHolds(execution: Execution, changes: Change[]): Promise<void> {
   const { session, task, results } = execution;
   const { kubeconfig } = task;
-  const keys = new Set(changes.flatMap(({ hold, intent }) => (hold && intent ? keyOfLedger(hold.ledger) : [])));
-  for (const place of session.held) if (place.kubeconfig === kubeconfig) keys.delete(keyOfPlace(place));
-  if (keys.size === 0) return;
-  session.held.push(...[...keys].map((key) => ({ ...placeOfKey(key), kubeconfig })));
+  const added = changes.filter(({ hold, intent }) => {
+    const claim = intent && hold?.hold.holders.findLast(({ run }) => run === session.run);
+    return hold && claim && addHolder(session.held, { ...placeOf(hold.ledger), kubeconfig }, claim);
+  });
+  if (added.length === 0) return;
   await session.journal.noteHolds(bestEffortClient(execution), [...session.held]).catch((error: unknown) => {
     results.warn([`"undo" may not find these holds; "restore" will. ${messageOf(error)}`]);
   });
@@ -159,6 +161,7 @@ export async function writeBatch(
         );
     });
   }
+  await confirmHolds(writer, finished, session.run);
   await dropHolds(client, recorded, finished, session.unsettled);
   client.signal.throwIfAborted();
   return outcome;

@@ -173,6 +173,7 @@ export async function performStep(
     if (skipped) return { ...performed(), report: skipped };
     let last = await converge(execution, waiter, rehearsed);
     while (last && (await verify(execution, waiter, last))) last = await converge(execution, waiter);
+    await last?.conclude?.(client, execution.done);
     return performed();
   } catch (error) {
     const trouble = troubleOf(error);
