@@ -1,30 +1,59 @@
 // Why a CRD should not get another definition. applyCRDs and undo both ask.
-import { describeRelease, markedRelease } from '../helm/marks.ts';
+import { describeRelease, markedRelease, type Release } from '../helm/marks.ts';
 import { type Definition, type DefinitionSpec, objectionTo, servedVersionsOf } from '../kinds/definition.ts';
 import { helmsLastWrites, writtenVersionsOf } from '../kinds/version-users.ts';
 import type { Reader } from '../kube/client.ts';
-import { describe, type KubeObject, refOf } from '../kube/objects.ts';
+import { groupBy } from '../kube/concurrently.ts';
+import { describe, refOf } from '../kube/objects.ts';
 import { listSome } from '../syntax/text.ts';
 import type { Objection } from './change.ts';
 import { listMetadata, Unseen, unlessUnseen } from './custom-objects.ts';
 import { lossInRedefinition } from './losses.ts';
+import { type OwnRecords, versionsInManifest } from './release-versions.ts';
 
 const inUse = (message: string): Objection => ({ reason: 'in-use', message });
 
-/** Helm cannot upgrade a release whose manifest has a version that is not served. */
-function managedThrough(object: KubeObject, versions: string[], name: string): string | undefined {
-  const release = markedRelease(object);
-  const write = helmsLastWrites(object).find(({ version }) => versions.includes(version));
-  return release && write && `${describeRelease(release)} manages ${name} through ${write.version}`;
+/** One object, and the versions that it is written through. */
+interface Use {
+  name: string;
+  release?: Release;
+  byHelm: string[];
+  byAnyone: string[];
+}
+
+/** Helm cannot upgrade a release whose manifest has a version that is not served. Its records are the better witness. */
+async function managedThrough(
+  versions: string[],
+  uses: Use[],
+  inManifestOf: (release: Release) => Promise<string[] | undefined>,
+): Promise<string[]> {
+  const found: string[] = [];
+  for (const [title, own] of groupBy(
+    versions.length > 0 ? uses : [],
+    ({ release }) => release && describeRelease(release),
+  )) {
+    const [{ release }] = own;
+    if (!release) continue;
+    const recorded = await inManifestOf(release);
+    const version = versions.find((it) => recorded?.includes(it) ?? own.some(({ byHelm }) => byHelm.includes(it)));
+    const { name } = own.find(({ byHelm }) => version && byHelm.includes(version)) ?? own[0];
+    if (version) found.push(`${title} manages ${name} through ${version}`);
+  }
+  return found;
 }
 
 /** A server-side apply fails on an object whose managedFields name a version that its CRD lacks. */
-function writtenThrough(object: KubeObject, versions: string[], name: string): string | undefined {
-  const version = writtenVersionsOf(object).find((it) => versions.includes(it));
-  return version && `the managedFields of ${name} name ${version}`;
-}
+const writtenThrough = (versions: string[], uses: Use[]): string[] =>
+  uses.flatMap(({ name, byAnyone }) =>
+    versions.flatMap((version) => (byAnyone.includes(version) ? `the managedFields of ${name} name ${version}` : [])),
+  );
 
-async function useOfVersions(reader: Reader, live: Definition, wanted: DefinitionSpec): Promise<Objection[]> {
+async function useOfVersions(
+  reader: Reader,
+  live: Definition,
+  wanted: DefinitionSpec,
+  own?: OwnRecords,
+): Promise<Objection[]> {
   const unserved = servedVersionsOf(live.spec).filter((it) => !servedVersionsOf(wanted).includes(it));
   const dropped = live.spec.versions
     .map(({ name }) => name)
@@ -32,29 +61,45 @@ async function useOfVersions(reader: Reader, live: Definition, wanted: Definitio
     .filter((name) => live.status?.rehearsedMigration?.kept.includes(name) ?? true);
   if (unserved.length + dropped.length === 0) return [];
   const uses = await unlessUnseen(reader, live, () =>
-    listMetadata(reader, live, (object) => {
-      const name = describe(refOf({ group: live.spec.group, kind: live.spec.names.kind }, object));
-      const [managed, written] = [managedThrough(object, unserved, name), writtenThrough(object, dropped, name)];
-      return managed || written ? { managed, written } : undefined;
-    }),
+    listMetadata(
+      reader,
+      live,
+      (object): Use => ({
+        name: describe(refOf({ group: live.spec.group, kind: live.spec.names.kind }, object)),
+        release: markedRelease(object),
+        byHelm: helmsLastWrites(object).map(({ version }) => version),
+        byAnyone: writtenVersionsOf(object),
+      }),
+    ),
   );
   if (uses instanceof Unseen) {
     const doubt = `${listSome(unserved)} would no longer be served, and whether a Helm release uses that is not known: ${uses.cause}`;
     return unserved.length > 0 ? [inUse(doubt)] : [];
   }
-  const [managed, written] = [uses.flatMap((it) => it.managed ?? []), uses.flatMap((it) => it.written ?? [])];
+  const managed = await managedThrough(unserved, uses, (release) =>
+    versionsInManifest(reader, release, live.spec, own),
+  );
   if (managed.length > 0) {
     const harm = 'which would no longer be served, so that Helm could not upgrade it';
     return [inUse(`${listSome(managed, 3, '; ')}, ${harm}. First upgrade it to a chart that uses another version.`)];
   }
+  const written = writtenThrough(dropped, uses);
   if (written.length === 0) return [];
   const mend = 'First run migrateStoredVersions, or keep the version with "served: false".';
   return [inUse(`${listSome(written, 3, '; ')}, so a server-side apply would fail without that version. ${mend}`)];
 }
 
-export async function objectionsTo(reader: Reader, live: Definition, wanted: DefinitionSpec): Promise<Objection[]> {
+export async function objectionsTo(
+  reader: Reader,
+  live: Definition,
+  wanted: DefinitionSpec,
+  own?: OwnRecords,
+): Promise<Objection[]> {
   const impossible = objectionTo(live, wanted);
   if (impossible) return [impossible];
   const loss = await lossInRedefinition(reader, live, wanted);
-  return [...(loss ? [{ reason: 'no-backup', message: loss }] : []), ...(await useOfVersions(reader, live, wanted))];
+  return [
+    ...(loss ? [{ reason: 'no-backup', message: loss }] : []),
+    ...(await useOfVersions(reader, live, wanted, own)),
+  ];
 }

@@ -70,6 +70,10 @@ test.for(HELM_MAJORS)(
     );
     expect(expectExit(await runPlan(ns, [dropping], { kubeconfig }), 3).report.steps[0]).toMatchObject(refusal);
 
+    // Helm writes no field for this, so only its record shows the move.
+    await deploy('v1', 'tea');
+    expectExit(await runPlan(ns, [dropping], { args: ['--dry-run'] }), 0);
+
     // An entry's time is in whole seconds.
     await new Promise((resolve) => setTimeout(resolve, 1000));
     await deploy('v1', 'coffee');
@@ -127,6 +131,23 @@ test('what a patch step or an operator has added stays, and what an earlier file
     undefined,
     undefined,
   ]);
+});
+
+test("Helm's record shows its version where the managedFields have been cleared", async ({ ns }) => {
+  const type = ownType();
+  await type.install(both());
+  const order = { apiVersion: `${type.group}/v1beta1`, kind: 'Order', metadata: { namespace: ns, name: 'a' } };
+  const chart = parentChart({ dependency: false, templates: [order] });
+  writeFiles(chart, { 'crds/orders.yaml': yamlOf(type.definition(both({ served: false }))) });
+  await eventually(() => helm(3)(['upgrade', '-i', 'shop', chart, '-n', ns, '--skip-crds']));
+  await api.patch(order, { metadata: { managedFields: [{}] } });
+
+  const { report } = expectExit(
+    await runPlan(ns, [{ applyCRDs: {} }], { args: ['--release=shop', '--revision=1'] }),
+    3,
+  );
+
+  expect(report.steps[0].message).toContain(`release ${ns}/shop manages Order ${ns}/a through v1beta1`);
 });
 
 const CALL = '{{ include "chartsweep.jobs" (dict "root" $ "values" .Values.plan) }}';

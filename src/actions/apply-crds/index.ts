@@ -3,9 +3,11 @@ import type { Change, Context, Finding, Straggler } from '../../change/change.ts
 import { creation, DEFINITIONS_AT_ONCE, inTurns, redefinition, untilEstablished } from '../../change/definitions.ts';
 import { asEdit, metadataChange } from '../../change/metadata.ts';
 import { objectionsTo } from '../../change/objections.ts';
+import type { OwnRecords } from '../../change/release-versions.ts';
 import { resourceList } from '../../change/selection.ts';
 import { definitionOf } from '../../change/writes/apply.ts';
 import { Refusal, UsageError } from '../../errors.ts';
+import { releaseOf, storageOf } from '../../helm/storage.ts';
 import { lingering, type Observed } from '../../kinds/conditions.ts';
 import type { Definition } from '../../kinds/definition.ts';
 import { CRDS, unreadiness } from '../../kinds/index.ts';
@@ -65,7 +67,7 @@ interface Verdict {
 /** Helm deletes a CRD that leaves the release's templates, with all its objects, unless the live one has this. */
 const HELM_KEEPS = { 'helm.sh/resource-policy': 'keep' };
 
-async function verdictOn(context: Context, definition: Definition): Promise<Verdict> {
+async function verdictOn(context: Context, definition: Definition, own?: OwnRecords): Promise<Verdict> {
   const { reader } = context;
   const type = builtIn(CRDS);
   const live = await reader.get<Definition>({ type, name: definition.metadata.name });
@@ -80,7 +82,7 @@ async function verdictOn(context: Context, definition: Definition): Promise<Verd
   const change = redefinition(type, live, { ...wanted, annotations }, 'outdated');
   if (change?.write?.verb === 'apply') {
     const ownership = await foreignOwnership(target, definition, context);
-    const objections = await objectionsTo(reader, live, wanted.spec);
+    const objections = await objectionsTo(reader, live, wanted.spec, own);
     // A CRD whose definition is kept must outlive the upgrade too.
     const mayBeKept = ownership || keepMarkOn(live, { ownOnly: true });
     const protection = isHelms && mayBeKept && metadataChange(target, { annotations: HELM_KEEPS }, 'outdated');
@@ -118,9 +120,13 @@ export const applyCRDs: Action<Spec> = {
   async decide(spec, context) {
     const type = builtIn(CRDS);
     const [definitions, warnings] = await definitionsFor(spec, context);
+    const own =
+      spec.files || spec.chartFiles
+        ? undefined
+        : { release: releaseOf(spec, context), storage: storageOf(spec, context) };
     const verdicts = await concurrently(
       definitions,
-      (packed) => verdictOn(context, definitionOf({ packed })),
+      (packed) => verdictOn(context, definitionOf({ packed }), own),
       DEFINITIONS_AT_ONCE,
     );
     return {
