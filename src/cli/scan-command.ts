@@ -29,7 +29,7 @@ export async function scan(host: Host, flags: ScanFlags): Promise<number> {
   });
   if (showsProgress) err.write('');
 
-  const { findings, warnings, releases, failure } = result;
+  const { findings, warnings, incomplete, releases, failure } = result;
   // A scan that could not look must not say that it found nothing.
   if (failure && findings.length === 0) throw failure;
   const { kubeconfig, context } = flags;
@@ -42,9 +42,11 @@ export async function scan(host: Host, flags: ScanFlags): Promise<number> {
       const way = { next, command: commandFor(it, setting), planned: mend?.planned ?? false };
       return { group, kind, namespace: it.namespace, name, reason, message, ...way };
     });
-    const json = { kind: 'Scan', namespace, releases, findings: listed, warnings };
+    const json = { kind: 'Scan', namespace, releases, findings: listed, warnings, ...(incomplete && { incomplete }) };
     print(host, flags, json, () => renderScan(result, setting));
   }
   if (failure) throw failure;
-  return flags.exitCode && findings.length > 0 ? EXIT.found : EXIT.succeeded;
+  if (!flags.exitCode) return EXIT.succeeded;
+  if (findings.length > 0) return EXIT.found;
+  return incomplete ? EXIT.refused : EXIT.succeeded;
 }

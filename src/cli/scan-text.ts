@@ -39,11 +39,13 @@ export function commandFor({ mend, command }: Finding, setting: Setting): string
   return `CHARTSWEEP_PLAN=${shellWord(`steps: [${stepText(mend.step)}]`)} ${commandLine(run, setting)}`;
 }
 
-function summaryOf({ findings, warnings, releases, failure }: Scan, setting: Setting): string {
+function summaryOf({ findings, warnings, incomplete, releases, failure }: Scan, setting: Setting): string {
   const { namespace } = setting;
   const place = `${namespace ? `namespace ${namespace}` : 'the cluster'} (${plural(releases, 'Helm release')})`;
   const caveat =
     warnings.length > 0 ? `, with ${plural(warnings.length, 'warning')}${failure ? ', before it stopped' : ''}` : '';
+  const gap = 'The scan is incomplete: the warnings say what it left out.';
+  if (findings.length === 0 && incomplete) return `${gap} There is no finding in the rest of ${place}.`;
   if (findings.length === 0)
     return `Found nothing in ${place}${caveat}.${namespace ? ' Add -A to look in all namespaces.' : ''}`;
   const planned = findings.filter(({ mend }) => mend?.planned).length;
@@ -52,7 +54,7 @@ function summaryOf({ findings, warnings, releases, failure }: Scan, setting: Set
     ...(planned > 0 ? [`${planned} for the plan that "${scan}" prints`] : []),
     ...(planned < findings.length ? [`${findings.length - planned} for you to judge`] : []),
   ];
-  return `${plural(findings.length, 'finding')} in ${place}${caveat}: ${shares.join(', and ')}.`;
+  return `${plural(findings.length, 'finding')} in ${place}${caveat}: ${shares.join(', and ')}.${incomplete ? ` ${gap}` : ''}`;
 }
 
 export function renderScan(scan: Scan, setting: Setting): string {

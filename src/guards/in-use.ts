@@ -3,17 +3,19 @@ import { listSome } from '../syntax/text.ts';
 import { type Guard, waiver } from './guard.ts';
 
 export function withoutUsersIn(gone: ReadonlySet<string>, change: Change): Change {
-  const usedBy = change.usedBy?.filter(({ lineage }) => !lineage.some((uid) => gone.has(uid)));
-  return usedBy ? { ...change, usedBy } : change;
+  const { neighbours } = change;
+  if (!neighbours) return change;
+  const users = neighbours.users.filter(({ lineage }) => !lineage.some((uid) => gone.has(uid)));
+  return { ...change, neighbours: { ...neighbours, users } };
 }
 
-export const inUse: Guard = ({ usedBy = [] }) => {
-  if (usedBy.length === 0) return undefined;
-  const pods = usedBy.map(({ pod }) => pod);
+export const inUse: Guard = ({ neighbours }) => {
+  if (!neighbours?.users.length) return undefined;
+  const reasons = listSome([...new Set(neighbours.users.map(({ why }) => why))], 3, '; ');
   return {
     outcome: 'kept',
     reason: 'in-use',
-    message: `pod ${listSome(pods, 3)} could not be replaced without it. Prune again after the rollout, or ${waiver('in-use')}.`,
+    message: `${reasons}. To delete it anyway, name it in a delete step, or ${waiver('in-use')}.`,
     surprising: true,
   };
 };

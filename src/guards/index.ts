@@ -2,6 +2,7 @@ import { refOfTarget, resultOf } from '../change/builders.ts';
 import type { Change, Decision, Finding } from '../change/change.ts';
 import { Refusal } from '../errors.ts';
 import { describe } from '../kube/objects.ts';
+import { dependentVolume, keptDependent } from './cascade.ts';
 import { companion } from './companion.ts';
 import { controlled } from './controlled.ts';
 import { foreign } from './foreign.ts';
@@ -26,8 +27,10 @@ const GUARDS: Guard[] = [
   helmRecord,
   controlled,
   foreign,
+  keptDependent,
   inUse,
   volumeLoss,
+  dependentVolume,
   volumeProtection,
   objection,
   noBackup,
@@ -60,18 +63,30 @@ function refuseDeletions(count: number, { empty }: Decision, { allow, maxDeletes
   );
 }
 
+export const isKept = (change: Change, policy: Policy): boolean => vetoOf(change, policy)?.outcome === 'kept';
+
+/** The UIDs of what the step deletes. A user that goes holds nothing back, and one that is kept keeps what it uses. */
+function goneAfter(changes: Change[], policy: Policy): Set<string> {
+  if (!changes.some(({ neighbours }) => neighbours?.users.length)) return new Set();
+  for (let going = changes.filter(({ intent, notYet }) => intent === 'delete' && !notYet); ; ) {
+    const gone = new Set(going.map(({ object }) => object.metadata.uid));
+    const left = going.filter((it) => !vetoOf(withoutUsersIn(gone, it), policy));
+    if (left.length === going.length) return gone;
+    going = left;
+  }
+}
+
 /** Judges a decision. `deletedSoFar` counts towards `maxDeletes`. */
 export function judge(decision: Decision, policy: Policy, deletedSoFar = 0): Verdict {
   const approved: Change[] = [];
   const vetoed: Finding[] = [];
   const { changes = [] } = decision;
-  // A workload that goes in the same step takes its pods along, so they hold nothing back.
-  const going = changes.some(({ usedBy }) => usedBy) ? changes.filter((it) => !vetoOf(it, policy)) : [];
-  const gone = new Set(going.map(({ object }) => object.metadata.uid));
+  const gone = goneAfter(changes, policy);
   for (const change of changes) {
-    const veto = vetoOf(withoutUsersIn(gone, change), policy);
+    const judged = withoutUsersIn(gone, change);
+    const veto = vetoOf(judged, policy);
     if (veto) vetoed.push({ ...refOfTarget(change), ...veto });
-    else approved.push(change);
+    else approved.push(judged);
   }
   const [first, ...others] = vetoed.filter(({ outcome }) => outcome === 'refused');
   if (first) {

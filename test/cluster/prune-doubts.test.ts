@@ -106,9 +106,6 @@ test("a ConfigMap goes with the Deployment that uses it, and stays if that one's
   }
   await podCount(ns, 2);
   const plan = [{ prune: { resources: ['configmaps', 'deployments.apps'], selector: labels, wanted: ['wanted'] } }];
-  const blind = await faultProxy({ hook: ({ path }) => (path.endsWith('/replicasets') ? { status: 403 } : 'pass') });
-  const unsure = await runPlan(ns, plan, { kubeconfig: blind.kubeconfig, args: ['--dry-run'] });
-  expect(outcomes(expectExit(unsure, 0).report)['old-settings']).toBe('kept/in-use');
 
   expect(outcomes(expectExit(await runThoroughly(ns, plan), 0).report)).toEqual({
     old: 'deleted/orphaned',

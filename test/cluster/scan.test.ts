@@ -301,7 +301,7 @@ describe.sequential('scan', () => {
     const blind = await json(['-n', 'default', '--pending-for', '0'], proxy.kubeconfig);
     expect(blind.warnings).toContainEqual(expect.stringContaining('Ghost in dead.test were not looked for. '));
     expect(blind.findings.map(({ name }) => name)).toEqual(['busy', 'removed-old', 'scarred-old', 'removed-key']);
-    expect(about(blind, 'busy').command).toBe('helm uninstall busy -n default');
+    expect(about(blind, 'busy').command).toBe('helm rollback busy 1 -n default');
   });
 
   test('plans nothing that somebody still claims, and no step that could reach further than its findings', async () => {

@@ -1,18 +1,23 @@
-import { type Need, selectionNeeds } from '../../change/needs.ts';
+import { resultOf } from '../../change/builders.ts';
+import type { Change, Decision } from '../../change/change.ts';
+import { selectionNeeds } from '../../change/needs.ts';
+import { neighbourNeeds } from '../../guards/neighbours/needs.ts';
 import { UNHELD_NEEDS } from '../../holds/unheld.ts';
-import { POD_REFERENCES } from '../../kinds/pod-references.ts';
 import type { Action } from '../action.ts';
 import { pruneByList, selectionOf } from './by-list.ts';
 import { pruneByRelease } from './by-release.ts';
-import { withUsers } from './in-use.ts';
 import { check, DEFAULT_MAX_DELETES, type PruneSpec, resourcesOf, schema } from './spec.ts';
 
-const usersNeed = (resource: string): Need => ({
-  of: ['pods', 'replicasets.apps'],
-  verbs: ['list'],
-  if: [`resources=${resource}`],
-  optional: true,
-});
+/** Whoever pins an object has found it, where a person names it. So every keep mark counts, and none need be wanted. */
+function pinned(decision: Decision, { uids = [], wanted }: PruneSpec): Decision {
+  const [changes, findings] = [[] as Change[], [...(decision.findings ?? [])]];
+  const listed = new Set(uids);
+  for (const change of decision.changes ?? []) {
+    if (listed.has(change.object.metadata.uid)) changes.push({ ...change, found: { ...change.found, pinned: true } });
+    else if (change.found?.byName) findings.push(resultOf(change, 'kept', 'other-uid', 'its UID is not in "uids"'));
+  }
+  return { ...decision, changes, findings, empty: wanted ? undefined : decision.empty };
+}
 
 export const prune: Action<PruneSpec> = {
   description: 'Delete what a release or an owner no longer wants.',
@@ -33,11 +38,11 @@ export const prune: Action<PruneSpec> = {
     ...UNHELD_NEEDS,
     { case: 'records', unless: ['wanted'] },
     { of: ['$owner.resource'], verbs: ['get'], names: ['$owner.name'] },
-    ...[...POD_REFERENCES.keys()].map(usersNeed),
+    ...neighbourNeeds(),
   ],
 
   async decide(spec, context) {
     const decision = await (spec.wanted ? pruneByList(spec, spec.wanted, context) : pruneByRelease(spec, context));
-    return withUsers(decision, context);
+    return spec.uids ? pinned(decision, spec) : decision;
   },
 };

@@ -3,6 +3,11 @@ import * as f from '../../syntax/fields.ts';
 
 export const DEFAULT_MAX_DELETES = 10;
 
+function parseUid(text: string): string {
+  if (/^\S+$/.test(text)) return text;
+  throw new SyntaxError(`${JSON.stringify(text)} is not a UID`);
+}
+
 export const schema = f.object({
   resources: f.optional(resourceList, 'Resource types to prune. The default is deployments.apps.'),
   ...selectionFields,
@@ -11,6 +16,7 @@ export const schema = f.object({
     f.list(f.objectName, { mayBeEmpty: true }),
     "The names to keep. With it, Helm's records are not read.",
   ),
+  uids: f.optional(f.list(f.text(parseUid)), 'Only objects with these UIDs, and no later ones of their names.'),
   owner: f.optional(
     f.object({
       resource: f.required(resource, "The owner's type."),

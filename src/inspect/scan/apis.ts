@@ -14,15 +14,7 @@ import { obstaclesTo } from '../../kinds/webhook.ts';
 import { builtIn } from '../../kube/built-in.ts';
 import { concurrently } from '../../kube/concurrently.ts';
 import type { Configuration, KubeObject, Ref } from '../../kube/objects.ts';
-import {
-  type Call,
-  claimantOf,
-  isMissing,
-  type ServiceRef,
-  undeleted,
-  wayPastFinalizers,
-  whileAsSeen,
-} from './backends.ts';
+import { claimantOf, isMissing, type ServiceRef, undeleted, wayPastFinalizers, whileAsSeen } from './backends.ts';
 import { type Finding, sentence } from './finding.ts';
 import { isInScope, type Look } from './look.ts';
 import type { Outages } from './searches.ts';
@@ -111,11 +103,8 @@ function conversionFinding({ ref, service, isCalled }: Conversion, why: string):
   };
 }
 
-const callOf = (caller: Ref, service?: Partial<ServiceRef>): Call[] =>
-  service ? [{ caller, backend: `${service.namespace}/${service.name}` }] : [];
-
 /** `outageOf` spares the search for orphans the wait for an API that will not answer. */
-export async function findDeadApis(look: Look): Promise<{ findings: Finding[]; outageOf: Outages; calls: Call[] }> {
+export async function findDeadApis(look: Look): Promise<{ findings: Finding[]; outageOf: Outages }> {
   const findings: Finding[] = [];
   const outages = new Map<string, string>();
   const aggregated = await look.attempt('APIServices were not checked', () =>
@@ -150,11 +139,5 @@ export async function findDeadApis(look: Look): Promise<{ findings: Finding[]; o
           outages.set(`${conversion.group}/${conversion.kind}`, 'its conversion webhook is dead');
       }),
   );
-  const calls = [
-    ...(aggregated ?? []).flatMap((object) =>
-      callOf(refOfTarget({ type: builtIn(API_SERVICES), object }), object.spec?.service),
-    ),
-    ...(conversions ?? []).flatMap(({ ref, service }) => callOf(ref, service)),
-  ];
-  return { findings, calls, outageOf: ({ group, kind }) => outages.get(group) ?? outages.get(`${group}/${kind}`) };
+  return { findings, outageOf: ({ group, kind }) => outages.get(group) ?? outages.get(`${group}/${kind}`) };
 }

@@ -4,7 +4,7 @@ import type { Target } from '../../change/change.ts';
 import { describeRelease, markedRelease } from '../../helm/marks.ts';
 import { builtIn } from '../../kube/built-in.ts';
 import type { Reader } from '../../kube/client.ts';
-import type { KubeObject, Ref } from '../../kube/objects.ts';
+import type { KubeObject } from '../../kube/objects.ts';
 import { hasStatus } from '../../kube/status.ts';
 import { rivalByLabel } from '../../ownership/takeover.ts';
 import { trackerOf } from '../../ownership/trackers.ts';
@@ -14,12 +14,6 @@ import type { Finding, StepFields } from './finding.ts';
 export interface ServiceRef {
   namespace: string;
   name: string;
-}
-
-/** An object that the API server calls a Service for. `backend` is `namespace/service`. */
-export interface Call {
-  caller: Ref;
-  backend: string;
 }
 
 /** False also when the account may not look. */
@@ -33,12 +27,23 @@ export function isMissing(reader: Reader, { namespace, name }: ServiceRef): Prom
   );
 }
 
-/** A plan may be run long after its scan, when the object calls another Service or its `missing` ones are back. */
-export function whileAsSeen({ type, object }: Target, missing?: { namespace: string; names: string[] }): StepFields {
-  const { name, resourceVersion } = object.metadata;
-  const where = `jsonpath={.metadata.resourceVersion}=${resourceVersion}`;
-  const exists = { resources: [type.resource], names: [name], where };
+/** A step may be run long after its scan. With this condition it acts only while a field of the object is as it was. */
+export function stillAsSeen({ type, object }: Target, field: 'uid' | 'generation' | 'resourceVersion'): StepFields {
+  const { namespace, name, [field]: value } = object.metadata;
+  const where = `jsonpath={.metadata.${field}}=${value}`;
+  return { resources: [type.resource], ...(namespace && { namespace }), names: [name], where };
+}
+
+/** By then the object may call another Service, or its `missing` ones may be back. */
+export function whileAsSeen(target: Target, missing?: { namespace: string; names: string[] }): StepFields {
+  const exists = stillAsSeen(target, 'resourceVersion');
   return { when: { exists, ...(missing && { absent: { resources: ['services'], ...missing } }) } };
+}
+
+/** For a configuration whose Service is there, and whose server may come back. */
+export function whileDead(target: Target): StepFields {
+  const exists = stillAsSeen(target, 'resourceVersion');
+  return { when: { exists, absent: { ...exists, where: 'ready' } } };
 }
 
 /** The API server goes on calling what is being deleted, and deleting it again changes nothing. */

@@ -6,7 +6,8 @@ import { listHolds, type StandingHold } from '../../holds/listing.ts';
 import { concurrently } from '../../kube/concurrently.ts';
 import { hasStatus } from '../../kube/status.ts';
 import { DNS_LABEL, LABEL_VALUE } from '../../syntax/names.ts';
-import { type Finding, formatAge } from './finding.ts';
+import { stillAsSeen } from './backends.ts';
+import { type Finding, formatAge, type StepFields } from './finding.ts';
 import type { Look } from './look.ts';
 import { DRIVERS, type Installed, keyOfRelease } from './releases.ts';
 
@@ -46,12 +47,23 @@ const STATES: Record<string, string> = {
   releasing: 'A restore began, and has not finished.',
 };
 
-function findingOn(hold: StandingHold, fate: Fate | undefined, now: number): Finding {
+/** Its holder may later take a new hold for a new migration, and that changes the object. */
+async function whileThisHold({ reader }: Look, { resource, namespace, name }: StandingHold): Promise<StepFields> {
+  const type = await reader.type(resource);
+  const object = type && (await reader.get({ type, namespace, name }, { metadataOnly: true }));
+  if (!object) return { when: { absent: { resources: [resource], ...(namespace && { namespace }), names: [name] } } };
+  return {
+    when: { exists: stillAsSeen({ type, object }, object.metadata.generation ? 'generation' : 'resourceVersion') },
+  };
+}
+
+function findingOn(hold: StandingHold, fate: Fate | undefined, now: number, condition?: StepFields): Finding {
   const { group, kind, namespace, name, resource, holder, since, state, replicas, fields, recordedIn } = hold;
   const age = Number.isNaN(Date.parse(since)) ? '' : ` for ${formatAge(now - Date.parse(since))}`;
   const count = replicas === undefined ? '' : `, down from ${replicas}`;
   const place = recordedIn;
   const step = {
+    ...condition,
     restore: { holder, namespace: place, resources: [resource], names: [name], ...(fields && { fields: true }) },
   };
   return {
@@ -71,5 +83,10 @@ export async function findStandingHolds(look: Look, releases: Installed[]): Prom
   const byKey = new Map(releases.map((it) => [keyOfRelease(it), it]));
   const holders = new Set(holds.map(({ holder }) => holder));
   const fates = new Map(await concurrently(holders, async (it) => [it, await fateOf(look, it, byKey)] as const));
-  return holds.map((hold) => findingOn(hold, fates.get(hold.holder), look.reader.now()));
+  return concurrently(holds, async (hold) => {
+    const condition = await look.attempt(`The object of a hold by ${hold.holder} was not read`, () =>
+      whileThisHold(look, hold),
+    );
+    return findingOn(hold, fates.get(hold.holder), look.reader.now(), condition);
+  });
 }

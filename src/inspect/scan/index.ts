@@ -10,12 +10,14 @@ import { createLook, isFatal, type Look, type Options } from './look.ts';
 import { findOrphans } from './orphans.ts';
 import { findReleases, pendingReleases } from './releases.ts';
 import { findStuckRollouts } from './rollouts.ts';
-import { callsOf, judgeWebhooks, listConfigurations } from './webhooks.ts';
+import { judgeWebhooks, listConfigurations } from './webhooks.ts';
 
 export interface Scan {
   /** The worst first. */
   findings: Finding[];
   warnings: string[];
+  /** Something could not be checked. The warnings say what. */
+  incomplete: boolean;
   releases: number;
   /** What ended the scan early. What it had found by then is still given. */
   failure?: unknown;
@@ -29,19 +31,19 @@ function sorted(findings: Finding[]): Finding[] {
 }
 
 /** Webhooks may still call a namespace that is gone, so a scan of one goes on. */
-async function checkNamespace({ reader, namespace: name, warn }: Look): Promise<void> {
+async function checkNamespace({ reader, namespace: name, note }: Look): Promise<void> {
   if (name === undefined) return;
   try {
     const found = await reader.get({ type: builtIn('namespaces'), name }, { metadataOnly: true });
-    if (!found) warn(`Namespace ${name} does not exist.`);
+    if (!found) note(`Namespace ${name} does not exist.`);
   } catch (error) {
     if (isFatal(error)) throw error;
   }
 }
 
 export async function scanCluster(options: Options): Promise<Scan> {
-  const warnings = new Set<string>();
-  const look = createLook(options, warnings);
+  const [warnings, notes] = [new Set<string>(), new Set<string>()];
+  const look = createLook(options, warnings, notes);
   const found: Finding[][] = [];
   let releases = 0;
   let failure: unknown;
@@ -54,7 +56,7 @@ export async function scanCluster(options: Options): Promise<Scan> {
     const configurations = await listConfigurations(look);
     look.progress("Reading Helm's records");
     const recorded = await findReleases(look);
-    const orphans = await findOrphans(look, recorded, apis.outageOf, [...callsOf(configurations), ...apis.calls]);
+    const orphans = await findOrphans(look, recorded, apis.outageOf);
     const all = [...recorded.all, ...orphans.late];
     releases = all.length;
     found.push(orphans.findings, pendingReleases(look, all));
@@ -68,5 +70,11 @@ export async function scanCluster(options: Options): Promise<Scan> {
     failure = error;
     warnings.add(`The scan did not finish. ${messageOf(error)}`);
   }
-  return { findings: sorted(found.flat()), warnings: [...warnings].sort(), releases, failure };
+  return {
+    findings: sorted(found.flat()),
+    warnings: [...warnings, ...notes].sort(),
+    incomplete: warnings.size > 0,
+    releases,
+    failure,
+  };
 }

@@ -1,6 +1,7 @@
 // What every check of a scan is given, and how it goes on past what it cannot read.
 
 import { Failure, messageOf } from '../../errors.ts';
+import { type Calls, callsIn } from '../../guards/neighbours/callers.ts';
 import type { Reader } from '../../kube/client.ts';
 import { hasStatus } from '../../kube/status.ts';
 
@@ -16,7 +17,11 @@ export interface Options {
 }
 
 export interface Look extends Options {
+  /** Says what was left out, which makes the scan incomplete. */
   warn(text: string): void;
+  /** A warning about something that the scan has seen. */
+  note(text: string): void;
+  calls(): Promise<Calls>;
   /** Undefined, with a warning that begins with `leftOut`, when the read fails. */
   attempt<T>(leftOut: string, read: () => Promise<T>): Promise<T | undefined>;
 }
@@ -25,10 +30,15 @@ export interface Look extends Options {
 export const isFatal = (error: unknown): boolean =>
   hasStatus(error, 0, 401) || (error instanceof Failure && error.reason !== 'unreadable-state');
 
-export function createLook(options: Options, warnings: Set<string>): Look {
+export function createLook(options: Options, warnings: Set<string>, notes: Set<string>): Look {
+  // A scan sends only GET requests, so it finds out what it may read by reading.
+  const reader: Reader = { ...options.reader, may: async () => true };
   return {
     ...options,
+    reader,
+    calls: callsIn(reader),
     warn: (text) => void warnings.add(text),
+    note: (text) => void notes.add(text),
     async attempt(leftOut, read) {
       try {
         return await read();

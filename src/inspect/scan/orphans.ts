@@ -3,18 +3,17 @@
 
 import { orphan } from '../../actions/prune/candidates.ts';
 import { indexOf } from '../../actions/prune/wanted.ts';
-import { deletion, refOfTarget } from '../../change/builders.ts';
 import type { Change, Target } from '../../change/change.ts';
 import { isHelm, markedRelease, writersOfMark } from '../../helm/marks.ts';
 import { concurrently, groupBy } from '../../kube/concurrently.ts';
 import { hasStatus } from '../../kube/status.ts';
-import type { Call } from './backends.ts';
-import { type Finding, sentence } from './finding.ts';
+import type { Finding } from './finding.ts';
 import { isInScope, type Look } from './look.ts';
-import { confirm, doubtAboutSharing, type Suspect } from './pruning.ts';
+import { confirm, type Suspect } from './pruning.ts';
 import { DRIVERS, type Installed, keyOfRelease, listReleases, type Releases } from './releases.ts';
 import { type Outages, searchAll, searchesFor } from './searches.ts';
-import { objectionIn, vetoesOf } from './trial.ts';
+import { strayFindings } from './strays.ts';
+import { vetoesOf } from './trial.ts';
 
 /** Each may be reading records of some megabytes. */
 const RELEASES_AT_ONCE = 3;
@@ -107,7 +106,7 @@ async function hasRival(look: Look, release: Installed): Promise<boolean> {
   return false;
 }
 
-async function confirmAll(look: Look, releases: Installed[], suspects: Suspect[], calls: Call[]): Promise<Finding[]> {
+async function confirmAll(look: Look, releases: Installed[], suspects: Suspect[]): Promise<Finding[]> {
   const byKey = new Map(releases.filter((it) => !isGone(it)).map((it) => [keyOfRelease(it), it]));
   const placeOf = ({ release, change }: Suspect): string => change.object.metadata.namespace ?? release.namespace;
   const groups = groupBy(suspects, (it) => `${keyOfRelease(it.release)}/${placeOf(it)}`).values();
@@ -119,7 +118,7 @@ async function confirmAll(look: Look, releases: Installed[], suspects: Suspect[]
       look.progress(`Checking the orphans of ${key}`);
       return (
         (await look.attempt(`Release ${key} was not checked for orphans`, async () =>
-          look.namespace && (await hasRival(look, release)) ? [] : confirm(look, release, placeOf(own[0]), own, calls),
+          look.namespace && (await hasRival(look, release)) ? [] : confirm(look, release, placeOf(own[0]), own),
         )) ?? []
       );
     },
@@ -129,13 +128,16 @@ async function confirmAll(look: Look, releases: Installed[], suspects: Suspect[]
 }
 
 /** Looks again for the releases of strays: in other namespaces, as Flux has them, and in case one is new. */
-async function findLate(look: Look, strays: Suspect[]): Promise<{ late: Installed[]; everywhere: boolean }> {
+async function findLate(
+  look: Look,
+  strays: Suspect[],
+): Promise<{ late: Installed[]; records: Installed[]; everywhere: boolean }> {
   const keys = new Set(strays.map(({ release }) => keyOfRelease(release)));
   // An annotation can hold what no label could, and no record has such a name.
   const names = [...new Set(strays.map(({ release }) => release.name))].filter((it) =>
     /^\w([-\w.]{0,61}\w)?$/.test(it),
   );
-  const late: Installed[] = [];
+  const records: Installed[] = [];
   let everywhere = true;
   for (let start = 0; start < names.length; start += NAMES_PER_LIST) {
     const labels = `owner=helm,name in (${names.slice(start, start + NAMES_PER_LIST).join()})`;
@@ -145,32 +147,10 @@ async function findLate(look: Look, strays: Suspect[]): Promise<{ late: Installe
         everywhere = false;
         return listReleases(look, driver, { labels, namespace: look.namespace });
       });
-      late.push(...found.filter((it) => keys.has(keyOfRelease(it)) && !isGone(it)));
+      records.push(...found);
     }
   }
-  return { late, everywhere };
-}
-
-function strayFinding(suspect: Suspect, wasUninstalled: boolean, everywhere: boolean): Finding {
-  const { release, change } = suspect;
-  const { type, object } = change;
-  const { name, namespace } = object.metadata;
-  const fate = wasUninstalled ? 'was uninstalled' : `has no records left${everywhere ? '' : ' in its namespace'}`;
-  const doubt = wasUninstalled
-    ? ''
-    : `Helm may keep them in SQL${everywhere ? '' : ' or in another namespace'}, or they may have been lost. `;
-  const [veto] = vetoesOf([deletion({ type, object }, 'selected', 'named')]);
-  const guard = veto ? ` ${objectionIn(veto)}` : '';
-  const spec = { resources: [type.resource], ...(namespace && { namespace }), names: [name] };
-  return {
-    ...refOfTarget(change),
-    reason: 'orphaned',
-    message: `Helm made it for release ${keyOfRelease(release)}, which ${fate}.`,
-    next: change.notYet
-      ? sentence(change.notYet.message)
-      : (doubtAboutSharing(suspect) ?? `${doubt}If nothing needs it, delete it.${guard}`),
-    mend: { step: { delete: spec }, run: { namespace: namespace ?? 'default' }, planned: false },
-  };
+  return { late: records.filter((it) => keys.has(keyOfRelease(it)) && !isGone(it)), records, everywhere };
 }
 
 /** Also gives the releases that the records of the scan's own namespace did not show. */
@@ -178,22 +158,23 @@ export async function findOrphans(
   look: Look,
   { all, complete }: Releases,
   outageOf: Outages,
-  calls: Call[],
 ): Promise<{ findings: Finding[]; late: Installed[] }> {
   // With no record to go by, nothing can be called an orphan.
   if (all.length === 0 && !complete) return { findings: [], late: [] };
   const { suspects, strays } = await findSuspects(look, all, outageOf);
-  const findings = await confirmAll(look, all, suspects, calls);
+  const findings = await confirmAll(look, all, suspects);
   const second =
     complete && (await look.attempt('Objects of releases with no records are left out', () => findLate(look, strays)));
   if (!second) return { findings, late: [] };
 
-  const { late, everywhere } = second;
-  const more =
-    late.length > 0 ? await confirmAll(look, late, (await findSuspects(look, late, outageOf)).suspects, calls) : [];
-  const [found, known] = [new Set(late.map(keyOfRelease)), new Set(all.map(keyOfRelease))];
-  const left = strays
-    .filter(({ release }) => !found.has(keyOfRelease(release)))
-    .map((it) => strayFinding(it, known.has(keyOfRelease(it.release)), everywhere));
+  const { late, records, everywhere } = second;
+  const more = late.length > 0 ? await confirmAll(look, late, (await findSuspects(look, late, outageOf)).suspects) : [];
+  const found = new Set(late.map(keyOfRelease));
+  const left = await strayFindings(
+    look,
+    strays.filter(({ release }) => !found.has(keyOfRelease(release))),
+    records,
+    everywhere,
+  );
   return { findings: [...findings, ...more, ...left], late };
 }

@@ -5,14 +5,11 @@ import { DEFAULT_MAX_DELETES } from '../../actions/prune/spec.ts';
 import { refOfTarget } from '../../change/builders.ts';
 import type { Change } from '../../change/change.ts';
 import type { Release } from '../../helm/marks.ts';
-import { groupBy } from '../../kube/concurrently.ts';
-import { describe, idOf } from '../../kube/objects.ts';
 import { check } from '../../syntax/fields.ts';
-import type { Call } from './backends.ts';
-import { type Finding, type StepFields, sentence } from './finding.ts';
+import { type Finding, sentence } from './finding.ts';
 import type { Look } from './look.ts';
 import type { Installed } from './releases.ts';
-import { decisionOf, idOfChange, objectionsTo } from './trial.ts';
+import { decisionOf, idOfChange, lookAround, objectionsTo, UNCHECKED } from './trial.ts';
 
 /** An object with a release's marks that the release does not seem to want. */
 export interface Suspect {
@@ -30,43 +27,23 @@ export const doubtAboutSharing = ({ sharedWith }: Suspect): string | undefined =
 const namesOf = (changes: Change[]): string[] => [...new Set(changes.map(({ object }) => object.metadata.name))].sort();
 const resourcesOf = (changes: Change[]): string[] => [...new Set(changes.map(({ type }) => type.resource))].sort();
 
+/** The fields that select these very objects, and no later ones of their names. */
+export function pinnedTo(changes: Change[]) {
+  const [resources, names] = [resourcesOf(changes), namesOf(changes)];
+  // A role's name may hold what no plan's names may, such as a `*`.
+  const canName = check(prune.schema, { names }).problems.length === 0;
+  return { resources, ...(canName && { names }), uids: changes.map(({ object }) => object.metadata.uid).sort() };
+}
+
 function pruneSpecFor({ name, namespace: home, storage }: Installed, namespace: string, changes: Change[]) {
   return {
     release: name,
     namespace,
-    resources: resourcesOf(changes),
-    names: namesOf(changes),
+    ...pinnedTo(changes),
     ...(storage.namespace !== home && { storageNamespace: storage.namespace }),
     ...(storage.driver !== 'secret' && { driver: storage.driver }),
     ...(changes.length > DEFAULT_MAX_DELETES && { maxDeletes: changes.length }),
   };
-}
-
-/** The server behind such a Service is likely among the same orphans, so the doubt is about all of them. */
-function doubtAboutCallers(going: Change[], calls: Call[]): string | undefined {
-  const ids = new Set(going.map(idOfChange));
-  for (const change of going.filter(({ type }) => type.resource === 'services')) {
-    const { namespace, name } = change.object.metadata;
-    const caller = calls.find((it) => it.backend === `${namespace}/${name}` && !ids.has(idOf(it.caller)))?.caller;
-    if (caller) return `${describe(caller)} still calls the orphan ${describe(refOfTarget(change))}. End that first.`;
-  }
-  return undefined;
-}
-
-/** One step lets a workload take its pods' ConfigMaps along. But its types and names must match no other candidate. */
-function batchesOf(sure: Change[], candidates: Change[]): Change[][] {
-  const [own, resources, names] = [new Set(sure), new Set(resourcesOf(sure)), new Set(namesOf(sure))];
-  const isExact = candidates.every(
-    (it) => own.has(it) || !resources.has(it.type.resource) || !names.has(it.object.metadata.name),
-  );
-  return isExact
-    ? [sure]
-    : [
-        ...groupBy(
-          sure.filter(({ usedBy }) => !usedBy),
-          ({ type }) => type.resource,
-        ).values(),
-      ];
 }
 
 /** The suspects are all in `namespace`. Cluster-scoped ones count as in the release's own. */
@@ -75,7 +52,6 @@ export async function confirm(
   release: Installed,
   namespace: string,
   suspects: Suspect[],
-  calls: Call[],
 ): Promise<Finding[]> {
   const specFor = (some: Change[]) => pruneSpecFor(release, namespace, some);
   const isAtHome = namespace === release.namespace;
@@ -90,42 +66,31 @@ export async function confirm(
     return suspect && (ownership?.whose === 'ours' || (suspect.isHelms && ownership?.whose === 'unknown'));
   });
 
-  const objections = await objectionsTo(look, changes);
+  const objections = new Map<string, string>();
   for (const suspect of suspects) {
     const sharing = doubtAboutSharing(suspect);
     if (sharing) objections.set(idOfChange(suspect.change), sharing);
   }
-  // A role's name may hold what no plan's names may, such as a `*`.
-  const unnameable = new Set(changes.filter((it) => check(prune.schema, specFor([it])).problems.length > 0));
-  const unopposed = changes.filter((it) => !objections.has(idOfChange(it)) && !unnameable.has(it));
+  const unshared = changes.filter((it) => !objections.has(idOfChange(it)));
+  const seen = await lookAround(look, unshared);
+  for (const [id, objection] of await objectionsTo(look, seen ?? unshared)) objections.set(id, objection);
+  const used = new Set(seen?.filter(({ neighbours }) => neighbours?.users.length).map(idOfChange));
   const doubt =
     (empty && `${empty}, which may be a mistake. If it is not, add "allow: [empty]" to this step.`) ??
-    doubtAboutCallers(unopposed, calls) ??
+    (seen ? undefined : UNCHECKED) ??
     (isAtHome ? undefined : "It is outside its release's namespace, so it needs a run of its own.");
-  const steps = new Map<Change, StepFields>();
-  for (const batch of doubt ? [] : batchesOf(unopposed, candidates)) {
-    const step = { prune: specFor(batch) };
-    for (const change of batch) steps.set(change, step);
-  }
+  // In one step, a workload takes its ConfigMaps along, and a webhook configuration its server.
+  const shared = { prune: specFor(unshared.filter((it) => !objections.has(idOfChange(it)))) };
 
-  function wayOut(change: Change): Pick<Finding, 'next' | 'mend' | 'command'> {
-    const [shared, step] = [steps.get(change), { prune: specFor([change]) }];
-    if (unnameable.has(change)) {
-      const command: Finding['command'] = [
-        'kubectl',
-        'delete',
-        `${change.type.resource}/${change.object.metadata.name}`,
-        '-n',
-        namespace,
-      ];
-      return { next: 'No plan can name it. If nothing needs it, delete it by hand.', command };
-    }
-    if (!shared) {
-      const next = objections.get(idOfChange(change)) ?? doubt ?? 'Pods still use it, so prune their workload first.';
-      return { next, mend: { step, run, planned: false } };
-    }
-    const mend = { step: change.usedBy ? shared : step, shared, run, planned: true };
-    return { next: change.usedBy ? 'Prune it, with the workload that uses it.' : 'Prune it.', mend };
+  function wayOut(change: Change): Pick<Finding, 'next' | 'mend'> {
+    const [objection, isUsed] = [objections.get(idOfChange(change)), used.has(idOfChange(change))];
+    const step = isUsed && !objection ? shared : { prune: specFor([change]) };
+    const next = objection ?? doubt;
+    if (next) return { next, mend: { step, run, planned: false } };
+    return {
+      next: isUsed ? 'Prune it, with the orphan that uses it.' : 'Prune it.',
+      mend: { step, shared, run, planned: true },
+    };
   }
   return changes.map((change) => ({
     ...refOfTarget(change),

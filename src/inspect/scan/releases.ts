@@ -121,9 +121,10 @@ function wayOut({ name, storage }: Installed, { newest, all = [] }: Head): Pick<
   if (newest.status === 'uninstalling')
     return { next: `${ended}, and then uninstall it again${driver}.`, command: ['helm', 'uninstall', name, ...place] };
   const good = all.find(({ status }) => status === 'deployed') ?? all.find(({ status }) => status === 'superseded');
-  if (!good) {
-    const next = `${ended}. It has no revision to go back to, so uninstall it${driver}, which deletes its objects, and install it again.`;
-    return { next, command: ['helm', 'uninstall', name, ...place] };
+  // A rollback to the pending revision itself keeps its objects, where an uninstall would delete its claims.
+  if (!good || newest.status === 'pending-install') {
+    const next = `${ended}, and then roll back to this same revision${driver}. That frees the release, and keeps its objects.`;
+    return { next, command: ['helm', 'rollback', name, `${newest.number}`, ...place] };
   }
   // The hooks of the rollback are what it is stuck on.
   const hooks = newest.status === 'pending-rollback' ? ['--no-hooks'] : [];
@@ -140,7 +141,7 @@ export function pendingReleases(look: Look, releases: Installed[]): Finding[] {
     const age = look.reader.now() - release.writtenAt;
     const state = `${head.newest.status} for ${formatAge(age)}`;
     if (age < look.pendingForMs) {
-      look.warn(
+      look.note(
         `Release ${namespace}/${name} has been ${state}, so Helm may still be at work. "--pending-for 0" counts it as stuck.`,
       );
       return [];

@@ -8,6 +8,7 @@ import { builtIn } from '../../kube/built-in.ts';
 import { concurrently } from '../../kube/concurrently.ts';
 import { parseDuration } from '../../syntax/duration.ts';
 import { listSome } from '../../syntax/text.ts';
+import { stillAsSeen } from './backends.ts';
 import { type Finding, sentence } from './finding.ts';
 import type { Look } from './look.ts';
 import { objectionsTo } from './trial.ts';
@@ -32,7 +33,8 @@ async function findingOn(look: Look, set: Selected, pods: Pod[], clock: Clock): 
     return [{ ...finding, next, command: ['kubectl', 'describe', ...subject, '-n', namespace] }];
   }
   const [doubt] = (await objectionsTo(look, due)).values();
-  const mend = { step: { unstick: { namespace, names: [name] } }, run: { namespace }, planned: !doubt };
+  const when = { exists: stillAsSeen(set, 'generation') };
+  const mend = { step: { when, unstick: { namespace, names: [name] } }, run: { namespace }, planned: !doubt };
   return [{ ...finding, next: doubt ?? 'Delete the pods in its way, one at a time.', mend }];
 }
 

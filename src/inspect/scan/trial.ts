@@ -4,7 +4,9 @@ import type { Action } from '../../actions/action.ts';
 import { prepareBackup } from '../../backup/saving.ts';
 import { refOfTarget } from '../../change/builders.ts';
 import type { Change, Decision, Finding as Veto } from '../../change/change.ts';
+import { Refusal } from '../../errors.ts';
 import { judge } from '../../guards/index.ts';
+import { withNeighbours } from '../../guards/neighbours/index.ts';
 import type { Reader } from '../../kube/client.ts';
 import { idOf } from '../../kube/objects.ts';
 import { ledgerReader } from '../../state/holds.ts';
@@ -26,9 +28,25 @@ export function decisionOf<Spec>(
   return action.decide(spec, { ...state, ...run, startedAt, reader, ledgers: ledgerReader(reader) });
 }
 
-/** A scan finds its objects, where a person names them. So every neighbour's keep mark counts. */
+/** A scan finds its objects, where a person names them. So every keep mark counts, and every user. */
+const asFound = (changes: Change[], acrossNamespaces = false): Change[] =>
+  changes.map((it) => ({ ...it, found: { acrossNamespaces } }));
+
 export function vetoesOf(changes: Change[], acrossNamespaces = false): Veto[] {
-  return judge({ changes: changes.map((it) => ({ ...it, found: { acrossNamespaces } })) }, NO_WAIVERS).vetoed;
+  return judge({ changes: asFound(changes, acrossNamespaces) }, NO_WAIVERS).vetoed;
+}
+
+export const UNCHECKED = 'What depends on it could not be checked.';
+
+/** The changes with their neighbours. Undefined, with a warning, if the account may not see those. */
+export async function lookAround({ reader, calls, warn }: Look, changes: Change[]): Promise<Change[] | undefined> {
+  try {
+    return await withNeighbours(reader, asFound(changes), { policy: NO_WAIVERS, calls });
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    warn(`Some orphans are left out of the plan. ${error.message}`);
+    return undefined;
+  }
 }
 
 export function objectionIn({ reason, message, namespace }: Veto): string {

@@ -11,7 +11,7 @@ import { concurrently, groupBy } from '../../kube/concurrently.ts';
 import { type Configuration, describe, idOf } from '../../kube/objects.ts';
 import { backendOfHost } from '../../ownership/webhook.ts';
 import { listSome } from '../../syntax/text.ts';
-import { type Call, claimantOf, isMissing, undeleted, wayPastFinalizers, whileAsSeen } from './backends.ts';
+import { claimantOf, isMissing, undeleted, wayPastFinalizers, whileAsSeen, whileDead } from './backends.ts';
 import { type Finding, type Mend, sentence } from './finding.ts';
 import { isInScope, type Look } from './look.ts';
 import { objectionToStep } from './trial.ts';
@@ -87,7 +87,9 @@ async function deadFinding(look: Look, target: Configured, obstacles: Obstacle[]
     (await objectionToStep(look, deleteWebhookConfigurations, spec, run));
   const names = [...new Set(target.webhooks.flatMap(({ clientConfig }) => clientConfig.service?.name ?? []))];
   const condition =
-    !doubt && 'namespace' in fields && whileAsSeen(target, { namespace: fields.namespace as string, names });
+    !doubt && 'namespace' in fields
+      ? whileAsSeen(target, { namespace: fields.namespace as string, names })
+      : whileDead(target);
   const step = { ...condition, deleteWebhookConfigurations: spec };
   return {
     ...finding,
@@ -142,7 +144,7 @@ async function duplicateFinding(look: Look, extra: Configured, kept: Configured,
   ];
   const doubt = doubts.find(Boolean) || (await objectionToStep(look, deleteWebhookConfigurations, spec, run));
   const next = doubt ?? `Nobody claims it, and the other is still deployed: ${claimantOf(kept)}. Delete it.`;
-  const step = { ...(!doubt && whileAsSeen(extra)), deleteWebhookConfigurations: spec };
+  const step = { ...whileAsSeen(extra), deleteWebhookConfigurations: spec };
   return { ...finding, next, mend: { step, run, planned: !doubt } };
 }
 
@@ -173,9 +175,6 @@ export async function listConfigurations(look: Look): Promise<Configured[]> {
   });
   return lists.flatMap((it) => it ?? []);
 }
-
-export const callsOf = (all: Configured[]): Call[] =>
-  all.flatMap((it) => it.webhooks.map((webhook) => ({ caller: refOfTarget(it), backend: backendOf(webhook) })));
 
 export async function judgeWebhooks(look: Look, all: Configured[], orphans: Orphans): Promise<Finding[]> {
   const findings: Finding[] = [];

@@ -1,0 +1,74 @@
+// Finds what the API server calls a Service for: webhook configurations, APIServices and CRDs' conversions.
+
+import type { V1APIServiceSpec, V1CustomResourceDefinitionSpec, V1ServicePort } from '@kubernetes/client-node';
+import { CRDS } from '../../kinds/index.ts';
+import { builtIn } from '../../kube/built-in.ts';
+import type { Reader } from '../../kube/client.ts';
+import { concurrently, groupBy } from '../../kube/concurrently.ts';
+import { type Configuration, type KubeObject, type Ref, refOf } from '../../kube/objects.ts';
+import { backendOfHost } from '../../ownership/webhook.ts';
+import { unlessForbidden } from './catalog.ts';
+
+export const CALLER_TYPES = [
+  'mutatingwebhookconfigurations.admissionregistration.k8s.io',
+  'validatingwebhookconfigurations.admissionregistration.k8s.io',
+  'apiservices.apiregistration.k8s.io',
+  CRDS,
+];
+
+interface Call {
+  caller: Ref;
+  uid: string;
+  /** `namespace/service` */
+  backend: string;
+}
+
+export interface Calls {
+  byBackend: Map<string, Call[]>;
+  /** False if the account may not list every type of caller. */
+  complete: boolean;
+}
+
+type Caller = Configuration & KubeObject<Partial<V1APIServiceSpec & V1CustomResourceDefinitionSpec>>;
+type Endpoint = { service?: { namespace?: string; name?: string }; url?: string } | undefined;
+
+function backendsOf({ webhooks, spec }: Caller): string[] {
+  const endpoints: Endpoint[] = [
+    ...(webhooks ?? []).map(({ clientConfig }) => clientConfig),
+    spec?.conversion?.webhook?.clientConfig,
+    { service: spec?.service },
+  ];
+  const backends = endpoints.flatMap((it) => {
+    if (it?.service) return `${it.service.namespace}/${it.service.name}`;
+    return it?.url && URL.canParse(it.url) ? backendOfHost(new URL(it.url).hostname) : [];
+  });
+  return [...new Set(backends)];
+}
+
+async function listCalls(reader: Reader): Promise<Calls> {
+  const lists = await concurrently(CALLER_TYPES.map(builtIn), async (type) => {
+    const callsOf = (it: Caller): Call[] =>
+      backendsOf(it).map((backend) => ({ caller: refOf(type, it), uid: it.metadata.uid, backend }));
+    // A preview reads with its user's account, but `may` answers for the hook's.
+    const isAllowed = await reader.may({ verb: 'list', resource: type.resource });
+    return isAllowed ? reader.list(type, {}, callsOf).catch(unlessForbidden) : undefined;
+  });
+  const calls = lists.flatMap((list) => list?.flat() ?? []);
+  return { byBackend: groupBy(calls, ({ backend }) => backend), complete: lists.every(Boolean) };
+}
+
+/** Lists the cluster's callers when they are first asked for. */
+export function callsIn(reader: Reader): () => Promise<Calls> {
+  let calls: Promise<Calls> | undefined;
+  return () => (calls ??= listCalls(reader));
+}
+
+const OTHER_PROTOCOL =
+  /^(kubernetes\.io\/)?(http2?|h2c|ws|web|grpc|tcp|metrics|redis|memcached?|mysql|postgres(ql)?|mongo(db)?|amqp|kafka)(-|$)/;
+
+/** The API server calls only over HTTPS. This is false for a port whose number or name shows another protocol. */
+export function mayBeHttps({ protocol = 'TCP', port, targetPort, name, appProtocol }: V1ServicePort): boolean {
+  if (protocol !== 'TCP') return false;
+  if (/443\b|https|tls|webhook/.test([port, targetPort, name, appProtocol].join(' '))) return true;
+  return ![80, 8080].includes(port) && !OTHER_PROTOCOL.test(appProtocol ?? name ?? '');
+}

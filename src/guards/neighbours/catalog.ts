@@ -1,0 +1,90 @@
+// The objects of one namespace, or of all. Each type is listed when it is first asked for, and little of it is kept.
+
+import type { V1OwnerReference, V1ServicePort, V1ServiceSpec } from '@kubernetes/client-node';
+import { markedRelease, type Release } from '../../helm/marks.ts';
+import { conditionOf, type Observed } from '../../kinds/conditions.ts';
+import { isReady } from '../../kinds/pod.ts';
+import { podOf, referencesOf } from '../../kinds/references.ts';
+import type { Reader } from '../../kube/client.ts';
+import { type KubeObject, type Ref, type ResourceType, refOf, type Strings } from '../../kube/objects.ts';
+import { hasStatus } from '../../kube/status.ts';
+import { keepMarkOn } from '../../ownership/keep-marks.ts';
+
+export interface Entry {
+  ref: Ref;
+  uid: string;
+  owners: V1OwnerReference[];
+  createdAt: string;
+  terminating: boolean;
+  keepMark?: string;
+  release?: Release;
+}
+
+export interface DetailedEntry extends Entry {
+  references: string[];
+  /** The labels of the pod, or of the pods that it makes. */
+  podLabels?: Strings;
+  /** It is a pod, and Ready. */
+  ready: boolean;
+  /** It is a pod or a Job that has ended. */
+  ended: boolean;
+  replicas?: number;
+  service?: { selector: Strings; ports: V1ServicePort[] };
+}
+
+export interface Catalog {
+  mayList(type: ResourceType): Promise<boolean>;
+  /** Lists metadata only, unless the type's details have been asked for. */
+  entries(type: ResourceType): Promise<Entry[]>;
+  details(type: ResourceType): Promise<DetailedEntry[]>;
+}
+
+export function unlessForbidden(error: unknown): undefined {
+  if (!hasStatus(error, 403)) throw error;
+}
+
+export function entryOf(type: ResourceType, object: KubeObject): Entry {
+  const { uid, ownerReferences, creationTimestamp = '', deletionTimestamp } = object.metadata;
+  return {
+    ref: refOf(type, object),
+    uid,
+    owners: ownerReferences ?? [],
+    createdAt: creationTimestamp,
+    terminating: Boolean(deletionTimestamp),
+    keepMark: keepMarkOn(object, {}),
+    release: markedRelease(object),
+  };
+}
+
+function hasEnded({ resource }: ResourceType, object: Observed): boolean {
+  if (resource === 'pods') return ['Succeeded', 'Failed'].includes(object.status?.phase ?? '');
+  return resource === 'jobs.batch' && ['Complete', 'Failed'].some((it) => conditionOf(object, it)?.status === 'True');
+}
+
+function detailsOf(type: ResourceType, object: Observed): DetailedEntry {
+  const service = type.resource === 'services' ? (object.spec as V1ServiceSpec | undefined) : undefined;
+  return {
+    ...entryOf(type, object),
+    references: referencesOf(type.resource, object),
+    podLabels: podOf(type.resource, object)?.metadata?.labels,
+    ready: type.resource === 'pods' && isReady(object),
+    ended: hasEnded(type, object),
+    replicas: object.spec?.replicas,
+    service: service && { selector: service.selector ?? {}, ports: service.ports ?? [] },
+  };
+}
+
+export function createCatalog(reader: Reader, place: string | undefined): Catalog {
+  const [brief, detailed] = [new Map<string, Promise<Entry[]>>(), new Map<string, Promise<DetailedEntry[]>>()];
+  function listOnce<T>(lists: Map<string, Promise<T[]>>, type: ResourceType, pick: (object: Observed) => T) {
+    const options = { namespace: type.namespaced ? place : undefined, metadataOnly: lists === brief };
+    const list = lists.get(type.resource) ?? reader.list(type, options, pick);
+    lists.set(type.resource, list);
+    return list;
+  }
+  return {
+    mayList: ({ resource }) => reader.may({ verb: 'list', resource, namespace: place }),
+    entries: (type) => detailed.get(type.resource) ?? listOnce(brief, type, (it) => entryOf(type, it)),
+    details: (type) => listOnce(detailed, type, (it) => detailsOf(type, it)),
+  };
+}

@@ -1,0 +1,133 @@
+// Finds the claims and the marked objects that would go with others, by following their ownerReferences upwards.
+
+import type { V1OwnerReference } from '@kubernetes/client-node';
+import type { Change } from '../../change/change.ts';
+import type { Dependent } from '../../change/neighbours.ts';
+import { CRDS } from '../../kinds/index.ts';
+import { CLAIMS } from '../../kinds/references.ts';
+import { builtIn, findBuiltIn } from '../../kube/built-in.ts';
+import type { Reader } from '../../kube/client.ts';
+import { concurrently } from '../../kube/concurrently.ts';
+import { groupOf, type ResourceType } from '../../kube/objects.ts';
+import { keepMarkOn, OWN_MARK } from '../../ownership/keep-marks.ts';
+import { type Catalog, createCatalog, type Entry, unlessForbidden } from './catalog.ts';
+
+/** Pods and ReplicaSets are left out: their marks are copies of their workload's, and may be stale. */
+export const DEPENDENT_TYPES = [CLAIMS, 'configmaps', 'services', 'deployments.apps', 'statefulsets.apps'];
+
+/** What is known of an owner. */
+type Owner = Entry | 'absent' | { unread: NonNullable<Dependent['unreadOwner']> };
+
+/** A pod's generic ephemeral volume is meant to go with it. */
+const isEphemeral = ({ ref, owners }: Entry): boolean =>
+  owners.some(({ kind, name, controller }) => controller && kind === 'Pod' && ref.name.startsWith(`${name}-`));
+
+const holdsData = (entry: Entry): boolean => entry.ref.kind === 'PersistentVolumeClaim' && !isEphemeral(entry);
+
+async function protectedIn(catalog: Catalog): Promise<Entry[]> {
+  const secrets = builtIn('secrets');
+  const lists = await Promise.all([
+    concurrently(DEPENDENT_TYPES.map(builtIn), catalog.entries),
+    // Whoever may list Secrets may read them all, so that permission is never derived.
+    catalog.mayList(secrets).then((may) => (may ? catalog.entries(secrets).catch(unlessForbidden) : [])),
+  ]);
+  return lists.flat(2).flatMap((it) => (it && !it.terminating && (it.keepMark || holdsData(it)) ? it : []));
+}
+
+/** Reads the owners of these objects, and their owners, with one list for each type. */
+async function ownersOf(reader: Reader, catalog: Catalog, entries: Entry[], going: Map<string, Change>) {
+  const byKind = new Map<string, (owner: V1OwnerReference) => Owner>();
+  async function finderFor(group: string, kind: string): Promise<(owner: V1OwnerReference) => Owner> {
+    const type = await reader.typeOfKind(group, kind);
+    const listed = type ? await catalog.entries(type).catch(unlessForbidden) : [];
+    const byUid = new Map(listed?.map((it) => [it.uid, it]));
+    return ({ uid, name }) =>
+      type && !listed ? { unread: { kind, name, resource: type.resource } } : (byUid.get(uid) ?? 'absent');
+  }
+  const owners = new Map<string, Owner>();
+  const open = entries.flatMap((it) => it.owners);
+  for (const reference of open) {
+    if (going.has(reference.uid) || owners.has(reference.uid)) continue;
+    const key = `${groupOf(reference.apiVersion)}/${reference.kind}`;
+    const find = byKind.get(key) ?? (await finderFor(groupOf(reference.apiVersion), reference.kind));
+    byKind.set(key, find);
+    const owner = find(reference);
+    owners.set(reference.uid, owner);
+    if (typeof owner === 'object' && 'owners' in owner) open.push(...owner.owners);
+  }
+  return owners;
+}
+
+interface Cause {
+  change: Change;
+  unreadOwner?: Dependent['unreadOwner'];
+}
+
+/** Operators make custom resources for custom resources, so an owner that cannot be read may descend from any of those. */
+const mayOwnAnything = ({ type }: Change): boolean => !findBuiltIn(type.resource);
+
+/** The garbage collector deletes an object once all its owners are gone. Undefined if one of them stays. */
+function causesOf(
+  entry: Entry,
+  known: { owners: Map<string, Owner>; going: Map<string, Change>; custom: Change[] },
+  path: string[] = [],
+): Cause[] | undefined {
+  if (entry.owners.length === 0 || path.includes(entry.uid)) return undefined;
+  const each = entry.owners.map(({ uid }): Cause[] | undefined => {
+    const [change, owner = 'absent'] = [known.going.get(uid), known.owners.get(uid)];
+    if (change) return [{ change }];
+    if (owner === 'absent') return [];
+    if ('owners' in owner) return causesOf(owner, known, [...path, entry.uid]);
+    const suspects = known.custom.filter(({ object }) =>
+      [undefined, entry.ref.namespace].includes(object.metadata.namespace),
+    );
+    return suspects.length > 0 ? suspects.map((it) => ({ change: it, unreadOwner: owner.unread })) : undefined;
+  });
+  return each.every(Boolean) ? each.flatMap((it) => it ?? []) : undefined;
+}
+
+export async function findDependents(
+  reader: Reader,
+  catalog: Catalog,
+  changes: Change[],
+): Promise<[Change, Dependent][]> {
+  if (changes.length === 0) return [];
+  const going = new Map(changes.map((it) => [it.object.metadata.uid, it]));
+  const entries = (await protectedIn(catalog)).filter(({ uid, owners }) => owners.length > 0 && !going.has(uid));
+  const known = {
+    owners: await ownersOf(reader, catalog, entries, going),
+    going,
+    custom: changes.filter(mayOwnAnything),
+  };
+  return entries.flatMap((entry) =>
+    (causesOf(entry, known) ?? []).flatMap(({ change, unreadOwner }): [Change, Dependent][] => {
+      // Controllers copy their object's annotations, and the step has overruled that mark by naming the object.
+      const isCopy = entry.keepMark === keepMarkOn(change.object, {});
+      const keepMark = isCopy || unreadOwner ? undefined : entry.keepMark;
+      return keepMark || holdsData(entry)
+        ? [[change, { ...entry.ref, keepMark, holdsData: holdsData(entry), unreadOwner }]]
+        : [];
+    }),
+  );
+}
+
+export const isContainer = ({ resource }: ResourceType): boolean => resource === 'namespaces' || resource === CRDS;
+
+/**
+ * What has chartsweep's own mark in a Namespace, or among a CRD's objects. The step has to name the loss of their whole
+ * content in `allow`, so this needs no permission of its own, and a dead conversion webhook does not stop it.
+ */
+export async function markedContentOf(reader: Reader, change: Change): Promise<[Change, Dependent][]> {
+  const { name } = change.object.metadata;
+  const type = change.type.resource === CRDS ? await reader.type(name) : undefined;
+  const content =
+    change.type.resource === CRDS
+      ? type &&
+        (await createCatalog(reader, undefined)
+          .entries(type)
+          .catch(() => undefined))
+      : await protectedIn(createCatalog(reader, name)).catch(unlessForbidden);
+  return (content ?? [])
+    .filter(({ keepMark }) => keepMark?.startsWith(OWN_MARK.key))
+    .map(({ ref, keepMark }) => [change, { ...ref, keepMark }]);
+}

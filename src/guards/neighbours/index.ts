@@ -1,0 +1,105 @@
+// Looks at what uses, calls or goes with the objects that a step is about to delete, so that the guards can judge that too.
+
+import type { Change } from '../../change/change.ts';
+import type { Dependent, User } from '../../change/neighbours.ts';
+import { Refusal } from '../../errors.ts';
+import type { Release } from '../../helm/marks.ts';
+import { isLeftToController } from '../../kinds/index.ts';
+import { findBuiltIn } from '../../kube/built-in.ts';
+import type { Reader } from '../../kube/client.ts';
+import { concurrently, groupBy } from '../../kube/concurrently.ts';
+import { hasStatus } from '../../kube/status.ts';
+import type { Policy } from '../guard.ts';
+import { isKept } from '../index.ts';
+import { type Calls, callsIn } from './callers.ts';
+import { createCatalog } from './catalog.ts';
+import { findDependents, isContainer, markedContentOf } from './dependents.ts';
+import { findCallers } from './servers.ts';
+import { findUsers, orphans } from './users.ts';
+
+export interface Options {
+  policy: Policy;
+  /** The release that Helm is about to uninstall. */
+  uninstalling?: Release;
+  /** For a caller that looks many times, and lists the cluster's callers once. */
+  calls?: () => Promise<Calls>;
+}
+
+/** With more namespaces than this, a step that looks in all of them lists each type once. */
+const FEW_NAMESPACES = 3;
+/** A page of several types is in memory for each. */
+const NAMESPACES_AT_ONCE = 2;
+
+/** A step that names an object knows what it is for, and often deletes it so that Helm can create it again. */
+const mayBeInUse = ({ write, inferred, found }: Change): boolean =>
+  write?.verb === 'delete' && (Boolean(inferred) || !found?.byName);
+
+/** Kubernetes' own cluster-scoped types own no claims in practice, and finding out would take lists of the whole cluster. */
+const mayOwn = (change: Change): boolean =>
+  !orphans(change) && (change.type.namespaced || !findBuiltIn(change.type.resource));
+
+async function lookIn(
+  reader: Reader,
+  namespace: string | undefined,
+  changes: Change[],
+  options: Required<Pick<Options, 'calls'>> & Options,
+) {
+  const catalog = createCatalog(reader, namespace);
+  const search = { catalog, uninstalling: options.uninstalling, orphaning: changes.some(orphans) };
+  const used = options.policy.allow.includes('in-use') ? [] : changes.filter(mayBeInUse);
+  // These come first, since their lists serve the search for dependents too.
+  const users: [Change, User][] = [
+    ...(await findUsers(search, used)),
+    ...(await findCallers(search, used, options.calls)),
+  ];
+  const contents = await concurrently(
+    changes.filter(({ type }) => isContainer(type)),
+    (it) => markedContentOf(reader, it),
+    NAMESPACES_AT_ONCE,
+  );
+  const dependents: [Change, Dependent][] = [
+    ...(await findDependents(reader, catalog, changes.filter(mayOwn))),
+    ...contents.flat(),
+  ];
+  return { users, dependents };
+}
+
+function refuseIfForbidden(error: unknown): never {
+  if (!hasStatus(error, 403)) throw error;
+  throw new Refusal(
+    'forbidden',
+    `Missing permission to see what depends on the objects that the step would delete. ${error.message} "chartsweep rbac" prints all that the plan needs.`,
+  );
+}
+
+/** Gives the same changes, with the neighbours of each deletion. It refuses if the account may not look. */
+export async function withNeighbours(reader: Reader, changes: Change[], options: Options): Promise<Change[]> {
+  const deletions = changes.filter(
+    (it) =>
+      it.intent === 'delete' && !it.notYet && !isLeftToController(it.type, it.object) && !isKept(it, options.policy),
+  );
+  const places = groupBy(deletions, ({ object }) => object.metadata.namespace);
+  const isWide = places.size > FEW_NAMESPACES && deletions.every(({ found }) => found?.acrossNamespaces);
+  const settings = { ...options, calls: options.calls ?? callsIn(reader) };
+  const looks = await concurrently(
+    isWide ? groupBy(deletions, (): string | undefined => undefined) : places,
+    ([namespace, own]) => lookIn(reader, namespace, own, settings),
+    NAMESPACES_AT_ONCE,
+  ).catch(refuseIfForbidden);
+  const users = groupBy(
+    looks.flatMap((it) => it.users),
+    ([change]) => change,
+  );
+  const dependents = groupBy(
+    looks.flatMap((it) => it.dependents),
+    ([change]) => change,
+  );
+  return changes.map((change) => {
+    if (!users.has(change) && !dependents.has(change)) return change;
+    const neighbours = {
+      users: users.get(change)?.map(([, user]) => user) ?? [],
+      dependents: dependents.get(change)?.map(([, dependent]) => dependent) ?? [],
+    };
+    return { ...change, neighbours, ...(neighbours.users.some(({ calls }) => calls) && { stage: 1 }) };
+  });
+}

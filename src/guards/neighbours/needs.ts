@@ -1,0 +1,36 @@
+// The permissions that the look at a deletion's neighbours takes.
+
+import type { Conditions, Grant } from '../../change/needs.ts';
+import { INGRESSES, POD_SOURCES, REFERRERS } from '../../kinds/references.ts';
+import { BUILT_IN_TYPES, builtIn } from '../../kube/built-in.ts';
+import { CALLER_TYPES } from './callers.ts';
+import { DEPENDENT_TYPES } from './dependents.ts';
+import { SERVER_TYPES } from './servers.ts';
+
+const anyOf = (resources: string[]): string => `resources=${resources.join('|')}`;
+
+/** They are not checked before the run: with nothing to delete they are not used, and otherwise the rehearsal refuses. */
+const listing = (of: string[], conditions: Partial<Grant>): Grant => ({
+  of,
+  verbs: ['list'],
+  optional: true,
+  ...conditions,
+});
+
+/** `unless` says when a step's objects count as unused, whatever refers to them. */
+export function neighbourNeeds({ unless = [] }: Pick<Conditions, 'unless'> = {}): Grant[] {
+  const owned = [...new Set([...DEPENDENT_TYPES, ...POD_SOURCES])];
+  const cascades = { unless: ['cascade=orphan'] };
+  const served = anyOf([...SERVER_TYPES, 'services']);
+  const clusterScoped = anyOf(BUILT_IN_TYPES.flatMap(({ resource, namespaced }) => (namespaced ? [] : resource)));
+  return [
+    listing(owned, { for: 'namespaced', ...cascades }),
+    listing(owned, { if: ['clusterScoped'], everywhere: true, ...cascades }),
+    listing(['$resources'], { if: ['custom'], ...cascades }),
+    ...[...REFERRERS].map(([used, of]) =>
+      listing(of, { if: [anyOf([used])], unless, everywhere: !builtIn(used).namespaced || undefined }),
+    ),
+    // A namespace's admin cannot grant these, so only a step that has a ClusterRole anyway gets them.
+    ...['across', clusterScoped].map((wide) => listing([...CALLER_TYPES, INGRESSES], { if: [served, wide], unless })),
+  ];
+}

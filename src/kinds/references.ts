@@ -1,0 +1,135 @@
+// Which objects another one cannot work without.
+
+import type {
+  V1CronJobSpec,
+  V1IngressSpec,
+  V1PodSpec,
+  V1PodTemplateSpec,
+  V1RoleBinding,
+  V1ServiceAccount,
+  V1StatefulSetSpec,
+  V1Volume,
+} from '@kubernetes/client-node';
+import type { KubeObject } from '../kube/objects.ts';
+
+export const CLAIMS = 'persistentvolumeclaims';
+export const INGRESSES = 'ingresses.networking.k8s.io';
+const STATEFUL_SETS = 'statefulsets.apps';
+const PRIORITY_CLASSES = 'priorityclasses.scheduling.k8s.io';
+const rbac = (plural: string): string => `${plural}.rbac.authorization.k8s.io`;
+
+/** Pods, and the built-in types that make them. */
+export const POD_SOURCES = [
+  'pods',
+  'deployments.apps',
+  STATEFUL_SETS,
+  'daemonsets.apps',
+  'replicasets.apps',
+  'jobs.batch',
+  'cronjobs.batch',
+];
+
+/** For each type that objects refer to, the types of those objects. */
+export const REFERRERS = new Map<string, string[]>([
+  ['configmaps', POD_SOURCES],
+  ['secrets', [...POD_SOURCES, 'serviceaccounts', INGRESSES]],
+  [CLAIMS, POD_SOURCES],
+  ['serviceaccounts', POD_SOURCES],
+  ['services', [STATEFUL_SETS, INGRESSES]],
+  [rbac('roles'), [rbac('rolebindings')]],
+  [rbac('clusterroles'), [rbac('rolebindings'), rbac('clusterrolebindings')]],
+  [PRIORITY_CLASSES, POD_SOURCES],
+]);
+
+/** Names, by the type that they refer to. */
+type References = Record<string, (string | undefined)[]>;
+
+type Reference = { name?: string; optional?: boolean } | undefined;
+
+/** A rendered chart may have null for a list, or for an item. */
+const itemsOf = <T>(list: T[] | undefined): T[] => (Array.isArray(list) ? list.filter(Boolean) : []);
+
+const required = (references: Reference[]): (string | undefined)[] =>
+  references.filter((it) => !it?.optional).map((it) => it?.name);
+
+/** Besides a Secret's own volume, a storage driver may take its credentials from one. */
+function secretsOfVolume(volume: V1Volume): Reference[] {
+  const { secret, csi, azureFile, cephfs, cinder, flexVolume, iscsi, rbd } = volume;
+  return [
+    { name: secret?.secretName, optional: secret?.optional },
+    { name: azureFile?.secretName },
+    csi?.nodePublishSecretRef,
+    ...[cephfs, cinder, flexVolume, iscsi, rbd].map((it) => it?.secretRef),
+  ];
+}
+
+function referencesOfPod(spec: V1PodSpec): References {
+  const containers = [...itemsOf(spec.initContainers), ...itemsOf(spec.containers)];
+  const volumes = itemsOf(spec.volumes);
+  const projected = volumes.flatMap((it) => itemsOf(it.projected?.sources));
+  const env = containers.flatMap((it) => itemsOf(it.env)).flatMap(({ valueFrom }) => valueFrom ?? []);
+  const envFrom = containers.flatMap((it) => itemsOf(it.envFrom));
+  return {
+    configmaps: required([
+      ...[...volumes, ...projected].map(({ configMap }) => configMap),
+      ...env.map(({ configMapKeyRef }) => configMapKeyRef),
+      ...envFrom.map(({ configMapRef }) => configMapRef),
+    ]),
+    secrets: required([
+      ...volumes.flatMap(secretsOfVolume),
+      ...projected.map(({ secret }) => secret),
+      ...env.map(({ secretKeyRef }) => secretKeyRef),
+      ...envFrom.map(({ secretRef }) => secretRef),
+      ...itemsOf(spec.imagePullSecrets),
+    ]),
+    [CLAIMS]: volumes.map((it) => it.persistentVolumeClaim?.claimName),
+    serviceaccounts: [spec.serviceAccountName],
+    [PRIORITY_CLASSES]: [spec.priorityClassName],
+  };
+}
+
+/** At zero the set may be held from any count, so the `*` stands for every ordinal. */
+function claimsOfSet({ metadata, spec }: KubeObject<V1StatefulSetSpec>): string[] {
+  const [count, start] = [spec?.replicas ?? 1, spec?.ordinals?.start ?? 0];
+  const ordinals = count === 0 ? ['*'] : Array.from({ length: count }, (_, index) => start + index);
+  return itemsOf(spec?.volumeClaimTemplates).flatMap((template) =>
+    ordinals.map((ordinal) => `${template.metadata?.name}-${metadata.name}-${ordinal}`),
+  );
+}
+
+function referencesOfIngress({ spec }: KubeObject<V1IngressSpec>): References {
+  const paths = itemsOf(spec?.rules).flatMap(({ http }) => itemsOf(http?.paths));
+  return {
+    services: [spec?.defaultBackend, ...paths.map(({ backend }) => backend)].map((it) => it?.service?.name),
+    secrets: itemsOf(spec?.tls).map(({ secretName }) => secretName),
+  };
+}
+
+/** A pod itself, or the template of the pods that a workload makes. */
+export function podOf(resource: string, object: KubeObject): V1PodTemplateSpec | undefined {
+  if (resource === 'pods') return object as V1PodTemplateSpec;
+  if (resource === 'cronjobs.batch') return (object.spec as V1CronJobSpec | undefined)?.jobTemplate?.spec?.template;
+  return POD_SOURCES.includes(resource) ? (object.spec as V1StatefulSetSpec | undefined)?.template : undefined;
+}
+
+function ownReferences(resource: string, object: KubeObject): References {
+  const { roleRef, imagePullSecrets } = object as Partial<V1RoleBinding & V1ServiceAccount>;
+  if (resource === INGRESSES) return referencesOfIngress(object as KubeObject<V1IngressSpec>);
+  if (resource === 'serviceaccounts') return { secrets: required(itemsOf(imagePullSecrets)) };
+  if (roleRef) return { [rbac(roleRef.kind === 'Role' ? 'roles' : 'clusterroles')]: [roleRef.name] };
+  if (resource !== STATEFUL_SETS) return {};
+  const set = object as KubeObject<V1StatefulSetSpec>;
+  return { services: [set.spec?.serviceName], [CLAIMS]: claimsOfSet(set) };
+}
+
+/** What an object refers to, each as `RESOURCE/NAME`. */
+export function referencesOf(resource: string, object: KubeObject): string[] {
+  const pod = podOf(resource, object)?.spec;
+  const all = [pod ? referencesOfPod(pod) : {}, ownReferences(resource, object)].flatMap((it) => Object.entries(it));
+  return [...new Set(all.flatMap(([used, names]) => names.flatMap((name) => (name ? `${used}/${name}` : []))))];
+}
+
+/** The forms in which `referencesOf` gives an object. */
+export const referencesTo = (resource: string, name: string): string[] => [
+  ...new Set([`${resource}/${name}`, `${resource}/${name.replace(/-\d+$/, '-*')}`]),
+];

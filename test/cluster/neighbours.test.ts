@@ -1,0 +1,243 @@
+// The guards look at what calls an object, what uses it, and what goes with it.
+import { expect } from 'vitest';
+import { app, deploymentsIn, idle } from '../support/app.ts';
+import { namespaceAdmin } from '../support/deployers.ts';
+import {
+  api,
+  createCrd,
+  eventually,
+  expectExit,
+  faultProxy,
+  type KubeObject,
+  outcomes,
+  podSpec,
+  runPlan,
+  statefulSet,
+  test,
+  unique,
+  webhookConfiguration,
+} from '../support/index.ts';
+import { configMap, leastPrivileged } from '../support/state.ts';
+
+const VALIDATING = 'validatingwebhookconfigurations.admissionregistration.k8s.io';
+const RBAC = 'rbac.authorization.k8s.io';
+const DRY = ['--dry-run'];
+const labels = { app: 'shop' };
+const nodeSelector = { 'example.test/nowhere': 'true' };
+
+const object = (apiVersion: string, kind: string, namespace: string | undefined, name: string, metadata = {}) => ({
+  apiVersion,
+  kind,
+  metadata: { namespace, name, ...metadata },
+});
+const service = (ns: string | undefined, name: string, workload: string, port = 443, metadata = {}) => ({
+  ...object('v1', 'Service', ns, name, metadata),
+  spec: { selector: { workload }, ports: [{ port }] },
+});
+const claim = (ns: string, name: string, metadata = {}) => ({
+  ...object('v1', 'PersistentVolumeClaim', ns, name, metadata),
+  spec: { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Mi' } } },
+});
+const ownedBy = (...owners: KubeObject[]) => ({
+  ownerReferences: owners.map(({ apiVersion, kind, metadata: { name, uid } }) => ({ apiVersion, kind, name, uid })),
+});
+const mounting = (name: string) => ({ nodeSelector, volumes: [{ name: 'settings', configMap: { name } }] });
+/** `kubectl` counts as a deployer, so what it makes can be pruned by `wanted`. */
+const deploy = (manifest) => api.create(manifest, { fieldManager: 'kubectl' });
+const pruning = (...resources: string[]) => [
+  { prune: { resources, selector: labels, wanted: ['wanted'], maxDeletes: 20 } },
+];
+const whenGranted = (ns: string, plan: object, kubeconfig: string, args = DRY) =>
+  eventually(async () => {
+    const result = await runPlan(ns, plan, { kubeconfig, args });
+    return !result.stdout.includes('Missing permission') && result;
+  });
+
+test("a webhook's server and Service stay while it calls them, whether or not the account can see the webhook", async ({
+  ns,
+}) => {
+  const shop = app(4, ns);
+  const checks = webhookConfiguration('validating', unique('checks'), { service: { namespace: ns, name: 'hook-svc' } });
+  const leftovers = [idle('hook'), service(undefined, 'hook-svc', 'hook'), checks];
+  await shop.deploy([idle('api')]);
+  await shop.fail([idle('api'), ...leftovers, idle('web'), service(undefined, 'web-svc', 'web', 80), idle('worker')]);
+  await shop.deploy([idle('api')]);
+  const args = ['--release', 'shop', ...DRY];
+  const both = { resources: ['deployments.apps', 'services'] };
+  const prune = async (spec: object, kubeconfig?: string) =>
+    outcomes(expectExit(await runPlan(ns, [{ prune: spec }], { args, kubeconfig }), 0).report);
+  const [kept, deleted] = ['kept/in-use', 'deleted/orphaned'];
+  const withServices = { hook: kept, 'hook-svc': kept, web: deleted, 'web-svc': deleted, worker: deleted };
+  try {
+    expect(await prune({})).toEqual({ hook: kept, web: deleted, worker: deleted });
+    expect(await prune(both)).toEqual(withServices);
+    const kubeconfig = await namespaceAdmin(ns);
+    expect(await prune({}, kubeconfig)).toEqual({ hook: kept, web: kept, worker: deleted });
+    expect(await prune(both, kubeconfig)).toEqual(withServices);
+
+    const proxy = await faultProxy();
+    const all = [{ prune: { resources: [...both.resources, VALIDATING] } }];
+    expectExit(await runPlan(ns, all, { args: ['--release', 'shop'], kubeconfig: proxy.kubeconfig }), 0);
+    const order = proxy.writes().flatMap(({ method, path }) => (method === 'DELETE' ? path.split('/').at(-1) : []));
+    expect(order.slice(-2).sort()).toEqual(['hook', 'hook-svc']);
+    expect(await deploymentsIn(ns)).toEqual(['api']);
+  } finally {
+    await api.remove(checks);
+  }
+});
+
+test('a called server goes once another pod is ready to answer, or when a delete step names it', async ({ ns }) => {
+  await deploy(idle('wanted', { ns, labels }));
+  const old = await deploy(idle('old', { ns, labels }));
+  await api.create(service(ns, 'hook', 'old'));
+  await api.create(webhookConfiguration('mutating', unique('by-url'), { url: `https://hook.${ns}.svc/mutate` }));
+  const pod = (name: string, metadata = {}) =>
+    api.create({
+      ...object('v1', 'Pod', ns, name, { labels: { workload: 'old' }, ...metadata }),
+      spec: podSpec({ pod: { schedulerName: 'none' } }),
+    });
+  const makeReady = (it: KubeObject) =>
+    api.patch(it, { status: { conditions: [{ type: 'Ready', status: 'True' }] } }, { subresource: 'status' });
+  await makeReady(await pod('old-1', ownedBy(old)));
+  const successor = await pod('successor');
+  const outcome = async (plan: object) => outcomes((await runPlan(ns, plan, { args: DRY })).report).old;
+  const resources = ['deployments.apps'];
+
+  expect(await outcome(pruning(...resources))).toBe('kept/in-use');
+  expect(await outcome([{ delete: { resources, selector: labels } }])).toBe('kept/in-use');
+  expect(await outcome([{ delete: { resources, names: ['old'] } }])).toBe('deleted/selected');
+  await makeReady(successor);
+  expect(await outcome(pruning(...resources))).toBe('deleted/orphaned');
+});
+
+test('what a pod template, an account, an Ingress or a binding refers to stays, with the derived RBAC', async ({
+  ns,
+}) => {
+  const template = (name: string) => ({ spec: podSpec({ pod: { ...mounting(name), restartPolicy: 'Never' } }) });
+  const maps = ['of-cronjob', 'of-stopped', 'of-suspended-job'];
+  const backend = { service: { name: 'routed', port: { number: 80 } } };
+  const { spec: history } = idle('history', { replicas: 0, pod: mounting('of-history') });
+  const stopped = await api.create(idle('stopped', { ns, replicas: 0, pod: mounting('of-stopped') }));
+  const [owner] = ownedBy(stopped).ownerReferences;
+  await Promise.all(
+    [
+      ...[...maps, 'of-history', 'wanted'].map((name) => configMap(ns, name, { labels })),
+      ...['pull', 'tls'].map((name) => object('v1', 'Secret', ns, name, { labels })),
+      ...['routed', 'governing'].map((name) => service(ns, name, 'none', 80, { labels })),
+      ...['bound', 'unbound'].map((name) => object(`${RBAC}/v1`, 'Role', ns, name, { labels })),
+      claim(ns, 'data-db-0', { labels }),
+      {
+        ...object('batch/v1', 'CronJob', ns, 'nightly'),
+        spec: { schedule: '@yearly', jobTemplate: { spec: { template: template('of-cronjob') } } },
+      },
+      { ...object('batch/v1', 'Job', ns, 'later'), spec: { suspend: true, template: template('of-suspended-job') } },
+      {
+        ...object('apps/v1', 'ReplicaSet', ns, 'history', {
+          labels: stopped.spec.selector.matchLabels,
+          ownerReferences: [{ ...owner, controller: true }],
+        }),
+        spec: { ...history, paused: undefined },
+      },
+      statefulSet(ns, 'db', {
+        replicas: 0,
+        spec: { serviceName: 'governing', volumeClaimTemplates: [claim(undefined, 'data')] },
+      }),
+      { ...object('v1', 'ServiceAccount', ns, 'puller'), imagePullSecrets: [{ name: 'pull' }] },
+      {
+        ...object('networking.k8s.io/v1', 'Ingress', ns, 'front'),
+        spec: { tls: [{ secretName: 'tls' }], defaultBackend: backend },
+      },
+      { ...object(`${RBAC}/v1`, 'RoleBinding', ns, 'b'), roleRef: { apiGroup: RBAC, kind: 'Role', name: 'bound' } },
+    ].map(deploy),
+  );
+  const plan = pruning('configmaps', 'secrets', 'services', 'persistentvolumeclaims', `roles.${RBAC}`);
+
+  const { report } = expectExit(await whenGranted(ns, plan, await leastPrivileged(ns, plan)), 0);
+
+  const used = [...maps, 'pull', 'tls', 'routed', 'governing', 'bound', 'data-db-0'];
+  expect(outcomes(report)).toEqual({
+    ...Object.fromEntries(used.map((name) => [name, 'kept/in-use'])),
+    'of-history': 'deleted/orphaned',
+    unbound: 'deleted/orphaned',
+  });
+  const blind = await faultProxy({ hook: ({ path }) => (path.endsWith('/pods') ? { status: 403 } : 'pass') });
+  const refused = expectExit(await runPlan(ns, plan, { kubeconfig: blind.kubeconfig }), 3);
+  expect(refused.report.steps[0]).toMatchObject({ reason: 'forbidden', message: expect.stringContaining('list pods') });
+});
+
+test("an uninstall's delete step takes what only the release's own workloads use", async ({ ns }) => {
+  const annotations = { 'meta.helm.sh/release-name': 'shop', 'meta.helm.sh/release-namespace': ns };
+  await api.create(idle('api', { ns, annotations, pod: mounting('own') }));
+  await api.create(idle('neighbour', { ns, pod: mounting('shared') }));
+  for (const name of ['own', 'shared']) await api.create(configMap(ns, name, { labels }));
+  const plan = [{ events: ['pre-delete'], delete: { resources: ['configmaps'], selector: labels } }];
+
+  const { report } = await runPlan(ns, plan, { args: ['--release', 'shop', '--event', 'pre-delete'] });
+
+  expect(outcomes(report)).toEqual({ own: 'deleted/selected', shared: 'kept/in-use' });
+});
+
+test('a deletion is refused if a claim would go with it, and its object kept if a marked dependent would', async ({
+  ns,
+}) => {
+  const [shops, stores] = await Promise.all([createCrd({ kind: 'Shop' }), createCrd({ kind: 'Store' })]);
+  const custom = ({ apiVersion, kind }: typeof shops, name: string, metadata = {}) =>
+    api.create(object(apiVersion, kind, ns, name, metadata));
+  const keep = { 'helm.sh/resource-policy': 'keep' };
+  const [direct, marked, sharing, other, scratch, copied] = await Promise.all([
+    ...['direct', 'marked', 'sharing', 'other', 'scratch'].map((name) => api.create(idle(name, { ns }))),
+    api.create(idle('copied', { ns, annotations: keep })),
+  ]);
+  const chained = await custom(shops, 'chained');
+  const pod = await api.create({
+    ...object('v1', 'Pod', ns, 'scratch-1', ownedBy(scratch)),
+    spec: podSpec({ pod: { nodeSelector } }),
+  });
+  const [podOwner] = ownedBy(pod).ownerReferences;
+  await Promise.all(
+    [
+      claim(ns, 'of-direct', ownedBy(direct)),
+      claim(ns, 'of-store', ownedBy(await custom(stores, 'store', ownedBy(chained)))),
+      claim(ns, 'of-two', ownedBy(sharing, other)),
+      claim(ns, 'scratch-1-tmp', { ownerReferences: [{ ...podOwner, controller: true }] }),
+      configMap(ns, 'precious', { annotations: { 'chartsweep/keep': 'true' }, ...ownedBy(marked) }),
+      configMap(ns, 'copy', { annotations: keep, ...ownedBy(copied) }),
+    ].map((it) => api.create(it)),
+  );
+  const deleting = (names: string[], more = {}) => ({
+    delete: { resources: ['deployments.apps', shops.resource], names, ...more },
+  });
+  const present = ({ report }) =>
+    Object.fromEntries(
+      report.steps[0].objects
+        .filter((it) => it.outcome !== 'absent')
+        .map((it) => [it.name, `${it.outcome}/${it.reason}`]),
+    );
+  const [refused, deleted] = ['refused/volume-loss', 'deleted/selected'];
+  const plan = [deleting(['direct', 'chained', 'sharing', 'other'])];
+  const kubeconfig = await leastPrivileged(ns, [
+    deleting(['direct', 'chained', 'sharing', 'other', 'marked', 'scratch', 'copied']),
+  ]);
+
+  for (const result of [await runPlan(ns, plan), await whenGranted(ns, plan, kubeconfig)]) {
+    expect(present(expectExit(result, 3))).toEqual({
+      direct: refused,
+      chained: refused,
+      sharing: refused,
+      other: refused,
+    });
+    expect(result.stdout).toContain('of-store');
+  }
+  for (const step of [deleting(['direct'], { cascade: 'orphan' }), { ...deleting(['direct']), allow: ['volume-loss'] }])
+    expect(present(await runPlan(ns, [step], { args: DRY }))).toEqual({ direct: deleted });
+  const rest = await runPlan(ns, [deleting(['marked', 'sharing', 'scratch', 'copied'])], { kubeconfig });
+  expect(present(expectExit(rest, 0))).toEqual({
+    marked: 'kept/keep',
+    sharing: deleted,
+    scratch: deleted,
+    copied: deleted,
+  });
+
+  const whole = [{ delete: { resources: ['namespaces'], names: [ns] }, allow: ['volume-loss'] }];
+  expect(outcomes((await runPlan('default', whole, { args: DRY })).report)).toEqual({ [ns]: 'kept/keep' });
+});
