@@ -16,8 +16,8 @@ export interface User {
 export interface Dependent extends Ref {
   holdsData?: boolean;
   keepMark?: string;
-  /** An owner between the two that the account may not read. With it, the object only may be a dependent. */
-  unreadOwner?: { kind: string; name: string; resource: string };
+  /** An owner between the two that cannot be read. With it, the object only may be a dependent. */
+  unreadOwner?: Ref;
 }
 
 export interface Neighbours {

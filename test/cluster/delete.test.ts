@@ -152,7 +152,12 @@ test('too many deletions, and one that would lose data, are refused', async ({ n
 test('discovery asks only for the named group, so a broken API elsewhere does not matter', async ({ ns }) => {
   const { apiVersion, kind, resource } = await createCrd();
   await api.create({ apiVersion, kind, metadata: { namespace: ns, name: 'old' } });
-  const served = ['/api/v1/', '/apis/authorization.k8s.io/v1/', `/apis/${apiVersion.split('/')[0]}`];
+  const served = [
+    '/api/v1/',
+    '/apis/apps/v1/namespaces/',
+    '/apis/authorization.k8s.io/v1/',
+    `/apis/${apiVersion.split('/')[0]}`,
+  ];
   const proxy = await faultProxy({
     hook: ({ path }) => (served.some((prefix) => path.startsWith(prefix)) ? 'pass' : { status: 503 }),
   });

@@ -213,7 +213,7 @@ describe.sequential('scan', () => {
     await scene.api.remove({ apiVersion: 'apiregistration.k8s.io/v1', kind: 'APIService', name: 'v1.slow.test' });
     for (const name of ['expired', 'pods-down', 'queue', 'ollama', 'old-shared', 'lost']) {
       // No controller makes the restored workload ready.
-      await shell(about(before, name).command.replace('{restore: {', '{restore: {wait: false, '));
+      await shell(about(before, name).command.replace('restore: {', 'restore: {wait: false, '));
     }
     expect((await json(args)).findings.map(({ name }) => name)).toEqual([
       'relics.example.test',
@@ -344,13 +344,16 @@ describe.sequential('scan', () => {
     await api.create(object('Service', back.name, back, { spec: { ports: [{ port: 443 }] } }));
     const { report } = expectExit(await chartsweep(['run', '-o', 'json'], { kubeconfig, plan }), 0);
 
-    for (const name of ['wanted', 'marked', 'twin-a', 'system', 'read:*', 'called'])
+    for (const name of ['wanted', 'marked', 'twin-a', 'system', 'called'])
       expect(about(result, name), name).toMatchObject({ planned: false });
     expect(
       report.steps
-        .map(({ status, objects }) => [status, ...objects.map((it) => `${it.outcome} ${it.kind} ${it.name}`)])
+        .map(({ status, objects }) => [status, ...objects.map((it) => `${it.outcome} ${it.kind} ${it.name}`).sort()])
         .sort(),
-    ).toEqual([['skipped'], ['succeeded', 'deleted ConfigMap no'], ['succeeded', 'deleted ServiceAccount 1.10']]);
+    ).toEqual([
+      ['skipped'],
+      ['succeeded', 'deleted ClusterRole read:*', 'deleted ConfigMap no', 'deleted ServiceAccount 1.10'],
+    ]);
   });
 
   test("tells a program that embeds Helm from one that copies its marks or changes Helm's objects", async () => {

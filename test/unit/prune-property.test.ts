@@ -107,7 +107,7 @@ test('prune never picks an object that is wanted, foreign, controlled or marked,
       const revision = hookOf === undefined ? undefined : hookOf === 0 ? newest : Math.max(1, deployed);
       const event = revision === undefined ? undefined : (underWay ?? 'post-upgrade');
       const transport: Transport = async (request) =>
-        revision && !mayList && /\/(secrets|configmaps)\?/.test(request.path)
+        revision && !mayList && /\/secrets\?|\/configmaps\?labelSelector/.test(request.path)
           ? { status: 403, headers: {}, body: '' }
           : model.handle(request);
 

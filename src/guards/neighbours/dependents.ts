@@ -9,6 +9,7 @@ import { builtIn, findBuiltIn } from '../../kube/built-in.ts';
 import type { Reader } from '../../kube/client.ts';
 import { concurrently } from '../../kube/concurrently.ts';
 import { groupOf, type ResourceType } from '../../kube/objects.ts';
+import { hasStatus } from '../../kube/status.ts';
 import { keepMarkOn, OWN_MARK } from '../../ownership/keep-marks.ts';
 import { type Catalog, createCatalog, type Entry, unlessForbidden } from './catalog.ts';
 
@@ -38,11 +39,15 @@ async function protectedIn(catalog: Catalog): Promise<Entry[]> {
 async function ownersOf(reader: Reader, catalog: Catalog, entries: Entry[], going: Map<string, Change>) {
   const byKind = new Map<string, (owner: V1OwnerReference) => Owner>();
   async function finderFor(group: string, kind: string): Promise<(owner: V1OwnerReference) => Owner> {
-    const type = await reader.typeOfKind(group, kind);
-    const listed = type ? await catalog.entries(type).catch(unlessForbidden) : [];
-    const byUid = new Map(listed?.map((it) => [it.uid, it]));
-    return ({ uid, name }) =>
-      type && !listed ? { unread: { kind, name, resource: type.resource } } : (byUid.get(uid) ?? 'absent');
+    try {
+      const type = await reader.typeOfKind(group, kind);
+      const byUid = new Map((type ? await catalog.entries(type) : []).map((it) => [it.uid, it]));
+      return ({ uid }) => byUid.get(uid) ?? 'absent';
+    } catch (error) {
+      // Besides a 403, this is a dead API or conversion webhook, which the step may be there to clear away.
+      if (!hasStatus(error, 403, 500, 503)) throw error;
+      return ({ name }) => ({ unread: { group, kind, name } });
+    }
   }
   const owners = new Map<string, Owner>();
   const open = entries.flatMap((it) => it.owners);
