@@ -3,8 +3,8 @@
 import { prune } from '../../actions/prune/index.ts';
 import { refOfTarget } from '../../change/builders.ts';
 import type { Change } from '../../change/change.ts';
-import { resourceOf } from '../../helm/history.ts';
 import type { Release } from '../../helm/marks.ts';
+import { resourceOf } from '../../helm/storage.ts';
 import { check } from '../../syntax/fields.ts';
 import { type Finding, type Mend, type StepFields, sentence } from './finding.ts';
 import type { Look } from './look.ts';
