@@ -21,8 +21,9 @@ function whileNotInstalled(
   const selector = `owner=helm,name=${name}`;
   if (uninstalled) {
     const { storage, head } = uninstalled;
+    const { driver = 'secret' } = storage;
     const newest = `${selector},version=${head?.newest.number},status=uninstalled`;
-    return { exists: { resources: [resourceOf(storage)], namespace: storage.namespace, selector: newest } };
+    return { exists: { resources: [resourceOf({ driver })], namespace: storage.namespace, selector: newest } };
   }
   const resources = DRIVERS.map((driver) => resourceOf({ driver }));
   return { absent: { resources, ...(isOnlyOne ? { allNamespaces: true } : { namespace }), selector } };
