@@ -8,7 +8,7 @@
     {{- $parts := splitList "=" $test }}
     {{- $value := dig (first $parts) false $.spec | toJson }}
     {{- $holds := not (has $value (list "false" "null")) }}
-    {{- if rest $parts }}{{ $holds = contains (toJson (last $parts)) $value }}{{ end }}
+    {{- if rest $parts }}{{ $holds = regexMatch (printf `"(%s)"` (last $parts | replace "." "\\.")) $value }}{{ end }}
     {{- if eq $test "custom" }}{{ $holds = $.custom }}{{ end }}
     {{- if eq $test "across" }}{{ $holds = not (empty (or $.spec.allNamespaces $.spec.namespaceSelector)) }}{{ end }}
     {{- if ne $holds $wanted }}{{ $applies = false }}{{ end }}
@@ -47,6 +47,7 @@
   {{- range $spec.resources }}
     {{- $byFields := not (empty (or $spec.set $spec.fields (and (hasKey $facts.namespaced .) (not (has . $facts.scalable))))) }}
     {{- $isLeftOut := and (eq $kind "cluster-fields") (dig . (not $spec.clusterScoped) $facts.namespaced) }}
+    {{- if eq $kind "namespaced" }}{{ $byFields = dig . (not $spec.clusterScoped) $facts.namespaced }}{{ end }}
     {{- if and (eq $byFields (ne $kind "counts")) (not $isLeftOut) }}{{ $resources = append $resources . }}{{ end }}
   {{- end }}
   {{- with $resources }}{{ $part = set (ternary dict (omit $spec) (eq $kind "cluster-fields")) "resources" . }}{{ end }}

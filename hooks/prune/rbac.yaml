@@ -35,6 +35,12 @@ rules:
       - ''
     resources:
       - configmaps
+    verbs:
+      - list
+  - apiGroups:
+      - ''
+    resources:
+      - configmaps
     resourceNames:
       - chartsweep-history
     verbs:
@@ -115,6 +121,54 @@ rules:
       - delete
       - get
       - patch
+  - apiGroups:
+      - ''
+    resources:
+      - persistentvolumeclaims
+    verbs:
+      - list
+  - apiGroups:
+      - ''
+    resources:
+      - services
+    verbs:
+      - list
+  - apiGroups:
+      - apps
+    resources:
+      - statefulsets
+    verbs:
+      - list
+  - apiGroups:
+      - ''
+    resources:
+      - pods
+    verbs:
+      - list
+  - apiGroups:
+      - apps
+    resources:
+      - daemonsets
+    verbs:
+      - list
+  - apiGroups:
+      - apps
+    resources:
+      - replicasets
+    verbs:
+      - list
+  - apiGroups:
+      - batch
+    resources:
+      - jobs
+    verbs:
+      - list
+  - apiGroups:
+      - batch
+    resources:
+      - cronjobs
+    verbs:
+      - list
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

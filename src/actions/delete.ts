@@ -4,6 +4,7 @@ import { forced } from '../change/finalizers.ts';
 import { selectionNeeds, watchNeed } from '../change/needs.ts';
 import { select } from '../change/select.ts';
 import { anyResourceFields, checkSelection, maxDeletesField } from '../change/selection.ts';
+import { neighbourNeeds } from '../guards/neighbours/needs.ts';
 import { UNHELD_NEEDS } from '../holds/unheld.ts';
 import { CRDS } from '../kinds/index.ts';
 import { findApplication } from '../ownership/deployer.ts';
@@ -83,6 +84,7 @@ export const deleteObjects: Action<Spec> = {
     ...selectionNeeds(['delete']),
     watchNeed(),
     ...UNHELD_NEEDS,
+    ...neighbourNeeds({ unless: ['names'] }),
     { of: ['$resources'], verbs: ['patch'], names: ['$names'], if: ['removeFinalizers'] },
   ],
 

@@ -1,12 +1,12 @@
 // What passes between an action and the engine.
 
-import type { User } from '../kinds/pod-references.ts';
 import type { Client, Reader } from '../kube/client.ts';
 import type { ListOptions } from '../kube/listing.ts';
 import type { KubeObject, Ref, ResourceType } from '../kube/objects.ts';
 import type { Ownership } from '../ownership/verdict.ts';
 import type { HoldEdit, Holder, LedgerReader, Place } from '../state/holds.ts';
 import type { Event } from '../syntax/events.ts';
+import type { Neighbours } from './neighbours.ts';
 import type { ObjectResult, Outcome } from './report.ts';
 import type { Selection } from './selection.ts';
 import type { Write } from './writes/index.ts';
@@ -65,7 +65,14 @@ export interface Target {
   type: ResourceType;
   object: KubeObject;
   /** How the object was found. The guards trust a name most. */
-  found?: { byName?: boolean; byAll?: boolean; acrossNamespaces?: boolean; release?: string; listed?: Listed };
+  found?: {
+    byName?: boolean;
+    pinned?: boolean;
+    byAll?: boolean;
+    acrossNamespaces?: boolean;
+    release?: string;
+    listed?: Listed;
+  };
 }
 
 /** The list that an object came from, and how many objects that had. */
@@ -102,8 +109,8 @@ export interface Change extends Target {
   inferred?: { ownerUid?: string };
   /** Whose the object is. Undefined when the step's selection is the authority. */
   ownership?: Ownership;
-  /** The pods that could not start again without the object. */
-  usedBy?: User[];
+  /** What uses the object, or goes with it. The engine finds these for a deletion. */
+  neighbours?: Neighbours;
   /** The finalizers that it removes, now or once their controller has had its time. */
   finalizers?: string[];
   /** Why the change must wait. */

@@ -9,7 +9,7 @@ import { namespaceOf, type Selection } from './selection.ts';
 
 /**
  * Tests on a step's fields. `FIELD` holds when the step has the field and it is not `false`, and `FIELD=VALUE` when it
- * has that value, or a list with it. `across` holds when the step looks across namespaces, and `custom` for a type that
+ * has that value, or a list with it. `A|B` is either value. `across` holds when the step looks across namespaces, and `custom` for a type that
  * is not built in.
  */
 export interface Conditions {
@@ -36,8 +36,9 @@ export interface Grant extends Conditions {
   /**
    * It is only for those of the step's types that are held by a count, or by fields, and void if there are none.
    * `cluster-fields` is for the cluster-scoped ones among the latter, and is needed in the run's namespace.
+   * `namespaced` is void if all the step's types are cluster-scoped.
    */
-  for?: 'counts' | 'fields' | 'cluster-fields';
+  for?: 'counts' | 'fields' | 'cluster-fields' | 'namespaced';
   /** It is for the selection in one of the step's fields, whose types are `resources` unless it has its own. */
   within?: { field: string; resources: string[] };
   /** It is derived, but not checked before the run. The action must do without it when it meets a 403. */
@@ -65,7 +66,9 @@ export function applies(conditions: Conditions, spec: object, resource?: string)
     if (test === 'custom') return !findBuiltIn(resource ?? '');
     if (test === 'across') return Boolean(fields.allNamespaces || fields.namespaceSelector);
     const [field = '', value] = test.split('=');
-    return value === undefined ? (fields[field] ?? false) !== false : [fields[field]].flat().includes(value);
+    return value === undefined
+      ? (fields[field] ?? false) !== false
+      : value.split('|').some((it) => [fields[field]].flat().includes(it));
   };
   return (conditions.if ?? []).every(holds) && !conditions.unless?.some(holds);
 }
@@ -80,6 +83,7 @@ function partFor({ for: kind, within }: Grant, step: Selection & Fields): (Selec
     return step[within.field] ? { resources: within.resources, ...(step[within.field] as Fields) } : undefined;
   if (!kind) return step;
   const isClusterScoped = (resource: string): boolean => !(findBuiltIn(resource)?.namespaced ?? !step.clusterScoped);
+  if (kind === 'namespaced') return valuesOf('$resources', step).every(isClusterScoped) ? undefined : step;
   const resources = valuesOf('$resources', step).filter(
     (it) =>
       isHeldByFields(step as Fields, it) === (kind !== 'counts') && (kind !== 'cluster-fields' || isClusterScoped(it)),

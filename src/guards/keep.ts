@@ -6,7 +6,10 @@ export const keep: Guard = ({ object, intent, found, write }) => {
   // A mark is itself metadata, which a step must be able to change.
   const editsBody = write?.verb === 'apply' || (write?.verb === 'set' && !write.fields.every(isMetadata));
   if (intent === 'edit' && !editsBody) return undefined;
-  const mark = keepMarkOn(object, { ownOnly: found?.byName || intent === 'edit', scaling: intent === 'scale-down' });
+  const mark = keepMarkOn(object, {
+    ownOnly: (found?.byName && !found.pinned) || intent === 'edit',
+    scaling: intent === 'scale-down',
+  });
   if (!mark) return undefined;
   const next = mark.startsWith(OWN_MARK.key) ? 'remove the mark' : 'remove the mark, or list the object in "names"';
   return {

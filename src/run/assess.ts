@@ -6,6 +6,7 @@ import { refOfTarget } from '../change/builders.ts';
 import type { Change, Decision, Straggler } from '../change/change.ts';
 import { messageOf } from '../errors.ts';
 import { judge, type Verdict } from '../guards/index.ts';
+import { withNeighbours } from '../guards/neighbours/index.ts';
 import { unheldBodies } from '../holds/unheld.ts';
 import type { Reader } from '../kube/client.ts';
 import { hasStatus } from '../kube/status.ts';
@@ -38,7 +39,10 @@ export async function assess(
   decision: Decision,
   { deletedSoFar = 0, ahead }: Circumstances = {},
 ): Promise<Assessment> {
-  const first = judge(decision, task.policy, deletedSoFar);
+  const { event, release, namespace } = task.scope;
+  const uninstalling = event === 'pre-delete' && release ? { name: release, namespace } : undefined;
+  const seen = await withNeighbours(reader, decision.changes ?? [], { policy: task.policy, uninstalling });
+  const first = judge({ ...decision, changes: seen }, task.policy, deletedSoFar);
   const [waiting, due] = [
     first.approved.filter(({ notYet }) => notYet),
     first.approved.filter(({ notYet }) => !notYet),

@@ -39,12 +39,6 @@ async function grant(ns: string, account: string, objects: Rendered[]): Promise<
   return serviceAccountKubeconfig(ns, account);
 }
 
-const withoutVerb = (rules: V1PolicyRule[], resource: string, verb: string) =>
-  rules
-    .flatMap((rule) => (rule.resources ?? []).map((it) => ({ ...rule, resources: [it] })))
-    .map((it) => (it.resources[0] === resource ? { ...it, verbs: it.verbs.filter((other) => other !== verb) } : it))
-    .filter(({ verbs }) => verbs.length > 0);
-
 interface Scene {
   steps: object[];
   args?: string[];
@@ -110,26 +104,6 @@ test.for(Object.entries(SCENES))('the printed RBAC is enough for %s', async ([, 
   expect(outcomes(report)).toMatchObject(wanted);
   expect(report.warnings).toBeUndefined();
 });
-
-/** Reads that a run can do without: a scene in which each is tried, and the warning that says what went unchecked. */
-const OPTIONAL: [verb: string, resource: string, scene: string, warning: string][] = [
-  ['list', 'pods', 'pruning a release', 'may not list pods'],
-];
-
-test.for(OPTIONAL)(
-  'without leave to %s %s, %s passes with a warning',
-  async ([verb, resource, scene, warning], { ns }) => {
-    const { steps, args = [], wanted } = await SCENES[scene](ns);
-    const objects = await printed(ns, steps, 'job', args);
-    const less = objects.map((it) => ({ ...it, rules: it.rules && withoutVerb(it.rules, resource, verb) }));
-    expect(objects.flatMap(({ rules = [] }) => rules.flatMap((it) => it.resources))).toContain(resource);
-    const kubeconfig = await grant(ns, 'job', less);
-    await eventually(async () => expectExit(await runPlan(ns, steps, { kubeconfig, args: [...args, '--dry-run'] }), 0));
-    const { report } = expectExit(await runPlan(ns, steps, { kubeconfig, args }), 0);
-    expect(outcomes(report)).toMatchObject(wanted);
-    expect(report.steps.flatMap(({ warnings = [] }) => warnings)).toContainEqual(expect.stringContaining(warning));
-  },
-);
 
 test('without any one verb that it needs, the run is refused and names it', async ({ ns }) => {
   await installKeda();
