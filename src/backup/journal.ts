@@ -5,8 +5,9 @@ import { type Report, tally } from '../change/report.ts';
 import { Refusal } from '../errors.ts';
 import { isLeftToController } from '../kinds/index.ts';
 import type { Client, Reader } from '../kube/client.ts';
-import { layOut, loadSlot, SLOT_CHARACTERS } from '../state/backups.ts';
-import { packReport, type RunEntry, trimmed, withEntry } from '../state/history.ts';
+import { BACKUP, layOut, loadSlot, SLOT_CHARACTERS, SLOTS, slotName } from '../state/backups.ts';
+import { HISTORY, HISTORY_NAME, packReport, type RunEntry, trimmed, withEntry } from '../state/history.ts';
+import type { Document } from '../state/store.ts';
 import { createEntry } from './entry.ts';
 import { eraseExpired } from './erasing.ts';
 import { afterExpiry, noteErasable } from './expiry.ts';
@@ -16,8 +17,11 @@ import { createSlots } from './slots.ts';
 import { totalOf, withRoom } from './space.ts';
 
 export interface Journal {
-  /** Throws if these could not be stored beside what the earlier steps will save. It writes nothing. */
-  foresee(reader: Reader, packs: Pack[]): Promise<void>;
+  /**
+   * Throws if these could not be stored beside what the earlier steps will save. It writes nothing, and gives the
+   * documents that may have to be created.
+   */
+  foresee(reader: Reader, packs: Pack[]): Promise<Document[]>;
   /** Packs that cannot be stored now are tried again with the next ones, and at the end. */
   backUp(client: Client, packs: Pack[]): Promise<void>;
   /** Says that a saved change was made, or may have been. */
@@ -57,7 +61,8 @@ export function createJournal(
   let ahead = 0;
   let saved: Pack[] = [];
   const unused = new Set<string>();
-  const checked = new Set<number>();
+  /** Whether each slot that has been looked at exists. */
+  const exists = new Map<number, boolean>();
   let writes = 0;
   /** The kinds of saved change that were made. */
   const made = new Set<'needless' | 'edit' | 'deletion'>();
@@ -83,10 +88,15 @@ export function createJournal(
       slotsFor([...foreseen, ...sizes]);
       foreseen.push(...sizes);
       if (totalOf(packs) < SLOT_CHARACTERS / 4) expected.push(packs);
-      for (const { slot } of withRoom((await entry.known(reader)).runs, entry.blank, foreseen).layout) {
-        if (!checked.has(slot)) await loadSlot(reader, namespace, slot);
-        checked.add(slot);
+      const { runs } = await entry.known(reader);
+      for (const { slot } of withRoom(runs, entry.blank, foreseen).layout) {
+        if (!exists.has(slot)) exists.set(slot, Boolean((await loadSlot(reader, namespace, slot)).seen));
       }
+      const missing = [...exists].find(([, isThere]) => !isThere)?.[0];
+      return [
+        { format: BACKUP, namespace, name: slotName(missing ?? SLOTS.length - 1), spare: missing === undefined },
+        ...(runs.length === 0 ? [{ format: HISTORY, namespace, name: HISTORY_NAME }] : []),
+      ];
     },
 
     async backUp(client, packs) {

@@ -5,7 +5,8 @@ import type { Rule } from '../kube/access.ts';
 import { sleep } from '../kube/api.ts';
 import { builtIn } from '../kube/built-in.ts';
 import type { Client, Preconditions, Reader } from '../kube/client.ts';
-import type { KubeObject, ResourceType, Strings } from '../kube/objects.ts';
+import { FIELD_MANAGER, type KubeObject, type ResourceType, type Strings } from '../kube/objects.ts';
+import { addressInWords, objectPath } from '../kube/paths.ts';
 import { isConflict, isMissingNamespace, REWRITTEN } from '../kube/status.ts';
 import { check, type Field } from '../syntax/fields.ts';
 
@@ -173,6 +174,36 @@ export async function save<T>(client: Client, format: Format<T>, stored: Stored<
   }
   const { uid, resourceVersion } = written.metadata;
   return { namespace, name, content, seen: { uid, resourceVersion } };
+}
+
+/** Where a document would be stored. */
+export interface Document {
+  format: Pick<Format<unknown>, 'medium'>;
+  namespace: string;
+  name: string;
+  /** The run will not create it. Its trial only shows whether the namespace takes new objects. */
+  spare?: boolean;
+}
+
+/** Throws what creating the document's object would meet, which is a conflict if it exists. It stores nothing. */
+export async function tryCreating(
+  client: Client,
+  { format: { medium = 'ConfigMap' }, namespace, name }: Document,
+): Promise<void> {
+  const address = { type: typeOfMedium(medium), namespace, name };
+  const metadata = { name, labels: LABELS, resourceVersion: '1' };
+  await client.request({
+    method: 'PATCH',
+    path: objectPath(address, undefined, { fieldManager: FIELD_MANAGER, dryRun: 'All' }),
+    contentType: 'application/apply-patch+yaml',
+    body: JSON.stringify({
+      apiVersion: 'v1',
+      kind: medium,
+      metadata,
+      ...(medium === 'Secret' && { type: SECRET_TYPE }),
+    }),
+    what: addressInWords('create', address),
+  });
 }
 
 /** The first conflict is retried at once. Later ones are spread out, so that rivals stop colliding. */

@@ -81,7 +81,9 @@ test.for([
   expect(report.steps[0]?.message).toContain(
     `delete configmaps "legacy" in namespace ${ns}: the API server answered ${status}`,
   );
-  expect(proxy.requests.filter(({ method }) => method === 'DELETE')).toHaveLength(attempts);
+  expect(proxy.requests.filter(({ method, path }) => method === 'DELETE' && path.endsWith('/legacy'))).toHaveLength(
+    attempts,
+  );
   await chore.expectUntouched();
 });
 

@@ -1,4 +1,4 @@
-import { messageOf, Refusal } from '../../errors.ts';
+import { Refusal } from '../../errors.ts';
 import { type Access, accessesOf, describeAccess, findDenied, type Rule } from '../../kube/access.ts';
 import { sleep } from '../../kube/api.ts';
 import { findBuiltIn } from '../../kube/built-in.ts';
@@ -6,7 +6,6 @@ import type { Client } from '../../kube/client.ts';
 import { groupBy } from '../../kube/concurrently.ts';
 import { listSome } from '../../syntax/text.ts';
 import type { Session, Surroundings } from '../session.ts';
-import { limit } from '../signals.ts';
 import { type Job, runRules, type Task } from '../task.ts';
 
 export interface Permissions {
@@ -22,7 +21,6 @@ interface Wanted {
 }
 
 const LATE_RBAC_MS = 15_000;
-const PROBE_MS = 3000;
 
 /** A type that is not installed needs no permission, and discovery has the last word on scope. */
 async function accessesFor(client: Client, rules: Rule[]): Promise<Access[]> {
@@ -96,24 +94,4 @@ export async function checkSecondServer(session: Session, task: Task): Promise<v
   const needs = (await accessesFor(client, ownRules(task))).map((access) => ({ access }));
   const denied = await deniedOf(session, client, needs);
   if (denied.length > 0) throw refusalFor(denied);
-}
-
-/** Why a step's API server counts as not up. Undefined if it answers, even with an error that waiting would not mend. */
-export async function silenceOf(
-  session: Session,
-  { kubeconfig }: Task,
-  signal: AbortSignal,
-): Promise<string | undefined> {
-  const probe = limit(signal, PROBE_MS, 'it does not answer');
-  try {
-    await session
-      .server(kubeconfig)
-      .client(probe)
-      .request({ method: 'GET', path: '/api', what: 'reach the API server' });
-    return undefined;
-  } catch (error) {
-    // Whatever may pass is retried for longer than the probe lasts.
-    signal.throwIfAborted();
-    return probe.aborted ? messageOf(error) : undefined;
-  }
 }

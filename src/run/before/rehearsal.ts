@@ -5,7 +5,7 @@ import { loseTheirBackup } from '../../backup/saving.ts';
 import { inOrder } from '../../change/builders.ts';
 import type { Change, Straggler } from '../../change/change.ts';
 import type { ObjectResult, StepReport } from '../../change/report.ts';
-import { messageOf } from '../../errors.ts';
+import { Failure, Interrupted, messageOf } from '../../errors.ts';
 import type { Access } from '../../kube/access.ts';
 import { hasStatus } from '../../kube/status.ts';
 import { assess } from '../assess.ts';
@@ -13,15 +13,19 @@ import { taskAfter } from '../release-task.ts';
 import { createResults, failedResult, nameEach, troubleOf } from '../results.ts';
 import { contextFor, type Session } from '../session.ts';
 import { backupError } from '../step/backup.ts';
+import { inDyingNamespace } from '../step/batch.ts';
 import { skippedByWhen } from '../step/conditions.ts';
+import { createLookout } from '../step/lookout.ts';
+import { awaitServer, silenceOf } from '../step/second-server.ts';
 import { type Foresight, stepSignal } from '../step/step.ts';
-import { givenUp } from '../step/waiting.ts';
+import { createWaiter, givenUp } from '../step/waiting.ts';
 import type { Job, Task } from '../task.ts';
 import { lookupsOf } from '../when.ts';
 import { settledByDeployer } from './deployer.ts';
 import { type ByMarker, readMarkers } from './markers.ts';
-import { checkPermissions, checkSecondServer, type Permissions, silenceOf } from './permissions.ts';
+import { checkPermissions, checkSecondServer, type Permissions } from './permissions.ts';
 import { createPreview, type Preview } from './preview.ts';
+import { checkLedgers, checkMarker, checkStorable, createStoreTrials, type StoreTrials } from './storing.ts';
 import { tryOut } from './trial.ts';
 
 export interface Forecast extends Foresight, Pick<ByMarker, 'confirmed' | 'fallen'> {
@@ -45,15 +49,17 @@ const barredBy = (task: Task, error: unknown): Forecast => ({
 });
 
 /** Gives the warnings of a step that goes on though its backup cannot be stored. */
-async function checkBackup(session: Session, task: Task, packs: Pack[], saved: Change[]): Promise<string[]> {
+async function checkBackup(session: Session, task: Task, packs: Pack[], { saved, trials }: Past): Promise<string[]> {
   if (packs.length === 0) return [];
   try {
     if (loseTheirBackup(saved, task.scope.namespace))
       throw new Error('The run deletes its own namespace, which is where the backup would be.');
-    await session.journal.foresee(session.server().client(session.stop), packs);
+    const documents = await session.journal.foresee(session.server().client(session.stop), packs);
+    // A step that can do without may be a rescue from a dead webhook, which would hold the trial up.
+    if (task.backups === 'required' || session.dryRun) await checkStorable(trials, documents);
     return [];
   } catch (error) {
-    session.stop.throwIfAborted();
+    if (session.stop.aborted) throw error;
     if (session.ahead && hasStatus(error, 403)) return [`Whether the backup fits is not known. ${error.message}`];
     if (task.backups === 'required') throw backupError(error);
     return [`The backup cannot be stored. ${messageOf(error)}`];
@@ -74,11 +80,26 @@ interface Past {
   released: boolean;
   /** The changes that have a backup, on the run's own API server. */
   saved: Change[];
+  trials: StoreTrials;
+  /** Waiting before the first write would hold up steps that are to run whatever becomes of this one. */
+  hurried: boolean;
 }
 
 /** Whether an earlier step waits for a change to a type that this one's `when` looks at. */
 const hingesOnWait = ({ when }: Task, { awaited }: Past): boolean =>
   lookupsOf(when).some(({ resources }) => resources.some((resource) => awaited.includes(resource)));
+
+/** Waits for a step's API server before any write, unless an earlier step may be what brings it up. */
+async function isServerUp(session: Session, task: Task, past: Past): Promise<boolean> {
+  const waitsNow = !past.waited && !past.released && !past.hurried && !task.continueOnError;
+  if (!waitsNow || (session.dryRun && task.timeoutMs !== 0)) return !(await silenceOf(session, task, session.stop));
+  const waiter = createWaiter(session, task, session.stop, createLookout(session.server(task.kubeconfig)));
+  await awaitServer(session, task, waiter, session.stop).catch((error: unknown) => {
+    const isCutShort = error === session.stop.reason && error instanceof Failure && waiter.waited;
+    throw isCutShort ? new Interrupted(error, `It was waiting for ${nameEach(waiter.stragglers)}.`) : error;
+  });
+  return true;
+}
 
 /** Rehearses a step, and adds what it would do to `past`. */
 async function rehearseStep(session: Session, task: Task, preview: Preview, past: Past): Promise<Forecast> {
@@ -87,7 +108,7 @@ async function rehearseStep(session: Session, task: Task, preview: Preview, past
   const done: Change[] = [];
   const undecided = hingesOnWait(task, past);
   try {
-    if (task.kubeconfig && (past.waited || past.released) && (await silenceOf(session, task, session.stop))) {
+    if (task.kubeconfig && !(await isServerUp(session, task, past))) {
       if (session.dryRun)
         results.warn(['Its API server does not answer yet. A real run would wait for it, and check the step then.']);
       return { task, report: results.report(), unchecked: true };
@@ -103,18 +124,28 @@ async function rehearseStep(session: Session, task: Task, preview: Preview, past
     const assessment = await assess(context.reader, task, decision, { ahead: Boolean(session.ahead) });
     const { vetoed, refusal, ready, pending, packs } = assessment;
     // What is wanted may be the very thing that an earlier step waits for, so this cannot be judged yet.
-    if (refusal?.reason === 'empty' && past.waited && !session.dryRun) return { task, report: results.report() };
+    if (refusal?.reason === 'empty' && past.waited) {
+      if (session.dryRun)
+        results.warn([
+          `A real run would judge this after an earlier step's wait, and refuse if it stays so. ${refusal.message}`,
+        ]);
+      return { task, report: results.report() };
+    }
     results.add([...vetoed, ...(decision.findings ?? [])]);
     results.warn(decision.warnings);
     if (refusal) throw refusal;
-    if (!session.dryRun) await tryOut(client, ready);
+    if (!session.ahead) await tryOut(client, ready);
+    await checkMarker(past.trials, task);
+    // With no write before it, a real step can find out by itself.
+    const doomed = session.dryRun || past.changed ? await checkLedgers(past.trials, task, ready) : [];
     if (task.backups && !task.kubeconfig) past.saved = past.saved.concat(ready);
-    results.warn([...(assessment.warnings ?? []), ...(await checkBackup(session, task, packs, past.saved))]);
+    results.warn([...(assessment.warnings ?? []), ...(await checkBackup(session, task, packs, past))]);
 
     preview.assume(ready);
     const failure = untouched ? givenUp(pending, task.timeoutMs === 0, task) : undefined;
     if (session.dryRun) {
-      for (const change of ready.flatMap(inOrder)) results.record(change);
+      for (const change of ready.filter((it) => !doomed.includes(it)).flatMap(inOrder)) results.record(change);
+      results.add(doomed.map(inDyingNamespace));
       results.add(pending.map(failure ? failedResult : awaited));
       if (pending.length > 0 && !failure)
         results.warn([`A real run would wait, and fail if this stays so: ${nameEach(pending)}.`]);
@@ -123,6 +154,7 @@ async function rehearseStep(session: Session, task: Task, preview: Preview, past
     past.changed ||= ready.length > 0;
     past.released ||= ready.length > 0 && task.holds === 'releases';
     past.waited ||= pending.length > 0;
+    if (past.saved.length > 0 || past.waited || past.released) past.trials.doubtDenials();
     if (pending.length > 0) past.awaited.push(...task.rules.map(({ resource }) => resource));
     return { task, report, rehearsed: untouched && !task.onceKey ? { decision, assessment, done } : undefined };
   } catch (error) {
@@ -148,7 +180,15 @@ export async function rehearse(session: Session, job: Job): Promise<Rehearsal> {
   for (const forecast of byDeployer) settled.set(forecast.task, forecast);
   const previews = new Map<string | undefined, Preview>();
   const forecasts = byDeployer.filter(({ task }) => !job.tasks.includes(task));
-  const past: Past = { changed: false, waited: false, awaited: [], released: false, saved: [] };
+  const past: Past = {
+    changed: false,
+    waited: false,
+    awaited: [],
+    released: false,
+    saved: [],
+    trials: createStoreTrials(session),
+    hurried: job.tasks.some(({ holds }) => holds === 'releases'),
+  };
   for (const task of job.tasks) {
     const byMarker = settled.get(task);
     const known =
@@ -159,6 +199,7 @@ export async function rehearse(session: Session, job: Job): Promise<Rehearsal> {
     }
     // A run that is barred makes no change but its releases, so those must not see the others' changes.
     const halted = forecasts.some((it) => it.barred && !it.task.continueOnError);
+    past.hurried ||= halted;
     const preview = (halted ? undefined : previews.get(task.kubeconfig)) ?? session.ahead?.() ?? createPreview();
     previews.set(task.kubeconfig, preview);
     const foreseen = session.dryRun

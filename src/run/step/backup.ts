@@ -28,7 +28,7 @@ export async function backUp(execution: Execution, changes: Change[], packs: Pac
       packs,
     );
   } catch (error) {
-    client.signal.throwIfAborted();
+    if (client.signal.aborted) throw error;
     if (required) throw backupError(error);
     // Helm prints the log, and other kinds of object may hold what must not be printed.
     const logs = changes.some(({ type }) => kindOf(type).loggable);

@@ -3,7 +3,7 @@
 import type { Pack } from '../../backup/packs.ts';
 import { isSaved } from '../../backup/saving.ts';
 import { refOfTarget, resultOf, stragglerOf } from '../../change/builders.ts';
-import type { Change, Decision, Straggler } from '../../change/change.ts';
+import type { Change, Decision, Finding, Straggler } from '../../change/change.ts';
 import { messageOf } from '../../errors.ts';
 import { confirmHolds, dropHolds, noteRewritten, type Recorded, recordHolds } from '../../holds/recording.ts';
 import { addHolder } from '../../holds/taken.ts';
@@ -32,6 +32,11 @@ type Fate = 'done' | 'skipped' | 'conflict' | 'failed' | Straggler;
 
 const blockedBy = (change: Change, error: unknown): Straggler =>
   stragglerOf(change, 'webhook-down', { why: messageOf(error) });
+
+export const inDyingNamespace = (change: Change): Finding => ({
+  ...resultOf(change, 'kept', 'terminating', 'its namespace is being deleted'),
+  surprising: true,
+});
 
 function failed({ results }: Execution, change: Change, error: unknown, explain: (cause: string) => string): Fate {
   if (isWebhookDown(error)) return blockedBy(change, error);
@@ -93,10 +98,8 @@ async function writeIfRecorded(
   if (!hold || stored.has(keyOfLedger(hold.ledger))) return writeInOrder(execution, writer, change);
   const { error, frozen } = rejected.get(keyOfLedger(hold.ledger)) ?? {};
   if (!error) return 'conflict';
-  if (intent && isTerminatingNamespace(error)) {
-    execution.results.add([
-      { ...resultOf(change, 'kept', 'terminating', 'its namespace is being deleted'), surprising: true },
-    ]);
+  if (intent && isTerminatingNamespace(error) && change.object.metadata.namespace) {
+    execution.results.add([inDyingNamespace(change)]);
     return 'skipped';
   }
   // The workload may be the very webhook server whose absence blocks the ledger.
@@ -163,6 +166,5 @@ export async function writeBatch(
   }
   await confirmHolds(writer, finished, session.run);
   await dropHolds(client, recorded, finished, session.unsettled);
-  client.signal.throwIfAborted();
   return outcome;
 }

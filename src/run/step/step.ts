@@ -3,7 +3,7 @@
 import { refOfTarget, stragglerOf } from '../../change/builders.ts';
 import type { Change, Decision, Straggler } from '../../change/change.ts';
 import type { StepReport } from '../../change/report.ts';
-import { Failure } from '../../errors.ts';
+import { Failure, Interrupted } from '../../errors.ts';
 import { sleep } from '../../kube/api.ts';
 import { controllerOf, describe, idOf } from '../../kube/objects.ts';
 import { keyOfLedger } from '../../state/holds.ts';
@@ -11,7 +11,7 @@ import { pauseAfterConflict } from '../../state/store.ts';
 import { formatDuration } from '../../syntax/duration.ts';
 import { listSome } from '../../syntax/text.ts';
 import { type Assessment, assess } from '../assess.ts';
-import { checkSecondServer, silenceOf } from '../before/permissions.ts';
+import { checkSecondServer } from '../before/permissions.ts';
 import { createResults, failedResult, nameEach, type Trouble, troubleOf } from '../results.ts';
 import { contextFor, type Execution, type Session } from '../session.ts';
 import { limit } from '../signals.ts';
@@ -20,6 +20,7 @@ import { writeBatch } from './batch.ts';
 import { skippedByWhen } from './conditions.ts';
 import { undeleted } from './deletions.ts';
 import { createLookout } from './lookout.ts';
+import { awaitServer } from './second-server.ts';
 import { createWaiter, type Waiter } from './waiting.ts';
 
 /** A decision from the rehearsal that still stands, with the list that its context reads. */
@@ -93,10 +94,19 @@ async function converge(execution: Execution, waiter: Waiter, rehearsed?: Rehear
 
     const batch = pending.some(({ hopeless }) => hopeless) ? [] : ready.slice(0, decision.oneAtATime ? 1 : undefined);
     if (batch.length > 0) {
+      // What blocked the last attempt is the best known cause, should time run out during this one.
+      const blocked = waiter.stragglers.filter(({ reason }) => reason === 'webhook-down');
       waiter.stragglers = [];
       const written = done.filter(({ write }) => write).length;
+      const before = done.length;
       execution.batches++;
-      const outcome = await writeBatch(execution, batch, packs, decision);
+      const outcome = await writeBatch(execution, batch, packs, decision).finally(() => {
+        if (!client.signal.aborted) return;
+        const made = new Set(done.slice(before).map(idOfChange));
+        waiter.stragglers = blocked.filter((it) => !made.has(idOf(it)));
+      });
+      if (outcome.blocked.length > 0) waiter.stragglers = outcome.blocked;
+      client.signal.throwIfAborted();
       if (outcome.failures.some(({ intent }) => intent)) return undefined;
       for (const change of outcome.failures) failed.add(idOfChange(change));
       if (await waiter.pause(outcome.blocked)) continue;
@@ -138,17 +148,6 @@ async function verify(
   return undefined;
 }
 
-/** For a step whose API server was not up during the rehearsal. */
-async function awaitServer({ session, task, client }: Execution, waiter: Waiter): Promise<void> {
-  const server = { group: '', kind: 'API server of', name: task.kubeconfig ?? '', reason: 'unreachable' };
-  const look = async (): Promise<Straggler[]> => {
-    const message = await silenceOf(session, task, client.signal);
-    return message ? [{ ...server, message }] : [];
-  };
-  while (await waiter.pause(await look()));
-  await checkSecondServer(session, task);
-}
-
 /** `signal` ends the step's requests. Its waits also end when the run is stopped. */
 export async function performStep(
   session: Session,
@@ -168,7 +167,10 @@ export async function performStep(
     held: [...new Set(execution.done.flatMap(({ hold, intent }) => (hold && intent ? keyOfLedger(hold.ledger) : [])))],
   });
   try {
-    if (unchecked) await awaitServer(execution, waiter);
+    if (unchecked) {
+      await awaitServer(session, task, waiter, client.signal);
+      await checkSecondServer(session, task);
+    }
     const skipped = await skippedByWhen(execution);
     if (skipped) return { ...performed(), report: skipped };
     let last = await converge(execution, waiter, rehearsed);
@@ -179,9 +181,10 @@ export async function performStep(
     const trouble = troubleOf(error);
     const { stragglers } = waiter;
     results.add(stragglers.map(failedResult));
-    const stopped = error === client.signal.reason || error === session.stop.reason;
-    const waitingFor = stopped && stragglers.length > 0 ? ` It was waiting for ${nameEach(stragglers)}.` : '';
-    return performed({ ...trouble, message: trouble.message + waitingFor });
+    const stopped = error instanceof Interrupted || error === client.signal.reason || error === session.stop.reason;
+    const open = stopped ? results.report().objects.filter(({ outcome }) => outcome === 'failed') : [];
+    const more = open.length > 0 ? ` ${stragglers.length > 0 ? 'It was waiting for ' : ''}${nameEach(open)}.` : '';
+    return performed({ ...trouble, message: trouble.message + more.replace(/\.\.$/, '.') });
   } finally {
     lookout.close();
   }

@@ -4,9 +4,11 @@ import type { Change, Target } from '../../change/change.ts';
 import { verbOf, type Write } from '../../change/writes/index.ts';
 import { Failure } from '../../errors.ts';
 import { addressOf, type Client } from '../../kube/client.ts';
+import { isDenial } from '../../kube/explanation.ts';
 import type { KubeObject } from '../../kube/objects.ts';
-import { ApiError, hasStatus, isConflict, REWRITTEN } from '../../kube/status.ts';
+import { ApiError, hasStatus, isConflict, isMissingNamespace, REWRITTEN } from '../../kube/status.ts';
 import { pauseAfterConflict } from '../../state/store.ts';
+import { shellLine } from '../../syntax/shell.ts';
 
 export type Written =
   | { fate: 'done'; remark?: string }
@@ -17,7 +19,25 @@ export type Written =
 const MOST_RESENDS = 20;
 
 export const isUnanswered = (error: unknown): boolean =>
-  !(error instanceof ApiError) || error.status === 0 || error.status === 504;
+  error instanceof ApiError
+    ? error.status === 0 || error.status === 504
+    : !(error instanceof Failure && error.reason === 'no-namespace');
+
+/** Admission may answer 404 or 409 too. Throws if that was no conflict, since the object is still as it was seen. */
+async function checkConflict(client: Client, { type, object }: Target, error: ApiError): Promise<void> {
+  const { uid, resourceVersion } = object.metadata;
+  const { said } = error.details;
+  const named = said?.details?.name ?? '';
+  const isStorageAnswer = named && !isMissingNamespace(error);
+  if (isStorageAnswer || (error.status !== 404 && !isDenial(said))) return;
+  const live = await client.get(addressOf(type, object), { metadataOnly: true });
+  if (live?.metadata.uid !== uid || live.metadata.resourceVersion !== resourceVersion) return;
+  if (!isMissingNamespace(error)) throw error;
+  throw new Failure(
+    'no-namespace',
+    `Namespace ${named} is gone, and the API server takes no change to an object in a missing namespace. Before you try again, run: ${shellLine(['kubectl', 'create', 'namespace', named])}`,
+  );
+}
 
 /** Gives the object as the write left it. */
 async function send(
@@ -30,6 +50,7 @@ async function send(
     return { live: await verb.send(client, address, object, write) };
   } catch (error) {
     if (write.verb === 'create' ? !hasStatus(error, 409) : !isConflict(error)) throw error;
+    if (write.verb !== 'create') await checkConflict(client, { type, object }, error as ApiError);
     if (!(error as ApiError).uncertain) return write.verb === 'delete' && hasStatus(error, 404) ? 'gone' : 'conflict';
     // The conflict may be with our own earlier attempt, whose answer was lost.
     const live = await (verb.read?.(client, address, write) ?? client.get(address, { metadataOnly: true })).catch(
