@@ -1,14 +1,19 @@
 // An object's hold ends with it, so its backup must have the count and the fields that it was held from.
 
+import { refOfTarget } from '../change/builders.ts';
 import type { Change } from '../change/change.ts';
 import type { Grant } from '../change/needs.ts';
 import { type FieldEdit, withFields } from '../change/writes/set-fields.ts';
+import { Refusal } from '../errors.ts';
 import { isLeftToController } from '../kinds/index.ts';
 import type { Reader, WithText } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
-import type { KubeObject } from '../kube/objects.ts';
+import { describe, type KubeObject } from '../kube/objects.ts';
+import { hasStatus } from '../kube/status.ts';
 import { COUNT_LEDGER, type CountHold, FIELD_LEDGER, type Hold, isOnCount, ledgerReader } from '../state/holds.ts';
 import { parseExactly, stringifyExactly } from '../syntax/json.ts';
+import { shellCommand } from '../syntax/shell.ts';
+import { markingNamespaces } from './field-marks.ts';
 import { wayBack } from './held-fields.ts';
 import { KEDA_NEED, resume } from './keda.ts';
 
@@ -38,9 +43,17 @@ function isAtHeldCount({ spec }: KubeObject, { leftAt }: CountHold): boolean {
   return !replicas || replicas === leftAt;
 }
 
+function heldElsewhere(change: Change, namespace: string): Refusal {
+  const command = shellCommand('chartsweep holds', [], { '-n': namespace });
+  return new Refusal(
+    'held',
+    `${describe(refOfTarget(change))} is held from namespace ${namespace}, whose holds this run cannot read, so its backup would lack its earlier values. Restore it first. To see its holder, run: ${command}`,
+  );
+}
+
 /**
  * Reads the ledgers that may hold these objects. One that cannot be read goes to `unreadable`, if it matters to an object.
- * The holds on cluster-scoped objects are in `home`.
+ * The holds on cluster-scoped objects are in `home`, or where their marks say.
  */
 export async function unheldBodies(
   reader: Reader,
@@ -49,10 +62,13 @@ export async function unheldBodies(
   unreadable: (error: unknown) => void,
 ): Promise<Unheld> {
   const keyOf = ({ object }: Change, name: string): string => `${object.metadata.namespace ?? home}/${name}`;
+  const elsewhere = (object: KubeObject): string[] =>
+    object.metadata.namespace ? [] : [...new Set(markingNamespaces(object))].filter((it) => it !== home);
   const keys = deletions.flatMap((it) => {
     if (isLeftToController(it.type, it.object)) return [];
     const counted = it.type.scalable || it.type.resource === SCALED_OBJECTS;
-    return [keyOf(it, FIELD_LEDGER), ...(counted ? [keyOf(it, COUNT_LEDGER)] : [])];
+    const marked = elsewhere(it.object).map((namespace) => `${namespace}/${FIELD_LEDGER}`);
+    return [keyOf(it, FIELD_LEDGER), ...marked, ...(counted ? [keyOf(it, COUNT_LEDGER)] : [])];
   });
   async function read(key: string): Promise<[string, Holds]> {
     const [namespace, name] = key.split('/');
@@ -71,6 +87,13 @@ export async function unheldBodies(
     return undefined;
   }
 
+  function holdsElsewhere(change: Change, namespace: string): Map<string, Hold> | undefined {
+    const holds = ledgers.get(`${namespace}/${FIELD_LEDGER}`);
+    if (holds && 'byUid' in holds) return holds.byUid;
+    unreadable(!holds || hasStatus(holds.error, 403) ? heldElsewhere(change, namespace) : holds.error);
+    return undefined;
+  }
+
   /** A hold on a workload's count also pauses its ScaledObject. */
   function unpausing(change: Change, { metadata }: KubeObject): FieldEdit[] {
     const holds = [...(holdsFor(change, COUNT_LEDGER)?.values() ?? [])].filter(isOnCount);
@@ -83,9 +106,12 @@ export async function unheldBodies(
     const { type } = change;
     const { object } = body;
     if (isLeftToController(type, object)) return { body };
-    const fields = holdsFor(change, FIELD_LEDGER)?.get(object.metadata.uid);
+    const ofFields = [
+      holdsFor(change, FIELD_LEDGER),
+      ...elsewhere(object).map((it) => holdsElsewhere(change, it)),
+    ].flatMap((holds) => holds?.get(object.metadata.uid) ?? []);
     const edits = [
-      ...(fields && !isOnCount(fields) ? wayBack({ ...fields, holders: [] }, object).edits : []),
+      ...ofFields.flatMap((hold) => (isOnCount(hold) ? [] : wayBack({ ...hold, holders: [] }, object).edits)),
       ...(type.resource === SCALED_OBJECTS ? unpausing(change, object) : []),
     ];
     const isRunning = Boolean((object.spec as { replicas?: number } | undefined)?.replicas);

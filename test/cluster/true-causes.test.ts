@@ -114,3 +114,15 @@ test('a step waits for its API server until its own timeout, before any step wri
     second: 'deleted/selected',
   });
 });
+
+test('a dry run does not refuse a prune for lack of what an earlier step waits for', async ({ ns }) => {
+  await api.create(configMap(ns, 'old', { labels: { app: 'shop' } }));
+  const plan = [
+    { wait: { resources, names: ['new'], for: 'present' } },
+    { prune: { resources, selector: 'app=shop', wanted: ['new'] } },
+  ];
+
+  const { report } = expectExit(await runPlan(ns, plan, { args: ['--dry-run'] }), 0);
+
+  expect(report.steps[1].warnings).toEqual([expect.stringContaining("after an earlier step's wait")]);
+});
