@@ -21,6 +21,13 @@ export class Failure extends Error {
   }
 }
 
+/** A deadline or a stop, with what it cut short. */
+export class Interrupted extends Failure {
+  constructor({ reason, message }: Failure, what: string) {
+    super(reason, `${message} ${what}`);
+  }
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

@@ -37,6 +37,12 @@ export function foreignMark(
   return undefined;
 }
 
+/** The namespaces whose ledgers hold fields of this object, by its marks. */
+export const markingNamespaces = ({ metadata }: KubeObject): string[] =>
+  Object.entries(metadata.annotations ?? {}).flatMap(
+    ([key, value]) => (key.startsWith(PREFIX) && /^([a-z0-9-]+)\//.exec(value)?.[1]) || [],
+  );
+
 /** Two namespaces may record a hold at once. The field is then the one's whose write came first. */
 export function withoutLostRaces(fields: HeldField[], live: KubeObject): HeldField[] {
   const own = fields.find(({ edit }) => isMark(edit))?.edit.after;

@@ -2,7 +2,7 @@ import { setTimeout as delay } from 'node:timers/promises';
 import type { V1Status } from '@kubernetes/client-node';
 import pRetry from 'p-retry';
 import type { Logger } from 'pino';
-import { codeOf, Failure, messageOf } from '../errors.ts';
+import { codeOf, Failure, Interrupted, messageOf } from '../errors.ts';
 import { readableAsYaml } from '../syntax/json.ts';
 import { withHostsOnly } from '../syntax/redact.ts';
 import { isMapping } from '../syntax/yaml.ts';
@@ -26,6 +26,8 @@ export interface Api {
 
 const RETRIES = { restart: 30, overload: 12, glitch: 5, starting: 5, credentials: 3, webhook: 2, none: 0 };
 const MOST_RETRIES_IN_ALL = 40;
+/** An answer that has been awaited for this long is worth naming when time runs out. */
+const SLOW_MS = 1000;
 const LONGEST_RETRY_AFTER_MS = 60_000;
 
 type Trouble = keyof typeof RETRIES;
@@ -138,11 +140,14 @@ export function createApi(transport: Transport, log: Logger): Api {
       let [uncertain, wasDown] = [false, false];
       // Each kind of trouble has its own count, so that a long outage does not use up the retries of the next 500.
       const failures = new Map<Trouble, number>();
+      const startedAt = performance.now();
+      let last: ApiError | undefined;
       return pRetry(() => attempt<T>(request, signal), {
         minTimeout: 0,
         retries: MOST_RETRIES_IN_ALL,
         async onFailedAttempt({ error, attemptNumber }) {
           if (!(error instanceof ApiError)) throw error;
+          last = error;
           const refused = error.details.code === 'ECONNREFUSED';
           wasDown ||= refused;
           uncertain ||= (error.status === 0 && !refused) || (error.status >= 500 && !isWebhookDown(error));
@@ -155,6 +160,11 @@ export function createApi(transport: Transport, log: Logger): Api {
           // Not p-retry's own pause, which loses its jitter once it reaches the cap.
           await sleep((error.details.retryAfterMs ?? 0) + backoffMs(attemptNumber), signal);
         },
+      }).catch((error: unknown) => {
+        if (error !== signal.reason || !(error instanceof Failure)) throw error;
+        if (last) throw new Interrupted(error, last.message);
+        const isSlow = performance.now() - startedAt >= SLOW_MS;
+        throw isSlow ? new Interrupted(error, `The API server gave no answer to: ${request.what}.`) : error;
       });
     },
   };

@@ -81,6 +81,7 @@ test('a definition that cannot be applied refuses the whole run before any write
   ];
   for (const [spec, reason, message] of cases) {
     const plan = [{ scaleDown: { names: ['web'] } }, applying(bystander.definition(), type.definition(spec))];
+    expectExit(await runPlan(ns, plan, { args: ['--dry-run'] }), 3);
     const { report, stderr } = expectExit(await runPlan(ns, plan, proxy), 3);
     expect(report.steps[1]).toMatchObject({ reason, message: expect.stringMatching(message) });
     expect(stderr).not.toMatch(/answered 500.*Trying again/);
@@ -212,7 +213,7 @@ test('one run moves to a new storage version, rewrites the objects of every name
   const eachStep = ({ report }) => report.steps.map((step) => outcomes({ steps: [step] }));
 
   const dry = expectExit(await runPlan(ns, plan, { ...proxy, args: ['--dry-run'] }), 0);
-  expect(proxy.requests.filter(({ method }) => method === 'PATCH')).toEqual([]);
+  expect(proxy.writes()).toEqual([]);
   const real = expectExit(await runPlan(ns, plan, proxy), 0);
 
   expect(eachStep(real)).toEqual([
