@@ -97,3 +97,37 @@ test('an owner that is gone is named, since the object is back without it', asyn
     { outcome: 'restored', message: expect.stringContaining('ConfigMap owner') },
   ]);
 });
+
+test('a killed deletion keeps no copy at zero of a workload that was stopped while it read', async ({ ns }) => {
+  await api.create(idle('web', { ns, replicas: 3 }));
+  let reads = 0;
+  const proxy = await faultProxy({
+    async hook({ method, path }) {
+      if (method === 'DELETE' && killed.child.kill('SIGKILL')) return 'reset';
+      if (path.endsWith('/deployments/web') && ++reads === 2) await runPlan(ns, [{ scaleDown: { names: ['web'] } }]);
+      return 'pass';
+    },
+  });
+  const plan = [{ delete: { resources: ['deployments.apps'], names: ['web'] } }];
+  const killed = startChartsweep(runArgs(ns), { plan, kubeconfig: proxy.kubeconfig });
+  const { logs } = await killed.result;
+  const run = await deleted(ns, 'deployments.apps', 'web');
+  expectExit(await chartsweep(['restore', '--all', '-n', ns]), 0);
+
+  for (const each of [logs[0].run, run]) await undo(ns, each);
+
+  expect(await counts(ns)).toEqual({ web: 3 });
+});
+
+test('a CronJob does not come back running while another run holds it', async ({ ns }) => {
+  const nightly = await api.create(cronJob(ns, 'nightly'));
+  const holding = { scaleDown: { resources: ['cronjobs.batch'], names: ['nightly'] } };
+  expectExit(await runPlan(ns, [holding]), 0);
+  const run = await deleted(ns, 'cronjobs.batch', 'nightly');
+
+  expect(outcomes(expectExit(await undo(ns, run), 1).report)).toEqual({ nightly: 'failed/held' });
+
+  expectExit(await chartsweep(['restore', '--all', '-n', ns]), 0);
+  expectExit(await undo(ns, run), 0);
+  expect((await api.get(nightly)).spec).toEqual(nightly.spec);
+});
