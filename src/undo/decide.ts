@@ -5,9 +5,8 @@ import type { Rule } from '../kube/access.ts';
 import type { Reader } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
 import { describe, type Metadata } from '../kube/objects.ts';
-import { hasStatus } from '../kube/status.ts';
 import type { Deleted } from '../state/backups.ts';
-import { ledgerReader } from '../state/holds.ts';
+import { FIELD_LEDGER, keyOfPlace, ledgerReader, placeOfKey } from '../state/holds.ts';
 import { valueAt } from '../syntax/paths.ts';
 import { listSome } from '../syntax/text.ts';
 import { unboundClaims } from './claims.ts';
@@ -36,22 +35,25 @@ export function undoRules({ deleted, edited, redefined }: Effect): Rule[] {
   ];
 }
 
-/** By UID, who still holds these deleted workloads, other than the run that is being undone. */
+/** By UID, who still holds these deleted objects, other than the run that is being undone. */
 async function holdersOf(reader: Reader, deleted: Deleted[], run: string): Promise<Map<string, string[]>> {
-  const counted = deleted.filter((saved) => saved.heldFrom || valueAt(saved.deleted, ['spec', 'replicas']));
-  const namespaces = new Set(counted.flatMap((saved) => saved.deleted.metadata.namespace ?? []));
-  const ledgers = await concurrently(namespaces, (namespace) =>
-    ledgerReader(reader)
-      .read(namespace)
-      .catch((error: unknown) => {
-        if (!hasStatus(error, 403)) throw error;
-        return [];
-      }),
+  const places = new Set(
+    deleted.flatMap((saved) => {
+      const { namespace } = saved.deleted.metadata;
+      if (!namespace || whyLeftOut(saved)) return [];
+      const isCounted = saved.heldFrom || valueAt(saved.deleted, ['spec', 'replicas']);
+      return [keyOfPlace({ namespace, ledger: FIELD_LEDGER }), ...(isCounted ? [keyOfPlace({ namespace })] : [])];
+    }),
   );
-  const holds = ledgers.flat().flatMap(({ content }) => content.holds);
-  return new Map(
-    holds.map(({ uid, holders }) => [uid, holders.filter((claim) => claim.run !== run).map(({ holder }) => holder)]),
+  const ledgers = await concurrently([...places].map(placeOfKey), ({ namespace, ledger }) =>
+    ledgerReader(reader).read(namespace, ledger),
   );
+  const holders = new Map<string, string[]>();
+  for (const hold of ledgers.flat().flatMap(({ content }) => content.holds)) {
+    const others = hold.holders.filter((claim) => claim.run !== run).map(({ holder }) => holder);
+    holders.set(hold.uid, [...new Set([...(holders.get(hold.uid) ?? []), ...others])]);
+  }
+  return holders;
 }
 
 export async function decideUndo(

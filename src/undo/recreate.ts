@@ -19,7 +19,7 @@ import type { Reversal } from './reversal.ts';
 export interface Returning {
   uids: Set<string>;
   has(resource: string, name: string): boolean;
-  /** By UID, the holders that have not released a deleted workload. */
+  /** By UID, the holders that have not released a deleted object. */
   othersHolding: Map<string, string[]>;
   /** A dry run decides only once, so it takes them as already back. */
   assumed: boolean;

@@ -1,7 +1,21 @@
 // `undo` leaves to the server what the server makes, leaves to others what they have written, and names what is not back.
 import { expect } from 'vitest';
 import { counts, idle } from '../support/app.ts';
-import { api, eventually, expectExit, faultProxy, outcomes, podSpec, runPlan, test, unique } from '../support/index.ts';
+import {
+  api,
+  chartsweep,
+  eventually,
+  expectExit,
+  faultProxy,
+  outcomes,
+  podSpec,
+  runArgs,
+  runPlan,
+  startChartsweep,
+  test,
+  unique,
+} from '../support/index.ts';
+import { cronJob } from '../support/pausable.ts';
 import { undo } from '../support/state.ts';
 
 const deleted = async (ns, resource, name, more = {}) =>

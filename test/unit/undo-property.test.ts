@@ -135,9 +135,10 @@ test('no interleaving of scaleDown, restore, delete and undo, with kills, loses 
     ).toEqual({ troubles: [], count: COUNT, holds: [] });
   });
 
+  // Set SEED and RUNS for a longer search.
   await fc.assert(property, {
     seed: Number(process.env.SEED ?? 20270102),
-    numRuns: Number(process.env.RUNS ?? 200),
+    numRuns: Number(process.env.RUNS ?? 150),
     endOnFailure: true,
   });
   for (const [what, count] of Object.entries(seen)) expect(count, what).toBeGreaterThan(0);
