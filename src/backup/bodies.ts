@@ -4,7 +4,7 @@ import type { Change } from '../change/change.ts';
 import { addressOf, type Reader, type WithText } from '../kube/client.ts';
 import { concurrently, groupBy } from '../kube/concurrently.ts';
 import type { ListOptions } from '../kube/listing.ts';
-import { apiVersionOf } from '../kube/objects.ts';
+import { apiVersionOf, type KubeObject } from '../kube/objects.ts';
 import { inStorageVersion } from '../kube/versions.ts';
 import { hasInexactNumber } from '../syntax/json.ts';
 
@@ -26,7 +26,7 @@ async function takeFromList(
   const left = new Map(changes.map((change) => [change.object.metadata.uid, change]));
   await reader.list(type, { ...options, metadataOnly: false }, (item) => {
     const change = left.get(item.metadata.uid);
-    if (!change || hasInexactNumber(item)) return undefined;
+    if (!change || !isAsDecided(change, item) || hasInexactNumber(item)) return undefined;
     left.delete(item.metadata.uid);
     const object = { apiVersion: apiVersionOf(type), kind: type.kind, ...item };
     take(change, { object, text: JSON.stringify(object) });
@@ -35,7 +35,16 @@ async function takeFromList(
   return [...left.values()];
 }
 
-/** Hands each body to `take` as it arrives. An object that has gone or been replaced is left out: its deletion cannot land. */
+/** A write may be sent again to an object whose status has moved, but to none that has changed otherwise. */
+const isAsDecided = ({ object: { metadata } }: Change, { metadata: now }: KubeObject): boolean =>
+  now.uid === metadata.uid &&
+  (now.resourceVersion === metadata.resourceVersion ||
+    (Boolean(now.generation) && now.generation === metadata.generation));
+
+/**
+ * Hands each body to `take` as it arrives. An object that has gone or changed is left out: its write cannot land, and a
+ * run that is killed before it decides again would leave a copy that goes with no hold that it has read.
+ */
 export async function fetchBodies(reader: Reader, changes: Change[], take: Take): Promise<void> {
   for (const [listed, own] of groupBy(changes, ({ found }) => found?.listed)) {
     const isWholeList = listed && own.length === listed.count && own.length > FEW;
@@ -44,7 +53,7 @@ export async function fetchBodies(reader: Reader, changes: Change[], take: Take)
       singles,
       async (change) => {
         const body = await reader.getWithText(addressOf(change.type, change.object));
-        if (body?.object.metadata.uid === change.object.metadata.uid) take(change, body);
+        if (body && isAsDecided(change, body.object)) take(change, body);
       },
       AT_ONCE,
     );
