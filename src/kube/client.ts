@@ -1,10 +1,11 @@
+import type { V1APIResourceList } from '@kubernetes/client-node';
 import { Refusal } from '../errors.ts';
 import { listSome } from '../syntax/text.ts';
 import { type Access, findDenied } from './access.ts';
 import type { Api, ApiRequest } from './api.ts';
 import { createDiscovery, type Discovery } from './discovery.ts';
 import { type ListOptions, listAll, metadataOnlyAs } from './listing.ts';
-import { FIELD_MANAGER, type KubeObject, type ResourceType } from './objects.ts';
+import { apiVersionOf, FIELD_MANAGER, type KubeObject, type ResourceType } from './objects.ts';
 import { type Address, addressInWords, collectionPath, objectPath } from './paths.ts';
 import { causesOf, hasStatus } from './status.ts';
 import { droppedFields, fullerView, hasTwoViews, inStorageVersion, pagesInBothViews } from './versions.ts';
@@ -30,6 +31,8 @@ export interface Reader {
   /** Undefined when the type is not installed. */
   type(resource: string): Promise<ResourceType | undefined>;
   typeOfKind(group: string, kind: string): Promise<ResourceType | undefined>;
+  /** Whether a type is served in this very version. */
+  serves(type: ResourceType): Promise<boolean>;
   get<T extends KubeObject>(address: Address, options?: GetOptions): Promise<T | undefined>;
   /** In the storage version, so that it has all that is stored. */
   getWithText(address: Address): Promise<WithText | undefined>;
@@ -60,7 +63,7 @@ export interface Client extends Reader {
   delete(address: Address, seen: Preconditions, cascade?: Cascade): Promise<void>;
   /** A merge patch that holds only while the object is as it was seen. */
   patch<T extends KubeObject>(address: Address, seen: Preconditions, patch: Patch, options?: PatchOptions): Promise<T>;
-  create<T extends KubeObject>(address: Address, json: string, fieldManager: string): Promise<T>;
+  create<T extends KubeObject>(address: Address, json: string, fieldManager: string, strict?: boolean): Promise<T>;
   /** Creates through server-side apply, the one way that RBAC can limit to a name. */
   createByName<T extends KubeObject>(address: Address, object: Patch): Promise<T>;
 }
@@ -141,6 +144,13 @@ function createClient(api: Api, discovery: Discovery, signal: AbortSignal): Clie
     nowServed: discovery.nowServed,
     may: async (access) => (await findDenied({ request }, [access])).length === 0,
     type: (resource) => discovery.byResource(resource, signal),
+    async serves(type) {
+      const path = `${type.group ? '/apis' : '/api'}/${apiVersionOf(type)}`;
+      const list = await request<V1APIResourceList>({ method: 'GET', path, what: `discover ${path}` }).catch(
+        unlessAbsent,
+      );
+      return list?.resources.some(({ name }) => name === type.plural) ?? false;
+    },
     typeOfKind: (group, kind) => discovery.byKind(group, kind, signal),
 
     get,
@@ -177,10 +187,13 @@ function createClient(api: Api, discovery: Discovery, signal: AbortSignal): Clie
         }),
       ),
 
-    create: (address, json, fieldManager) =>
+    create: (address, json, fieldManager, strict) =>
       request({
         method: 'POST',
-        path: collectionPath(address.type, address.namespace, { fieldManager }),
+        path: collectionPath(address.type, address.namespace, {
+          fieldManager,
+          fieldValidation: strict ? 'Strict' : undefined,
+        }),
         body: json,
         what: addressInWords('create', address),
       }),

@@ -9,7 +9,9 @@ import type { Creatable } from '../kinds/kind.ts';
 import { findBuiltIn } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
-import { describe, groupOf, type KubeObject, type Metadata, type ResourceType } from '../kube/objects.ts';
+import { movedTo } from '../kube/managed-fields.ts';
+import { apiVersionOf, describe, groupOf, type KubeObject, type Metadata, type ResourceType } from '../kube/objects.ts';
+import { inStorageVersion } from '../kube/versions.ts';
 import type { Deleted } from '../state/backups.ts';
 import { listSome } from '../syntax/text.ts';
 import { bindingOf } from './claims.ts';
@@ -85,22 +87,37 @@ function existing(saved: Deleted, live: KubeObject): Finding {
   return { ...refOfSaved(saved), outcome: 'unchanged', reason: 'exists', message, surprising: fields.length > 0 };
 }
 
-export async function recreate(reader: Reader, saved: Deleted, all: Returning): Promise<Reversal | 'never-deleted'> {
-  const { resource, deleted, along, heldFrom } = saved;
-  const { namespace, name, uid, managedFields, ownerReferences = [] } = deleted.metadata;
-  const served = await reader.type(resource);
-  if (!served) return notInstalled(saved, all);
-  if (!isOfType(deleted, served)) {
-    const message = `its backup is damaged: it is stored among ${resource}, and is not of that type`;
-    return { finding: { ...refOfSaved(saved), outcome: 'refused', reason: 'unreadable-state', message } };
+/** The type in the version that an object was saved in, or in its storage version if that one is no longer served. */
+async function typeFor(reader: Reader, served: ResourceType, version: string): Promise<ResourceType> {
+  const [stored, saved] = [inStorageVersion(served), { ...served, version }];
+  return [served.version, stored.version].includes(version) || (await reader.serves(saved)) ? saved : stored;
+}
+
+function inVersion(saved: Deleted, apiVersion: string): Deleted {
+  const { apiVersion: earlier = '', metadata } = saved.deleted;
+  const managedFields = movedTo(apiVersion, [earlier], metadata.managedFields ?? []) ?? metadata.managedFields;
+  return { ...saved, deleted: { ...saved.deleted, apiVersion, metadata: { ...metadata, managedFields } } };
+}
+
+export async function recreate(reader: Reader, stored: Deleted, all: Returning): Promise<Reversal | 'never-deleted'> {
+  const served = await reader.type(stored.resource);
+  if (!served) return notInstalled(stored, all);
+  if (!isOfType(stored.deleted, served)) {
+    const message = `its backup is damaged: it is stored among ${stored.resource}, and is not of that type`;
+    return { finding: { ...refOfSaved(stored), outcome: 'refused', reason: 'unreadable-state', message } };
   }
-  const type = { ...served, version: deleted.apiVersion?.split('/').at(-1) ?? served.version };
+  const version = stored.deleted.apiVersion?.split('/').at(-1) ?? served.version;
+  const type = await typeFor(reader, served, version);
+  const isMoved = type.version !== version;
+  const saved = isMoved ? inVersion(stored, apiVersionOf(type)) : stored;
+  const { deleted, along, heldFrom } = saved;
+  const { namespace, name, uid, managedFields, ownerReferences = [] } = deleted.metadata;
   const [kind, ref] = [kindOf(type), refOfSaved(saved)];
   const found = await reader.get({ type: served, namespace, name }, { metadataOnly: kind.secret });
   const remnant = found && kind.isRemnant?.(found) && found.metadata.uid !== uid ? found : undefined;
   const live = remnant ? undefined : found;
   const restoring = { type, ...RE_CREATED, stage: kind.creationStage };
-  const write: Create = { verb: 'create', managedFields, replicas: heldFrom };
+  const write: Create = { verb: 'create', managedFields, replicas: heldFrom, strict: isMoved };
   const heldBy = (holders: string[] = []): Reversal | undefined => {
     const message = `it would start while ${listSome(holders)} holds it. Undo again once that hold has been released`;
     return holders.length > 0 ? { finding: { ...ref, outcome: 'failed', reason: 'held', message } } : undefined;
@@ -132,6 +149,7 @@ export async function recreate(reader: Reader, saved: Deleted, all: Returning): 
   );
   const gone = ownerReferences.filter((owner, index) => !owners[index] && !all.uids.has(owner.uid));
   const lacks = [
+    isMoved && `${version} is no longer served, so it is back in ${type.version}, with no conversion`,
     gone.length > 0 &&
       `its owner ${listSome(gone.map((it) => `${it.kind} ${it.name}`))} is gone, and no longer owns it`,
     without && `it is back without ${without}`,

@@ -1,6 +1,7 @@
 // `undo` leaves to the server what the server makes, leaves to others what they have written, and names what is not back.
 import { expect } from 'vitest';
 import { counts, idle } from '../support/app.ts';
+import { ownType, version } from '../support/definitions.ts';
 import {
   api,
   chartsweep,
@@ -144,4 +145,40 @@ test('a CronJob does not come back running while another run holds it', async ({
   expectExit(await chartsweep(['restore', '--all', '-n', ns]), 0);
   expectExit(await undo(ns, run), 0);
   expect((await api.get(nightly)).spec).toEqual(nightly.spec);
+});
+
+test('an object whose version is no longer served comes back in the stored one, or fails by the field', async ({
+  ns,
+}) => {
+  const type = ownType();
+  await type.install({ versions: [version('v1beta1', ['item', 'note'])] });
+  const order = (name, fields) => ({
+    apiVersion: `${type.group}/v1beta1`,
+    kind: 'Order',
+    metadata: { namespace: ns, name },
+    ...fields,
+  });
+  await api.apply(order('plain', { item: 'a' }), { fieldManager: 'helm' });
+  await api.create(order('noted', { item: 'b', note: 'c' }));
+  const { report } = expectExit(
+    await runPlan(ns, [{ delete: { resources: [type.name], names: ['plain', 'noted'] } }]),
+    0,
+  );
+  await api.patch(type.ref, {
+    spec: { versions: [version('v1'), version('v1beta1', [], { served: false, storage: false })] },
+  });
+  await eventually(async () =>
+    expect((await api.request('GET', `/apis/${type.group}`)).versions).toMatchObject([{ version: 'v1' }]),
+  );
+
+  const undone = expectExit(await undo(ns, report.run), 1).report;
+
+  expect(undone.steps[0].objects.toSorted((a, b) => a.name.localeCompare(b.name))).toMatchObject([
+    { outcome: 'failed', message: expect.stringContaining('unknown field "note"') },
+    { outcome: 'restored', message: expect.stringContaining('v1beta1 is no longer served') },
+  ]);
+  const { items } = await api.request('GET', type.path('v1', ns));
+  expect(items).toMatchObject([
+    { item: 'a', metadata: { managedFields: [{ manager: 'helm', apiVersion: `${type.group}/v1` }] } },
+  ]);
 });

@@ -22,6 +22,8 @@ export interface Create {
   saved?: KubeObject;
   /** The fields that were left out for admission to fill in again. */
   generated?: string[][];
+  /** It was saved in another version, so a field that this one lacks is to fail it. */
+  strict?: boolean;
   /** A count to set through `/scale` afterwards. */
   replicas?: number;
 }
@@ -58,9 +60,10 @@ async function create(
   address: Address,
   object: KubeObject,
   allocated: Allocation[],
+  strict?: boolean,
 ): Promise<KubeObject> {
   try {
-    return await client.create(address, stringifyExactly(object), UNDO_MANAGER);
+    return await client.create(address, stringifyExactly(object), UNDO_MANAGER, strict);
   } catch (error) {
     const taken = allocated.filter(({ isTaken }) => isTaken(error));
     if (taken.length === 0) throw error;
@@ -72,6 +75,7 @@ async function create(
       address,
       without(object, taken),
       allocated.filter((it) => !taken.includes(it)),
+      strict,
     );
   }
 }
@@ -92,8 +96,8 @@ async function withCount(
 }
 
 export const createVerb: WriteVerb<Create> = {
-  send: async (client, address, object, { resumed, allocated = [] }) =>
-    resumed ? object : create(client, address, object, allocated),
+  send: async (client, address, object, { resumed, allocated = [], strict }) =>
+    resumed ? object : create(client, address, object, allocated, strict),
   read: (client, address) => client.get(address),
   hasLanded: (_, __, live) => live !== undefined && awaitsHandBack(live),
   unmet({ allocated = [] }, before, answer) {
