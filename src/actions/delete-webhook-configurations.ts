@@ -7,6 +7,7 @@ import { Refusal } from '../errors.ts';
 import { ENDPOINT_SLICES, type Obstacle, obstaclesTo } from '../kinds/webhook.ts';
 import type { Configuration } from '../kube/objects.ts';
 import { hasStatus } from '../kube/status.ts';
+import { unlessAdopted } from '../ownership/adoption.ts';
 import { findApplication } from '../ownership/deployer.ts';
 import { type Claimant, ownershipOf, siblingOf } from '../ownership/index.ts';
 import type { Tracker } from '../ownership/trackers.ts';
@@ -132,7 +133,7 @@ export const deleteWebhookConfigurations: Action<Spec> = {
     const application = picked.length > 0 ? await findApplication(context, context.release) : undefined;
     const changes = await Promise.all(picked.map((target) => decideOne(spec, context, target, application)));
     return {
-      changes,
+      changes: await unlessAdopted(context.reader, changes),
       findings: absent,
       settleMs: parseDuration(spec.settle ?? '2s'),
     };

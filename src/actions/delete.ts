@@ -1,14 +1,20 @@
-import { deletion, whileOnlyStatusMoves } from '../change/builders.ts';
-import type { Change, Context, Scope, Target } from '../change/change.ts';
+import { deletion, refOfTarget, whileOnlyStatusMoves } from '../change/builders.ts';
+import type { Change, Context, Target } from '../change/change.ts';
 import { forced } from '../change/finalizers.ts';
-import { selectionNeeds, watchNeed } from '../change/needs.ts';
+import { type Need, selectionNeeds, watchNeed } from '../change/needs.ts';
 import { select } from '../change/select.ts';
 import { anyResourceFields, checkSelection, maxDeletesField } from '../change/selection.ts';
+import { Refusal } from '../errors.ts';
 import { neighbourNeeds } from '../guards/neighbours/needs.ts';
+import { findHead } from '../helm/history.ts';
+import { storageOf } from '../helm/storage.ts';
+import { releaseStore } from '../helm/store.ts';
 import { UNHELD_NEEDS } from '../holds/unheld.ts';
 import { CRDS } from '../kinds/index.ts';
+import { describe } from '../kube/objects.ts';
+import { unlessAdopted } from '../ownership/adoption.ts';
 import { findApplication } from '../ownership/deployer.ts';
-import { neighbourOf, objectionTo } from '../ownership/index.ts';
+import { neighbourOf, ownershipIn } from '../ownership/index.ts';
 import { INSTANCE } from '../ownership/release.ts';
 import type { Ownership } from '../ownership/verdict.ts';
 import { parseDuration } from '../syntax/duration.ts';
@@ -42,13 +48,29 @@ type Spec = f.Infer<typeof schema>;
 
 const DEFINE_TYPES = [CRDS, 'apiservices.apiregistration.k8s.io'];
 
-function uninstallWarnings(changes: Change[], { event }: Scope): string[] {
-  const definition = event === 'pre-delete' && changes.find(({ type }) => DEFINE_TYPES.includes(type.resource));
-  if (!definition) return [];
-  return [
-    `Deleting ${definition.type.kind}s on pre-delete can make the uninstall fail for good: Helm must still find the ` +
-      'type of every object that the chart renders. Run this step on post-delete.',
-  ];
+const ADVICE = 'Run this step on post-delete.';
+
+/** After its pre-delete hooks, Helm must find the type of every object in its manifest, or the uninstall fails for good. */
+async function checkUninstall(changes: Change[], context: Context): Promise<string[]> {
+  const definitions = changes.filter(({ type }) => DEFINE_TYPES.includes(type.resource));
+  if (context.event !== 'pre-delete' || context.done.length > 0 || definitions.length === 0) return [];
+  const store = context.release ? releaseStore(context.reader, storageOf({}, context)) : undefined;
+  const head = store && (await findHead(store));
+  if (!store || !head) return [`An uninstall cannot finish without the types of the release's objects. ${ADVICE}`];
+  const { entries } = (await store.read(head.newest)).manifest();
+  for (const definition of definitions) {
+    // A CRD's name is its resource, and an APIService's is VERSION.GROUP.
+    const { name } = definition.object.metadata;
+    const kind = definition.type.resource === CRDS ? ((await context.reader.type(name))?.kind ?? '') : undefined;
+    const entry = entries.find((it) => it.group === name.slice(name.indexOf('.') + 1) && it.kind === (kind ?? it.kind));
+    if (!entry) continue;
+    throw new Refusal(
+      'too-early',
+      `${describe(refOfTarget(definition))}: Helm needs it to delete the release's ${entry.kind} ${entry.name}, and could ` +
+        `never finish the uninstall without it. ${ADVICE}`,
+    );
+  }
+  return [];
 }
 
 /** Undefined when the step's selection is the authority, as it is when the step says whose objects it means. */
@@ -60,7 +82,7 @@ async function ownershipJudge(
   if (names) return undefined;
   if (release) {
     const application = await findApplication(context, release);
-    return (target) => objectionTo(target, release, application);
+    return (target) => ownershipIn(target, release, application);
   }
   const isAimed = all || namespace !== context.namespace || (selector && formatSelector(selector).includes(INSTANCE));
   if (isAimed || !context.release) return undefined;
@@ -85,6 +107,7 @@ export const deleteObjects: Action<Spec> = {
     watchNeed(),
     ...UNHELD_NEEDS,
     ...neighbourNeeds({ unless: ['names'] }),
+    ...DEFINE_TYPES.map((it): Need => ({ case: 'records', on: ['pre-delete'], if: [`resources=${it}`] })),
     { of: ['$resources'], verbs: ['patch'], names: ['$names'], if: ['removeFinalizers'] },
   ],
 
@@ -106,14 +129,14 @@ export const deleteObjects: Action<Spec> = {
       now: context.reader.now(),
       written: new Map(context.done.map(({ object, write }) => [object.metadata.uid, write])),
     };
-    const due = picked.map((change) => forced(change, forcing));
+    const due = (await unlessAdopted(context.reader, picked)).map((change) => forced(change, forcing));
     return {
       changes: due.flatMap(({ change }) => change ?? []),
       pending: due.flatMap(({ pending }) => pending ?? []),
       // The deletion itself may add a finalizer.
       followsUp: Boolean(spec.removeFinalizers),
       findings: absent,
-      warnings: [...warnings, ...uninstallWarnings(picked, context)],
+      warnings: [...warnings, ...(await checkUninstall(picked, context))],
     };
   },
 };

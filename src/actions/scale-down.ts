@@ -5,7 +5,9 @@ import { checkSelection, namespaceOf, resourceList, selectionFields } from '../c
 import { takenIn, uidOf } from '../holds/claims.ts';
 import { findJams, podsLeft } from '../holds/draining.ts';
 import { checkStoppable, holderField, SCALING_NEEDS, splitByKind, strictField } from '../holds/fields.ts';
+import { checkLeftRunning, LEFT_RUNNING_NEEDS } from '../holds/left-running.ts';
 import { pauseOf, stillRunning } from '../holds/pauses.ts';
+import { STRICT_NEED } from '../holds/strictness.ts';
 import { decisionOf } from '../holds/take.ts';
 import { takeCounts } from '../holds/take-counts.ts';
 import { takeFields } from '../holds/take-fields.ts';
@@ -112,6 +114,8 @@ export const scaleDown: Action<Spec> = {
   resources: DEFAULT_RESOURCES,
   needs: [
     ...SCALING_NEEDS,
+    ...LEFT_RUNNING_NEEDS,
+    STRICT_NEED,
     { of: ['pods'], verbs: ['list'], for: 'counts' },
     { of: ['pods'], verbs: ['list'], if: ['resources=daemonsets.apps'] },
     { of: ['jobs.batch'], verbs: ['list'], if: ['resources=cronjobs.batch'] },
@@ -127,9 +131,10 @@ export const scaleDown: Action<Spec> = {
   async decide(spec, context) {
     const namespace = namespaceOf(spec, context);
     const { counted, paused } = splitByKind(spec);
-    const [counts, pauses] = await Promise.all([
+    const [counts, pauses, leftRunning] = await Promise.all([
       takeCounts(counted, spec, context),
       takeFields(paused, pauseOf, spec, context),
+      checkLeftRunning(spec, context),
     ]);
     const { changes, warnings, ...decision } = await decisionOf([counts, pauses], spec, context);
     const heldOf = (made: readonly Change[]): Workload[] => {
@@ -138,11 +143,13 @@ export const scaleDown: Action<Spec> = {
     };
     const { held } = takenIn(context.done);
     const jams = await findJams(context.reader, namespace, heldOf([...context.done, ...changes]), spec.deleteStuckPods);
-    const obstacles = new Map(jams.map(({ workload, obstacle }) => [uidOf(workload), obstacle]));
+    const jamOf = new Map(jams.map((jam) => [uidOf(jam.workload), jam]));
     // A set that cannot reach zero fails the step before anything is stopped, unless a guard passes over it.
     const unlessJammed = (change: Change): Change => {
-      const message = obstacles.get(uidOf(change));
-      return message ? { ...change, notYet: { reason: JAMMED, message, hopeless: true } } : change;
+      const { obstacle: message, foreseen } = jamOf.get(uidOf(change)) ?? {};
+      return message
+        ? { ...change, notYet: { reason: JAMMED, message, hopeless: true } }
+        : { ...change, entails: foreseen };
     };
     const pausing = groupBy(
       pauses.changes.filter(({ hold }) => hold),
@@ -156,6 +163,7 @@ export const scaleDown: Action<Spec> = {
       ],
       warnings: [
         ...warnings,
+        ...leftRunning,
         ...(await warningsAbout(spec, context, heldOf(changes))),
         ...[...pausing].flatMap(([{ set }, own]) => deployerWarnings(own, context, Object.keys(set))),
       ],

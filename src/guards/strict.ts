@@ -3,17 +3,18 @@ import { Refusal } from '../errors.ts';
 import { describe } from '../kube/objects.ts';
 import { listSome } from '../syntax/text.ts';
 
+/** chartsweep's own objects write nothing, and what the release has yet to create is not running. */
+const HARMLESS = ['hook', 'not-deployed'];
+
 /** A migration relies on a strict step, so what would otherwise be a warning refuses it. */
-export function refuseUnlessAllStop(
-  { strict, changes = [], findings = [] }: Decision,
-  vetoed: Finding[],
-): Refusal | undefined {
+export function refuseUnlessAllStop({ strict, findings = [] }: Decision, vetoed: Finding[]): Refusal | undefined {
   if (!strict) return undefined;
-  const spared = [...vetoed, ...findings].filter(({ outcome }) => outcome === 'kept' || outcome === 'absent');
-  if (spared.length === 0 && changes.length > 0) return undefined;
-  const causes = spared.map((it) => `${describe(it)}: ${it.message}`);
-  const cause = causes.length
-    ? `not all that it selects would stop. ${listSome(causes, 5, '; ')}`
-    : 'its selection matches nothing';
-  return new Refusal('strict', `The step is strict, and ${cause}.`);
+  const causes = [...vetoed, ...findings]
+    .filter(({ outcome, reason }) => (outcome === 'kept' || outcome === 'absent') && !HARMLESS.includes(reason ?? ''))
+    .map((it) => (it.name === '*' && it.reason === 'not-found' ? it.message : `${describe(it)}: ${it.message}`));
+  if (causes.length === 0) return undefined;
+  return new Refusal(
+    'strict',
+    `Not all that the step is for would stop: ${listSome(causes, 5, '; ')}. Correct the step, or give it "strict: false" to go on regardless.`,
+  );
 }

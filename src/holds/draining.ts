@@ -1,7 +1,8 @@
 // Getting held workloads from a count of zero to no pods.
 
-import { slim, stragglerOf } from '../change/builders.ts';
+import { resultOf, slim, stragglerOf } from '../change/builders.ts';
 import type { Change, Straggler } from '../change/change.ts';
+import type { ObjectResult } from '../change/report.ts';
 import { ownPods, type PodOwner } from '../kinds/own-pods.ts';
 import { overdueMs, type Pod, troubleWith, whyOverdue } from '../kinds/pod.ts';
 import { podsOfSets, shrinkingStopsAt, unremovable } from '../kinds/stuck-pods.ts';
@@ -16,6 +17,8 @@ export interface Jam {
   workload: Workload;
   /** The deletion that is due now. The pods go in the set's own order, so there is none until its turn comes. */
   deletion?: Change;
+  /** All the deletions that it will take, as a dry run reports them. */
+  foreseen?: ObjectResult[];
   /** Why the step cannot clear it, and the way out. */
   obstacle?: string;
   /** Why it waits on a pod that was deleted already. That pod's containers may have ended, and it still holds up the rest. */
@@ -88,7 +91,8 @@ export async function findJams(
     // Until the controller has seen the 0, it would make the pod again.
     const next =
       !obstacle && workload.replicas === 0 && !workload.stale ? shrinkingStopsAt(pods, reader.now()) : undefined;
-    jams.push({ workload, obstacle, deletion: next && deletionOf(next) });
+    const foreseen = obstacle ? [] : stuck.map(deletionOf).map((it) => resultOf(it, it.outcome, it.reason, it.message));
+    jams.push({ workload, obstacle, deletion: next && deletionOf(next), foreseen });
   }
   return jams;
 }

@@ -10,6 +10,7 @@ import { builtIn } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import { concurrently, groupBy } from '../kube/concurrently.ts';
 import { isChartsweep } from '../ownership/chartsweep.ts';
+import { valueAt } from '../syntax/paths.ts';
 import { listSome } from '../syntax/text.ts';
 import { uidOf } from './claims.ts';
 import { podsLeft } from './draining.ts';
@@ -49,7 +50,8 @@ async function daemonsLeft(reader: Reader, namespace: string | undefined, sets: 
 const PAUSES: Record<string, Pause> = {
   'cronjobs.batch': { set: { '/spec/suspend': true }, stopped: 'suspended', running: jobsLeft },
   'daemonsets.apps': {
-    set: { '/spec/template/spec/nodeSelector/chartsweep~1held': 'true' },
+    // A `nodeSelector` is atomic, so a server-side apply of the chart would take a key of ours out again.
+    set: { '/spec/template/spec/nodeName': 'chartsweep-held' },
     untilRestored: 'ready',
     stopped: 'matches no node',
     running: daemonsLeft,
@@ -58,7 +60,11 @@ const PAUSES: Record<string, Pause> = {
 
 export const pauseOf = ({ type }: Target): Pause => PAUSES[type.resource] as Pause;
 
+/** How earlier releases held a DaemonSet. Their holds may still stand. */
+const HELD_BY_SELECTOR = ['spec', 'template', 'spec', 'nodeSelector', 'chartsweep/held'];
+
 export function isPaused(target: Target): boolean {
+  if (valueAt(target.object, HELD_BY_SELECTOR)) return true;
   const edits = editsFor(target.object, pauseOf(target).set);
   return !('nowhere' in edits) && edits.every((edit) => stillHas(target.object, edit));
 }

@@ -1,9 +1,12 @@
 // One decision from what a step would hold of each kind.
 
 import type { Context, Decision, HoldSpec } from '../change/change.ts';
+import { namespaceOf } from '../change/selection.ts';
 import { unmatched } from '../change/unmatched.ts';
+import { createNamesakes } from '../ownership/namesakes.ts';
 import type { Taking } from './claims.ts';
 import { dropGone } from './release.ts';
+import { strictnessOf } from './strictness.ts';
 
 export async function decisionOf(
   takings: Taking[],
@@ -12,18 +15,27 @@ export async function decisionOf(
 ): Promise<Required<Pick<Decision, 'changes' | 'findings' | 'warnings' | 'strict'>>> {
   const names = new Set(takings.flatMap(({ picked }) => picked.map(({ object }) => object.metadata.name)));
   // A name needs to exist in only one of the step's types.
-  const findings = takings.flatMap(({ absent }) => absent).filter(({ name }) => !names.has(name));
+  const absent = takings.flatMap(({ absent }) => absent).filter(({ name }) => !names.has(name));
   const changes = takings.flatMap((taking) => taking.changes);
   // A hold on a label may take an object out of the very selection that found it.
   const isFirstLook = context.done.length === 0;
+  // Each kind was selected on its own, so two releases of one name may have had one each.
+  if (spec.release && spec.release !== context.release && takings.every(({ picked }) => picked.length > 0)) {
+    const namesakes = createNamesakes(spec.release, context, namespaceOf(spec, context));
+    for (const target of takings.flatMap(({ picked }) => picked)) namesakes.see(target);
+    namesakes.settle();
+  }
+  const { strict, findings } = isFirstLook
+    ? await strictnessOf(takings, absent, spec, context)
+    : { strict: false, findings: absent };
   return {
     changes: [...changes, ...(await dropGone(context.reader, changes))],
     findings,
     warnings: [
-      ...(names.size === 0 && isFirstLook ? ['The selection matches nothing.'] : []),
+      ...(names.size === 0 && isFirstLook && !strict ? ['The selection matches nothing.'] : []),
       ...takings.flatMap(({ warnings }) => warnings),
       ...unmatched(findings),
     ],
-    strict: Boolean(spec.strict) && isFirstLook,
+    strict,
   };
 }

@@ -163,7 +163,10 @@ function byHelmMarks({ object }: Typed, claimant: Claimant): Ownership | undefin
   const taker = rivals.find(({ certain }) => certain);
   if (taker) return theirs(`it has Helm's marks, but ${taker.evidence}`);
   if (rivals[0]) return unproven(`Helm made it, but ${rivals[0].evidence} since`);
-  if (isGenuine) return ours(`Helm made it for ${describeRelease(marked)}`);
+  if (isGenuine) {
+    const rewritten = writers.some(({ time = '' }) => time > (object.metadata.creationTimestamp ?? ''));
+    return { ...ours(`Helm made it for ${describeRelease(marked)}`), helm: { release, rewritten } };
+  }
   return unproven(`its release annotation was written by ${nameManagers(writers)}, so it may be a copy of Helm's`);
 }
 
@@ -211,8 +214,8 @@ export function neighbourOf(target: Typed, release: Release, application?: Track
     : undefined;
 }
 
-/** Why an object that a step selects by `release` is that release's no longer. Doubt does not count against a selection. */
-export function objectionTo(target: Typed, name: string, application?: Tracker): Ownership | undefined {
+/** Whether an object that a step selects by `release` is still that release's. Doubt does not count against a selection. */
+export function ownershipIn(target: Typed, name: string, application?: Tracker): Ownership | undefined {
   const namespace = markedRelease(target.object)?.namespace ?? applicationOf(target)?.application?.home;
   const ownership = ownershipOf(target, {
     basis: 'selection',
@@ -220,5 +223,5 @@ export function objectionTo(target: Typed, name: string, application?: Tracker):
     application,
     byName: true,
   });
-  return ownership.whose === 'theirs' ? ownership : undefined;
+  return ownership.whose === 'unknown' ? undefined : ownership;
 }

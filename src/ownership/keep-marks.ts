@@ -3,7 +3,6 @@ import type { KubeObject } from '../kube/objects.ts';
 interface Mark {
   key: string;
   value: RegExp;
-  scalingOnly?: boolean;
 }
 
 export const OWN_MARK: Mark = { key: 'chartsweep/keep', value: /^true$/i };
@@ -20,13 +19,16 @@ const NEIGHBOURS: Mark[] = [
   { key: 'client.lifecycle.config.k8s.io/deletion', value: /^detach$/i },
   { key: 'action.timoni.sh/prune', value: /^disabled$/i },
   { key: 'kapp.k14s.io/delete-strategy', value: /^orphan$/i },
-  { key: 'downscaler/exclude', value: /^true$/i, scalingOnly: true },
 ];
+
+/** The other marks say not to delete an object, which stopping it does not do. */
+const NO_SCALING: Mark[] = [{ key: 'downscaler/exclude', value: /^true$/i }];
+
+const MARKS = [OWN_MARK, ...NEIGHBOURS, ...NO_SCALING];
 
 /** The first mark, as a label or an annotation, that says to leave an object alone. */
 export function keepMarkOn({ metadata }: KubeObject, { ownOnly = false, scaling = false }): string | undefined {
-  for (const { key, value, scalingOnly } of ownOnly ? [OWN_MARK] : [OWN_MARK, ...NEIGHBOURS]) {
-    if (scalingOnly && !scaling) continue;
+  for (const { key, value } of ownOnly ? [OWN_MARK] : [OWN_MARK, ...(scaling ? NO_SCALING : NEIGHBOURS)]) {
     const written = [metadata.annotations?.[key], metadata.labels?.[key]].find((it) => it && value.test(it.trim()));
     if (written) return `${key}: ${written}`;
   }
@@ -37,11 +39,9 @@ const DEPLOYERS_KEYS =
   /^((meta\.)?helm\.sh|argocd\.argoproj\.io|\w+\.toolkit\.fluxcd\.io)\/|^app\.kubernetes\.io\/(name|managed-by|instance)$/;
 
 /** Whether a label or an annotation is a keep mark, or says who deploys an object. A change need not carry any other. */
-export const isMarkKey = (key: string): boolean =>
-  DEPLOYERS_KEYS.test(key) || [OWN_MARK, ...NEIGHBOURS].some((mark) => mark.key === key);
+export const isMarkKey = (key: string): boolean => DEPLOYERS_KEYS.test(key) || MARKS.some((mark) => mark.key === key);
 
 const HOOK_KEYS = /^(helm\.sh|argocd\.argoproj\.io)\/hook$|^app\.kubernetes\.io\/(name|managed-by)$/;
 
 /** Whether a guard keeps an object for this label or annotation. */
-export const isProtectingKey = (key: string): boolean =>
-  HOOK_KEYS.test(key) || [OWN_MARK, ...NEIGHBOURS].some((mark) => mark.key === key);
+export const isProtectingKey = (key: string): boolean => HOOK_KEYS.test(key) || MARKS.some((mark) => mark.key === key);

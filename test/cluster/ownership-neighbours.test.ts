@@ -1,14 +1,19 @@
 // A label, a namespace or a release's name only selects. What a neighbour owns stays.
+import { setTimeout as delay } from 'node:timers/promises';
 import { expect } from 'vitest';
-import { counts, deploymentsIn, idle } from '../support/app.ts';
+import { app, counts, deploymentsIn, idle } from '../support/app.ts';
 import {
   api,
+  chartsweep,
+  createCrd,
+  eventually,
   expectExit,
   faultProxy,
   namespace,
   outcomes,
   podSpec,
   runPlan,
+  serviceAccountKubeconfig,
   test,
   unique,
   webhookConfiguration,
@@ -191,4 +196,62 @@ test('a run that may not read its own Job is refused before any write', async ({
   const { report } = expectExit(await runPlan(ns, plan, { kubeconfig, args: ['--job', 'hook'] }), 3);
 
   expect([report.steps[0].reason, await deploymentsIn(ns)]).toEqual(['forbidden', ['old']]);
+});
+
+test('an object that a failed upgrade took from another release stays', async ({ ns }) => {
+  const other = await namespace();
+  const shop = app(3, ns);
+  await Promise.all([
+    app(3, ns, 'billing').deploy([idle('near')]),
+    app(3, other, 'search').deploy([idle('far', { ns })]),
+    shop.deploy([idle('api')]),
+  ]);
+  // The server's times are whole seconds.
+  await delay(1000);
+  await shop.fail([idle('api'), idle('near'), idle('far'), idle('orphan')], { args: ['--take-ownership'] });
+  await shop.deploy([idle('api')]);
+  const expected = { near: 'kept/foreign', far: 'kept/foreign', orphan: 'deleted/orphaned' };
+
+  // A hook may list no Secrets. Its own release's records show that it did not create the object.
+  const hookArgs = [...AS_SHOP, '--revision=3', '--event=post-upgrade'];
+  const printing = ['rbac', '-n', ns, '-o', 'json', '--service-account=hook', ...hookArgs];
+  for (const object of JSON.parse((await chartsweep(printing, { plan: [{ prune: {} }] })).stdout).items)
+    await api.apply(object);
+  const kubeconfig = await serviceAccountKubeconfig(ns, 'hook');
+  const record = { apiVersion: 'v1', kind: 'Secret', namespace: ns, name: 'sh.helm.release.v1.shop.v3' };
+  const setStatus = (status: string) => api.patch(record, { metadata: { labels: { status } } });
+  await setStatus('pending-upgrade');
+  const args = [...hookArgs, '--dry-run'];
+  const asHook = await eventually(async () => expectExit(await runPlan(ns, [{ prune: {} }], { kubeconfig, args }), 0));
+  expect(outcomes(asHook.report)).toEqual(expected);
+  await setStatus('deployed');
+
+  expect(outcomes(await dryRun(ns, [{ prune: { wanted: ['api'] } }], ...AS_SHOP))).toEqual(expected);
+  const deleting = outcomes(await dryRun(ns, [{ delete: { resources, release: 'shop' } }]));
+  expect(deleting).toMatchObject({ near: 'kept/foreign', far: 'kept/foreign', api: 'deleted/selected' });
+
+  const { report } = expectExit(await runPlan(ns, [{ prune: {} }], { args: AS_SHOP }), 0);
+  expect(outcomes(report)).toEqual(expected);
+  expect(report.steps[0].objects.find(({ name }) => name === 'far')?.message).toContain(`release ${other}/search`);
+  expect(await deploymentsIn(ns)).toEqual(['api', 'far', 'near']);
+});
+
+test('a type that Helm still has to delete objects of is not deleted on pre-delete', async ({ ns }) => {
+  const [rendered, other] = await Promise.all([createCrd(), createCrd()]);
+  const shop = app(3, ns);
+  await shop.deploy([{ apiVersion: rendered.apiVersion, kind: rendered.kind, metadata: { name: 'main' } }]);
+  const plan = [rendered, other].map(({ resource }) => ({
+    delete: { resources: ['customresourcedefinitions.apiextensions.k8s.io'], names: [resource] },
+    allow: ['volume-loss'],
+    events: ['pre-delete'],
+    continueOnError: true,
+  }));
+
+  const { report } = await runPlan(ns, plan, { args: [...AS_SHOP, '--revision=1', '--event=pre-delete'] });
+
+  expect(report.steps).toMatchObject([
+    { status: 'refused', reason: 'too-early', message: expect.stringContaining('post-delete') },
+    { status: 'succeeded' },
+  ]);
+  await shop.run(['uninstall', 'shop']);
 });

@@ -85,7 +85,7 @@ test.for([3, 4] as const)(
     const chart = chartOf(
       [...staying, idle('adopted'), relabelled('new'), added, hook],
       [
-        { scaleDown: { names: ['counted', 'free', 'report'] } },
+        { scaleDown: { names: ['counted', 'free'] } },
         { restore: { always: true } },
         { prune: {} },
         {
@@ -139,7 +139,6 @@ test.for([3, 4] as const)(
     ]);
     expect(outcomes(preview.runs[1])).toMatchObject({ counted: 'unchanged/released', kept: 'kept/keep' });
     expect(preview.runs[1].steps.at(-1)).toMatchObject({ name: 'mark', status: 'skipped', reason: 'once' });
-    expect(warningsOf(preview)).toContain(`also matches CronJob ${ns}/report, which would keep running`);
     for (const form of [PASSWORD, btoa(PASSWORD)]) expect(stdout + stderr).not.toContain(form);
   },
 );
@@ -151,14 +150,13 @@ test('an account that may only read some types gets a warning for each thing lef
   await orphan(ns, 'orphan');
   const apiGroup = 'rbac.authorization.k8s.io';
   const common = { apiVersion: `${apiGroup}/v1`, metadata: { namespace: ns, name: 'reviewer' } };
-  const resources = ['deployments', 'statefulsets', 'configmaps', 'pods'];
+  const subjects = [{ kind: 'ServiceAccount', ...common.metadata }];
   await api.create({
     ...common,
-    kind: 'Role',
-    rules: [{ apiGroups: ['', 'apps'], resources, verbs: ['get', 'list'] }],
+    kind: 'RoleBinding',
+    roleRef: { apiGroup, kind: 'ClusterRole', name: 'view' },
+    subjects,
   });
-  const subjects = [{ kind: 'ServiceAccount', ...common.metadata }];
-  await api.create({ ...common, kind: 'RoleBinding', roleRef: { apiGroup, kind: 'Role', name: 'reviewer' }, subjects });
   const steps = [
     { name: 'hidden', events: ['pre-upgrade'], delete: { resources: ['secrets'], names: ['login'] } },
     { name: 'elsewhere', kubeconfig: '/etc/inner/config', scaleDown: { all: true } },
@@ -181,7 +179,6 @@ test('an account that may only read some types gets a warning for each thing lef
     'Cannot list secrets',
     'left out of this preview. Cannot get secrets "login"',
     '/etc/inner/config',
-    'also matches cronjobs.batch is not known',
     'No restore follows step scaleDown on pre-upgrade',
     '--is-upgrade',
   ])

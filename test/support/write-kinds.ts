@@ -120,7 +120,7 @@ export const WRITE_KINDS = {
   'a parked DaemonSet': {
     objects: (ns) => [daemonSet(ns, 'agent')],
     steps: () => [{ scaleDown: { resources: ['daemonsets.apps'], names: ['agent'] } }],
-    leaves: { agent: { spec: { template: { spec: { nodeSelector: { 'chartsweep/held': 'true' } } } } } },
+    leaves: { agent: { spec: { template: { spec: { nodeName: 'chartsweep-held' } } } } },
     ...fieldHold('daemonsets', 'agent', 'scaled'),
   },
 

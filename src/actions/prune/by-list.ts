@@ -3,6 +3,7 @@ import { type Selected, select } from '../../change/select.ts';
 import { hasFilter, namespaceOf, type Selection } from '../../change/selection.ts';
 import { type Run, releaseOf } from '../../helm/storage.ts';
 import { splitResource } from '../../kube/built-in.ts';
+import { unlessAdopted } from '../../ownership/adoption.ts';
 import { findApplication } from '../../ownership/deployer.ts';
 import { type Claimant, type Sibling, siblingOf } from '../../ownership/index.ts';
 import { trackerOf } from '../../ownership/trackers.ts';
@@ -78,5 +79,6 @@ export async function pruneByList(spec: PruneSpec, names: string[], context: Con
   const empty = names.length
     ? 'None of the names in "wanted" exists in the selection, so they may be mistyped'
     : '"wanted" is empty';
-  return { changes: picked, findings: absent, empty: siblings.size > 0 ? undefined : empty };
+  const changes = await unlessAdopted(context.reader, picked);
+  return { changes, findings: absent, empty: siblings.size > 0 ? undefined : empty };
 }

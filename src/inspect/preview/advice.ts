@@ -1,17 +1,14 @@
 // Mistakes that a valid plan can have, and that no run reports.
-import type { Context, HoldSpec } from '../../change/change.ts';
-import { select } from '../../change/select.ts';
+import type { HoldSpec } from '../../change/change.ts';
 import { holderOf } from '../../holds/fields.ts';
 import { builtIn } from '../../kube/built-in.ts';
 import type { Reader } from '../../kube/client.ts';
 import { concurrently } from '../../kube/concurrently.ts';
-import { describe, refOf } from '../../kube/objects.ts';
 import { hasStatus } from '../../kube/status.ts';
 import { isChartsweep } from '../../ownership/chartsweep.ts';
-import { runsOn, type Step } from '../../plan/plan.ts';
+import { runsOn } from '../../plan/plan.ts';
 import { actions } from '../../plan/schema.ts';
 import type { Event } from '../../syntax/events.ts';
-import { listSome } from '../../syntax/text.ts';
 import type { RenderedJob } from './jobs.ts';
 import type { Rendered } from './rendered.ts';
 
@@ -55,35 +52,6 @@ export function neverRestored(plans: Placed[]): string[] {
     return `No restore follows step ${taker.name ?? taker.action} on ${open.join(' or ')}, so what it stops stays stopped. Add a restore step that runs after it.`;
   });
   return [...new Set(warnings)];
-}
-
-const OVERLOOKED = ['cronjobs.batch', 'daemonsets.apps'];
-
-/** What matches a scale-down's selection, and goes on starting pods because its type is not in `resources`. */
-export async function overlooked({ action, spec }: Step, context: Context): Promise<string[]> {
-  if (action !== 'scaleDown') return [];
-  const selection = spec as HoldSpec;
-  const warnings: string[] = [];
-  for (const resource of OVERLOOKED.filter((it) => !selection.resources?.includes(it))) {
-    try {
-      const { picked } = await select(context, {
-        resources: [resource],
-        selection,
-        metadataOnly: true,
-        pick: ({ type, object }) => (isChartsweep(object) ? undefined : describe(refOf(type, object))),
-      });
-      if (picked.length > 0)
-        warnings.push(
-          `The selection also matches ${listSome(picked)}, which would keep running. To stop that too, add ${resource} to "resources".`,
-        );
-    } catch (error) {
-      if (!hasStatus(error, 403)) throw error;
-      warnings.push(
-        `Whether the selection also matches ${resource} is not known, since this account may not read them.`,
-      );
-    }
-  }
-  return warnings;
 }
 
 /** The namespaces that are to get one of chartsweep's Roles, and that neither exist nor come with the chart. */

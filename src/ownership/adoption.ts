@@ -1,0 +1,153 @@
+// Helm's marks are not the last word. An upgrade with `--take-ownership` that fails leaves them on an object which
+// another release still deploys.
+
+import { Refusal } from '../errors.ts';
+import { type Head, revisionsBefore } from '../helm/history.ts';
+import { describeRelease, isSameRelease, type Release } from '../helm/marks.ts';
+import { DRIVERS, type Driver, resourceOf } from '../helm/storage.ts';
+import { encodedIn, type ReleaseStore, type Revision, type StoredRecord } from '../helm/store.ts';
+import { createSurveyor } from '../helm/survey.ts';
+import { builtIn } from '../kube/built-in.ts';
+import type { Reader } from '../kube/client.ts';
+import { concurrently } from '../kube/concurrently.ts';
+import type { Metadata } from '../kube/objects.ts';
+import { hasStatus } from '../kube/status.ts';
+import type { Typed } from './trackers.ts';
+import { type Ownership, unproven } from './verdict.ts';
+
+type Judged = Typed & { ownership?: Ownership };
+
+/** A record whose objects may be in use. */
+interface Standing {
+  driver: Driver;
+  name: string;
+  record: Pick<Metadata, 'namespace' | 'name' | 'uid'>;
+}
+
+/** A release, and the keys of its objects. */
+interface Inventory {
+  release: Release;
+  keys: Set<string>;
+}
+
+const STANDING = 'owner=helm,status notin (superseded,uninstalled,uninstalling)';
+
+/** A record's manifest never changes, and a scan or a wait asks many times. */
+const inventories = new WeakMap<Reader, Map<string, Inventory | undefined>>();
+
+const keyOf = (kind: string, name: string, namespace = ''): string => `${kind.toLowerCase()}/${namespace}/${name}`;
+const keyOfTarget = ({ type, object: { metadata } }: Typed): string =>
+  keyOf(type.kind, metadata.name, metadata.namespace);
+
+/** Only discovery knows a kind's scope, so each entry has a key with its namespace and one without. */
+const keysOf = (entries: { kind: string; name: string; namespace?: string }[], home?: string): Set<string> =>
+  new Set(entries.flatMap(({ kind, name, namespace = home }) => [keyOf(kind, name, namespace), keyOf(kind, name)]));
+
+/** Undefined when the account may not list Secrets there, as no hook's may. */
+async function standingIn(reader: Reader, namespace: string | undefined): Promise<Standing[] | undefined> {
+  const found: Standing[][] = [];
+  for (const driver of DRIVERS) {
+    try {
+      const options = { namespace, labels: STANDING, metadataOnly: true };
+      found.push(
+        await reader.list(
+          builtIn(resourceOf({ driver })),
+          options,
+          ({ metadata: { labels, namespace, name, uid } }) => ({
+            driver,
+            name: labels?.name ?? name,
+            record: { namespace, name, uid },
+          }),
+        ),
+      );
+    } catch (error) {
+      if (!hasStatus(error, 403)) throw error;
+      break;
+    }
+  }
+  return found.length > 0 ? found.flat() : undefined;
+}
+
+async function inventoryOf(reader: Reader, { driver, name, record }: Standing): Promise<Inventory | undefined> {
+  const data = (await reader.get<StoredRecord>({ type: builtIn(resourceOf({ driver })), ...record }))?.data?.release;
+  try {
+    const { namespace = record.namespace, entries } = createSurveyor()(encodedIn({ driver }, data ?? ''), true);
+    return { release: { name, namespace }, keys: keysOf(entries, namespace) };
+  } catch {
+    // Helm deploys nothing from a damaged record either.
+    return undefined;
+  }
+}
+
+async function inventoriesOf(reader: Reader, records: Standing[]): Promise<Inventory[]> {
+  const known = inventories.get(reader) ?? new Map<string, Inventory | undefined>();
+  inventories.set(reader, known);
+  const unread = records.filter(({ record }) => !known.has(record.uid));
+  // Each record may be megabytes.
+  await concurrently(unread, async (it) => known.set(it.record.uid, await inventoryOf(reader, it)), 2);
+  return records.flatMap(({ record }) => known.get(record.uid) ?? []);
+}
+
+/** Gives whether a release's own records show that it did not create an object. A trimmed history shows nothing. */
+async function creationsIn(store: ReleaseStore, head: Head, home?: string): Promise<(it: Typed) => Promise<boolean>> {
+  const revisions = [head.newest];
+  const unlessRefused = (error: unknown): undefined => {
+    if (!(error instanceof Refusal)) throw error;
+  };
+  try {
+    for await (const revision of revisionsBefore(store, head)) revisions.push(revision);
+  } catch (error) {
+    unlessRefused(error);
+  }
+  const listed = new Map<Revision, Set<string> | undefined>();
+  async function mayHaveMade(revision: Revision, target: Typed): Promise<boolean> {
+    const read = async (): Promise<Set<string>> => keysOf((await store.read(revision)).manifest().entries, home);
+    if (!listed.has(revision)) listed.set(revision, await read().catch(unlessRefused));
+    return listed.get(revision)?.has(keyOfTarget(target)) ?? true;
+  }
+  return async (target) => {
+    const createdAt = target.object.metadata.creationTimestamp ?? '';
+    // Times are whole seconds, so several revisions may have been the newest then.
+    for (const [index, revision] of revisions.entries()) {
+      if (revision.createdAt <= createdAt && (await mayHaveMade(revision, target))) return false;
+      if (revision.createdAt < createdAt || revision.number === 1) return true;
+      if (revisions[index + 1]?.number !== revision.number - 1) return false;
+    }
+    return false;
+  };
+}
+
+/**
+ * Takes back the verdict on each object that Helm's marks prove ours, but that another release has in its manifest.
+ * Where the other releases' records are out of reach, the release's `own` must show that it created the object.
+ */
+export async function unlessAdopted<T extends Judged>(
+  reader: Reader,
+  targets: T[],
+  own?: { store: ReleaseStore; head: Head },
+): Promise<T[]> {
+  const marked = targets.filter(({ ownership, object }) => ownership?.helm && !object.metadata.deletionTimestamp);
+  if (marked.length === 0) return targets;
+  const rewritten = marked.filter(({ ownership }) => ownership?.helm?.rewritten);
+  // Reading every release is worth it only for marks that may be younger than their object.
+  const everywhere = rewritten.length > 0 ? await standingIn(reader, undefined) : undefined;
+  const nearby = new Set(
+    marked.flatMap((it) => [it.object.metadata.namespace ?? [], it.ownership?.helm?.release.namespace ?? []].flat()),
+  );
+  const records = everywhere ?? (await concurrently(nearby, async (it) => (await standingIn(reader, it)) ?? [])).flat();
+  const others = await inventoriesOf(reader, records);
+
+  const doubts = new Map<T, string>();
+  for (const target of marked) {
+    const [key, ours] = [keyOfTarget(target), target.ownership?.helm?.release];
+    const other = others.find(({ release, keys }) => ours && keys.has(key) && !isSameRelease(release, ours));
+    if (other) doubts.set(target, `${describeRelease(other.release)} has it in its manifest`);
+  }
+  const open = everywhere ? [] : rewritten.filter((it) => !doubts.has(it));
+  if (own && open.length > 0) {
+    const isAdopted = await creationsIn(own.store, own.head, open[0]?.ownership?.helm?.release.namespace);
+    const evidence = 'the release did not create it but took it over, so another release may still deploy it';
+    for (const target of open) if (await isAdopted(target)) doubts.set(target, evidence);
+  }
+  return targets.map((it) => (doubts.has(it) ? { ...it, ownership: unproven(doubts.get(it) ?? '') } : it));
+}

@@ -1,0 +1,208 @@
+// On an upgrade, a step that would leave a writer running is refused. A healthy upgrade is not.
+import { expect } from 'vitest';
+import { app, counts, idle } from '../support/app.ts';
+import {
+  api,
+  eventually,
+  expectExit,
+  outcomes,
+  podSpec,
+  podTest,
+  runPlan,
+  statefulSet,
+  test,
+} from '../support/index.ts';
+import { setWithPods } from '../support/paper-pods.ts';
+import { cronJob, daemonSet, specOf } from '../support/pausable.ts';
+
+const hookArgs = (revision: number, event = 'pre-upgrade') => [
+  '--release=shop',
+  `--revision=${revision}`,
+  `--event=${event}`,
+];
+
+/** Leaves the next revision as a pre-upgrade hook finds it: stored and pending, with nothing applied. */
+async function beginUpgrade(ns: string, revision: number, templates: object[]) {
+  const metadata = { name: 'Not_Valid', annotations: { 'helm.sh/hook': 'pre-upgrade' } };
+  await app(4, ns).deploy([...templates, { apiVersion: 'v1', kind: 'ConfigMap', metadata }], { allowFailure: true });
+  const record = { apiVersion: 'v1', kind: 'Secret', namespace: ns, name: `sh.helm.release.v1.shop.v${revision}` };
+  await api.patch(record, { metadata: { labels: { status: 'pending-upgrade' } } });
+}
+
+/** What a dry run says of each step: `passes`, or why it is refused. */
+async function verdicts(ns: string, steps: Record<string, object>, args: string[]) {
+  const events = ['pre-install', 'pre-upgrade', 'pre-rollback'];
+  const plan = Object.entries(steps).map(([name, step]) => ({ name, ...step, events, continueOnError: true }));
+  const { report } = await runPlan(ns, plan, { args: ['--dry-run', ...args] });
+  return Object.fromEntries(report.steps.map((it) => [it.name, it.status === 'succeeded' ? 'passes' : it.reason]));
+}
+
+const all = (steps: object, verdict: string) => Object.fromEntries(Object.keys(steps).map((name) => [name, verdict]));
+const set = { '/spec/minReadySeconds': 1 };
+const resources = ['deployments.apps'];
+
+const MISTAKES = {
+  selector: { scaleDown: { selector: 'role=wirter' } },
+  'one-name': { scaleDown: { names: ['api', 'wroker'] } },
+  release: { scaleDown: { release: 'shpo' } },
+  namespace: { scaleDown: { namespace: 'no-such-namespace', names: ['added'] } },
+  type: { scaleDown: { resources: ['deployments.apps', 'rolouts.example.test'], names: ['api'] } },
+  hold: { hold: { resources, names: ['wroker'], set } },
+  pinned: { scaleDown: { names: ['pinned'] } },
+  // The new revision gives it the label, so the selector misses the one that is running.
+  relabelled: { scaleDown: { selector: 'role=relabelled' } },
+};
+
+test('an upgrade is refused for what a step fails to find, unless the release itself accounts for it', async ({
+  ns,
+}) => {
+  const pinned = idle('pinned', { annotations: { 'chartsweep/keep': 'true' } });
+  const chart = [idle('api', { labels: { role: 'writer' } }), pinned];
+  await app(4, ns).deploy([...chart, idle('worker'), idle('removed')]);
+  await api.remove(idle('removed', { ns }));
+  const labelled = (name: string, role: string) => idle(name, { labels: { role } });
+  await beginUpgrade(ns, 2, [...chart, labelled('worker', 'relabelled'), labelled('added', 'new')]);
+  await api.create(idle('server', { ns }));
+  await api.create(idle('own', { ns, labels: { role: 'writer', 'app.kubernetes.io/name': 'chartsweep' } }));
+  const healthy = {
+    'in-use': { scaleDown: { names: ['server'], unlessUsedBy: { names: ['pinned'] } } },
+    added: { scaleDown: { names: ['api', 'added'] } },
+    'added-by-label': { scaleDown: { selector: 'role=new', release: 'shop', strict: true } },
+    'added-hold': { hold: { resources, names: ['added'], set } },
+    removed: { scaleDown: { names: ['removed'] } },
+    'with-our-own': { scaleDown: { selector: 'role=writer' } },
+    waived: { scaleDown: { names: ['wroker', 'pinned'], strict: false } },
+  };
+
+  expect(await verdicts(ns, { ...MISTAKES, ...healthy }, hookArgs(2))).toEqual({
+    ...all(MISTAKES, 'strict'),
+    ...all(healthy, 'passes'),
+  });
+  for (const event of ['pre-install', 'pre-rollback'])
+    expect(await verdicts(ns, MISTAKES, hookArgs(2, event))).toEqual(all(MISTAKES, 'passes'));
+
+  const { report } = expectExit(await runPlan(ns, [MISTAKES['one-name']], { args: hookArgs(2) }), 3);
+  expect(report.steps[0].message).toMatch(/wroker: does not exist.*"strict: false"/);
+  expect((await counts(ns)).api).toBe(1);
+
+  // The hold takes the object out of its own selection, which a retry must not take for a mistake.
+  const unlabel = [
+    { hold: { resources, selector: 'role=writer', names: ['api'], set: { '/metadata/labels/role': 'off' } } },
+  ];
+  for (const _ of ['first', 'retry']) expectExit(await runPlan(ns, unlabel, { args: hookArgs(2) }), 0);
+});
+
+test('the retry of a failed first install is not strict', async ({ ns }) => {
+  const metadata = { name: 'Not_Valid', annotations: { 'helm.sh/hook': 'post-install' } };
+  const chart = [idle('pinned', { annotations: { 'chartsweep/keep': 'true' } })];
+  await app(4, ns).deploy([...chart, { apiVersion: 'v1', kind: 'ConfigMap', metadata }], { allowFailure: true });
+  await beginUpgrade(ns, 2, chart);
+
+  expect(await verdicts(ns, MISTAKES, hookArgs(2))).toEqual(all(MISTAKES, 'passes'));
+});
+
+test("Argo CD's first sync is not strict, and a later one is", async ({ ns }) => {
+  const tracking = (id: string) => ({ 'argocd.argoproj.io/tracking-id': id });
+  const spec = { suspend: true, template: { spec: podSpec({ pod: { restartPolicy: 'Never' } }) } };
+  const metadata = { namespace: ns, name: 'hook', annotations: tracking(`shop:batch/Job:${ns}/hook`) };
+  await api.create({ apiVersion: 'batch/v1', kind: 'Job', metadata, spec }, { fieldManager: 'argocd-controller' });
+  const deploy = (application: string, name: string) =>
+    api.create(idle(name, { ns, annotations: tracking(`${application}:apps/Deployment:${ns}/${name}`) }));
+  const { selector, 'one-name': names } = MISTAKES;
+  const sync = () => verdicts(ns, { selector, names }, [...hookArgs(1), '--job=hook']);
+
+  await deploy('neighbour', 'theirs');
+  expect(await sync()).toEqual({ selector: 'passes', names: 'passes' });
+  await deploy('shop', 'api');
+  expect(await sync()).toEqual({ selector: 'strict', names: 'strict' });
+});
+
+podTest('a misspelt selector stops Helm before its migration, and a workload that is new does not', async ({ ns }) => {
+  const migration = {
+    apiVersion: 'v1',
+    kind: 'ConfigMap',
+    metadata: { name: 'migration', annotations: { 'helm.sh/hook': 'pre-upgrade' } },
+  };
+  const shop = app(4, ns);
+  const writer = idle('api', { labels: { role: 'writer' } });
+  const steps = (selector: string) => [{ scaleDown: { selector } }, { scaleDown: { names: ['added'] } }];
+  await shop.deploy([writer]);
+  const upgrade = (selector: string) =>
+    shop.deploy([writer, idle('added'), migration], { steps: steps(selector), allowFailure: true });
+  const migrated = async () => Boolean(await api.get({ ...migration, metadata: { namespace: ns, name: 'migration' } }));
+
+  const refused = await upgrade('role=wirter');
+  expect([refused.code, await migrated()]).toEqual([1, false]);
+  expect(refused.stdout + refused.stderr).toContain('matches nothing');
+  const passed = await upgrade('role=writer');
+  expect([passed.code, await migrated()], passed.stderr).toEqual([0, true]);
+});
+
+test('a CronJob or DaemonSet that would run on refuses the step, and a do-not-delete mark stops nothing', async ({
+  ns,
+}) => {
+  const labels = { 'app.kubernetes.io/instance': 'shop' };
+  const ours = (object, more = {}) => api.create({ ...object, metadata: { ...object.metadata, labels, ...more } });
+  const annotations = { 'helm.sh/resource-policy': 'keep', 'argocd.argoproj.io/sync-options': 'Prune=false' };
+  await Promise.all([
+    ours(statefulSet(ns, 'db', { pod: { schedulerName: 'nobody' } }), { annotations }),
+    ours(cronJob(ns, 'nightly'), { annotations }),
+    ours(cronJob(ns, 'retired', { suspend: true })),
+    ours(daemonSet(ns, 'agent')),
+    api.create(cronJob(ns, 'unrelated')),
+  ]);
+  const release = 'shop';
+
+  const { report } = expectExit(await runPlan(ns, [{ scaleDown: { release } }]), 3);
+  const { message } = report.steps[0];
+  expect(message).toContain(`CronJob ${ns}/nightly, DaemonSet ${ns}/agent`);
+  const [including, leavingOut] = [...message.matchAll(/"resources: \[(.*?)\]"/g)].map(([, it]) => it.split(', '));
+  expect(await counts(ns, 'StatefulSet')).toEqual({ db: 1 });
+
+  const dryRun = async (plan: object[], ...args: string[]) =>
+    outcomes(expectExit(await runPlan(ns, plan, { args: ['--dry-run', ...args] }), 0).report);
+  const everything = { db: 'scaled/held', nightly: 'scaled/held', retired: 'unchanged/held', agent: 'scaled/held' };
+  expect(await dryRun([{ scaleDown: { release, resources: including } }])).toEqual(everything);
+  const inTwoSteps = [{ scaleDown: { release } }, { scaleDown: { release, resources: including.slice(2) } }];
+  expect(await dryRun(inTwoSteps)).toEqual(everything);
+  expect(await dryRun([{ hold: { release, resources: ['statefulsets.apps'], set } }])).toEqual({ db: 'patched/held' });
+  // An uninstall cannot be given another plan.
+  const uninstall = [{ scaleDown: { release }, events: ['pre-delete'] }];
+  expect(await dryRun(uninstall, '--event=pre-delete')).toEqual({ db: 'scaled/held' });
+  expect((await verdicts(ns, { byName: { scaleDown: { names: ['db', 'agent'] } } }, [])).byName).toBe('left-running');
+
+  expectExit(await runPlan(ns, [{ scaleDown: { release, resources: leavingOut } }]), 0);
+  expect(await counts(ns, 'StatefulSet')).toEqual({ db: 0 });
+});
+
+test('a dry run names the unready pods that a scale-down would delete', async ({ ns }) => {
+  await setWithPods(ns, 'db', [false, false, false]);
+  const plan = [{ scaleDown: { names: ['db'], deleteStuckPods: true } }];
+
+  const dry = outcomes(expectExit(await runPlan(ns, plan, { args: ['--dry-run'] }), 0).report);
+
+  expect(dry).toEqual({ db: 'scaled/held', 'db-1': 'deleted/stuck', 'db-2': 'deleted/stuck' });
+  expect(await api.list('v1', 'Pod', { namespace: ns })).toHaveLength(3);
+  expect(outcomes(expectExit(await runPlan(ns, plan), 0).report)).toEqual(dry);
+});
+
+podTest("a held DaemonSet stays held through Helm 4's apply", async ({ ns }) => {
+  const agent = (version: string) =>
+    daemonSet(undefined, 'agent', { nodeSelector: { 'kubernetes.io/os': 'linux' }, hostname: version });
+  const live = daemonSet(ns, 'agent');
+  const plan = [{ scaleDown: { resources: ['daemonsets.apps'], names: ['agent'] } }, { restore: { wait: false } }];
+  const wanted = () =>
+    eventually(async () => {
+      const { status, metadata } = await api.get(live);
+      return status?.observedGeneration === metadata.generation && [status.desiredNumberScheduled];
+    });
+  await app(4, ns).deploy([agent('one')]);
+  expectExit(await runPlan(ns, plan, { args: ['--event=pre-upgrade'] }), 0);
+
+  await app(4, ns).deploy([agent('two')]);
+
+  expect(await wanted()).toEqual([0]);
+  expectExit(await runPlan(ns, plan, { args: ['--event=post-upgrade'] }), 0);
+  expect(await wanted()).toEqual([1]);
+  expect((await specOf(live)).template).toMatchObject({ spec: { hostname: 'two' } });
+});
