@@ -110,6 +110,7 @@
 {{- if eq (get $action "holds") "releases" }}{{ include "chartsweep-0.1.0.findCoverage" . }}{{ end }}
 {{- range $place := .places }}
   {{- $spec := set (omit $place) "resources" ($place.resources | default $action.resources | default list) }}
+  {{- $_ := set $spec "defaultResources" (not $place.resources) }}
   {{- range $need := $action.needs }}
     {{- $asked := dict "job" $.job "need" $need "spec" $spec "part" $spec }}
     {{- if or $need.for $need.within }}{{ include "chartsweep-0.1.0.findPart" $asked }}{{ end }}
@@ -118,8 +119,9 @@
       {{- $_ := set $.job "lacksKeda" true }}
     {{- else if $need.of }}
       {{- include "chartsweep-0.1.0.grantNeed" (set $asked "spec" $asked.part) }}
+    {{- else if and $need.on (not (has $.job.event $need.on)) }}
     {{- else if include "chartsweep-0.1.0.applies" (dict "of" $need "spec" $spec) }}
-      {{- include "chartsweep-0.1.0.grantRecords" (dict "job" $.job "spec" $spec) }}
+      {{- include "chartsweep-0.1.0.grantRecords" (dict "job" $.job "spec" (ternary $spec dict (not $need.on))) }}
     {{- end }}
   {{- end }}
 {{- end }}
@@ -152,7 +154,7 @@ KEDA is known to be absent. Only a render that asked a cluster lists kinds among
 {{- define "chartsweep-0.1.0.readsOwnRecords" -}}
 {{- if and (not .step.kubeconfig) (has (include "chartsweep-0.1.0.text" .step.spec.release) (list "" .root.Release.Name)) }}
   {{- range .step.facts.needs }}
-    {{- if .case }}{{ include "chartsweep-0.1.0.applies" (dict "of" . "spec" $.step.spec) }}{{ end }}
+    {{- if and .case (not .on) }}{{ include "chartsweep-0.1.0.applies" (dict "of" . "spec" $.step.spec) }}{{ end }}
   {{- end }}
 {{- end }}
 {{- end }}

@@ -211,6 +211,20 @@ rules:
       - get
       - patch
   - apiGroups:
+      - batch
+    resources:
+      - cronjobs
+    verbs:
+      - get
+      - list
+  - apiGroups:
+      - apps
+    resources:
+      - daemonsets
+    verbs:
+      - get
+      - list
+  - apiGroups:
       - ''
     resources:
       - pods

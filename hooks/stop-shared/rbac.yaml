@@ -72,6 +72,20 @@ rules:
       - get
       - patch
   - apiGroups:
+      - batch
+    resources:
+      - cronjobs
+    verbs:
+      - get
+      - list
+  - apiGroups:
+      - apps
+    resources:
+      - daemonsets
+    verbs:
+      - get
+      - list
+  - apiGroups:
       - ''
     resources:
       - pods
@@ -162,6 +176,20 @@ rules:
       - delete
       - get
       - patch
+  - apiGroups:
+      - batch
+    resources:
+      - cronjobs
+    verbs:
+      - get
+      - list
+  - apiGroups:
+      - apps
+    resources:
+      - daemonsets
+    verbs:
+      - get
+      - list
   - apiGroups:
       - ''
     resources:

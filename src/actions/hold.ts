@@ -5,6 +5,7 @@ import { selectionNeeds, watchNeed } from '../change/needs.ts';
 import { anyResourceFields, checkSelection } from '../change/selection.ts';
 import { checkSet, setField } from '../change/set-field.ts';
 import { FIELD_NEEDS, holderField, strictField } from '../holds/fields.ts';
+import { STRICT_NEED } from '../holds/strictness.ts';
 import { decisionOf } from '../holds/take.ts';
 import { stillHeld, takeFields } from '../holds/take-fields.ts';
 import { deployerWarnings } from '../holds/wakers.ts';
@@ -54,7 +55,7 @@ export const hold: Action<Spec> = {
   check: (spec) => [...checkSelection(spec), ...checkSet(spec), ...checkGoals(spec)],
   defaultEvents: { events: ['pre-upgrade'] },
   holds: 'takes',
-  needs: [...selectionNeeds(), watchNeed(), ...FIELD_NEEDS, ...goalNeeds('until')],
+  needs: [...selectionNeeds(), watchNeed(), ...FIELD_NEEDS, ...goalNeeds('until'), STRICT_NEED],
 
   async decide(spec, context) {
     const taking = await takeFields(spec.resources, () => spec, spec, context);

@@ -118,6 +118,8 @@ export interface Change extends Target {
   /** It only clears the way: the action is asked again afterwards. */
   interim?: boolean;
   hold?: HoldEdit;
+  /** What the step will have to do after it, for a dry run to report. */
+  entails?: ObjectResult[];
   /** A change to make just before this one, and only with it. */
   after?: Change;
   /** Lower stages are written first. */
@@ -146,7 +148,7 @@ export interface Decision {
   warnings?: string[];
   /** Why the wanted set looks like a mistake. */
   empty?: string;
-  /** Refuse it unless it has changes, and no object is kept or absent. */
+  /** Refuse it if an object is kept or absent. */
   strict?: boolean;
   /** Write only the first change, then ask again. */
   oneAtATime?: boolean;

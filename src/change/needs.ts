@@ -4,13 +4,14 @@ import { type Run, recordRules, storageOf } from '../helm/storage.ts';
 import type { Rule, Verb } from '../kube/access.ts';
 import { findBuiltIn } from '../kube/built-in.ts';
 import type { Strings } from '../kube/objects.ts';
+import type { Event } from '../syntax/events.ts';
 import type { Scope } from './change.ts';
 import { namespaceOf, type Selection } from './selection.ts';
 
 /**
  * Tests on a step's fields. `FIELD` holds when the step has the field and it is not `false`, and `FIELD=VALUE` when it
  * has that value, or a list with it. `A|B` is either value. `across` holds when the step looks across namespaces, and `custom` for a type that
- * is not built in.
+ * is not built in. `defaultResources` holds when the step has no `resources` of its own.
  */
 export interface Conditions {
   /** All of these must hold. */
@@ -47,8 +48,11 @@ export interface Grant extends Conditions {
   keda?: boolean;
 }
 
-/** Helm's records have names that no field gives, so both readers know this case by name. */
-export type Need = Grant | (Conditions & { case: 'records' });
+/**
+ * Helm's records have names that no field gives, so both readers know this case by name. With `on`, the step only
+ * consults the run's own release on those events, and does not depend on there being a record.
+ */
+export type Need = Grant | (Conditions & { case: 'records'; on?: Event[] });
 
 type Fields = Record<string, unknown>;
 
@@ -119,12 +123,17 @@ function rulesOfGrant(grant: Grant, step: Selection & Fields, scope: Pick<Scope,
 export function rulesFor(needs: Need[], spec: Selection, scope: Run & Pick<Scope, 'kedaRbac'>): Rule[] {
   return needs.flatMap((need) => {
     if ('of' in need) return need.keda && scope.kedaRbac === false ? [] : rulesOfGrant(need, { ...spec }, scope);
-    return applies(need, spec) ? recordRules(storageOf(spec, scope)) : [];
+    if (!applies(need, spec)) return [];
+    if (!need.on) return recordRules(storageOf(spec, scope));
+    const isDue = scope.release && need.on.some((it) => it === scope.event);
+    return isDue ? recordRules(storageOf({}, scope)).map((rule) => ({ ...rule, optional: true })) : [];
   });
 }
 
 export function needsOwnRecords(needs: Need[], spec: Selection, { release }: Run): boolean {
-  return (spec.release ?? release) === release && needs.some((need) => 'case' in need && applies(need, spec));
+  return (
+    (spec.release ?? release) === release && needs.some((need) => 'case' in need && !need.on && applies(need, spec))
+  );
 }
 
 /** What it takes to find a selection, and to use `verbs` on it. */

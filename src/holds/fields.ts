@@ -20,7 +20,10 @@ export const holderField = {
 };
 
 export const strictField = {
-  strict: f.optional(f.boolean, 'Refuse the step, before any write, unless all that it selects will stop.'),
+  strict: f.optional(
+    f.boolean,
+    'Refuse the step, before any write, unless all that it selects will stop. It is the default on an upgrade of a deployed release.',
+  ),
 };
 
 export const holderOf = ({ holder }: HoldSpec, { namespace, plan }: Scope): string => holder ?? `${namespace}/${plan}`;

@@ -90,7 +90,11 @@ function rulesOfStep(action: Action<unknown>, spec: HoldSpec, scope: Scope): Rul
   action.checkRun?.(spec, scope);
   const places = action.holds === 'releases' ? coverageOf(spec, scope) : [spec];
   return places.flatMap((place) =>
-    rulesFor(action.needs, { resources: action.resources, ...place } as HoldSpec, scope),
+    rulesFor(
+      action.needs,
+      { resources: action.resources, ...place, defaultResources: !place.resources } as HoldSpec,
+      scope,
+    ),
   );
 }
 

@@ -79,7 +79,7 @@ test('a Helm 4 release is held and restored to the same specs, and its next upgr
   expect(outcomes(held.report)).toEqual({ nightly: 'scaled/held', agent: 'scaled/held', pg: 'patched/held' });
   expect(await specs()).toMatchObject([
     { suspend: true },
-    { template: { spec: { nodeSelector: { pool: 'a', 'chartsweep/held': 'true' } } } },
+    { template: { spec: { nodeSelector: { pool: 'a' }, nodeName: 'chartsweep-held' } } },
     { stop: true, components: [{ replicas: 0 }, { replicas: 0 }], backup: { paused: true } },
   ]);
   expect(await holdsIn(ns)).toContainEqual(
@@ -109,7 +109,7 @@ test('a Helm 4 release is held and restored to the same specs, and its next upgr
   const states = Object.fromEntries(
     ((await holdsIn(ns)) as { name: string; state: string }[]).map((it) => [it.name, it.state]),
   );
-  expect(states).toEqual({ nightly: 'held', agent: 'overridden', pg: 'overridden' });
+  expect(states).toEqual({ nightly: 'held', agent: 'held', pg: 'overridden' });
   const { report } = expectExit(await runPlan(ns, plan, on('post-upgrade')), 0);
   expect(report.steps[0].warnings).toEqual([expect.stringContaining('/spec/components/pg/replicas was 5')]);
   expect(await specs()).toEqual([upgraded[0], upgraded[1], chart(true, 'b', 7, 'later')[2].spec]);

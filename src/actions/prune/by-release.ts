@@ -9,6 +9,7 @@ import { releaseOf, type Storage, storageOf } from '../../helm/storage.ts';
 import { type ReleaseStore, releaseStore } from '../../helm/store.ts';
 import type { Reader } from '../../kube/client.ts';
 import { concurrently } from '../../kube/concurrently.ts';
+import { unlessAdopted } from '../../ownership/adoption.ts';
 import { orphan } from './candidates.ts';
 import { findEmbedders } from './embedders.ts';
 import { type PruneSpec, resourcesOf } from './spec.ts';
@@ -71,7 +72,11 @@ export async function pruneByRelease(spec: PruneSpec, context: Context): Promise
   const objections = await concurrently(picked, objectionTo);
 
   return {
-    changes: picked.filter((_, index) => !objections[index]),
+    changes: await unlessAdopted(
+      reader,
+      picked.filter((_, index) => !objections[index]),
+      { store, head },
+    ),
     findings: [...objections.flatMap((it) => it ?? []), ...absent],
     warnings: revisions.flatMap(({ number }, index) => warningsOf(manifests[index], release.name, number)),
     empty: entries.length ? undefined : `Revision ${newest.number} of release ${release.name} has an empty manifest`,

@@ -4,13 +4,11 @@ import { isTrouble, type StepReport, statusOf } from '../../change/report.ts';
 import { type Access, accessesOf } from '../../kube/access.ts';
 import type { Reader } from '../../kube/client.ts';
 import { TRACKING_ID } from '../../ownership/trackers.ts';
-import type { Step } from '../../plan/plan.ts';
 import { createPreview, type Preview } from '../../run/before/preview.ts';
 import { passedOver } from '../../run/results.ts';
 import { runJob } from '../../run/run.ts';
 import type { Surroundings } from '../../run/session.ts';
 import { type Invocation, type Job, jobOf, rulesOf, type Task } from '../../run/task.ts';
-import { overlooked } from './advice.ts';
 import { type Fate, imagine } from './imagined.ts';
 import type { RenderedJob } from './jobs.ts';
 
@@ -44,7 +42,7 @@ function afterWaiting(decision: Decision): Decision {
   return { ...decision, changes: decision.changes?.map(due) };
 }
 
-function foreseeing(task: Task, step: Step, { fileAt }: RenderedJob, missed: Map<number, string>): Task {
+function foreseeing(task: Task, { fileAt }: RenderedJob, missed: Map<number, string>): Task {
   async function readFile(path: string): Promise<Buffer> {
     const content = fileAt(path);
     if (content) return content;
@@ -55,8 +53,7 @@ function foreseeing(task: Task, step: Step, { fileAt }: RenderedJob, missed: Map
     ...task,
     async decide(context) {
       const decision = await task.decide({ ...context, readFile });
-      const warnings = [...(decision.warnings ?? []), ...(await overlooked(step, context))];
-      return { ...(task.timeoutMs === 0 ? decision : afterWaiting(decision)), warnings };
+      return task.timeoutMs === 0 ? decision : afterWaiting(decision);
     },
   };
 }
@@ -126,7 +123,7 @@ export async function foresee(
     return { plan: job.plan, steps, after: world };
   }
   const missed = new Map<number, string>();
-  const tasks = job.tasks.map((it) => foreseeing(it, rendered.plan.steps[it.scope.order] as Step, rendered, missed));
+  const tasks = job.tasks.map((it) => foreseeing(it, rendered, missed));
   const known = new Map(tasks.map((task) => [task, knownBeforehand(task, world)]));
   const [may, view] = [mayAs(job), imagine([...world.records, ...ownJob(invocation, application)])];
   const server: Surroundings['server'] = () => ({

@@ -146,6 +146,7 @@ async function rehearseStep(session: Session, task: Task, preview: Preview, past
     if (session.dryRun) {
       for (const change of ready.filter((it) => !doomed.includes(it)).flatMap(inOrder)) results.record(change);
       results.add(doomed.map(inDyingNamespace));
+      results.add(ready.flatMap(({ entails = [] }) => entails));
       results.add(pending.map(failure ? failedResult : awaited));
       if (pending.length > 0 && !failure)
         results.warn([`A real run would wait, and fail if this stays so: ${nameEach(pending)}.`]);
