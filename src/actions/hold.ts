@@ -2,6 +2,7 @@ import { stragglerOf } from '../change/builders.ts';
 import type { Change, Straggler } from '../change/change.ts';
 import { goalField, goalNeeds, misfitOf, shortfallOf } from '../change/goals.ts';
 import { selectionNeeds, watchNeed } from '../change/needs.ts';
+import { CUSTOM_OBJECTS_NEED } from '../change/objections.ts';
 import { anyResourceFields, checkSelection } from '../change/selection.ts';
 import { checkSet, setField } from '../change/set-field.ts';
 import { FIELD_NEEDS, holderField, strictField } from '../holds/fields.ts';
@@ -55,7 +56,7 @@ export const hold: Action<Spec> = {
   check: (spec) => [...checkSelection(spec), ...checkSet(spec), ...checkGoals(spec)],
   defaultEvents: { events: ['pre-upgrade'] },
   holds: 'takes',
-  needs: [...selectionNeeds(), watchNeed(), ...FIELD_NEEDS, ...goalNeeds('until'), STRICT_NEED],
+  needs: [...selectionNeeds(), watchNeed(), ...FIELD_NEEDS, CUSTOM_OBJECTS_NEED, ...goalNeeds('until'), STRICT_NEED],
 
   async decide(spec, context) {
     const taking = await takeFields(spec.resources, () => spec, spec, context);

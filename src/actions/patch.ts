@@ -4,6 +4,7 @@ import { clearedBy } from '../change/cleared.ts';
 import { editsFor, fieldsChange, leftToAppliers } from '../change/field-edits.ts';
 import { asEdit } from '../change/metadata.ts';
 import { selectionNeeds } from '../change/needs.ts';
+import { CUSTOM_OBJECTS_NEED } from '../change/objections.ts';
 import { select } from '../change/select.ts';
 import { anyResourceFields, checkSelection } from '../change/selection.ts';
 import { checkSet, type SetSpec, setField, setsOnlyMetadata } from '../change/set-field.ts';
@@ -49,7 +50,7 @@ export const patch: Action<f.Infer<typeof schema>> = {
   schema,
   check: (spec) => [...checkSelection(spec), ...checkSet(spec)],
   backups: 'required',
-  needs: selectionNeeds(['patch']),
+  needs: [...selectionNeeds(['patch']), CUSTOM_OBJECTS_NEED],
 
   async decide(spec, context) {
     const { picked, absent, warnings } = await select(context, {

@@ -1,15 +1,19 @@
-// Why a CRD should not get another definition. applyCRDs and undo both ask.
+// Why a CRD should not get another definition. Whatever changes one asks: applyCRDs, an edit of its fields, and undo.
 import { describeRelease, markedRelease, type Release } from '../helm/marks.ts';
 import { type Definition, type DefinitionSpec, objectionTo, servedVersionsOf } from '../kinds/definition.ts';
+import { CRDS } from '../kinds/index.ts';
 import { helmsLastWrites, writtenVersionsOf } from '../kinds/version-users.ts';
-import type { Reader } from '../kube/client.ts';
-import { groupBy } from '../kube/concurrently.ts';
+import { addressOf, type Reader } from '../kube/client.ts';
+import { concurrently, groupBy } from '../kube/concurrently.ts';
 import { describe, refOf } from '../kube/objects.ts';
 import { listSome } from '../syntax/text.ts';
-import type { Objection } from './change.ts';
+import type { Change, Objection } from './change.ts';
 import { listMetadata, Unseen, unlessUnseen } from './custom-objects.ts';
+import { DEFINITIONS_AT_ONCE } from './definitions.ts';
 import { lossInRedefinition } from './losses.ts';
+import type { Grant } from './needs.ts';
 import { type OwnRecords, versionsInManifest } from './release-versions.ts';
+import { type FieldEdit, withFields } from './writes/set-fields.ts';
 
 const inUse = (message: string): Objection => ({ reason: 'in-use', message });
 
@@ -102,4 +106,28 @@ export async function objectionsTo(
     ...(loss ? [{ reason: 'no-backup', message: loss }] : []),
     ...(await useOfVersions(reader, live, wanted, own)),
   ];
+}
+
+/** For a step that sets fields. Only an edit of a CRD that could harm its objects is refused without it. */
+export const CUSTOM_OBJECTS_NEED: Grant = {
+  of: ['$names'],
+  verbs: ['list'],
+  if: [`resources=${CRDS}`, 'custom'],
+  everywhere: true,
+  optional: true,
+};
+
+const specEditsOf = ({ type, write }: Change): FieldEdit[] =>
+  type.resource === CRDS && write?.verb === 'set' ? write.fields.filter(({ path }) => path[0] === 'spec') : [];
+
+/** Adds their objections to the changes that set fields of a CRD's spec. */
+export async function withObjections(reader: Reader, changes: Change[]): Promise<Change[]> {
+  if (!changes.some((change) => specEditsOf(change).length > 0)) return changes;
+  async function judged(change: Change): Promise<Change> {
+    const edits = specEditsOf(change);
+    const live = edits.length > 0 && (await reader.get<Definition>(addressOf(change.type, change.object)));
+    if (!live) return change;
+    return { ...change, objections: await objectionsTo(reader, live, withFields(live, edits, undefined).spec) };
+  }
+  return concurrently(changes, judged, DEFINITIONS_AT_ONCE);
 }

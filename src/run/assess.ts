@@ -4,6 +4,7 @@ import { fitsSlot, type Pack } from '../backup/packs.ts';
 import { isSaved, prepareBackup } from '../backup/saving.ts';
 import { refOfTarget } from '../change/builders.ts';
 import type { Change, Decision, Straggler } from '../change/change.ts';
+import { withObjections } from '../change/objections.ts';
 import { messageOf } from '../errors.ts';
 import { judge, type Verdict } from '../guards/index.ts';
 import { withNeighbours } from '../guards/neighbours/index.ts';
@@ -41,7 +42,8 @@ export async function assess(
 ): Promise<Assessment> {
   const { event, release, namespace } = task.scope;
   const uninstalling = event === 'pre-delete' && release ? { name: release, namespace } : undefined;
-  const seen = await withNeighbours(reader, decision.changes ?? [], { policy: task.policy, uninstalling });
+  const judged = await withObjections(reader, decision.changes ?? []);
+  const seen = await withNeighbours(reader, judged, { policy: task.policy, uninstalling });
   const first = judge({ ...decision, changes: seen }, task.policy, deletedSoFar);
   const [waiting, due] = [
     first.approved.filter(({ notYet }) => notYet),

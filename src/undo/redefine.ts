@@ -13,7 +13,7 @@ import { describe } from '../kube/objects.ts';
 import { REDEFINED_VERSION, type Redefined } from '../state/backups.ts';
 import { withValue } from '../syntax/paths.ts';
 import { sinceThen, staysChanged } from './changed-since.ts';
-import type { Reversal } from './reversal.ts';
+import { type Reversal, refusedFor } from './reversal.ts';
 
 export async function redefine(reader: Reader, saved: Redefined): Promise<Reversal> {
   const { version, before, after } = saved.redefined;
@@ -46,8 +46,6 @@ export async function redefine(reader: Reader, saved: Redefined): Promise<Revers
   if (!change)
     return { finding: resultOf(target, 'unchanged', 'already-set', 'it already has its earlier definition') };
   const [objection] = await objectionsTo(reader, live, spec);
-  if (!objection)
-    return { change: { ...change, warning: left ? `${describe(refOfSaved(saved))}: ${left}.` : undefined } };
-  const message = `with its earlier definition, ${objection.message} Undo again once that is settled.`;
-  return { finding: resultOf(target, 'refused', objection.reason, message) };
+  if (objection) return refusedFor(target, objection);
+  return { change: { ...change, warning: left ? `${describe(refOfSaved(saved))}: ${left}.` : undefined } };
 }

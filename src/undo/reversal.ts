@@ -1,3 +1,10 @@
-import type { Change, Finding, Straggler } from '../change/change.ts';
+import { resultOf } from '../change/builders.ts';
+import type { Change, Finding, Objection, Straggler, Target } from '../change/change.ts';
 /** What `undo` makes of one saved object. */
 export type Reversal = { change: Change } | { finding: Finding } | { straggler: Straggler };
+
+/** For a CRD that cannot have its earlier definition back. */
+export function refusedFor(target: Target, { reason, message }: Objection): Reversal {
+  const why = `with its earlier definition, ${message} Undo again once that is settled.`;
+  return { finding: resultOf(target, 'refused', reason, why) };
+}

@@ -3,13 +3,14 @@
 import { refOfTarget, resultOf } from '../change/builders.ts';
 import { clearedBy } from '../change/cleared.ts';
 import { editsFor, fieldsChange, leftToAppliers, pointerOf, reversal } from '../change/field-edits.ts';
+import { withObjections } from '../change/objections.ts';
 import { kindOf } from '../kinds/index.ts';
 import { splitResource } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import { describe } from '../kube/objects.ts';
 import type { Edited, FieldEdit } from '../state/backups.ts';
 import { sinceThen, staysChanged } from './changed-since.ts';
-import type { Reversal } from './reversal.ts';
+import { type Reversal, refusedFor } from './reversal.ts';
 
 export async function revert(
   reader: Reader,
@@ -42,6 +43,8 @@ export async function revert(
   const cleared = editsFor(object, clearedBy(target, Object.fromEntries(back.map((it) => [pointerOf(it), it.after]))));
   const due = [...('nowhere' in cleared ? [] : cleared), ...back];
   const change = leftToAppliers(fieldsChange(target, due, 'reverted'), target);
+  const [objection] = (await withObjections(reader, change ? [change] : []))[0]?.objections ?? [];
+  if (objection) return refusedFor(target, objection);
   if (change) return { change: left ? { ...change, warning: `${describe(refOfTarget(target))}: ${left}.` } : change };
   if (edits.length > 0) return { finding: { ...resultOf(target, 'kept', 'irreversible', left), surprising: true } };
   if (left) return { finding: resultOf(target, 'unchanged', 'changed-since', left) };

@@ -228,3 +228,30 @@ test('after a migration the old version can go: server-side applies still work, 
   const applied = await api.apply(order('v2', { item: 'y' }), { fieldManager: 'chart' });
   expect(applied).toMatchObject({ item: 'y', iban: 'DE1', size: 'L' });
 });
+
+test('a patch or a hold of a schema, and the undo of a patch, are judged like a new definition', async ({ ns }) => {
+  const type = await withOrder(ns);
+  const setting = (field, value) => ({
+    resources: ['customresourcedefinitions.apiextensions.k8s.io'],
+    names: [type.name],
+    set: { [`/spec/versions/v1/schema/openAPIV3Schema/properties/${field}`]: value },
+  });
+  const dropping = [{ patch: setting('iban', null) }];
+  const kubeconfig = await leastPrivileged(ns, dropping);
+  for (const result of [
+    await runPlan(ns, [{ hold: setting('iban', null) }]),
+    await runPlan(ns, dropping, { kubeconfig }),
+  ]) {
+    expect(expectExit(result, 3).report.steps[0]).toMatchObject({
+      reason: 'no-backup',
+      message: expect.stringContaining(`Order ${ns}/a would lose /iban`),
+    });
+  }
+  expectExit(await runPlan(ns, [{ patch: setting('unused', null) }], { kubeconfig }), 0);
+
+  const { report } = expectExit(await runPlan(ns, [{ patch: setting('note', { type: 'string' }) }]), 0);
+  const order = { apiVersion: `${type.group}/v1`, kind: 'Order', namespace: ns, name: 'a' };
+  await eventually(async () => (await api.patch(order, { note: 'urgent' })).note);
+  expect(outcomes(expectExit(await undo(ns, report.run), 3).report)).toEqual({ [type.name]: 'refused/no-backup' });
+  expect(await api.get(order)).toMatchObject({ iban: 'DE1', note: 'urgent' });
+});
