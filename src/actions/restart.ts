@@ -6,10 +6,12 @@ import { selectionNeeds, watchNeed } from '../change/needs.ts';
 import { select } from '../change/select.ts';
 import { checkSelection, selectionFields } from '../change/selection.ts';
 import { unmatched } from '../change/unmatched.ts';
+import { Refusal } from '../errors.ts';
 import type { Observed } from '../kinds/conditions.ts';
 import { unreadiness } from '../kinds/index.ts';
 import type { Reader } from '../kube/client.ts';
-import type { KubeObject } from '../kube/objects.ts';
+import { describe, type KubeObject } from '../kube/objects.ts';
+import { isDelete } from '../syntax/events.ts';
 import * as f from '../syntax/fields.ts';
 import { valueAt } from '../syntax/paths.ts';
 import type { Action } from './action.ts';
@@ -91,6 +93,26 @@ async function unfinished(
   return picked;
 }
 
+/** Before a first install and once a release is going, a workload may rightly be missing. Argo CD renders only revision 1. */
+function mayBeMissing({ event, revision }: Context): boolean {
+  return (
+    ['pre-install', 'failure'].includes(event ?? '') || isDelete(event) || (event === 'pre-upgrade' && revision === 1)
+  );
+}
+
+/** Whoever names a workload counts on its new pods. */
+function refuseUnlessAllRestart(findings: Finding[], absent: Finding[], context: Context): void {
+  const [unmoved] = findings.filter(({ surprising }) => surprising);
+  if (unmoved) {
+    const message = `${describe(unmoved)}: a restart would replace no pod, since ${unmoved.message}. To go on without it, take it out of "names".`;
+    throw new Refusal(unmoved.reason, message);
+  }
+  if (absent.length === 0 || mayBeMissing(context)) return;
+  const wayOut =
+    'Correct the name, or give a workload that may be absent a step of its own, with "when: {exists: ...}".';
+  throw new Refusal('not-found', `${unmatched(absent).join(' ')} ${wayOut}`);
+}
+
 export const restart: Action<Spec> = {
   description: 'Replace the pods of the selected workloads by a rolling restart.',
   schema,
@@ -115,6 +137,8 @@ export const restart: Action<Spec> = {
         },
       },
     );
+    const findings = picked.flatMap(({ finding }) => finding ?? []);
+    if (spec.names) refuseUnlessAllRestart(findings, absent, context);
     const earlier = picked.flatMap(({ uid }) => (uid ? [[uid, null] as const] : []));
     const verify = (reader: Reader, done: Change[]): Promise<Straggler[]> =>
       unfinished(
@@ -125,7 +149,7 @@ export const restart: Action<Spec> = {
       );
     return {
       changes: picked.flatMap(({ change }) => change ?? []),
-      findings: [...picked.flatMap(({ finding }) => finding ?? []), ...absent],
+      findings: [...findings, ...absent],
       warnings: [...warnings, ...unmatched(absent)],
       verify: spec.wait === false ? undefined : verify,
     };

@@ -21,6 +21,7 @@ const TITLES: Record<Reason, string> = {
   'stuck-rollout': 'Stuck rollouts',
   'standing-hold': 'Standing holds',
   'duplicate-webhook': 'Duplicate webhooks',
+  'leftover-hook': 'Leftover hooks',
   orphaned: 'Orphans',
 };
 

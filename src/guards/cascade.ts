@@ -20,7 +20,7 @@ export const dependentVolume: Guard = ({ neighbours }) => {
   const { unreadOwner: owner } = claim;
   const loss = owner
     ? `may go with it, through ${owner.kind} ${owner.name}, which cannot be read. This account needs "list" on that type${owner.group && `, in ${owner.group}`}`
-    : `would go with it, and undo cannot bring its data back. To keep the claim, ${ORPHAN}`;
+    : `would go with it, and undo cannot bring its data back. To keep it, ${ORPHAN}`;
   const message = `${describe(claim)} ${loss}. If you mean to lose it, ${waiver('volume-loss')}.`;
   return { outcome: 'refused', reason: 'volume-loss', message };
 };

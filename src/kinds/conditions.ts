@@ -19,6 +19,7 @@ interface Status extends Partial<Omit<V1DaemonSetStatus, 'conditions'>> {
   currentRevision?: string;
   updateRevision?: string;
   phase?: string;
+  abort?: boolean;
   containerStatuses?: V1ContainerStatus[];
   initContainerStatuses?: V1ContainerStatus[];
 }

@@ -2,6 +2,7 @@
 
 import type { Reader } from '../kube/client.ts';
 import { hasStatus } from '../kube/status.ts';
+import { ARGO_ROLLOUTS } from './argo-rollout.ts';
 import { conditionOf, inWords, missingCondition, type Observed, type Shortfall, staleness } from './conditions.ts';
 import { ownPods, type PodOwner } from './own-pods.ts';
 import { isReady } from './pod.ts';
@@ -34,11 +35,11 @@ export function unreadyCustom(object: Observed): Shortfall | undefined {
 /** The little of an object that `unreadyAtScale` looks at. */
 export function readinessOf(object: Observed): Observed {
   const { name, namespace, uid, resourceVersion, generation } = object.metadata;
-  const { observedGeneration, replicas } = object.status ?? {};
+  const { observedGeneration, replicas, phase } = object.status ?? {};
   const conditions = ['Ready', 'Stalled', 'Reconciling'].flatMap((type) => conditionOf(object, type) ?? []);
   return {
     metadata: { name, namespace, uid, resourceVersion, generation },
-    status: object.status && { observedGeneration, replicas, readyReplicas: readyCountOf(object), conditions },
+    status: object.status && { observedGeneration, replicas, phase, readyReplicas: readyCountOf(object), conditions },
   };
 }
 
@@ -71,6 +72,7 @@ export async function unreadyAtScale(
   if (!object.status) return undefined;
   const trouble = unsettled(object);
   if (trouble || want === 0) return trouble;
+  if (workload.type.resource === ARGO_ROLLOUTS && object.status.phase === 'Degraded') return { why: 'it is Degraded' };
   const have = readyCountOf(object) ?? (workload.podSelector ? await countReadyPods(reader, workload) : undefined);
   if (have !== undefined) return short(have, want, 'ready');
   // The condition may still be the one that it had at zero.

@@ -1,5 +1,6 @@
 import { findBuiltIn } from '../kube/built-in.ts';
 import { controllerOf, type KubeObject, type ResourceType } from '../kube/objects.ts';
+import { ARGO_ROLLOUTS, argoRollout } from './argo-rollout.ts';
 import { clearedInService, clearedInStrategy } from './cleared.ts';
 import { conditionOf, inWords, missingCondition, type Observed, type Shortfall, staleness } from './conditions.ts';
 import { unreadyCustom } from './custom.ts';
@@ -43,6 +44,7 @@ const KINDS = new Map<string, Kind>(
     'daemonsets.apps': daemonSet,
     'replicasets.apps': replicaSet,
     replicationcontrollers: replicaSet,
+    [ARGO_ROLLOUTS]: argoRollout,
     'jobs.batch': job,
     pods: pod,
     nodes: { unready: (object) => missingCondition(object, 'Ready') },

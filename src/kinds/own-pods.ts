@@ -111,12 +111,17 @@ export async function ownPods<W extends PodOwner, R>(
     const owner = controllerOf(pod);
     // A Job's pod ends by itself, and not with a count.
     if (!owner || owner.kind === 'Job') return undefined;
-    const selecting = [...(indirect.get(pod.metadata.namespace) ?? []), ...(indirect.get(undefined) ?? [])]
+    const near = [...(indirect.get(pod.metadata.namespace) ?? []), ...(indirect.get(undefined) ?? [])];
+    const selecting = near
       .filter(({ workload, matches }) =>
         workload.type.resource !== DEPLOYMENTS || owner.kind === 'ReplicaSet' ? matches(pod.metadata.labels) : false,
       )
       .map((it) => it.workload);
-    return selecting.length ? { kept: keep(pod), owner, selecting, parentName: parentNameOf(pod, owner) } : undefined;
+    // A custom resource's selector may cover only one of its ReplicaSets, as a blue-green Rollout's does.
+    const mayBeOwned = owner.kind === 'ReplicaSet' && near.some((it) => it.workload.type.resource !== DEPLOYMENTS);
+    return selecting.length || mayBeOwned
+      ? { kept: keep(pod), owner, selecting, parentName: parentNameOf(pod, owner) }
+      : undefined;
   });
 
   for (let level = 0; level < MOST_OWNERS; level++) {

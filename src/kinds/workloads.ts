@@ -1,6 +1,7 @@
 // Deployments, StatefulSets, DaemonSets and ReplicaSets. Each is ready when `kubectl rollout status` would end and
 // kstatus would count no pod missing or left over.
 
+import type { Condition } from '../kube/objects.ts';
 import { causeIn, conditionOf, type Observed, type Shortfall, staleness } from './conditions.ts';
 import type { Kind } from './kind.ts';
 
@@ -20,6 +21,15 @@ export function explained(object: Observed, shortfall: Shortfall | undefined): S
   return shortfall && cause ? { ...shortfall, why: `${shortfall.why} (${cause})` } : shortfall;
 }
 
+/** The controller keeps a missed deadline until it sees progress, so after a later write it may be about an earlier rollout. */
+function isWrittenSince({ metadata: { managedFields = [] } }: Observed, { lastUpdateTime }: Condition): boolean {
+  // The times are whole seconds, and the condition itself came with a write to the status.
+  return managedFields.some(
+    ({ time, subresource }) =>
+      time && lastUpdateTime && (subresource === 'status' ? time > lastUpdateTime : time >= lastUpdateTime),
+  );
+}
+
 function deploymentRollout(object: Observed): Shortfall | undefined {
   const { spec, status = {} } = object;
   const want = spec?.replicas ?? 1;
@@ -28,7 +38,10 @@ function deploymentRollout(object: Observed): Shortfall | undefined {
     surplus(status.replicas, status.updatedReplicas, 'old') ??
     surplus(status.replicas, want, 'surplus') ??
     short(status.availableReplicas, want, 'available');
-  if (conditionOf(object, 'Progressing')?.reason !== 'ProgressDeadlineExceeded') return shortfall;
+  const progress = conditionOf(object, 'Progressing');
+  if (progress?.reason !== 'ProgressDeadlineExceeded') return shortfall;
+  if (isWrittenSince(object, progress))
+    return shortfall && { why: `${shortfall.why}, and it had ProgressDeadlineExceeded before its last change` };
   const why = `its rollout has failed (ProgressDeadlineExceeded)${shortfall ? `, and ${shortfall.why}` : ''}`;
   return { why, hopeless: true };
 }

@@ -29,7 +29,7 @@ const STEPS = [
   { name: 'remove', once: true, delete: settings, events: ['pre-upgrade'] },
   { wait: { ...settings, for: 'absent' }, events: ['pre-upgrade'] },
   { when: { exists: settings, fromVersion: '<2' }, fail: { message: 'it is back' }, events: ['pre-upgrade'] },
-  { restart: { names: ['api'] }, events: ['pre-upgrade'] },
+  { restart: { release: 'shop' }, events: ['pre-upgrade'] },
   { scaleDown: { names: ['api'] } },
   { hold: { resources: ['deployments.apps'], names: ['api'], set: { '/spec/minReadySeconds': 1 } } },
   { unstick: { release: 'shop' } },

@@ -57,8 +57,10 @@ test("a webhook's server and Service stay while it calls them, whether or not th
   ns,
 }) => {
   const shop = app(4, ns);
-  const checks = webhookConfiguration('validating', unique('checks'), { service: { namespace: ns, name: 'hook-svc' } });
-  const leftovers = [idle('hook'), service(undefined, 'hook-svc', 'hook'), checks];
+  const checks = webhookConfiguration('validating', unique('checks'), {
+    service: { namespace: ns, name: 'hook-svc', port: 8080 },
+  });
+  const leftovers = [idle('hook'), service(undefined, 'hook-svc', 'hook', 8080), checks];
   await shop.deploy([idle('api')]);
   await shop.fail([idle('api'), ...leftovers, idle('web'), service(undefined, 'web-svc', 'web', 80), idle('worker')]);
   await shop.deploy([idle('api')]);
@@ -240,4 +242,18 @@ test('a deletion is refused if a claim would go with it, and its object kept if 
 
   const whole = [{ delete: { resources: ['namespaces'], names: [ns] }, allow: ['volume-loss'] }];
   expect(outcomes((await runPlan('default', whole, { args: DRY })).report)).toEqual({ [ns]: 'kept/keep' });
+});
+
+test('the deletion of a cluster-scoped owner is refused if a Namespace would go with it', async ({ ns }) => {
+  const { apiVersion, kind, resource } = await createCrd({ kind: 'Tenant', scope: 'Cluster' });
+  const tenant = await api.create(object(apiVersion, kind, undefined, 'acme'));
+  const owned = await api.create(object('v1', 'Namespace', undefined, unique('acme'), ownedBy(tenant)));
+  const plan = [{ delete: { resources: [resource], names: ['acme'], clusterScoped: true } }];
+
+  const { report } = expectExit(await whenGranted(ns, plan, await leastPrivileged(ns, plan)), 3);
+
+  expect(report.steps[0]).toMatchObject({
+    reason: 'volume-loss',
+    message: expect.stringContaining(owned.metadata.name),
+  });
 });

@@ -63,12 +63,10 @@ export function callsIn(reader: Reader): () => Promise<Calls> {
   return () => (calls ??= listCalls(reader));
 }
 
-const OTHER_PROTOCOL =
-  /^(kubernetes\.io\/)?(http2?|h2c|ws|web|grpc|tcp|metrics|redis|memcached?|mysql|postgres(ql)?|mongo(db)?|amqp|kafka)(-|$)/;
+/** The API server calls only over HTTPS. */
+export const looksLikeHttps = ({ port, targetPort, name, appProtocol }: V1ServicePort): boolean =>
+  /443\b|https|tls|webhook/.test([port, targetPort, name, appProtocol].join(' '));
 
-/** The API server calls only over HTTPS. This is false for a port whose number or name shows another protocol. */
-export function mayBeHttps({ protocol = 'TCP', port, targetPort, name, appProtocol }: V1ServicePort): boolean {
-  if (protocol !== 'TCP') return false;
-  if (/443\b|https|tls|webhook/.test([port, targetPort, name, appProtocol].join(' '))) return true;
-  return ![80, 8080].includes(port) && !OTHER_PROTOCOL.test(appProtocol ?? name ?? '');
-}
+/** Any TCP port may serve HTTPS, whatever its name. Only HTTP's own port is taken at its word. */
+export const mayBeHttps = (port: V1ServicePort): boolean =>
+  (port.protocol ?? 'TCP') === 'TCP' && (port.port !== 80 || looksLikeHttps(port));

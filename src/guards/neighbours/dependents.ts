@@ -1,4 +1,4 @@
-// Finds the claims and the marked objects that would go with others, by following their ownerReferences upwards.
+// Finds what holds data or has a keep mark, among the objects that would go with others, by following their ownerReferences upwards.
 
 import type { V1OwnerReference } from '@kubernetes/client-node';
 import type { Change } from '../../change/change.ts';
@@ -16,6 +16,11 @@ import { type Catalog, createCatalog, type Entry, unlessForbidden } from './cata
 /** Pods and ReplicaSets are left out: their marks are copies of their workload's, and may be stale. */
 export const DEPENDENT_TYPES = [CLAIMS, 'configmaps', 'services', 'deployments.apps', 'statefulsets.apps'];
 
+/** Only a cluster-scoped object can own these. */
+export const CLUSTER_DEPENDENT_TYPES = ['namespaces', 'persistentvolumes', CRDS];
+
+const DATA_KINDS = [CLAIMS, ...CLUSTER_DEPENDENT_TYPES].map((it) => builtIn(it).kind);
+
 /** What is known of an owner. */
 type Owner = Entry | 'absent' | { unread: NonNullable<Dependent['unreadOwner']> };
 
@@ -23,12 +28,12 @@ type Owner = Entry | 'absent' | { unread: NonNullable<Dependent['unreadOwner']> 
 const isEphemeral = ({ ref, owners }: Entry): boolean =>
   owners.some(({ kind, name, controller }) => controller && kind === 'Pod' && ref.name.startsWith(`${name}-`));
 
-const holdsData = (entry: Entry): boolean => entry.ref.kind === 'PersistentVolumeClaim' && !isEphemeral(entry);
+const holdsData = (entry: Entry): boolean => DATA_KINDS.includes(entry.ref.kind) && !isEphemeral(entry);
 
-async function protectedIn(catalog: Catalog): Promise<Entry[]> {
+async function protectedIn(catalog: Catalog, resources = DEPENDENT_TYPES): Promise<Entry[]> {
   const secrets = builtIn('secrets');
   const lists = await Promise.all([
-    concurrently(DEPENDENT_TYPES.map(builtIn), catalog.entries),
+    concurrently(resources.map(builtIn), catalog.entries),
     // Whoever may list Secrets may read them all, so that permission is never derived.
     catalog.mayList(secrets).then((may) => (may ? catalog.entries(secrets).catch(unlessForbidden) : [])),
   ]);
@@ -98,7 +103,13 @@ export async function findDependents(
 ): Promise<[Change, Dependent][]> {
   if (changes.length === 0) return [];
   const going = new Map(changes.map((it) => [it.object.metadata.uid, it]));
-  const entries = (await protectedIn(catalog)).filter(({ uid, owners }) => owners.length > 0 && !going.has(uid));
+  const resources = [
+    ...DEPENDENT_TYPES,
+    ...(changes.every(({ type }) => type.namespaced) ? [] : CLUSTER_DEPENDENT_TYPES),
+  ];
+  const entries = (await protectedIn(catalog, resources)).filter(
+    ({ uid, owners }) => owners.length > 0 && !going.has(uid),
+  );
   const known = {
     owners: await ownersOf(reader, catalog, entries, going),
     going,

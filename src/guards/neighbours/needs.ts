@@ -4,7 +4,7 @@ import type { Conditions, Grant } from '../../change/needs.ts';
 import { INGRESSES, POD_SOURCES, REFERRERS } from '../../kinds/references.ts';
 import { BUILT_IN_TYPES, builtIn } from '../../kube/built-in.ts';
 import { CALLER_TYPES } from './callers.ts';
-import { DEPENDENT_TYPES } from './dependents.ts';
+import { CLUSTER_DEPENDENT_TYPES, DEPENDENT_TYPES } from './dependents.ts';
 import { SERVER_TYPES } from './servers.ts';
 
 const anyOf = (resources: string[]): string => `resources=${resources.join('|')}`;
@@ -25,7 +25,7 @@ export function neighbourNeeds({ unless = [] }: Pick<Conditions, 'unless'> = {})
   const clusterScoped = anyOf(BUILT_IN_TYPES.flatMap(({ resource, namespaced }) => (namespaced ? [] : resource)));
   return [
     listing(owned, { for: 'namespaced', ...cascades }),
-    listing(owned, { if: ['clusterScoped'], everywhere: true, ...cascades }),
+    listing([...owned, ...CLUSTER_DEPENDENT_TYPES], { if: ['clusterScoped'], everywhere: true, ...cascades }),
     listing(['$resources'], { if: ['custom'], ...cascades }),
     ...[...REFERRERS].map(([used, of]) =>
       listing(of, { if: [anyOf([used])], unless, everywhere: !builtIn(used).namespaced || undefined }),

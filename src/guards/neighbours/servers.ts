@@ -5,7 +5,7 @@ import type { User } from '../../change/neighbours.ts';
 import { INGRESSES, POD_SOURCES } from '../../kinds/references.ts';
 import { findBuiltIn } from '../../kube/built-in.ts';
 import { describe } from '../../kube/objects.ts';
-import { type Calls, mayBeHttps } from './callers.ts';
+import { type Calls, looksLikeHttps, mayBeHttps } from './callers.ts';
 import { unlessForbidden } from './catalog.ts';
 import { type Active, activeAmong, orphans, type Search } from './users.ts';
 
@@ -55,9 +55,9 @@ async function findOutages(search: Search, changes: Change[]): Promise<Outage[]>
 
 const UNSEEN = 'this account may not list the webhooks, APIServices and CRDs that could call';
 
-/** Where the callers cannot be seen, a Service counts as called unless the step or its ports say otherwise. */
+/** Where the callers cannot be seen, a Service counts as called. A step that selects it outright needs a sign of that. */
 function doubtsAbout({ change, service }: Outage): User[] {
-  const isCallable = service.service?.ports.some(mayBeHttps);
+  const isCallable = service.service?.ports.some(change.inferred ? mayBeHttps : looksLikeHttps);
   if (change.object.metadata.uid === service.uid)
     return isCallable ? [{ why: `it may serve HTTPS, and ${UNSEEN} it`, lineage: [] }] : [];
   if (!isCallable && !change.inferred) return [];

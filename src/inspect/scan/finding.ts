@@ -10,6 +10,7 @@ export const REASONS = [
   'stuck-rollout',
   'standing-hold',
   'duplicate-webhook',
+  'leftover-hook',
   'orphaned',
 ] as const;
 

@@ -6,6 +6,7 @@ import { idOf } from '../../kube/objects.ts';
 import { findDeadApis } from './apis.ts';
 import { type Finding, REASONS } from './finding.ts';
 import { findStandingHolds } from './holds.ts';
+import { findLeftoverHooks } from './hooks.ts';
 import { createLook, isFatal, type Look, type Options } from './look.ts';
 import { findOrphans } from './orphans.ts';
 import { findReleases, pendingReleases } from './releases.ts';
@@ -64,6 +65,9 @@ export async function scanCluster(options: Options): Promise<Scan> {
     found.push(await judgeWebhooks(look, configurations, new Map(orphans.findings.map((it) => [idOf(it), it]))));
     look.progress('Checking StatefulSets');
     found.push(await findStuckRollouts(look));
+    look.progress('Checking hooks');
+    // Only a release's records tell whether Helm is between two of its hooks.
+    if (recorded.complete) found.push(await findLeftoverHooks(look, all));
     look.progress('Checking holds');
     found.push(await findStandingHolds(look, all));
   } catch (error) {

@@ -9,7 +9,7 @@ import { hasMoreValuesThan, MAX_VALUES } from '../../syntax/yaml.ts';
 import type { Finding, Reason, StepFields } from './finding.ts';
 
 /** A dead webhook may reject the later steps' writes. A rollout comes last, since it is waited for. */
-const ORDER: Reason[] = ['dead-webhook', 'dead-api', 'duplicate-webhook', 'orphaned', 'stuck-rollout'];
+const ORDER: Reason[] = ['dead-webhook', 'dead-api', 'duplicate-webhook', 'leftover-hook', 'orphaned', 'stuck-rollout'];
 
 const MOST_DESCRIBED = 50;
 
