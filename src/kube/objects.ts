@@ -45,6 +45,7 @@ export interface Condition {
   reason?: string;
   message?: string;
   lastTransitionTime?: string;
+  lastUpdateTime?: string;
   observedGeneration?: number;
 }
 

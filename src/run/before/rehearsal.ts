@@ -159,7 +159,9 @@ async function rehearseStep(session: Session, task: Task, preview: Preview, past
     if (pending.length > 0) past.awaited.push(...task.rules.map(({ resource }) => resource));
     return { task, report, rehearsed: untouched && !task.onceKey ? { decision, assessment, done } : undefined };
   } catch (error) {
-    return { task, report: results.report(troubleOf(error)), barred: !undecided || session.dryRun };
+    // What is missing may be the very thing that an earlier step waits for.
+    const mayCome = past.waited && troubleOf(error).reason === 'not-found';
+    return { task, report: results.report(troubleOf(error)), barred: !(undecided || mayCome) || session.dryRun };
   }
 }
 
