@@ -5,6 +5,7 @@ what events.yaml says of its event: `hook` for Helm, `phase` for Argo CD, `weigh
 {{- define "chartsweep-0.1.0.findJobs" -}}
 {{- $values := .root.Values }}
 {{- $table := .root.Files.Get "events.yaml" | fromYaml }}
+{{- include "chartsweep-0.1.0.findRevision" . }}
 {{- $_ := set . "jobs" dict }}
 {{- range $event := ternary (list "") .facts.events (eq $values.mode "job") }}
   {{- $steps := list }}
@@ -19,7 +20,7 @@ what events.yaml says of its event: `hook` for Helm, `phase` for Argo CD, `weigh
 {{- if and (eq $values.mode "hooks") (hasKey .jobs "failure") }}
   {{- include "chartsweep-0.1.0.findWatcher" (dict "chart" . "table" $table) }}
 {{- end }}
-{{- if and (eq $values.mode "hooks") (eq (int .root.Release.Revision) 1) }}
+{{- if and (eq $values.mode "hooks") (eq .revision 1) }}
   {{- include "chartsweep-0.1.0.doubtFirstRevision" (dict "chart" . "table" $table) }}
 {{- end }}
 {{- range $event, $row := $table }}
@@ -35,7 +36,7 @@ what events.yaml says of its event: `hook` for Helm, `phase` for Argo CD, `weigh
 {{- $_ := set $job "weight" (dig .event .row.weight ($root.Values.hookWeights | default dict) | int) }}
 {{- if eq $root.Values.mode "hooks" }}
   {{- $_ := merge $job (dict "hook" .row.helm "phase" .row.argocd "last" .row.last) }}
-  {{- if not $root.Values.frozenRevision }}{{ $_ := set $job "revision" (int $root.Release.Revision) }}{{ end }}
+  {{- if not $root.Values.frozenRevision }}{{ $_ := set $job "revision" .chart.revision }}{{ end }}
 {{- end }}
 {{- $_ := set .chart.jobs .event $job }}
 {{- end }}

@@ -8,6 +8,7 @@ export const fail: Action<f.Infer<typeof schema>> = {
   description: 'Refuse the run with a message, before any write. Give the step a "when".',
   schema,
   needs: [],
+  whenUndecided: 'refuse',
   // A report has one line for each message.
   decide: ({ message }) => Promise.reject(new Refusal('fail', message.trim().split(/\r?\n/).join(' '))),
 };

@@ -17,10 +17,10 @@ import { loadPlan, readInput } from './plan-input.ts';
 import { rbacObjects } from './rbac-objects.ts';
 import { renderReport, summarize } from './report-text.ts';
 
-export type PlanFlags = Flags & Omit<Invocation, 'namespace'> & { watcher?: string; storageNamespace?: string };
+export type PlanFlags = Flags & Omit<Invocation, 'namespace'> & { watcher?: string };
 
 export const invocationOf = (
-  { event, release, revision, job, copy, kedaRbac }: PlanFlags,
+  { event, release, revision, job, copy, kedaRbac, hook, storageNamespace, storageDriver, olderRevisions }: PlanFlags,
   namespace: string,
 ): Invocation => ({
   namespace,
@@ -30,6 +30,10 @@ export const invocationOf = (
   job,
   copy,
   kedaRbac,
+  hook,
+  storageNamespace,
+  storageDriver,
+  olderRevisions,
 });
 
 export function watcherOf(flags: PlanFlags, namespace: string): Watcher | undefined {
@@ -43,22 +47,31 @@ export async function runAndReport(host: Host, flags: Flags, job: Job, surroundi
   const report = await runJob(job, surroundings);
   host.terminationMessage(summarize(report));
   print(host, flags, report, () => renderReport(report));
-  // A failed rollback hook would leave the release pending, which blocks every later upgrade.
-  return isRollback(job.event) ? EXIT.succeeded : EXIT[report.status];
+  return EXIT[report.status];
 }
 
+async function runPlan(host: Host, flags: PlanFlags, path?: string): Promise<number> {
+  const plan = await loadPlan(host, path, flags.event);
+  const connected = connect(host, flags);
+  const job = jobOf(plan, invocationOf(flags, connected.namespace));
+  if (!flags.watcher) return await runAndReport(host, flags, job, connected);
+  // The steps keep at least half of the time.
+  const gated = await behindWatcher(job, watcherOf(flags, connected.namespace), connected, flags.timeout / 2);
+  return await runAndReport(host, flags, gated, connected);
+}
+
+/** Of the chart's Jobs on a rollback event, only hooks have a revision. */
+const isRollbackHook = (host: Host, { event, hook, revision }: PlanFlags): boolean =>
+  isRollback(event) && Boolean(hook || (revision && host.env.KUBERNETES_SERVICE_HOST));
+
 export async function run(host: Host, flags: PlanFlags, path?: string): Promise<number> {
+  if (!isRollbackHook(host, flags)) return runPlan(host, flags, path);
+  // A failed rollback hook would leave the release pending, which blocks every later upgrade.
   try {
-    const plan = await loadPlan(host, path, flags.event);
-    const connected = connect(host, flags);
-    const job = jobOf(plan, invocationOf(flags, connected.namespace));
-    if (!flags.watcher) return await runAndReport(host, flags, job, connected);
-    // The steps keep at least half of the time.
-    const gated = await behindWatcher(job, watcherOf(flags, connected.namespace), connected, flags.timeout / 2);
-    return await runAndReport(host, flags, gated, connected);
+    await runPlan(host, flags, path);
+    return EXIT.succeeded;
   } catch (error) {
-    // A rollback hook's plan is stored with its revision, so nobody can correct it. A person at a terminal can.
-    if (!isRollback(flags.event) || !host.env.KUBERNETES_SERVICE_HOST) throw error;
+    // Its plan is stored with its revision, so nobody can correct it.
     const text = printableLines(`Nothing was done, and the rollback goes on.\n${messageOf(error)}`);
     host.err.write(`${text}\n`);
     host.terminationMessage(text);

@@ -17,6 +17,8 @@ export const FROZEN_REVISION =
   'A tool that renders the chart before Helm does, such as helmfile with patches, makes every revision look like the first. ' +
   'Set the chart value frozenRevision to true there.';
 
+const ELSEWHERE = 'If these are the records of an earlier install, set storageNamespace or storageDriver.';
+
 /** Nothing can be concluded from a history in which a status is missing. */
 function withStatus(store: ReleaseStore, revision: Revision): Revision {
   if (revision.status === 'unknown') throw store.unreadable(revision.number, 'its status label is missing or unknown');
@@ -57,7 +59,7 @@ function stale({ storage: { release, revision, event } }: ReleaseStore, state: s
   const advice = isReplayed({ event })
     ? 'Helm has stored this hook with an earlier revision. Upgrade the release to renew it, or give Helm --no-hooks.'
     : revision === 1
-      ? FROZEN_REVISION
+      ? `${FROZEN_REVISION} ${ELSEWHERE}`
       : "The newest revision's own hook will run this step.";
   return new Refusal(
     'stale-revision',
@@ -125,9 +127,14 @@ export async function* revisionsBefore(store: ReleaseStore, { newest, all }: Hea
   const { revision = newest.number, olderRevisions } = store.storage;
   const numbers = reachOf(store.storage, revision).filter((it) => it < newest.number);
   for (const number of numbers) yield* await getAll(store, [number]);
-  if (olderRevisions || revision - REACH.back <= 1 || newest.status === 'pending-install') return;
-  const none = `None of the last ${REACH.back} revisions of release ${store.storage.release} is the deployed one`;
-  throw new Refusal('no-record', `${none}, and older ones are out of this run's reach. Run it with no --revision.`);
+  const isComplete = olderRevisions ? olderRevisions.length < REACH.older : revision - REACH.back <= 1;
+  if (isComplete || newest.status === 'pending-install') return;
+  const listed = await listHead(store).catch((error: unknown) => {
+    if (!hasStatus(error, 403)) throw error;
+    const none = `No revision of release ${store.storage.release} that this run may read is the deployed one`;
+    throw new Refusal('no-record', `${none}. Roll back to that revision first, or let the run list Helm's records.`);
+  });
+  yield* (listed?.all ?? []).filter(({ number }) => number < newest.number && !numbers.includes(number));
 }
 
 /**

@@ -17,7 +17,7 @@ export interface Storage {
   /** The revision that the hook was rendered for. `findOwn` gives the one that it runs in. */
   revision?: number;
   event?: Event;
-  /** The revisions below the hook's reach that may be the last deployed one. Undefined when the chart did not look. */
+  /** The revisions that may be the last deployed one, however old. Undefined when the chart did not look. */
   olderRevisions?: number[];
 }
 
@@ -30,6 +30,8 @@ export interface Run {
   storageNamespace?: string;
   storageDriver?: Driver;
   olderRevisions?: number[];
+  /** The run is a Helm hook, though it has no `revision`. */
+  hook?: boolean;
 }
 
 /** The fields with which a step names another release, or another place for its records. */
@@ -44,11 +46,16 @@ export interface ReleaseFields {
 export const REACH = {
   back: 32,
   ahead: 64,
+  /** The chart names at most this many older revisions. */
+  older: 64,
   /** Helm runs these Jobs as an earlier revision stored them, so only they look further ahead than the next record. */
   replayed: ['pre-rollback', 'post-rollback', 'pre-delete', 'post-delete', 'rollout'] as Event[],
 };
 
 export const isReplayed = ({ event }: Pick<Storage, 'event'>): boolean => REACH.replayed.some((it) => it === event);
+
+/** Whether the run is one of a release's own Jobs, whose permissions include its records. */
+export const hasOwnRecords = ({ release, revision, hook }: Run): boolean => Boolean(release && (revision || hook));
 
 export function releaseOf(spec: ReleaseFields, scope: Run): Required<Release> {
   const name = spec.release ?? scope.release;

@@ -2,10 +2,12 @@
 
 import type { StepReport } from '../change/report.ts';
 import { Failure } from '../errors.ts';
+import type { Install } from '../helm/install.ts';
 import { sleep } from '../kube/api.ts';
 import { isWebhookDown } from '../kube/status.ts';
-import { type Marker, updateMarker } from '../state/markers.ts';
+import { type Marker, type Success, updateMarker } from '../state/markers.ts';
 import { shellCommand } from '../syntax/shell.ts';
+import { installOf, successOf, withSuccess } from './once-identity.ts';
 import { passedOver } from './results.ts';
 import { type Session, signalFor } from './session.ts';
 import { follow, limit } from './signals.ts';
@@ -24,10 +26,10 @@ const DEAD_AFTER_MS = 15_000;
 const GIVE_UP_AFTER_MS = 8000;
 const POLL_MS = 500;
 
-export function skippedReport(task: Task, marker: Marker | undefined): StepReport | undefined {
-  const done = marker?.done;
-  if (!done || done.key !== task.onceKey) return undefined;
-  const forget = shellCommand('chartsweep forget', [`${marker.plan}/${marker.step}`], { '-n': task.scope.namespace });
+export function skippedReport({ plan, step, others }: Marker, task: Task, done: Success): StepReport {
+  // The plan's name would also forget the other copies' successes.
+  const owner = (others && done.copy) || plan;
+  const forget = shellCommand('chartsweep forget', [`${owner}/${step}`], { '-n': task.scope.namespace });
   const message = `done by run ${done.run}; to repeat it, run: ${forget}`;
   return passedOver(task, 'skipped', 'once', message);
 }
@@ -41,7 +43,7 @@ function edit(
   return updateMarker(session.server().client(signal), scope.namespace, { plan: scope.plan, step: name }, change);
 }
 
-function hold(session: Session, task: Task): Lease {
+function hold(session: Session, task: Task, install: Install | undefined): Lease {
   const { run } = session;
   const step = follow(signalFor(session, task));
   const beating = follow(session.tidying);
@@ -64,10 +66,12 @@ function hold(session: Session, task: Task): Lease {
     async end(succeeded, held) {
       beating.abort(new Error('the step has ended'));
       await beats;
-      const done = { key: task.onceKey ?? '', run, at: new Date().toISOString(), held };
+      const whose = { copy: task.scope.copy, install: install?.firstDeployed };
+      const done = { key: task.onceKey ?? '', run, at: new Date().toISOString(), held, ...whose };
       await edit(session, task, session.tidying, (marker) => {
         const lease = marker.lease?.run === run ? undefined : marker.lease;
-        return succeeded || lease !== marker.lease ? { ...marker, lease, ...(succeeded && { done }) } : undefined;
+        if (succeeded) return withSuccess(task, { ...marker, lease }, done);
+        return lease === marker.lease ? undefined : { ...marker, lease };
       });
     },
   };
@@ -95,8 +99,11 @@ async function untilAdmitted(
 export async function acquire(session: Session, task: Task, fallen?: string): Promise<Lease | StepReport> {
   const { run, log } = session;
   const signal = signalFor(session, task);
-  const skip = (marker: Marker): StepReport | undefined =>
-    marker.done?.run === fallen ? undefined : skippedReport(task, marker);
+  const install = await installOf(session, task);
+  function skip(marker: Marker): StepReport | undefined {
+    const done = successOf(task, marker, install);
+    return done && done.run !== fallen ? skippedReport(marker, task, done) : undefined;
+  }
   let seen = { lease: '', at: 0 };
   const isDead = (marker: Marker): boolean =>
     JSON.stringify(marker.lease) === seen.lease && performance.now() - seen.at > DEAD_AFTER_MS;
@@ -105,7 +112,7 @@ export async function acquire(session: Session, task: Task, fallen?: string): Pr
       const free = !current.lease || isDead(current);
       return free && !skip(current) ? { ...current, lease: { run, beat: 0 } } : undefined;
     });
-    if (marker.lease?.run === run) return hold(session, task);
+    if (marker.lease?.run === run) return hold(session, task, install);
     const skipped = skip(marker);
     if (skipped) return skipped;
     if (JSON.stringify(marker.lease) !== seen.lease)

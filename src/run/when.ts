@@ -27,6 +27,8 @@ export interface Judgement {
   /** What was seen. */
   evidence: string;
   warnings?: string[];
+  /** Why it may be the other way. */
+  doubt?: string;
 }
 
 /** Objects are looked for on the step's API server, and Helm's records on the run's own. */
@@ -107,23 +109,24 @@ async function matchesFor(lookup: Lookup, scope: Scope, reader: Reader): Promise
   return [matches.flatMap((it) => it ?? []), absent];
 }
 
-/** An object that only may match is not enough for `exists`, and too much for `absent`. */
+/** If objects only may match, neither condition holds, and both are in doubt. */
 async function look(key: 'exists' | 'absent', lookup: Lookup, scope: Scope, reader: Reader): Promise<Judgement> {
   const [matches, absent] = await matchesFor(lookup, scope, reader);
   const found = matches.flatMap(({ name, doubt, unversioned }) => (doubt || unversioned ? [] : name));
   const unversioned = matches.flatMap((it) => (it.unversioned ? it.name : []));
   const doubts = matches.flatMap(({ name, doubt }) => (doubt ? `${name}: ${doubt}` : []));
-  if (key === 'absent' && found.length === 0 && matches.length > 0) {
-    const causes = [...unversioned.map((name) => `${name}: it has no version in the label ${CHART_LABEL}`), ...doubts];
-    throw new Refusal('unknown', `"absent" cannot be judged, since an object may match. ${listSome(causes, 3, '; ')}.`);
-  }
+  const causes = [...unversioned.map((name) => `${name}: it has no version in the label ${CHART_LABEL}`), ...doubts];
+  const doubt =
+    found.length === 0 && matches.length > 0
+      ? `"${key}" cannot be judged, since an object may match. ${listSome(causes, 3, '; ')}.`
+      : undefined;
   const warnings = [
     unversioned.length > 0 &&
       `With no version in the label ${CHART_LABEL}, these match no chartVersion: ${listSome(unversioned, 3)}.`,
     doubts.length > 0 && found.length === 0 && `These may match, and are not counted. ${listSome(doubts, 3, '; ')}.`,
   ].flatMap((it) => it || []);
   const evidence = found.length > 0 ? `found ${listSome(found, 3)}` : `found no ${inWords(lookup, absent)}`;
-  return { holds: found.length > 0 === (key === 'exists'), evidence, warnings };
+  return { holds: !doubt && found.length > 0 === (key === 'exists'), evidence, warnings, doubt };
 }
 
 async function judgeVersion(range: string, when: When, scope: Scope, home: Reader): Promise<Judgement> {
@@ -147,20 +150,35 @@ async function judgeVersion(range: string, when: When, scope: Scope, home: Reade
   return { holds, evidence: `revision ${previous.revision.number} had chart version ${version}, ${verdict}` };
 }
 
-/** The first condition that does not hold ends it. */
-export async function judgeWhen(when: When, scope: Scope, { reader, home }: Readers): Promise<Judgement> {
+/**
+ * The first condition that does not hold ends it. One that is in doubt takes the action's safe side, `undecided`. With
+ * none given, a doubtful `exists` skips the step, and a doubtful `absent` refuses it.
+ */
+export async function judgeWhen(
+  when: When,
+  scope: Scope,
+  { reader, home }: Readers,
+  undecided?: 'refuse' | 'perform',
+): Promise<Judgement> {
   const { fromVersion, exists, absent } = when;
   const conditions = [
-    fromVersion && (() => judgeVersion(fromVersion, when, scope, home)),
-    exists && (() => look('exists', exists, scope, reader)),
-    absent && (() => look('absent', absent, scope, reader)),
+    fromVersion && { judge: () => judgeVersion(fromVersion, when, scope, home), inDoubt: undecided },
+    exists && { judge: () => look('exists', exists, scope, reader), inDoubt: undecided },
+    absent && { judge: () => look('absent', absent, scope, reader), inDoubt: undecided ?? 'refuse' },
   ].flatMap((it) => it || []);
-  const [seen, warnings]: [string[], string[]] = [[], []];
-  for (const condition of conditions) {
-    const judgement = await condition();
+  const [seen, warnings, doubts]: [string[], string[], string[]] = [[], [], []];
+  for (const { judge, inDoubt } of conditions) {
+    const judgement = await judge();
+    if (judgement.doubt && inDoubt) {
+      doubts.push(judgement.doubt);
+      continue;
+    }
     warnings.push(...(judgement.warnings ?? []));
     if (!judgement.holds) return { ...judgement, warnings };
     seen.push(judgement.evidence);
   }
-  return { holds: true, evidence: seen.join('; '), warnings };
+  if (doubts.length > 0 && undecided !== 'perform')
+    throw new Refusal('unknown', `${doubts.join(' ')} Narrow the condition, or try again when that has changed.`);
+  warnings.push(...doubts.map((it) => `${it} The step runs.`));
+  return { holds: true, evidence: [...seen, ...doubts].join('; '), warnings };
 }

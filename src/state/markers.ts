@@ -3,24 +3,32 @@ import type { Rule } from '../kube/access.ts';
 import type { Client, Reader } from '../kube/client.ts';
 import { type Format, load, type Stored, storeRule, update } from './store.ts';
 
+const successSchema = v.object({
+  key: v.string(),
+  run: v.string(),
+  at: v.string(),
+  /** The namespaces in which the step took holds. While this is here, the success stands or falls with them. */
+  held: v.optional(v.array(v.string())),
+  /** The copy of the chart that ran it. */
+  copy: v.optional(v.string()),
+  /** When the release was installed, as Helm's record has it. */
+  install: v.optional(v.string()),
+});
+
 const markerSchema = v.object({
   plan: v.string(),
   step: v.string(),
   /** The step's last verified success. */
-  done: v.optional(
-    v.object({
-      key: v.string(),
-      run: v.string(),
-      at: v.string(),
-      /** The namespaces in which the step took holds. While this is here, the success stands or falls with them. */
-      held: v.optional(v.array(v.string())),
-    }),
-  ),
+  done: v.optional(successSchema),
+  /** The successes of other plans that have the same name and step, newest first. */
+  others: v.optional(v.array(successSchema)),
   /** The run that is performing the step. It raises `beat` for as long as it lives. */
   lease: v.optional(v.object({ run: v.string(), beat: v.number() })),
 });
 
+export type Success = v.InferOutput<typeof successSchema>;
 export type Marker = v.InferOutput<typeof markerSchema>;
+export type SuccessFilter = (marker: Marker, success: Success) => boolean;
 export type MarkerId = Pick<Marker, 'plan' | 'step'>;
 export type Markers = Stored<{ markers: Marker[] }>;
 
@@ -28,7 +36,8 @@ const NAME = 'chartsweep-once';
 
 export const MARKERS: Format<Markers['content']> = {
   kind: 'Markers',
-  version: 1,
+  version: 2,
+  oldestVersion: 1,
   schema: v.object({ markers: v.array(markerSchema) }),
   empty: { markers: [] },
 };
@@ -40,6 +49,12 @@ export const loadMarkers = (reader: Reader, namespace: string): Promise<Markers>
 
 export function findMarker({ markers }: Markers['content'], { plan, step }: MarkerId): Marker | undefined {
   return markers.find((marker) => marker.plan === plan && marker.step === step);
+}
+
+export const successesOf = ({ done, others = [] }: Marker): Success[] => (done ? [done, ...others] : []);
+
+export function withSuccesses(marker: Marker, [done, ...others]: Success[]): Marker {
+  return { ...marker, done, others: others.length > 0 ? others : undefined };
 }
 
 const saysSomething = ({ done, lease }: Marker): boolean => Boolean(done || lease);
@@ -59,30 +74,32 @@ export async function updateMarker(
   return findMarker(content, id) ?? id;
 }
 
-/** Forgets the successes that match, and says which they were. A lease is left to its run. */
-export async function clearMarkers(
+/** Replaces or drops each success that matches, and gives the markers that had one. */
+async function editSuccesses(
   client: Client,
   namespace: string,
-  match: (marker: Marker) => boolean,
+  match: SuccessFilter,
+  edit: (success: Success) => Success[],
 ): Promise<Marker[]> {
   const stored = await loadMarkers(client, namespace);
-  const chosen = (marker: Marker): boolean => marker.done !== undefined && match(marker);
-  await update(client, MARKERS, stored, ({ markers }) => {
-    if (!markers.some(chosen)) return undefined;
-    return { markers: markers.map((it) => (chosen(it) ? { ...it, done: undefined } : it)).filter(saysSomething) };
-  });
+  const chosen = (marker: Marker): boolean => successesOf(marker).some((it) => match(marker, it));
+  const edited = (marker: Marker): Marker =>
+    withSuccesses(
+      marker,
+      successesOf(marker).flatMap((it) => (match(marker, it) ? edit(it) : it)),
+    );
+  await update(client, MARKERS, stored, ({ markers }) =>
+    markers.some(chosen) ? { markers: markers.map(edited).filter(saysSomething) } : undefined,
+  );
   return stored.content.markers.filter(chosen);
 }
 
+/** Forgets the successes that match, and gives their markers. A lease is left to its run. */
+export const clearMarkers = (client: Client, namespace: string, match: SuccessFilter): Promise<Marker[]> =>
+  editSuccesses(client, namespace, match, () => []);
+
 /** Makes the successes that match final, whatever becomes of their holds. */
-export async function confirmMarkers(
-  client: Client,
-  namespace: string,
-  match: (marker: Marker) => boolean,
-): Promise<void> {
-  const chosen = (marker: Marker): boolean => marker.done?.held !== undefined && match(marker);
-  const confirmed = ({ done, ...rest }: Marker): Marker => ({ ...rest, done: done && { ...done, held: undefined } });
-  await update(client, MARKERS, await loadMarkers(client, namespace), ({ markers }) =>
-    markers.some(chosen) ? { markers: markers.map((it) => (chosen(it) ? confirmed(it) : it)) } : undefined,
-  );
+export async function confirmMarkers(client: Client, namespace: string, match: SuccessFilter): Promise<void> {
+  const provisional: SuccessFilter = (marker, success) => success.held !== undefined && match(marker, success);
+  await editSuccesses(client, namespace, provisional, (success) => [{ ...success, held: undefined }]);
 }

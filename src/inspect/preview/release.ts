@@ -23,6 +23,8 @@ export interface Standing {
   /** The revision that Helm would compare the next one with, and its objects. */
   base?: number;
   objects: Rendered[];
+  /** Which install it is, if a record says so. */
+  firstDeployed?: string;
   /** The Argo CD Application that deploys it, in place of Helm. */
   application?: string;
   warnings: string[];
@@ -33,8 +35,10 @@ const SAMPLE = 20;
 
 const typeOf = (driver: Driver): ResourceType => builtIn(resourceOf({ driver }));
 
-async function objectsOfRevision(store: ReleaseStore, revision: Revision): Promise<Rendered[]> {
-  return (await store.read(revision)).documents().flatMap((text) => readDocument(text).objects);
+async function readBase(store: ReleaseStore, base: Revision): Promise<Pick<Standing, 'objects' | 'firstDeployed'>> {
+  const content = await store.read(base);
+  const objects = content.documents().flatMap((text) => readDocument(text).objects);
+  return { objects, firstDeployed: content.info().firstDeployed };
 }
 
 const UNKNOWN_REMOVALS = 'So what Helm itself removes is taken to stay, and prune may list it.';
@@ -46,13 +50,13 @@ async function byRecords(store: ReleaseStore, { newest, all = [] }: Head): Promi
   const warnings = isUnderWay(newest)
     ? [`Revision ${newest.number} is ${newest.status}, and Helm may refuse to upgrade it.`]
     : [];
-  const objects = await objectsOfRevision(store, base).catch((error: unknown) => {
+  const recorded = await readBase(store, base).catch((error: unknown) => {
     if (!(error instanceof Refusal || error instanceof SyntaxError) && !hasStatus(error, 403)) throw error;
     const cause = messageOf(error).replace(/^The release record \S+ cannot be read: |\.$/g, '');
     warnings.push(`The record of revision ${base.number} cannot be read: ${cause}. ${UNKNOWN_REMOVALS}`);
-    return [];
+    return { objects: [] };
   });
-  return { storage: next, isInstalled: true, base: base.number, objects, warnings };
+  return { storage: next, isInstalled: true, base: base.number, ...recorded, warnings };
 }
 
 async function sample(reader: Reader, objects: Rendered[], home: string): Promise<Typed[]> {
@@ -115,10 +119,18 @@ function chartFiles(documents: Document[]): { name: string; data: string }[] {
 }
 
 /** Gives the release's records as they would be while the next revision has some status. */
-export function recordsOf({ storage, base }: Standing, documents: Document[]): (status: string) => Fate[] {
+export function recordsOf(standing: Standing, documents: Document[]): (status: string) => Fate[] {
+  const { storage, base, isInstalled, firstDeployed } = standing;
+  const info = { first_deployed: isInstalled ? firstDeployed : new Date().toISOString() };
   const { release: name, namespace, driver, revision } = storage;
   const manifest = documents.filter(isInManifest).map(({ text }) => `---\n${text}\n`);
-  const content = { name, version: revision, chart: { files: chartFiles(documents) }, manifest: manifest.join('') };
+  const content = {
+    name,
+    version: revision,
+    info,
+    chart: { files: chartFiles(documents) },
+    manifest: manifest.join(''),
+  };
   const helms = gzipSync(JSON.stringify(content), { level: 1 }).toString('base64');
   const data = { release: driver === 'secret' ? Buffer.from(helms).toString('base64') : helms };
   const at = (number: number) => ({
@@ -134,7 +146,7 @@ export function recordsOf({ storage, base }: Standing, documents: Document[]): (
     const labels = { owner: 'helm', name, status, version: String(revision) };
     const own = at(revision);
     const metadata = { namespace, name: own.name, uid: own.name, resourceVersion: status, creationTimestamp, labels };
-    const isThrough = status === 'deployed' || status === 'uninstalling';
+    const isThrough = ['deployed', 'pending-rollback', 'uninstalling'].includes(status);
     return [
       { ...own, whatever: true, after: () => ({ metadata, data }) },
       { ...at(revision + 1), whatever: true, after: () => undefined },

@@ -5,6 +5,7 @@ import { hasEndedWell, isStillHeld } from '../../holds/standing.ts';
 import { concurrently } from '../../kube/concurrently.ts';
 import { findMarker, loadMarkers, type Marker } from '../../state/markers.ts';
 import { skippedReport } from '../once.ts';
+import { installOf, successOf } from '../once-identity.ts';
 import type { Session } from '../session.ts';
 import type { Job, Task } from '../task.ts';
 
@@ -19,9 +20,10 @@ export interface ByMarker {
 }
 
 async function judgeMarker(session: Session, job: Job, task: Task, marker: Marker | undefined): Promise<ByMarker> {
-  const skipped = skippedReport(task, marker);
-  const done = marker?.done;
-  if (!skipped || !done?.held) return { skipped };
+  const done = successOf(task, marker, await installOf(session, task));
+  if (!marker || !done) return {};
+  const skipped = skippedReport(marker, task, done);
+  if (!done.held) return { skipped };
   if (await hasEndedWell(session.server().client(session.stop), task.scope, done)) return { skipped, confirmed: true };
   // The hook that would have released them never passed, so this is a retry, and Helm may have raised the counts since.
   const isRetry = job.expectsRelease && job.event?.startsWith('pre-');
