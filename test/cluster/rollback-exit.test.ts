@@ -14,7 +14,7 @@ test.for([
   '%s exits as it should from a refused and from a bad rollback plan',
   async ([, values, ...codes], { ns }) => {
     const jobs = jobsOf(await render({ steps, ...values }, { namespace: ns }));
-    const args = containerOf(jobs[0]).args.filter((it) => !/^--(job|parts)\b/.test(it));
+    const args = containerOf(jobs[0]).args.filter((it) => !it.startsWith('--job='));
     const codeOf = async (plan: object[]) => (await chartsweep(args, { plan, env: IN_POD })).code;
 
     expect([await codeOf(steps), await codeOf([{ events: ['post-rollback'], fail: {} }])]).toEqual(codes);

@@ -36,8 +36,8 @@ export async function copyRecord(namespace: string, from: number, to: number, st
 
 /** Runs the Job that the newest revision has stored for an event. It can read only the records that its roles name. */
 export async function runStoredJob(shop: Release, event: string) {
-  const { stdout } = await shop.run(['get', event === 'rollout' ? 'manifest' : 'hooks', 'shop']);
-  const objects = loadAll(stdout).filter(Boolean) as Rendered[];
+  const parts = await Promise.all(['hooks', 'manifest'].map((part) => shop.run(['get', part, 'shop'])));
+  const objects = parts.flatMap(({ stdout }) => loadAll(stdout)).filter(Boolean) as Rendered[];
   const job = jobsOf(objects).find((it) => containerOf(it).args?.includes(`--event=${event}`));
   if (!job) throw new Error(`No Job has the event ${event}:\n${dump(jobsOf(objects).map((it) => it.metadata.name))}`);
   const account = job.spec?.template.spec?.serviceAccountName;
@@ -50,7 +50,7 @@ export async function runStoredJob(shop: Release, event: string) {
       return !resource || isGranted ? 'pass' : { status: 403 };
     },
   });
-  // With no Job in the cluster, there is none to look at and nothing of it to remove.
-  const args = (containerOf(job).args ?? []).filter((it) => !/^--(job|parts|output)\b/.test(it));
+  // The cluster has no Job to look at.
+  const args = (containerOf(job).args ?? []).filter((it) => !/^--(job|output)\b/.test(it));
   return chartsweep([...args, '--output=json'], { plan: JSON.parse(planOf(job)), kubeconfig });
 }
