@@ -63,6 +63,9 @@ frozenRevision: false
 # which by default is the HelmRelease's own namespace.
 storageNamespace: ""
 
+# Helm's storage driver: secret or configmap. Empty means either, and the installer must be able to list both.
+storageDriver: ""
+
 # How often a failed run is retried. A bad plan and a refusal never are. The run itself already retries its requests,
 # and a second run may pass only because the first did the work and failed to verify it.
 backoffLimit: 0

@@ -33,6 +33,9 @@ spec:
         {{- with .revision }}
         - --revision={{ . }}
         {{- end }}
+        {{- range include "chartsweep-0.1.0.recordFlags" . | fromJsonArray }}
+        - {{ . }}
+        {{- end }}
         {{- if .asksDeployer }}
         - --job={{ .name }}
         {{- end }}

@@ -47,6 +47,8 @@ subjects:
   {{- range ternary $.chart.facts.state.backups list (not (empty $step.facts.backups)) }}
     {{- include "chartsweep-0.1.0.grant" (dict "job" $ "resource" .resource "verbs" (join " " .verbs) "namespace" $home "names" .names) }}
   {{- end }}
+  {{- /* A marker belongs to one install, which Helm's record names. */}}
+  {{- if and $step.once (or $.revision $.hook) }}{{ include "chartsweep-0.1.0.grantRecords" (dict "job" $ "spec" dict) }}{{ end }}
   {{- if $step.once }}{{ $stored = append $stored $.chart.facts.state.markers }}{{ end }}
   {{- /* Releasing the holds of a `once` step makes its marker final. */}}
   {{- range ternary $.chart.steps list (eq (get $step.facts "holds") "releases") }}

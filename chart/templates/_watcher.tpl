@@ -24,7 +24,6 @@ ReplicaSet, which Helm does not wait for. src/watch/ is its program. Argo CD has
   {{- $name := list .chart.name "watcher" $gate.revision | compact | join "-" }}
   {{- $storage := include "chartsweep-0.1.0.renderText" (dict "root" $root "path" "storageNamespace" "value" $values.storageNamespace) }}
   {{- $flags := list (print "--watcher=" $name) }}
-  {{- with $storage }}{{ $flags = append $flags (print "--storage-namespace=" .) }}{{ end }}
   {{- $_ := set $gate "flags" $flags }}
   {{- if $gate.revision }}
     {{- if not (or $values.rbac.create $values.serviceAccount.name) }}

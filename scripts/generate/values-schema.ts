@@ -62,6 +62,7 @@ const SETTINGS: Record<string, Schema> = {
   keepJobs: boolean,
   frozenRevision: boolean,
   storageNamespace: { ...string, pattern: `^$|${DNS_LABEL.source}|${TEMPLATE}` },
+  storageDriver: { enum: ['', 'secret', 'configmap'] },
   backoffLimit: { type: 'integer', minimum: 0 },
   rbac: closed({
     create: boolean,

@@ -11,6 +11,8 @@ export interface Action<Spec> {
   /** Throws a UsageError when the run lacks something that the step needs. */
   checkRun?(spec: Spec, scope: Scope): void;
   decide(spec: Spec, context: Context): Promise<Decision>;
+  /** What a `when` that cannot be decided does, where skipping is not the safe side. With `holds` it refuses. */
+  whenUndecided?: 'refuse' | 'perform';
   /** Limits that the action's own fields set. */
   limits?(spec: Spec): { maxDeletes?: number; timeout?: string };
 

@@ -41,6 +41,7 @@ function seen(goal: string, target: Target, shortfall: Shortfall | undefined): S
 }
 
 export const wait: Action<f.Infer<typeof schema>> = {
+  whenUndecided: 'perform',
   description:
     'Wait until the selected objects are absent, present, ready or finished, or have a condition or a value.',
   schema,

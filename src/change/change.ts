@@ -1,11 +1,11 @@
 // What passes between an action and the engine.
 
+import type { Run } from '../helm/storage.ts';
 import type { Client, Reader } from '../kube/client.ts';
 import type { ListOptions } from '../kube/listing.ts';
 import type { KubeObject, Ref, ResourceType } from '../kube/objects.ts';
 import type { Ownership } from '../ownership/verdict.ts';
 import type { HoldEdit, Holder, LedgerReader, Place } from '../state/holds.ts';
-import type { Event } from '../syntax/events.ts';
 import type { Neighbours } from './neighbours.ts';
 import type { ObjectResult, Outcome } from './report.ts';
 import type { Selection } from './selection.ts';
@@ -23,14 +23,10 @@ export interface HoldSpec extends Selection {
 }
 
 /** What a step knows of its run before any request. */
-export interface Scope {
-  namespace: string;
+export interface Scope extends Run {
   plan: string;
   /** Which copy of the chart in the release the plan is from. Undefined if the plan has a name of its own. */
   copy?: string;
-  release?: string;
-  revision?: number;
-  event?: Event;
   /** The Job that the run is in. */
   job?: string;
   /** `false` when the run's permissions were derived without KEDA's. */

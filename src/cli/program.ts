@@ -1,6 +1,7 @@
 import { Command, CommanderError, InvalidArgumentError, Option } from 'commander';
 import { version } from '../../package.json';
 import { messageOf, UsageError } from '../errors.ts';
+import { DRIVERS } from '../helm/storage.ts';
 import { PlanError } from '../plan/plan.ts';
 import { troubleOf } from '../run/results.ts';
 import { parseDuration } from '../syntax/duration.ts';
@@ -31,6 +32,8 @@ function parseChoiceOfCluster(text: string): string {
   throw new SyntaxError('It must not be empty');
 }
 
+const parseRevisions = (text: string): number[] => (text === 'none' ? [] : text.split(',').map(parseRevision));
+
 function parseRevision(text: string): number {
   if (/^[1-9]\d{0,8}$/.test(text)) return Number(text);
   throw new SyntaxError('A revision is a whole number, 1 or more');
@@ -44,7 +47,7 @@ function parseTimeout(text: string): number {
 
 const EXIT_CODES = `
 Exit codes:
-  0  done, or nothing to do; also any run on a rollback event
+  0  done, or nothing to do; also any run of a Helm hook on a rollback event
   1  failed; a retry may help
   2  bad usage, a bad plan or no cluster; nothing was sent
   3  refused by a guard or for missing permissions; a retry will not help
@@ -110,6 +113,10 @@ function createProgram(host: Host, finish: (code: number) => void): Command {
         "that release's revision, so that its records are read by name",
         checked(parseRevision),
       )
+      .addOption(new Option('--older-revisions <numbers>').argParser(checked(parseRevisions)).hideHelp())
+      .option('--hook', 'the run is a Helm hook, though it has no --revision')
+      .option('--storage-namespace <name>', "where Helm keeps that release's records", checked(parseNamespace))
+      .addOption(new Option('--storage-driver <driver>', 'how Helm keeps them (default: either)').choices(DRIVERS))
       .option('--job <name>', 'the Job that the run is in, which shows the deployer', checked(parseObjectName))
       .option('--copy <name>', 'which copy of the chart in that release this is', checked(parseObjectName))
       .option('--no-keda-rbac', "go without KEDA's permissions, with a warning where KEDA is installed");
@@ -118,9 +125,7 @@ function createProgram(host: Host, finish: (code: number) => void): Command {
   const CONFIRM = ['--confirm <digest>', 'go on with what --dry-run has shown, by the digest that it printed'] as const;
 
   const knowsWatcher = (added: Command, description: string): Command =>
-    takesPlan(added)
-      .option('--watcher <name>', description, checked(parseObjectName))
-      .option('--storage-namespace <name>', "where the watcher finds Helm's records", checked(parseNamespace));
+    takesPlan(added).option('--watcher <name>', description, checked(parseObjectName));
 
   command('scan', 'show what past upgrades have left in the cluster; it only reads', scan)
     .option(...ALL_NAMESPACES)

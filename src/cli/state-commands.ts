@@ -5,7 +5,7 @@ import { valueInWords } from '../holds/held-fields.ts';
 import { listHolds, type StandingHold } from '../holds/listing.ts';
 import { describe } from '../kube/objects.ts';
 import { findRun, hasBackup, isExpired, loadHistory, type RunEntry } from '../state/history.ts';
-import { clearMarkers, findMarker, loadMarkers } from '../state/markers.ts';
+import { clearMarkers, loadMarkers, type SuccessFilter, successesOf } from '../state/markers.ts';
 import { formatDuration } from '../syntax/duration.ts';
 import { shellCommand, shellWord } from '../syntax/shell.ts';
 import { listSome, printable } from '../syntax/text.ts';
@@ -100,8 +100,8 @@ export async function history(host: Host, flags: Flags, run?: string): Promise<n
     const { plan, event, status, startedAt, summary } = entry;
     return { run: entry.run, plan, event, status, startedAt, summary, backup: backupState(entry) };
   });
-  const markers = (await loadMarkers(client, namespace)).content.markers.flatMap(({ plan, step, done }) =>
-    done ? { plan, step, ...done } : [],
+  const markers = (await loadMarkers(client, namespace)).content.markers.flatMap((marker) =>
+    successesOf(marker).map((done) => ({ plan: marker.plan, step: marker.step, ...done })),
   );
   const runRows = runs.map((it) => [it.run, it.plan, it.event ?? '-', it.status, it.backup, it.summary || '-']);
   const markerRows = markers.map((it) => [
@@ -154,9 +154,12 @@ export async function forget(host: Host, flags: Flags, marker = ''): Promise<num
     throw new UsageError(`"${marker}" is not PLAN_NAME/STEP. "chartsweep history" lists the markers.`);
   const { server, stop, namespace, dryRun } = connect(host, flags);
   const client = server().client(stop);
+  const matches: SuccessFilter = (it, { copy }) => it.step === step && [it.plan, copy].includes(plan);
   const found = dryRun
-    ? Boolean(findMarker((await loadMarkers(client, namespace)).content, { plan, step })?.done)
-    : (await clearMarkers(client, namespace, (it) => it.plan === plan && it.step === step)).length > 0;
+    ? (await loadMarkers(client, namespace)).content.markers.some((it) =>
+        successesOf(it).some((done) => matches(it, done)),
+      )
+    : (await clearMarkers(client, namespace, matches)).length > 0;
   const text = found
     ? `${dryRun ? 'Would forget' : 'Forgot'} ${marker}: the next run performs it.`
     : `Namespace ${namespace} has no marker ${marker}. "chartsweep history" lists those that it has.`;

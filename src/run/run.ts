@@ -7,7 +7,7 @@ import { createFirstLooks } from '../holds/first-looks.ts';
 import { isGoodEnding } from '../holds/standing.ts';
 import { describeAccess } from '../kube/access.ts';
 import { HISTORY_NAME } from '../state/history.ts';
-import { clearMarkers, confirmMarkers, type Marker } from '../state/markers.ts';
+import { clearMarkers, confirmMarkers, type SuccessFilter } from '../state/markers.ts';
 import { listSome } from '../syntax/text.ts';
 import { type Forecast, rehearse } from './before/rehearsal.ts';
 import { heldEarlier, noteEndedHolds, releaseOwnHolds, wayBackFrom } from './own-holds.ts';
@@ -34,7 +34,8 @@ async function settleMarkers(session: Session, job: Job, forecasts: Forecast[]):
   const endsWell = job.endsOnceHolds && isGoodEnding(job.event);
   const confirmed = forecasts.flatMap(({ task, confirmed }) => (confirmed ? task.name : []));
   if (!endsWell && confirmed.length === 0) return;
-  const matches = ({ plan, step }: Marker): boolean => plan === job.plan && (endsWell || confirmed.includes(step));
+  const matches: SuccessFilter = (marker, success) =>
+    Boolean(job.owns?.(marker, success)) && (endsWell || confirmed.includes(marker.step));
   await confirmMarkers(client, job.namespace, matches);
 }
 

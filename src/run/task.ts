@@ -5,6 +5,7 @@ import { backupRules } from '../backup/rules.ts';
 import type { Context, Decision, HoldSpec, Scope } from '../change/change.ts';
 import { applies, needsOwnRecords, rulesFor } from '../change/needs.ts';
 import type { Policy } from '../guards/guard.ts';
+import { hasOwnRecords, type Run, recordRules, storageOf } from '../helm/storage.ts';
 import { coverageOf } from '../holds/fields.ts';
 import { isGoodEnding } from '../holds/standing.ts';
 import type { Rule } from '../kube/access.ts';
@@ -13,10 +14,11 @@ import { type Plan, runsOn, type Step } from '../plan/plan.ts';
 import { actions } from '../plan/schema.ts';
 import type { When } from '../plan/when.ts';
 import { historyRule } from '../state/history.ts';
-import { type Marker, markerRule } from '../state/markers.ts';
+import { markerRule, type SuccessFilter } from '../state/markers.ts';
 import { parseDuration } from '../syntax/duration.ts';
 import { type Event, isDelete } from '../syntax/events.ts';
 import { isMapping } from '../syntax/yaml.ts';
+import { successesOfPlan } from './once-identity.ts';
 import { lookupRules, versionRules } from './when.ts';
 
 export interface Task {
@@ -37,6 +39,10 @@ export interface Task {
   when?: When;
   /** The key under which it runs once. */
   onceKey?: string;
+  /** Its plan has no name, and is no copy of the chart. */
+  isAnonymous?: boolean;
+  /** What a `when` that cannot be decided does to it. */
+  whenUndecided?: Action<unknown>['whenUndecided'];
   /** It goes by Helm's records of the run's own release. */
   readsOwnRecords?: boolean;
   /** Why Argo CD has no use for it. */
@@ -53,8 +59,10 @@ export interface Job {
   restoreOnFailure?: boolean;
   /** The Kubernetes Job that this run is in, and the revision that it was rendered for. */
   startedBy?: { job: string; revision?: number };
+  /** The plan's own `once` markers. */
+  owns?: SuccessFilter;
   /** The `once` markers that success clears. */
-  forgets?(marker: Marker): boolean;
+  forgets?: SuccessFilter;
   /** The plan releases its holds once an upgrade has gone through. */
   expectsRelease?: boolean;
   /** The plan has no step that releases holds. */
@@ -63,11 +71,7 @@ export interface Job {
   endsOnceHolds?: boolean;
 }
 
-export interface Invocation {
-  namespace: string;
-  release?: string;
-  revision?: number;
-  event?: Event;
+export interface Invocation extends Run {
   job?: string;
   kedaRbac?: boolean;
   copy?: string;
@@ -115,6 +119,7 @@ function taskOf(step: Step, scope: Scope, plan: Plan, job?: string): Task {
     stateRules: [
       ...savingRules.map((rule) => ({ ...rule, optional: backups !== 'required' })),
       ...(step.once ? [markerRule(scope.namespace)] : []),
+      ...(step.once && hasOwnRecords(scope) ? recordRules(storageOf({}, scope)) : []),
       ...versionRules(when, scope),
       ...(job ? [ownJobRule(scope.namespace, job)] : []),
     ],
@@ -125,6 +130,8 @@ function taskOf(step: Step, scope: Scope, plan: Plan, job?: string): Task {
     backups,
     when,
     onceKey: onceKeyOf(step),
+    isAnonymous: !plan.name && !scope.copy,
+    whenUndecided: action.whenUndecided ?? (action.holds && 'refuse'),
     readsOwnRecords: !kubeconfig && needsOwnRecords(action.needs, spec as HoldSpec, scope),
     notUnderArgoCd:
       !kubeconfig && action.notUnderArgoCd && applies(action.notUnderArgoCd, spec as object)
@@ -146,7 +153,8 @@ export function jobOf(plan: Plan, invocation: Invocation): Job {
     const { kedaRbac, job }: Partial<Invocation> = step.kubeconfig ? {} : invocation;
     return taskOf(step, { ...invocation, kedaRbac, job, plan: name, copy, order, takers }, plan, invocation.job);
   });
-  const forgets = isDelete(event) ? (marker: Marker): boolean => marker.plan === name : undefined;
+  const owns = successesOfPlan(name, copy, plan.name || copy ? undefined : plan.steps.map(onceKeyOf));
+  const forgets = isDelete(event) ? owns : undefined;
   const needsRevision = ({ action, spec, events, when }: Step): boolean =>
     Boolean(when?.fromVersion) ||
     events?.includes('rollout') ||
@@ -166,6 +174,7 @@ export function jobOf(plan: Plan, invocation: Invocation): Job {
     event,
     tasks,
     restoreOnFailure: plan.restoreOnFailure ?? true,
+    owns,
     forgets,
     startedBy,
   };

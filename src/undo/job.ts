@@ -85,7 +85,7 @@ export async function undoJob(
     usesServers ||= held.some(({ uses }) => uses.length > 0);
   }
   return {
-    job: { ...job, tasks, forgets: ({ done }) => done?.run === run },
+    job: { ...job, tasks, forgets: (_, success) => success.run === run },
     instructions,
     usesServers,
     sourceOf: (_, task) => ({

@@ -38,7 +38,7 @@ test('a run with no event leaves out a step on failure, and so does the mode job
 test('with no step on failure, nothing of the watcher is rendered', async () => {
   const values = { steps: [SCALE_DOWN, { restore: {} }], storageNamespace: 'flux' };
   expect(JSON.stringify([await render(values), await upgrade(values)])).not.toMatch(
-    /watcher|failure|SyncFail|abandon|--storage|ReplicaSet/,
+    /watcher|failure|SyncFail|abandon|ReplicaSet/,
   );
 });
 

@@ -116,11 +116,20 @@ export async function lookAhead(
   const runs: ForeseenRun[] = [];
 
   async function start(job: RenderedJob, within: Operation, on: Event | undefined, world: World): Promise<World> {
-    const { object, dryRun, kedaRbac } = job;
+    const { object, dryRun, kedaRbac, storageNamespace } = job;
     // The chart gives a Job that serves both an install and an upgrade the event that it was rendered for.
     const event = object.metadata.labels?.['chartsweep/job'] && job.event && on ? on : job.event;
     const revision = job.knowsRevision ? standing?.storage.revision : undefined;
-    const invocation = { namespace, release: job.release, copy: job.copy, revision, event, kedaRbac, application };
+    const invocation = {
+      namespace,
+      release: job.release,
+      copy: job.copy,
+      revision,
+      event,
+      storageNamespace,
+      kedaRbac,
+      application,
+    };
     const isStopped = runs.some((it) => it.operation === within && stopsHelm(it));
     const foreseen = await foresee(
       job,
@@ -167,7 +176,7 @@ export async function lookAhead(
   const deployed = recorded(ended, 'deployed');
   if (!application && jobs.some(({ event }) => isRollback(event))) {
     const again = apply(manifest, { ...applying, before: manifest });
-    const back = after(await goThrough('rollback', 'pre-rollback', deployed), again);
+    const back = after(await goThrough('rollback', 'pre-rollback', recorded(ended, 'pending-rollback')), again);
     await goThrough('rollback', 'post-rollback', await goThrough('rollback', 'rollout', back));
   }
   const leaving = await goThrough('uninstall', 'pre-delete', recorded(deployed, 'uninstalling'));

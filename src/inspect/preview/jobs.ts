@@ -35,7 +35,7 @@ const PLAN = 'CHARTSWEEP_PLAN';
 const TEXT = { type: 'string' } as const;
 const WITH_VALUES = [
   ...['event', 'release', 'copy', 'revision', 'job', 'watcher', 'storage-namespace', 'abandon-after'],
-  ...['timeout', 'log-level', 'kubeconfig', 'context'],
+  ...['storage-driver', 'older-revisions', 'timeout', 'log-level', 'kubeconfig', 'context'],
 ];
 
 type Stored = Rendered & Partial<Record<'data' | 'binaryData' | 'stringData', Strings>>;

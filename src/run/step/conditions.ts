@@ -12,7 +12,7 @@ export async function skippedByWhen(
 ): Promise<StepReport | undefined> {
   if (!task.when) return undefined;
   const home = task.kubeconfig ? session.server().client(client.signal) : reader;
-  const { holds, evidence, warnings } = await judgeWhen(task.when, task.scope, { reader, home });
+  const { holds, evidence, warnings } = await judgeWhen(task.when, task.scope, { reader, home }, task.whenUndecided);
   results.warn(warnings);
   if (!holds) return { ...results.report(), status: 'skipped', reason: 'when', message: evidence };
   session.log.info({ step: task.name }, `its conditions hold: ${evidence}`);
