@@ -17,7 +17,7 @@ export interface Dependent extends Ref {
   holdsData?: boolean;
   keepMark?: string;
   /** An owner between the two that cannot be read. With it, the object only may be a dependent. */
-  unreadOwner?: Ref;
+  unreadOwner?: Ref & { resource?: string };
 }
 
 export interface Neighbours {

@@ -19,7 +19,7 @@ export const dependentVolume: Guard = ({ neighbours }) => {
   if (!claim) return undefined;
   const { unreadOwner: owner } = claim;
   const loss = owner
-    ? `may go with it, through ${owner.kind} ${owner.name}, which cannot be read. This account needs "list" on that type${owner.group && `, in ${owner.group}`}`
+    ? `may go with it, through ${owner.kind} ${owner.name}, which cannot be read. To tell, this account needs "list" on ${owner.resource ?? 'that type'}`
     : `would go with it, and undo cannot bring its data back. To keep it, ${ORPHAN}`;
   const message = `${describe(claim)} ${loss}. If you mean to lose it, ${waiver('volume-loss')}.`;
   return { outcome: 'refused', reason: 'volume-loss', message };

@@ -3,6 +3,7 @@
 import type {
   V1CronJobSpec,
   V1IngressSpec,
+  V1PersistentVolumeClaimSpec,
   V1PodSpec,
   V1PodTemplateSpec,
   V1RoleBinding,
@@ -16,6 +17,9 @@ export const CLAIMS = 'persistentvolumeclaims';
 export const INGRESSES = 'ingresses.networking.k8s.io';
 const STATEFUL_SETS = 'statefulsets.apps';
 const PRIORITY_CLASSES = 'priorityclasses.scheduling.k8s.io';
+const STORAGE_CLASSES = 'storageclasses.storage.k8s.io';
+const RUNTIME_CLASSES = 'runtimeclasses.node.k8s.io';
+const INGRESS_CLASSES = 'ingressclasses.networking.k8s.io';
 const rbac = (plural: string): string => `${plural}.rbac.authorization.k8s.io`;
 
 /** Pods, and the built-in types that make them. */
@@ -39,6 +43,9 @@ export const REFERRERS = new Map<string, string[]>([
   [rbac('roles'), [rbac('rolebindings')]],
   [rbac('clusterroles'), [rbac('rolebindings'), rbac('clusterrolebindings')]],
   [PRIORITY_CLASSES, POD_SOURCES],
+  [RUNTIME_CLASSES, POD_SOURCES],
+  [STORAGE_CLASSES, [STATEFUL_SETS, CLAIMS]],
+  [INGRESS_CLASSES, [INGRESSES]],
 ]);
 
 /** Names, by the type that they refer to. */
@@ -85,6 +92,7 @@ function referencesOfPod(spec: V1PodSpec): References {
     [CLAIMS]: volumes.map((it) => it.persistentVolumeClaim?.claimName),
     serviceaccounts: [spec.serviceAccountName],
     [PRIORITY_CLASSES]: [spec.priorityClassName],
+    [RUNTIME_CLASSES]: [spec.runtimeClassName],
   };
 }
 
@@ -102,6 +110,7 @@ function referencesOfIngress({ spec }: KubeObject<V1IngressSpec>): References {
   return {
     services: [spec?.defaultBackend, ...paths.map(({ backend }) => backend)].map((it) => it?.service?.name),
     secrets: itemsOf(spec?.tls).map(({ secretName }) => secretName),
+    [INGRESS_CLASSES]: [spec?.ingressClassName],
   };
 }
 
@@ -117,9 +126,15 @@ function ownReferences(resource: string, object: KubeObject): References {
   if (resource === INGRESSES) return referencesOfIngress(object as KubeObject<V1IngressSpec>);
   if (resource === 'serviceaccounts') return { secrets: required(itemsOf(imagePullSecrets)) };
   if (roleRef) return { [rbac(roleRef.kind === 'Role' ? 'roles' : 'clusterroles')]: [roleRef.name] };
+  if (resource === CLAIMS)
+    return { [STORAGE_CLASSES]: [(object.spec as V1PersistentVolumeClaimSpec | undefined)?.storageClassName] };
   if (resource !== STATEFUL_SETS) return {};
   const set = object as KubeObject<V1StatefulSetSpec>;
-  return { services: [set.spec?.serviceName], [CLAIMS]: claimsOfSet(set) };
+  return {
+    services: [set.spec?.serviceName],
+    [CLAIMS]: claimsOfSet(set),
+    [STORAGE_CLASSES]: itemsOf(set.spec?.volumeClaimTemplates).map(({ spec }) => spec?.storageClassName),
+  };
 }
 
 /** What an object refers to, each as `RESOURCE/NAME`. */

@@ -257,3 +257,53 @@ test('the deletion of a cluster-scoped owner is refused if a Namespace would go 
     message: expect.stringContaining(owned.metadata.name),
   });
 });
+
+test('an orphan that is kept keeps its rights, and a class stays while a claim template names it', async ({ ns }) => {
+  const [fast, binding] = [unique('fast'), unique('binding')];
+  const selector = { app: unique('shop') };
+  const marked = { labels: selector };
+  const bind = (kind: string, name: string, account: string, role: object) => ({
+    ...object(`${RBAC}/v1`, kind, kind === 'RoleBinding' ? ns : undefined, name, marked),
+    roleRef: { apiGroup: RBAC, ...role },
+    subjects: [{ kind: 'ServiceAccount', namespace: ns, name: account }],
+  });
+  const template = claim(undefined, 'data');
+  const volumeClaimTemplates = [{ ...template, spec: { ...template.spec, storageClassName: fast } }];
+  await Promise.all(
+    [
+      idle('wanted', { ns, ...marked, pod: { serviceAccountName: 'current' } }),
+      idle('kept', { ns, ...marked, annotations: { 'chartsweep/keep': 'true' }, pod: { serviceAccountName: 'old' } }),
+      object(`${RBAC}/v1`, 'Role', ns, 'role', marked),
+      bind('RoleBinding', 'of-kept', 'old', { kind: 'Role', name: 'role' }),
+      bind('ClusterRoleBinding', binding, 'old', { kind: 'ClusterRole', name: unique('none') }),
+      bind('RoleBinding', 'surplus', 'current', { kind: 'Role', name: 'none' }),
+      { ...object('storage.k8s.io/v1', 'StorageClass', undefined, fast, marked), provisioner: 'example.test/none' },
+      statefulSet(ns, 'db', { replicas: 0, spec: { volumeClaimTemplates } }),
+    ].map(deploy),
+  );
+  const rbac = ['roles', 'rolebindings', 'clusterrolebindings'].map((plural) => `${plural}.${RBAC}`);
+  const resources = ['deployments.apps', 'storageclasses.storage.k8s.io', ...rbac];
+  const plan = [{ prune: { resources, selector, wanted: ['wanted'] } }];
+
+  const { report } = expectExit(await whenGranted(ns, plan, await leastPrivileged(ns, plan)), 0);
+
+  const used = Object.fromEntries(['role', 'of-kept', binding, fast].map((name) => [name, 'kept/in-use']));
+  expect(outcomes(report)).toEqual({ ...used, kept: 'kept/keep', surplus: 'deleted/orphaned' });
+});
+
+test("a neighbour's older claim, whose owner cannot be read, does not stop the deletion of custom resources", async ({
+  ns,
+}) => {
+  const [orders, clusters] = await Promise.all([createCrd({ kind: 'Order' }), createCrd({ kind: 'Cluster' })]);
+  const database = await api.create(object(clusters.apiVersion, clusters.kind, ns, 'postgres'));
+  const data = await api.create(claim(ns, 'postgres-1', ownedBy(database)));
+  const plan = [{ delete: { resources: [orders.resource], all: true } }];
+  const kubeconfig = await leastPrivileged(ns, plan);
+  await eventually(() => Date.now() > new Date(data.metadata.creationTimestamp).getTime() + 1100);
+  await api.create(object(orders.apiVersion, orders.kind, ns, 'first'));
+  expect(outcomes((await whenGranted(ns, plan, kubeconfig)).report)).toEqual({ first: 'deleted/selected' });
+
+  await api.create(claim(ns, 'postgres-2', ownedBy(database)));
+  const { report } = expectExit(await runPlan(ns, plan, { kubeconfig }), 3);
+  expect(report.steps[0].message).toContain(clusters.resource);
+});

@@ -5,10 +5,10 @@ import type { Change } from '../../change/change.ts';
 import type { Dependent } from '../../change/neighbours.ts';
 import { CRDS } from '../../kinds/index.ts';
 import { CLAIMS } from '../../kinds/references.ts';
-import { builtIn, findBuiltIn } from '../../kube/built-in.ts';
+import { BUILT_IN_TYPES, builtIn, findBuiltIn } from '../../kube/built-in.ts';
 import type { Reader } from '../../kube/client.ts';
 import { concurrently } from '../../kube/concurrently.ts';
-import { groupOf, type ResourceType } from '../../kube/objects.ts';
+import { groupOf, type Ref, type ResourceType } from '../../kube/objects.ts';
 import { hasStatus } from '../../kube/status.ts';
 import { keepMarkOn, OWN_MARK } from '../../ownership/keep-marks.ts';
 import { type Catalog, createCatalog, type Entry, unlessForbidden } from './catalog.ts';
@@ -44,14 +44,15 @@ async function protectedIn(catalog: Catalog, resources = DEPENDENT_TYPES): Promi
 async function ownersOf(reader: Reader, catalog: Catalog, entries: Entry[], going: Map<string, Change>) {
   const byKind = new Map<string, (owner: V1OwnerReference) => Owner>();
   async function finderFor(group: string, kind: string): Promise<(owner: V1OwnerReference) => Owner> {
+    let type: ResourceType | undefined;
     try {
-      const type = await reader.typeOfKind(group, kind);
+      type = await reader.typeOfKind(group, kind);
       const byUid = new Map((type ? await catalog.entries(type) : []).map((it) => [it.uid, it]));
       return ({ uid }) => byUid.get(uid) ?? 'absent';
     } catch (error) {
       // Besides a 403, this is a dead API or conversion webhook, which the step may be there to clear away.
       if (!hasStatus(error, 403, 500, 503)) throw error;
-      return ({ name }) => ({ unread: { group, kind, name } });
+      return ({ name }) => ({ unread: { group, kind, name, resource: type?.resource } });
     }
   }
   const owners = new Map<string, Owner>();
@@ -73,8 +74,18 @@ interface Cause {
   unreadOwner?: Dependent['unreadOwner'];
 }
 
-/** Operators make custom resources for custom resources, so an owner that cannot be read may descend from any of those. */
-const mayOwnAnything = ({ type }: Change): boolean => !findBuiltIn(type.resource);
+const isCustom = ({ type }: Change): boolean => !findBuiltIn(type.resource);
+
+/**
+ * Operators make custom resources for custom resources, so one that cannot be read may descend from any other. A
+ * dependent that was there first is a neighbour's, unless its owner's group or name suggests that it was adopted.
+ */
+function mayDescendFrom({ type, object: { metadata } }: Change, dependent: Entry, owner: Ref): boolean {
+  if (BUILT_IN_TYPES.some(({ group }) => group === owner.group)) return false;
+  if (metadata.namespace && metadata.namespace !== dependent.ref.namespace) return false;
+  const isOlder = dependent.createdAt < (metadata.creationTimestamp ?? '');
+  return !isOlder || owner.group === type.group || owner.name.includes(metadata.name);
+}
 
 /** The garbage collector deletes an object once all its owners are gone. Undefined if one of them stays. */
 function causesOf(
@@ -88,9 +99,7 @@ function causesOf(
     if (change) return [{ change }];
     if (owner === 'absent') return [];
     if ('owners' in owner) return causesOf(owner, known, [...path, entry.uid]);
-    const suspects = known.custom.filter(({ object }) =>
-      [undefined, entry.ref.namespace].includes(object.metadata.namespace),
-    );
+    const suspects = known.custom.filter((it) => mayDescendFrom(it, entry, owner.unread));
     return suspects.length > 0 ? suspects.map((it) => ({ change: it, unreadOwner: owner.unread })) : undefined;
   });
   return each.every(Boolean) ? each.flatMap((it) => it ?? []) : undefined;
@@ -113,7 +122,7 @@ export async function findDependents(
   const known = {
     owners: await ownersOf(reader, catalog, entries, going),
     going,
-    custom: changes.filter(mayOwnAnything),
+    custom: changes.filter(isCustom),
   };
   return entries.flatMap((entry) =>
     (causesOf(entry, known) ?? []).flatMap(({ change, unreadOwner }): [Change, Dependent][] => {

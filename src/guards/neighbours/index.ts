@@ -14,8 +14,9 @@ import { isKept } from '../index.ts';
 import { type Calls, callsIn } from './callers.ts';
 import { createCatalog } from './catalog.ts';
 import { findDependents, isContainer, markedContentOf } from './dependents.ts';
+import { findGrantees } from './rights.ts';
 import { findCallers } from './servers.ts';
-import { findUsers, orphans } from './users.ts';
+import { findUsers, orphans, type Search } from './users.ts';
 
 export interface Options {
   policy: Policy;
@@ -31,8 +32,8 @@ const FEW_NAMESPACES = 3;
 const NAMESPACES_AT_ONCE = 2;
 
 /** A step that names an object knows what it is for, and often deletes it so that Helm can create it again. */
-const mayBeInUse = ({ write, inferred, found }: Change): boolean =>
-  write?.verb === 'delete' && (Boolean(inferred) || !found?.byName);
+const mayBeInUse = ({ write, inferred, found }: Change, { allow }: Policy): boolean =>
+  !allow.includes('in-use') && write?.verb === 'delete' && (Boolean(inferred) || !found?.byName);
 
 /** Kubernetes' own cluster-scoped types own no claims in practice, and finding out would take lists of the whole cluster. */
 const mayOwn = (change: Change): boolean =>
@@ -40,13 +41,12 @@ const mayOwn = (change: Change): boolean =>
 
 async function lookIn(
   reader: Reader,
-  namespace: string | undefined,
+  search: Search,
   changes: Change[],
-  options: Required<Pick<Options, 'calls'>> & Options,
+  options: Options & { calls(): Promise<Calls> },
 ) {
-  const catalog = createCatalog(reader, namespace);
-  const search = { catalog, uninstalling: options.uninstalling, orphaning: changes.some(orphans) };
-  const used = options.policy.allow.includes('in-use') ? [] : changes.filter(mayBeInUse);
+  const { catalog } = search;
+  const used = changes.filter((it) => mayBeInUse(it, options.policy));
   // These come first, since their lists serve the search for dependents too.
   const users: [Change, User][] = [
     ...(await findUsers(search, used)),
@@ -81,15 +81,19 @@ export async function withNeighbours(reader: Reader, changes: Change[], options:
   const places = groupBy(deletions, ({ object }) => object.metadata.namespace);
   const isWide = places.size > FEW_NAMESPACES && deletions.every(({ found }) => found?.acrossNamespaces);
   const settings = { ...options, calls: options.calls ?? callsIn(reader) };
+  const searchIn = (namespace: string | undefined): Search => ({
+    catalog: createCatalog(reader, namespace),
+    uninstalling: options.uninstalling,
+    orphaning: deletions.some(orphans),
+  });
   const looks = await concurrently(
     isWide ? groupBy(deletions, (): string | undefined => undefined) : places,
-    ([namespace, own]) => lookIn(reader, namespace, own, settings),
+    ([namespace, own]) => lookIn(reader, searchIn(namespace), own, settings),
     NAMESPACES_AT_ONCE,
   ).catch(refuseIfForbidden);
-  const users = groupBy(
-    looks.flatMap((it) => it.users),
-    ([change]) => change,
-  );
+  const used = deletions.filter((it) => mayBeInUse(it, options.policy));
+  const grantees = await findGrantees(reader, searchIn, used, changes).catch(refuseIfForbidden);
+  const users = groupBy([...looks.flatMap((it) => it.users), ...grantees], ([change]) => change);
   const dependents = groupBy(
     looks.flatMap((it) => it.dependents),
     ([change]) => change,
