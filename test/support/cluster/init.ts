@@ -16,7 +16,8 @@ listener.on('connection', (outer) => {
   const inner = connect({ host: '127.0.0.1', port: API_PORT, noDelay: true });
   outer.setNoDelay().pipe(inner).pipe(outer);
   inner.on('error', () => outer.destroy());
-  outer.on('error', () => inner.destroy());
+  // What the server still sends has no reader then, and would keep its socket open for ever.
+  outer.on('error', () => {}).on('close', () => inner.destroy());
 });
 
 await prepareSandbox();
