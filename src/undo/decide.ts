@@ -85,9 +85,11 @@ export async function decideUndo(
     };
     return edited.has(uid) ? [] : [{ finding }];
   });
+  const writes = returns.flat().map((item) => ('change' in item ? item.change.write : undefined));
+  const claims = new Set(writes.flatMap((write) => (write?.verb === 'create' && write.saved?.metadata.uid) || []));
   const items: Reversal[] = [
     ...returns.flat(),
-    ...(await concurrently(unmerged.values(), (edit) => revert(reader, edit))),
+    ...(await concurrently(unmerged.values(), (edit) => revert(reader, edit, { claims, assumed: dryRun }))),
     ...(await concurrently(redefined, (saved) => redefine(reader, saved), DEFINITIONS_AT_ONCE)),
   ];
   return {

@@ -1,6 +1,6 @@
 // Puts back the fields that a run changed.
 
-import { refOfTarget, resultOf } from '../change/builders.ts';
+import { refOfTarget, resultOf, stragglerOf } from '../change/builders.ts';
 import { clearedBy } from '../change/cleared.ts';
 import { editsFor, fieldsChange, leftToAppliers, pointerOf, reversal } from '../change/field-edits.ts';
 import { withObjections } from '../change/objections.ts';
@@ -11,10 +11,19 @@ import { describe } from '../kube/objects.ts';
 import type { Edited, FieldEdit } from '../state/backups.ts';
 import { sinceThen, staysChanged } from './changed-since.ts';
 import { type Reversal, refusedFor } from './reversal.ts';
+import { volumeLossFrom } from './volume-loss.ts';
+
+export interface Rebinding {
+  /** The earlier UIDs of the objects that this decision creates again, which may be claims. */
+  claims: Set<string>;
+  /** A dry run decides only once, so it takes them as already back. */
+  assumed: boolean;
+}
 
 export async function revert(
   reader: Reader,
   { resource, kind, namespace, name, uid, before, after, fields = [], unsaved }: Edited,
+  { claims, assumed }: Rebinding,
 ): Promise<Reversal> {
   const type = await reader.type(resource);
   const object = type && (await reader.get({ type, namespace, name }, { metadataOnly: fields.length === 0 }));
@@ -34,7 +43,11 @@ export async function revert(
   const target = { type, object };
   const { ours, theirs } = sinceThen({ before, after }, object);
   const { edits, changed } = reversal(object, fields);
-  const whyNot = ({ path }: FieldEdit): string | undefined => kindOf(type).oneWay?.(path);
+  const { causes, isPassing } = await volumeLossFrom(reader, target, edits, claims);
+  if (isPassing && !assumed)
+    return { straggler: stragglerOf(target, 'unbound', { why: 'its claim comes back first' }) };
+  const losses = isPassing ? undefined : causes;
+  const whyNot = (field: FieldEdit): string | undefined => kindOf(type).oneWay?.(field.path) ?? losses?.get(field);
   const left = [
     ...[...theirs, ...changed].map(staysChanged),
     ...edits.flatMap((field) => (whyNot(field) ? `${pointerOf(field)} stays, since ${whyNot(field)}` : [])),
@@ -46,7 +59,8 @@ export async function revert(
   const [objection] = (await withObjections(reader, change ? [change] : []))[0]?.objections ?? [];
   if (objection) return refusedFor(target, objection);
   if (change) return { change: left ? { ...change, warning: `${describe(refOfTarget(target))}: ${left}.` } : change };
-  if (edits.length > 0) return { finding: { ...resultOf(target, 'kept', 'irreversible', left), surprising: true } };
+  const reason = losses?.size ? 'volume-loss' : 'irreversible';
+  if (edits.length > 0) return { finding: { ...resultOf(target, 'kept', reason, left), surprising: true } };
   if (left) return { finding: resultOf(target, 'unchanged', 'changed-since', left) };
   if (unsaved) return { finding: resultOf(target, 'unchanged', 'no-backup', 'what it had before was not saved') };
   return { finding: resultOf(target, 'unchanged', 'already-set', 'it already has its earlier values') };
