@@ -17,7 +17,7 @@ function lowersCount(key: string | undefined, before: unknown, after: unknown, u
   return Object.entries(before).some(([inner, value]) => lowersCount(inner, value, now?.[inner], now ? 1 : 0));
 }
 
-const removesPods = ({ path, before, after }: FieldEdit): boolean =>
+export const removesPods = ({ path, before, after }: FieldEdit): boolean =>
   path[0] === 'spec' && (ORDINALS.includes(path[1] ?? '') || lowersCount(path.at(-1), before, after));
 
 function retentionAtStake({ write, intent }: Change): Moment | undefined {

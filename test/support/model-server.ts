@@ -54,6 +54,7 @@ export function modelServer() {
     }
     const live = objects.get(`${plural}/${name}`);
     const sent = JSON.parse(body ?? '{}');
+    if (url.searchParams.has('dryRun')) return live && contentType?.includes('apply') ? answer(409) : answer(200, sent);
     if (contentType?.includes('apply')) {
       return live ? answer(409) : answer(201, put(plural, { ...sent, metadata: { ...sent.metadata, namespace } }));
     }
