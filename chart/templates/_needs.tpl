@@ -65,6 +65,7 @@
 {{- if or $need.everywhere $spec.allNamespaces $spec.namespaceSelector }}{{ $namespaces = list "" }}{{ end }}
 {{- with $need.in }}{{ $namespaces = get $spec . | toString | splitList "/" | initial }}{{ end }}
 {{- range $resource := $resources.values }}
+  {{- $resource = include "chartsweep-0.1.0.text" $resource }}
   {{- if include "chartsweep-0.1.0.applies" (dict "of" $need "spec" $spec "custom" (not (hasKey $namespaced $resource))) }}
     {{- range $namespace := $namespaces }}
       {{- $rule := dict "job" $.job "verbs" (join " " $need.verbs) "names" $names.values }}
