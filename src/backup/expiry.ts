@@ -16,14 +16,24 @@ const expired = (entry: RunEntry): RunEntry => ({ ...entry, shares: undefined, s
 const mayBeRunning = (runs: RunEntry[]): string[] =>
   runs.slice(-RUNS_KEPT).flatMap(({ run, status }) => (status === 'unfinished' ? run : []));
 
-/** Lets backups expire, by their worth and then the oldest first, until there is `enough` room. */
+/**
+ * Lets backups expire, by their worth and then the oldest first, until there is `enough` room. A small one may have gone
+ * for nothing before a large one did, so those of the last worth are then taken back where they still fit.
+ */
 function expire(runs: RunEntry[], mayGo: (entry: RunEntry) => boolean, enough: Enough): RunEntry[] {
-  let rest = runs;
+  const gone = new Set<RunEntry>();
+  const isEnough = (): boolean => enough(runs.filter((it) => !gone.has(it)));
   for (const old of runs.filter((it) => it.shares?.length && mayGo(it)).sort((a, b) => worthOf(a) - worthOf(b))) {
-    if (enough(rest)) break;
-    rest = rest.map((it) => (it === old ? expired(it) : it));
+    if (isEnough()) break;
+    gone.add(old);
   }
-  return rest;
+  const [last, ...earlier] = [...gone].reverse();
+  if (!last) return runs;
+  for (const old of earlier.filter((it) => worthOf(it) === worthOf(last))) {
+    gone.delete(old);
+    if (!isEnough()) gone.add(old);
+  }
+  return runs.map((it) => (gone.has(it) ? expired(it) : it));
 }
 
 /** The last resort of a run that has to save, when the slots that normally stay free are taken. */

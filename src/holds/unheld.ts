@@ -6,10 +6,11 @@ import type { Grant } from '../change/needs.ts';
 import { type FieldEdit, withFields } from '../change/writes/set-fields.ts';
 import { Refusal } from '../errors.ts';
 import { isLeftToController } from '../kinds/index.ts';
-import type { Reader, WithText } from '../kube/client.ts';
-import { concurrently } from '../kube/concurrently.ts';
-import { describe, type KubeObject } from '../kube/objects.ts';
+import { addressOf, type Reader, type WithText } from '../kube/client.ts';
+import { concurrently, groupBy } from '../kube/concurrently.ts';
+import { apiVersionOf, describe, type KubeObject } from '../kube/objects.ts';
 import { hasStatus } from '../kube/status.ts';
+import { hasTwoViews } from '../kube/versions.ts';
 import { COUNT_LEDGER, type CountHold, FIELD_LEDGER, type Hold, isOnCount, ledgerReader } from '../state/holds.ts';
 import { parseExactly, stringifyExactly } from '../syntax/json.ts';
 import { shellCommand } from '../syntax/shell.ts';
@@ -41,6 +42,13 @@ function withEdits(body: WithText, edits: FieldEdit[]): WithText {
 function isAtHeldCount({ spec }: KubeObject, { leftAt }: CountHold): boolean {
   const { replicas } = (spec ?? {}) as { replicas?: number };
   return !replicas || replicas === leftAt;
+}
+
+/** A hold's pointers are for the preferred version, if a conversion webhook renames fields. It then has to be saved in that. */
+async function renamedView(reader: Reader, { type, object }: Change): Promise<WithText | undefined> {
+  const view = await reader.get(addressOf(type, object));
+  if (view?.apiVersion !== apiVersionOf(type)) return undefined;
+  return reader.getWithText(addressOf({ ...type, storage: undefined }, object));
 }
 
 function heldElsewhere(change: Change, namespace: string): Refusal {
@@ -79,7 +87,21 @@ export async function unheldBodies(
       return [key, { error }];
     }
   }
-  const ledgers = new Map(await concurrently(new Set(keys), read));
+  const ledgers = new Map<string, Holds>();
+  // One namespace's ledgers are read in turn, which is quicker than opening a second connection.
+  await concurrently(groupBy([...new Set(keys)], (key) => key.split('/')[0]).values(), async (own) => {
+    for (const key of own) ledgers.set(...(await read(key)));
+  });
+  const isHeld = ({ object }: Change): boolean =>
+    [...ledgers].some(
+      ([key, holds]) => key.endsWith(FIELD_LEDGER) && 'byUid' in holds && holds.byUid.has(object.metadata.uid),
+    );
+  const views = new Map(
+    await concurrently(
+      deletions.filter((it) => hasTwoViews(it.type) && isHeld(it)),
+      async (change) => [change, await renamedView(reader, change)] as const,
+    ),
+  );
   function holdsFor(change: Change, name: string, matters = true): Map<string, Hold> | undefined {
     const holds = ledgers.get(keyOf(change, name));
     if (!holds || 'byUid' in holds) return holds?.byUid;
@@ -102,7 +124,8 @@ export async function unheldBodies(
     return write?.verb === 'set' ? write.fields : [];
   }
 
-  return (change, body) => {
+  return (change, stored) => {
+    const body = views.get(change) ?? stored;
     const { type } = change;
     const { object } = body;
     if (isLeftToController(type, object)) return { body };

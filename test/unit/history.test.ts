@@ -85,6 +85,12 @@ test('a thousand small backups are all kept, and large edits push out only edits
   expect(idsOf(runs)).toEqual([...deletions, 'b', 'c']);
 });
 
+test('a small backup stays if a large one has to go anyway', () => {
+  const large: Run = { sizes: Array(10).fill(900_000), made: 'deletions' };
+  const runs = after(after(after([], 'small', { sizes: [900], made: 'deletions' }), 'large', large), 'again', large);
+  expect(idsOf(runs)).toEqual(['small', 'again']);
+});
+
 test('more parts move none of the earlier ones, and too many have no layout', () => {
   const parts = fc.array(fc.nat(12).map((size) => ({ size: size * 100_000 })));
   const property = fc.property(parts, parts, (first, more) => {

@@ -49,17 +49,16 @@ export function createStoreTrials(session: Session): StoreTrials {
 
 /** Throws if one of these documents of the run's own namespace could not be created. */
 export async function checkStorable(trials: StoreTrials, documents: Document[]): Promise<void> {
-  const errors = await Promise.all(documents.map((it) => trials.obstacleTo(it)));
-  const error = errors.find(Boolean);
-  if (!isOfNamespace(error)) {
-    if (error) throw error;
-    return;
+  for (const document of documents) {
+    const error = await trials.obstacleTo(document);
+    if (!error) continue;
+    if (!isOfNamespace(error)) throw error;
+    const state = isMissingNamespace(error) ? 'does not exist' : 'is being deleted';
+    throw new Refusal(
+      'no-namespace',
+      `Namespace ${document.namespace} ${state}, so the run can store nothing there. Give -n another namespace, and set "namespace" in the steps.`,
+    );
   }
-  const state = isMissingNamespace(error) ? 'does not exist' : 'is being deleted';
-  throw new Refusal(
-    'no-namespace',
-    `Namespace ${documents[0]?.namespace} ${state}, so the run can store nothing there. Give -n another namespace, and set "namespace" in the steps.`,
-  );
 }
 
 export async function checkMarker(trials: StoreTrials, { onceKey, scope }: Task): Promise<void> {
