@@ -93,6 +93,17 @@ test('a label, a deletion and its undo keep a field that the webhook would drop'
   expect(await live()).toMatchObject({ size: 'S', iban: 'DE1', metadata: { labels: { team: 'a' } } });
 });
 
+test('a held field that the webhook renames is saved as it was before the hold', async () => {
+  const { selection, run, undo, live } = await scene({ size: 'S' });
+  const held = expectExit(await run({ hold: { ...selection, set: { '/format': 'none' } } }), 0);
+  const deleted = expectExit(await run({ delete: selection }), 0);
+  await undo(held);
+
+  expectExit(await undo(deleted), 0);
+
+  expect(await live()).toMatchObject({ size: 'S' });
+});
+
 test('a webhook that converts an object is not removed, and a dead one can be mended', async () => {
   const { stop, conversion, definition, run } = await scene({ size: 'S' });
   const narrower = [version('v1beta1', FIELDS), version('v1', ['size'], { storage: false })];

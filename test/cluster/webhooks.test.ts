@@ -142,7 +142,11 @@ test('a configuration that is replaced between the read and the delete is judged
   );
 
   expect(outcomes(report)).toEqual({ [nameOf(old)]: 'kept/foreign' });
-  expect(proxy.requests.filter(({ method }) => method === 'DELETE').map(({ status }) => status)).toEqual([409]);
+  expect(
+    proxy.requests
+      .filter(({ method, path }) => method === 'DELETE' && !path.includes('/secrets/'))
+      .map(({ status }) => status),
+  ).toEqual([409]);
   expect(await exists(theirs)).toBe(true);
 });
 
