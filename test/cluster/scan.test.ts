@@ -171,6 +171,7 @@ describe.sequential('scan', () => {
     expect(result.warnings.map((it) => it.split('. ')[0])).toEqual([
       'APIServices were not checked',
       "CRDs' conversion webhooks were not checked",
+      expect.stringContaining('chartsweep-field-holds'),
       'MutatingWebhookConfigurations were not checked',
       'Releases whose records are secrets were not checked',
       'ValidatingWebhookConfigurations were not checked',
@@ -396,10 +397,14 @@ describe.sequential('scan', () => {
     const result = await json(['-n', 'held']);
 
     expect(titles(result)).toEqual(['standing-hold Namespace held', 'standing-hold CronJob held/report']);
-    for (const { message, command } of result.findings) {
-      expect(message).toMatch(/held by held\/removed for .*it is gone/);
-      await shell(command, { KUBECONFIG: kubeconfig });
-    }
+    for (const { message } of result.findings) expect(message).toMatch(/held by held\/removed for .*it is gone/);
+    const [ofNamespace, ofCronJob] = result.findings.map(({ command }) => command);
+    const env = { KUBECONFIG: kubeconfig };
+    await shell(ofCronJob, env);
+    // The namespace's editors could have written that hold, and may not change a Namespace.
+    await expect(shell(ofNamespace, env)).rejects.toThrow('--confirm');
+    const { digest } = JSON.parse((await shell(`${ofNamespace} --dry-run -o json`, env)).stdout);
+    await shell(`${ofNamespace} --confirm ${digest}`, env);
     expect(titles(await json(['-n', 'held']))).toEqual([]);
   });
 

@@ -39,7 +39,7 @@ export interface Finding extends Ref {
   next: string;
   mend?: Mend;
   /** Where no step helps: a command that does, or that shows more. */
-  command?: ['helm' | 'kubectl', ...string[]];
+  command?: ['chartsweep' | 'helm' | 'kubectl', ...string[]];
 }
 
 /** A phrase as a sentence. */

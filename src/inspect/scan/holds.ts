@@ -2,8 +2,10 @@
 
 import { findHead } from '../../helm/history.ts';
 import { releaseStore } from '../../helm/store.ts';
+import { labelOf } from '../../holds/holders.ts';
 import { listHolds, type StandingHold } from '../../holds/listing.ts';
 import { concurrently } from '../../kube/concurrently.ts';
+import { beyondEditRole } from '../../kube/edit-role.ts';
 import { hasStatus } from '../../kube/status.ts';
 import { DNS_LABEL, LABEL_VALUE } from '../../syntax/names.ts';
 import { stillAsSeen } from './backends.ts';
@@ -57,22 +59,43 @@ async function whileThisHold({ reader }: Look, { resource, namespace, name }: St
   };
 }
 
-function findingOn(hold: StandingHold, fate: Fate | undefined, now: number, condition?: StepFields): Finding {
-  const { group, kind, namespace, name, resource, holder, since, state, replicas, fields, recordedIn } = hold;
+type WayOut = Pick<Finding, 'next' | 'mend' | 'command'>;
+
+const UNLESS_NEEDED = 'If no upgrade or migration still needs it held';
+
+/** This command shows what it would write, and asks. */
+const byReview = (hold: StandingHold): WayOut => ({
+  next: `${UNLESS_NEEDED}, review and restore what this holder holds in namespace ${hold.recordedIn}.`,
+  command: ['chartsweep', 'restore', '-n', hold.recordedIn, '--holder', labelOf(hold)],
+});
+
+/** A step that names a type vouches for it. The namespace's editors can write a hold, so it gets no more than they may do. */
+async function wayOutOf(look: Look, hold: StandingHold): Promise<WayOut> {
+  const { namespace, name, resource, holder, fields, recordedIn } = hold;
+  const type = await look.reader.type(resource);
+  const subresource = fields ? undefined : 'scale';
+  if (type && (await beyondEditRole(look.reader, recordedIn, { type, namespace, subresource }))) return byReview(hold);
+  const restore = {
+    holder,
+    namespace: recordedIn,
+    resources: [resource],
+    names: [name],
+    ...(fields && { fields: true }),
+  };
+  const step = { ...(await whileThisHold(look, hold)), restore };
+  return { next: `${UNLESS_NEEDED}, restore it.`, mend: { step, run: { namespace: recordedIn }, planned: false } };
+}
+
+function findingOn(hold: StandingHold, fate: Fate | undefined, now: number, wayOut: WayOut): Finding {
+  const { group, kind, namespace, name, holder, since, state, replicas } = hold;
   const age = Number.isNaN(Date.parse(since)) ? '' : ` for ${formatAge(now - Date.parse(since))}`;
   const count = replicas === undefined ? '' : `, down from ${replicas}`;
-  const place = recordedIn;
-  const step = {
-    ...condition,
-    restore: { holder, namespace: place, resources: [resource], names: [name], ...(fields && { fields: true }) },
-  };
   return {
     ...{ group, kind, namespace, name },
     reason: 'standing-hold',
     message: [`It has been held by ${holder}${age}${count}.`, STATES[state], fate?.words].filter(Boolean).join(' '),
     urgent: state === 'held' && fate?.isAbandoned,
-    next: 'If no upgrade or migration still needs it held, restore it.',
-    mend: { step, run: { namespace: place }, planned: false },
+    ...wayOut,
   };
 }
 
@@ -84,9 +107,9 @@ export async function findStandingHolds(look: Look, releases: Installed[]): Prom
   const holders = new Set(holds.map(({ holder }) => holder));
   const fates = new Map(await concurrently(holders, async (it) => [it, await fateOf(look, it, byKey)] as const));
   return concurrently(holds, async (hold) => {
-    const condition = await look.attempt(`The object of a hold by ${hold.holder} was not read`, () =>
-      whileThisHold(look, hold),
+    const wayOut = await look.attempt(`The object of a hold by ${hold.holder} was not read`, () =>
+      wayOutOf(look, hold),
     );
-    return findingOn(hold, fates.get(hold.holder), look.reader.now(), condition);
+    return findingOn(hold, fates.get(hold.holder), look.reader.now(), wayOut ?? byReview(hold));
   });
 }
