@@ -8,6 +8,7 @@ import { identityOf, isSameHolder, isUnnamed, restoreCommand } from '../holds/ho
 import { type Restoring, release } from '../holds/restoring.ts';
 import { holdMatcher, ledgerNamesOf, type Reach } from '../holds/servers.ts';
 import { tryToRead } from '../holds/unreadable.ts';
+import { APPLIED, wantedBy } from '../holds/wanted.ts';
 import { DEFAULT_RESOURCES, READY_PODS_NEED } from '../holds/workloads.ts';
 import { concurrently } from '../kube/concurrently.ts';
 import type { ResourceType } from '../kube/objects.ts';
@@ -177,7 +178,12 @@ export const restore: Action<Spec> = {
   extraEvents: { events: ['failure', 'post-delete'], if: ['always'] },
   holds: 'releases',
   resources: DEFAULT_RESOURCES,
-  needs: [...RESTORING_NEEDS, { ...READY_PODS_NEED, for: 'counts' }, ...goalNeeds('untilRestored')],
+  needs: [
+    ...RESTORING_NEEDS,
+    { ...READY_PODS_NEED, for: 'counts' },
+    ...goalNeeds('untilRestored'),
+    { case: 'records', on: [...APPLIED, 'failure'] },
+  ],
 
   async decide(spec, context) {
     const places = coverageOf(spec, context);
@@ -191,15 +197,17 @@ export const restore: Action<Spec> = {
     });
     const reaches = await withTaken(found.flat(), spec, holders, context);
     const wait = spec.wait !== false && !isRollback(context.event);
+    const { wanted, warnings } = wantedBy(context);
     const decision = await release(context, reaches, {
       wait,
+      wanted,
       starting: startingOn(context, wait),
       authority: { ...context, takers: [...context.takers, spec] },
       protects: spec.always ? undefined : context,
     });
     return {
       ...decision,
-      warnings: [...(decision.warnings ?? []), ...new Set(namesakeWarnings(reaches, spec, context))],
+      warnings: [...(decision.warnings ?? []), ...warnings, ...new Set(namesakeWarnings(reaches, spec, context))],
     };
   },
 };

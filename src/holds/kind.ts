@@ -15,7 +15,7 @@ export interface Wanted {
   isApplied: boolean;
 }
 
-/** Undefined for an object that is not in the manifest of the run's release. */
+/** `claim` is the one that is ending. With none, the object has taken the place of the one that was held. */
 export type WantedReader = (live: Target, claim?: Claim) => Promise<Wanted | undefined>;
 
 /** What a release does to an object, and says of it. */

@@ -93,11 +93,16 @@ async function withScalers<S extends Sighting>(reader: Reader, sightings: S[]): 
 /** Changes that drop the records of deleted objects, whoever held them, from the ledgers that `changes` write anyway. */
 export async function dropGone(reader: Reader, changes: Change[]): Promise<Change[]> {
   const edits = changes.flatMap(({ hold }) => hold ?? []);
+  const takers = new Set(
+    changes.flatMap(({ hold, intent }) => (intent && hold?.hold.holders.slice(-1).map(labelOf)) || []),
+  );
+  // The upgrade that a holder is stopping things for may create its object again.
+  const isTaking = (claim: Claim): boolean => takers.has(labelOf(claim));
   const others = [...groupBy(edits, ({ ledger }) => keyOfLedger(ledger)).values()].flatMap((own) => {
     const [{ ledger }] = own;
     const taken = new Set(own.map(({ hold }) => idOf(refOfHold(ledger, hold))));
     return ledger.content.holds
-      .filter((hold) => !taken.has(idOf(refOfHold(ledger, hold))))
+      .filter((hold) => !taken.has(idOf(refOfHold(ledger, hold))) && !hold.holders.some(isTaking))
       .map((hold): Leaving => ({ ledger, hold, claims: claimsOn(hold) as Leaving['claims'] }));
   });
   const gone = (await observe(reader, others)).filter(({ live, error }) => !live && !error);
@@ -146,7 +151,11 @@ async function verdictOn(
   if (!live) return { change: changeFor(sighting, scaler) };
   const migration = protects && !isOverridden(sighting) && migrationBehind(protects, sighting, claims, live);
   if (migration) return { change: keptFor(migration, sighting, live) };
-  const change = changeFor(sighting, scaler, await wanted?.(live, claims[0]));
+  const recorded = changeFor(sighting, scaler);
+  const isReplaced = live.object.metadata.uid !== hold.uid;
+  const isOpen = isReplaced ? isOnCount(hold) : Boolean(recorded.write);
+  const asked = isOpen ? await wanted?.(live, isReplaced ? undefined : claims[0]) : undefined;
+  const change = asked ? changeFor(sighting, scaler, asked) : recorded;
   const message = authority && change.write && change.hold && (await objectionTo(reader, authority, change.hold, live));
   return message ? { finding: { ...ref, outcome: 'refused', reason: 'not-in-plan', message } } : { change };
 }

@@ -8,13 +8,31 @@ import { claimedRelease } from '../ownership/release.ts';
 import type { CountHold } from '../state/holds.ts';
 import type { Taking } from './claims.ts';
 import { pause, scalersToPause, stateOf } from './keda.ts';
-import { replicaCount, scaleUp } from './replica-count.ts';
+import type { WantedReader } from './kind.ts';
+import { hasDefaultCount, replicaCount, scaleUp } from './replica-count.ts';
 import { type Earlier, type Stop, take } from './taking.ts';
+import { wantedBy } from './wanted.ts';
 import { type Workload, whoScaled } from './workloads.ts';
 
-function stopCount(workload: Workload, { recorded, old }: Earlier<CountHold>, scaler?: Target): Stop<CountHold> {
+/** The count to come back to. It is never our own 0, nor the default of a workload that was re-created while held. */
+async function earlierCount(
+  workload: Workload,
+  { recorded, old }: Earlier<CountHold>,
+  wanted: WantedReader,
+): Promise<number> {
   const { replicas } = workload;
-  const earlier = replicas > 0 && replicas !== old?.leftAt ? replicas : (old?.replicas ?? 0);
+  const isReplaced = recorded && !old && recorded.replicas > 1 && replicas === 1;
+  if (isReplaced && hasDefaultCount(workload, await wanted(workload))) return recorded.replicas;
+  return replicas > 0 && replicas !== old?.leftAt ? replicas : (old?.replicas ?? 0);
+}
+
+function stopCount(
+  workload: Workload,
+  { recorded, old }: Earlier<CountHold>,
+  earlier: number,
+  scaler?: Target,
+): Stop<CountHold> {
+  const { replicas } = workload;
   const isForgotten = recorded && !recorded.releasedBy && recorded.replicas > 0 && recorded.replicas !== earlier;
   const cause = old ? `${whoScaled(workload)} has set another count since` : 'it has been re-created since';
   const release = claimedRelease(workload);
@@ -42,6 +60,7 @@ function stopCount(workload: Workload, { recorded, old }: Earlier<CountHold>, sc
 export function takeCounts(resources: string[], spec: HoldSpec, context: Context): Promise<Taking<Workload>> {
   return take(replicaCount, resources, spec, context, async (picked) => {
     const { scalerOf, warnings } = await scalersToPause(context, namespaceOf(spec, context), picked.map(refOfTarget));
+    const { wanted } = wantedBy(context);
     return {
       warnings,
       base: ({ type, object, found }) => ({
@@ -56,7 +75,8 @@ export function takeCounts(resources: string[], spec: HoldSpec, context: Context
         const write = scaleUp(old, workload);
         return write && { write, message: `from ${old.replicas} to 0` };
       },
-      stop: (workload, earlier) => stopCount(workload, earlier, scalerOf(refOfTarget(workload))),
+      stop: async (workload, earlier) =>
+        stopCount(workload, earlier, await earlierCount(workload, earlier, wanted), scalerOf(refOfTarget(workload))),
     };
   });
 }

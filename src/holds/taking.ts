@@ -46,7 +46,7 @@ export interface Stopper<H extends Hold, T extends Target> {
   base(target: T): Omit<Change, 'message'>;
   /** The write that a holder which has left is still to make. */
   unfinished(old: H, target: T): { write: Write; message: string } | undefined;
-  stop(target: T, earlier: Earlier<H>): Stop<H>;
+  stop(target: T, earlier: Earlier<H>): Stop<H> | Promise<Stop<H>>;
   warnings?: string[];
 }
 
@@ -92,7 +92,11 @@ async function changeFor<H extends Hold, T extends Target>(
 
   const holder = identityOf(spec, context);
   const mine = old?.holders.find((it) => isSameHolder(it, holder));
-  const { stops, change, record, claim, outlivesObject, allOrNothing } = stopper.stop(target, { recorded, old, mine });
+  const { stops, change, record, claim, outlivesObject, allOrNothing } = await stopper.stop(target, {
+    recorded,
+    old,
+    mine,
+  });
   const others = old?.holders.filter((it) => it !== mine) ?? [];
   const common: CommonHold = {
     resource: type.resource,

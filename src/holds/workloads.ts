@@ -21,6 +21,8 @@ export interface Workload extends Target, PodOwner {
   replicas: number;
   /** The field managers, other than ours, that own the count. */
   setBy: ManagedFields[];
+  /** The count in the manifest that kubectl or Argo CD last applied. */
+  applied?: KubeObject;
   unready?: Shortfall;
   /** Its controller has not seen its count yet. */
   stale?: boolean;
@@ -49,6 +51,21 @@ export function whoScaled({ setBy }: Workload): string {
   return setBy.length ? nameManagers(setBy) : 'a user of /scale, such as an autoscaler or "kubectl scale"';
 }
 
+/** The manifest that kubectl or Argo CD last applied on the client. */
+export function lastApplied({ metadata }: KubeObject): KubeObject | undefined {
+  const text = metadata.annotations?.['kubectl.kubernetes.io/last-applied-configuration'];
+  try {
+    return (text && JSON.parse(text)) || undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+function appliedCount(object: KubeObject): KubeObject | undefined {
+  const applied = lastApplied(object) as Observed | undefined;
+  return applied && ({ spec: { replicas: applied.spec?.replicas } } as KubeObject);
+}
+
 function workloadOf(target: Target & { object: Observed }): Unscaled {
   const { type, object } = target;
   if (!type.scalable)
@@ -60,6 +77,7 @@ function workloadOf(target: Target & { object: Observed }): Unscaled {
     object: withValue(slim(object), ['metadata', 'labels'], object.metadata.labels),
     replicas: object.spec?.replicas ?? 0,
     setBy: otherOwners(object).map(({ manager }) => ({ manager })),
+    applied: appliedCount(object),
     podSelector: podSelectorOf(type, object),
     stale: Boolean(stale),
     mayJam: mayJam(type, object),

@@ -1,12 +1,13 @@
 // What a restore brings back, what it leaves stopped, and how long it waits.
 import { expect } from 'vitest';
-import { counts, holdsRecord, idle } from '../support/app.ts';
+import { app, counts, HELM_MAJORS, holdsRecord, idle, withoutReplicas } from '../support/app.ts';
 import {
   api,
   chartsweep,
   eventually,
   expectExit,
   installKeda,
+  kubectl,
   namespace,
   outcomes,
   podSpec,
@@ -14,11 +15,75 @@ import {
   runArgs,
   runPlan,
   startChartsweep,
+  statefulSet,
+  tempFile,
   test,
 } from '../support/index.ts';
+import { cronJob, specOf } from '../support/pausable.ts';
 
 const restore = { restore: { wait: false } };
 const on = (event: string, ...more: string[]) => ({ args: ['--event', event, '--release=shop', ...more] });
+
+test.for(HELM_MAJORS)(
+  "Helm %i: the new chart's values stay, and a re-created set gets its count",
+  async (major, { ns }) => {
+    const set = (name: string, replicas?: number) => {
+      const workload = statefulSet(undefined, name, { replicas, pod: { schedulerName: 'nobody' } });
+      return replicas ? workload : withoutReplicas(workload);
+    };
+    const same = [withoutReplicas(idle('web')), cronJob(undefined, 'hourly'), set('db')];
+    const shop = app(major, ns);
+    await shop.deploy([...same, idle('old', { replicas: 2 }), cronJob(undefined, 'nightly'), set('cache', 3)]);
+    const [db, cache] = ['db', 'cache'].map((name) => statefulSet(ns, name));
+    await api.patch(db, { spec: { replicas: 3 } }, { subresource: 'scale' });
+    const resources = ['deployments.apps', 'statefulsets.apps', 'cronjobs.batch'];
+    const plan = [{ scaleDown: { resources, release: 'shop' } }, restore];
+    expectExit(await runPlan(ns, plan, on('pre-upgrade')), 0);
+    await Promise.all([api.remove(db), api.remove(cache)]);
+    await shop.deploy([
+      ...same,
+      idle('old', { replicas: 0 }),
+      cronJob(undefined, 'nightly', { suspend: true }),
+      set('cache', 1),
+    ]);
+
+    expectExit(await runPlan(ns, plan, on('post-upgrade')), 0);
+
+    expect({ ...(await counts(ns)), ...(await counts(ns, 'StatefulSet')) }).toEqual({
+      web: 1,
+      old: 0,
+      db: 3,
+      cache: 1,
+    });
+    const suspended = await Promise.all(
+      ['hourly', 'nightly'].map(async (it) => (await specOf(cronJob(ns, it))).suspend),
+    );
+    expect([suspended, await holdsRecord(ns)]).toEqual([[false, true], undefined]);
+  },
+);
+
+test('with no Helm record, what was last applied counts, and a retry keeps the count of a re-created set', async ({
+  ns,
+}) => {
+  const labels = { 'app.kubernetes.io/instance': 'shop' };
+  const apply = (...objects: object[]) =>
+    kubectl(['apply', '-f', tempFile(JSON.stringify({ apiVersion: 'v1', kind: 'List', items: objects }))]);
+  const web = withoutReplicas(idle('web', { ns, labels }));
+  await apply(web, idle('old', { ns, labels, replicas: 2 }), idle('other', { ns, labels }));
+  await api.patch(web, { spec: { replicas: 3 } }, { subresource: 'scale' });
+  const plan = [{ scaleDown: { release: 'shop' } }, restore];
+  const stop = async () => expectExit(await runPlan(ns, plan, on('pre-upgrade')), 0);
+  await stop();
+  await api.remove(web);
+  await stop();
+  await apply(web);
+  await stop();
+  await apply(idle('old', { ns, labels, replicas: 0 }));
+
+  expectExit(await runPlan(ns, plan, on('post-upgrade')), 0);
+
+  expect(await counts(ns)).toEqual({ web: 3, old: 0, other: 1 });
+});
 
 test('a workload that KEDA idles as soon as it is resumed is restored', async ({ ns }) => {
   const { apiVersion, kind } = await installKeda();
