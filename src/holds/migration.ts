@@ -1,9 +1,10 @@
 // The one exception to "what was stopped comes back": a release's own workloads do not start on half-migrated data.
 
 import type { Scope, Target } from '../change/change.ts';
-import { isTrouble, type StepReport } from '../change/report.ts';
+import { isTrouble, reportOf, type StepReport } from '../change/report.ts';
 import { isSameRelease, markedRelease } from '../helm/marks.ts';
 import { describe } from '../kube/objects.ts';
+import type { History } from '../state/history.ts';
 import type { Claim } from '../state/holds.ts';
 import { isDelete } from '../syntax/events.ts';
 import type { Placed } from './observe.ts';
@@ -16,6 +17,14 @@ export function failedMigrationIn(reports: StepReport[]): string | undefined {
     .flatMap(({ action, objects }) => (action === 'wait' ? objects : []))
     .find((it) => it.group === 'batch' && it.kind === 'Job' && it.outcome === 'failed' && it.reason === 'not-ready');
   return job && describe(job);
+}
+
+/** The same for the plan's latest wait since it last took holds, which may have been in a Job of its own. */
+export function failedMigrationOf(history: History, plan: string): string | undefined {
+  const runs = history.content.runs.filter((entry) => entry.plan === plan);
+  const since = runs.findLastIndex(({ holds }) => holds.length > 0);
+  const reports = runs.slice(Math.max(since, 0)).map((entry) => reportOf(history, entry)?.steps ?? []);
+  return failedMigrationIn(reports.findLast((steps) => steps.some(({ action }) => action === 'wait')) ?? []);
 }
 
 /** What a step that releases holds knows after these steps. It is the same scope if they have all passed. */

@@ -149,7 +149,8 @@ async function verdictOn(
     return { finding: { ...ref, outcome: 'failed', reason: 'unreadable', message } };
   }
   if (!live) return { change: changeFor(sighting, scaler) };
-  const migration = protects && !isOverridden(sighting) && migrationBehind(protects, sighting, claims, live);
+  const isRunning = isOnCount(hold) && isOverridden(sighting);
+  const migration = protects && !isRunning && migrationBehind(protects, sighting, claims, live);
   if (migration) return { change: keptFor(migration, sighting, live) };
   const recorded = changeFor(sighting, scaler);
   const isReplaced = live.object.metadata.uid !== hold.uid;

@@ -1,8 +1,8 @@
-// What a run does about holds once its steps are over.
+// What a run does about holds before and after its steps.
 
 import { isTrouble, type StepReport } from '../change/report.ts';
 import { restoreCommand } from '../holds/holders.ts';
-import { FAILED_MIGRATION, failedMigrationIn } from '../holds/migration.ts';
+import { FAILED_MIGRATION, failedMigrationIn, failedMigrationOf } from '../holds/migration.ts';
 import { RELEASING, STILL_HELD } from '../holds/reach.ts';
 import { noteEnded, openPlaces, type Taken } from '../holds/taken.ts';
 import { tryToRead } from '../holds/unreadable.ts';
@@ -14,7 +14,7 @@ import { shellWord } from '../syntax/shell.ts';
 import { releaseTask, taskAfter } from './release-task.ts';
 import type { Session, Surroundings } from './session.ts';
 import { performStep } from './step/step.ts';
-import type { Job } from './task.ts';
+import type { Job, Task } from './task.ts';
 
 const isKept = ({ reason }: { reason: string }): boolean => reason === FAILED_MIGRATION;
 
@@ -54,6 +54,19 @@ export function heldEarlier(
       return [];
     });
   return () => (places ??= read());
+}
+
+/** A run on `failure` learns from the history whether a wait for a Job is what failed. The holds' own notes remain without it. */
+export async function withFailedMigration({ server, stop }: Surroundings, job: Job): Promise<Job> {
+  if (job.event !== 'failure' || !job.tasks.some(({ holds }) => holds === 'releases')) return job;
+  const failed = await loadHistory(server().client(stop), job.namespace)
+    .then((history) => failedMigrationOf(history, job.plan))
+    .catch(() => undefined);
+  const told = (task: Task): Task => ({
+    ...task,
+    scope: { ...task.scope, failedMigration: task.scope.failedMigration ?? failed },
+  });
+  return failed ? { ...job, tasks: job.tasks.map(told) } : job;
 }
 
 /** Notes in the history where no hold is left, so that a later plan needs no permission there. */

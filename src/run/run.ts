@@ -10,7 +10,7 @@ import { HISTORY_NAME } from '../state/history.ts';
 import { clearMarkers, confirmMarkers, type SuccessFilter } from '../state/markers.ts';
 import { listSome } from '../syntax/text.ts';
 import { type Forecast, rehearse } from './before/rehearsal.ts';
-import { heldEarlier, noteEndedHolds, releaseOwnHolds, wayBackFrom } from './own-holds.ts';
+import { heldEarlier, noteEndedHolds, releaseOwnHolds, wayBackFrom, withFailedMigration } from './own-holds.ts';
 import type { Session, Surroundings } from './session.ts';
 import { follow, limit } from './signals.ts';
 import { performTasks, recordOnce } from './steps.ts';
@@ -88,7 +88,7 @@ export async function runJob(job: Job, surroundings: Surroundings): Promise<Repo
   };
   log.info({ run: head.run, plan, namespace, event, dryRun, steps: job.tasks.length }, 'run started');
 
-  const { forecasts, missing } = await rehearse(session, job);
+  const { forecasts, missing } = await rehearse(session, await withFailedMigration(surroundings, job));
   if (missing.length > 0) {
     warn(
       `Missing permission to ${listSome([...new Set(missing.map(describeAccess))], 3)}, so some of this run is not stored.`,

@@ -11,6 +11,7 @@ import {
   namespace,
   outcomes,
   podSpec,
+  podTest,
   replicasOf,
   runArgs,
   runPlan,
@@ -67,7 +68,7 @@ test('with no Helm record, what was last applied counts, and a retry keeps the c
 }) => {
   const labels = { 'app.kubernetes.io/instance': 'shop' };
   const apply = (...objects: object[]) =>
-    kubectl(['apply', '-f', tempFile(JSON.stringify({ apiVersion: 'v1', kind: 'List', items: objects }))]);
+    kubectl(['apply', '-f', tempFile('list.json', JSON.stringify({ apiVersion: 'v1', kind: 'List', items: objects }))]);
   const web = withoutReplicas(idle('web', { ns, labels }));
   await apply(web, idle('old', { ns, labels, replicas: 2 }), idle('other', { ns, labels }));
   await api.patch(web, { spec: { replicas: 3 } }, { subresource: 'scale' });
@@ -196,3 +197,26 @@ test.for([
     expect(await state()).toEqual(ALL_BACK);
   },
 );
+
+test('a wait that fails in a Job of its own keeps the writers held on failure too', async ({ ns }) => {
+  const { stop, wait, state } = await migrationScene(ns);
+  const plan = [...stop, { ...wait, events: ['rollout'] }, { events: ['failure'], ...restore }];
+  const codes = [];
+  for (const event of ['pre-upgrade', 'rollout', 'failure']) codes.push((await runPlan(ns, plan, on(event))).code);
+  expect([codes, await state()]).toEqual([[0, 1, 0], OWN_HELD]);
+});
+
+podTest("with the chart's RBAC, a new count of 0 stays, and an uninstall leaves no hold", async ({ ns }) => {
+  const steps = [
+    { events: ['pre-upgrade', 'pre-delete'], scaleDown: { release: 'shop' } },
+    { events: ['post-upgrade'], ...restore },
+  ];
+  const web = withoutReplicas(idle('web'));
+  const shop = app(3, ns);
+  await shop.deploy([web, idle('old', { replicas: 2 })], { steps });
+  await shop.deploy([web, idle('old', { replicas: 0 })], { steps });
+  expect(await counts(ns)).toEqual({ web: 1, old: 0 });
+
+  await shop.run(['uninstall', 'shop']);
+  await eventually(async () => !(await holdsRecord(ns)), { timeout: 45_000 });
+});
