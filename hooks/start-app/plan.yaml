@@ -8,7 +8,7 @@ steps:
   - name: shared
     restore: {namespace: ollama-shared, release: ollama}
   - name: database
-    restore: {resources: [clusters.db.example.com], names: [pg], fields: true}
+    restore: {resources: [clusters.db.example.com], names: [pg], fields: [/spec/stop]}
   - name: app
     restore:
       resources: [deployments.apps, statefulsets.apps, cronjobs.batch, daemonsets.apps]
