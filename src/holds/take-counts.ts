@@ -39,7 +39,8 @@ function stopCount(
   return {
     record: {
       replicas: earlier,
-      leftAt: replicas === old?.leftAt ? replicas : undefined,
+      // A count that is not the one to come back to must not become it when this write is decided again.
+      leftAt: (replicas > 0 && replicas !== earlier) || replicas === old?.leftAt ? replicas : undefined,
       // The ScaledObject outlives a workload that is replaced, and so does our pause.
       keda: stateOf(scaler, recorded?.keda),
     },

@@ -60,7 +60,7 @@ const everyHold = {
 const countHoldSchema = v.object({
   ...everyHold,
   replicas: v.pipe(v.number(), v.integer(), v.minValue(0)),
-  /** The count that an admission webhook made of our last write. */
+  /** The count that an admission webhook made of our last write, or the default of a re-created workload. */
   leftAt: v.optional(v.number()),
   /** The ScaledObject that was paused, and its `paused-replicas` before that. */
   keda: v.optional(v.object({ name: v.string(), pausedReplicas: v.nullable(v.string()) })),

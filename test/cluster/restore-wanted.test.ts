@@ -6,6 +6,7 @@ import {
   chartsweep,
   eventually,
   expectExit,
+  faultProxy,
   installKeda,
   kubectl,
   namespace,
@@ -78,7 +79,12 @@ test('with no Helm record, what was last applied counts, and a retry keeps the c
   await api.remove(web);
   await stop();
   await apply(web);
-  await stop();
+  // The first write meets a conflict, as it does when the controller has just written the status.
+  let conflicts = 0;
+  const proxy = await faultProxy({
+    hook: ({ isWrite, path }) => (isWrite && path.endsWith('/scale') && conflicts++ === 0 ? { status: 409 } : 'pass'),
+  });
+  expectExit(await runPlan(ns, plan, { kubeconfig: proxy.kubeconfig, ...on('pre-upgrade') }), 0);
   await apply(idle('old', { ns, labels, replicas: 0 }));
 
   expectExit(await runPlan(ns, plan, on('post-upgrade')), 0);
