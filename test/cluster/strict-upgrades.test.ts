@@ -5,15 +5,19 @@ import {
   api,
   eventually,
   expectExit,
+  helm,
   outcomes,
+  parentChart,
   podSpec,
   podTest,
   runPlan,
+  serviceAccountKubeconfig,
   statefulSet,
   test,
 } from '../support/index.ts';
 import { setWithPods } from '../support/paper-pods.ts';
 import { cronJob, daemonSet, specOf } from '../support/pausable.ts';
+import { previewOf } from '../support/preview.ts';
 
 const hookArgs = (revision: number, event = 'pre-upgrade') => [
   '--release=shop',
@@ -113,8 +117,35 @@ test("Argo CD's first sync is not strict, and a later one is", async ({ ns }) =>
 
   await deploy('neighbour', 'theirs');
   expect(await sync()).toEqual({ selector: 'passes', names: 'passes' });
-  await deploy('shop', 'api');
+  const ours = await deploy('shop', 'api');
   expect(await sync()).toEqual({ selector: 'strict', names: 'strict' });
+
+  // A step that looks only at another chart's workloads goes by the hooks that have run.
+  await api.remove(ours);
+  const later = [{ restore: {}, events: ['post-upgrade'] }];
+  expectExit(await runPlan(ns, later, { args: [...hookArgs(1, 'post-upgrade'), '--job=hook'] }), 0);
+  expect(await sync()).toEqual({ selector: 'strict', names: 'strict' });
+});
+
+test('a preview agrees with the hook, also for an account that may not read Secrets', async ({ ns }) => {
+  await app(4, ns).deploy([idle('api')]);
+  const reviewer = await serviceAccountKubeconfig(ns, 'reviewer');
+  await api.create({
+    apiVersion: 'rbac.authorization.k8s.io/v1',
+    kind: 'RoleBinding',
+    metadata: { namespace: ns, name: 'reviewer' },
+    roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind: 'ClusterRole', name: 'view' },
+    subjects: [{ kind: 'ServiceAccount', namespace: ns, name: 'reviewer' }],
+  });
+  const steps = ['added', 'wroker'].map((name) => ({ scaleDown: { names: ['api', name] }, continueOnError: true }));
+  const values = { chartsweep: { steps, rbac: { keda: false } } };
+  const chart = parentChart({ templates: [idle('api'), idle('added')], values });
+  const { stdout } = await helm(4)(['template', 'shop', chart, '-n', ns, '--is-upgrade']);
+
+  for (const kubeconfig of [undefined, reviewer]) {
+    const { preview } = await previewOf(stdout, [], kubeconfig);
+    expect(preview.runs[0].steps, kubeconfig).toMatchObject([{ status: 'succeeded' }, { reason: 'strict' }]);
+  }
 });
 
 podTest('a misspelt selector stops Helm before its migration, and a workload that is new does not', async ({ ns }) => {
