@@ -135,7 +135,12 @@ export async function unlessAdopted<T extends Judged>(
     marked.flatMap((it) => [it.object.metadata.namespace ?? [], it.ownership?.helm?.release.namespace ?? []].flat()),
   );
   const records = everywhere ?? (await concurrently(nearby, async (it) => (await standingIn(reader, it)) ?? [])).flat();
-  const others = await inventoriesOf(reader, records);
+  const isOwn = ({ name, record: { namespace } }: Standing): boolean =>
+    marked.every(({ ownership }) => ownership?.helm && isSameRelease(ownership.helm.release, { name, namespace }));
+  const others = await inventoriesOf(
+    reader,
+    records.filter((it) => !isOwn(it)),
+  );
 
   const doubts = new Map<T, string>();
   for (const target of marked) {
