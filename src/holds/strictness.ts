@@ -55,24 +55,28 @@ async function objectsOf(store: ReleaseStore, revisions: Revision[], words: stri
   return (await concurrently(revisions, read, 1)).flat();
 }
 
+function unlessUnreadable(error: unknown): 'unreadable' {
+  if (!hasStatus(error, 403) && !(error instanceof Refusal)) throw error;
+  return 'unreadable';
+}
+
 /** Where no record can be read, Helm's own hook or a later revision shows an upgrade. */
 async function underHelm(context: Context, isHelmsJob: boolean): Promise<Deployment> {
   const store = releaseStore(context.reader, storageOf({}, context));
-  try {
-    const head = await findOwn(store);
-    if (!head) return withoutRecords(isHelmsJob || (context.revision ?? 1) > 1);
-    const earlier = head.newest.status === 'deployed' ? [] : await findDeployed(store, head);
-    return {
-      isDeployed: head.newest.status === 'deployed' || earlier.length > 0,
-      objectsWith: (words) => objectsOf(store, [head.newest, ...earlier.slice(0, 1)], words),
-    };
-  } catch (error) {
-    if (!hasStatus(error, 403) && !(error instanceof Refusal)) throw error;
-    return withoutRecords(isHelmsJob || context.revision !== 1);
-  }
+  const head = await findOwn(store).catch(unlessUnreadable);
+  if (!head) return withoutRecords(isHelmsJob || (context.revision ?? 1) > 1);
+  if (head === 'unreadable') return withoutRecords(isHelmsJob || context.revision !== 1);
+  const { newest } = head;
+  // A preview has the new revision even where it may read no other.
+  const earlier = newest.status === 'deployed' ? undefined : await findDeployed(store, head).catch(unlessUnreadable);
+  const known = Array.isArray(earlier) ? earlier : undefined;
+  return {
+    isDeployed: known?.length !== 0,
+    objectsWith: (words) => objectsOf(store, [newest, ...(known ?? []).slice(0, 1)], words),
+  };
 }
 
-/** Argo CD runs the same hooks on every sync. One has been before if it has left objects, or its last hook has run. */
+/** Argo CD runs the same hooks on every sync. One has been before if it has left objects, or a later hook has run. */
 async function hasSynced(spec: HoldSpec, types: ResourceType[], context: Context): Promise<boolean> {
   const application = await findApplication(context, context.release);
   const { picked } = await select(context, {
@@ -84,8 +88,9 @@ async function hasSynced(spec: HoldSpec, types: ResourceType[], context: Context
   });
   if (picked.length > 0) return true;
   const history = await loadHistory(context.reader, context.namespace);
+  const signs = context.event === 'pre-upgrade' ? ['rollout', 'post-install', 'post-upgrade'] : ['post-upgrade'];
   return history.content.runs.some(
-    ({ plan, event }) => plan === context.plan && /^post-(install|upgrade)$/.test(event ?? ''),
+    ({ run, plan, event = '' }) => run !== context.run && plan === context.plan && signs.includes(event),
   );
 }
 
