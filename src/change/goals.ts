@@ -11,6 +11,7 @@ import {
 import { kindOf, unreadiness } from '../kinds/index.ts';
 import { ENDPOINT_SLICES, obstaclesTo } from '../kinds/webhook.ts';
 import type { Reader } from '../kube/client.ts';
+import { valuesIn } from '../kube/explanation.ts';
 import type { Configuration } from '../kube/objects.ts';
 import { hasStatus } from '../kube/status.ts';
 import * as f from '../syntax/fields.ts';
@@ -96,7 +97,11 @@ function unmatched({ object }: Target, path: string, operator?: string, wanted?:
   );
   const [first] = failing;
   if (!first) return undefined;
-  const quote = mayShow(first.path, first.value) ? redact(first.value).slice(0, LONGEST_QUOTE) : 'not as wanted';
+  // One word is a state, which may well be the one that the spec asks for. More may repeat what is private.
+  const values = /\s/.test(String(first.value)) ? valuesIn(object) : [];
+  const quote = mayShow(first.path, first.value)
+    ? redact(first.value, values).slice(0, LONGEST_QUOTE)
+    : 'not as wanted';
   return { why: `{${path}} is ${quote}`, doubtful: failing.length < matches.length };
 }
 

@@ -8,7 +8,7 @@ export const job: Kind = {
       .map((condition) => (condition?.status === 'True' ? condition : undefined));
     // `Failed` is set only once the last pod has ended.
     const failure = failed ?? failing;
-    if (failure) return { why: `it has failed (${causeIn(failure)})`, hopeless: true };
+    if (failure) return { why: `it has failed (${causeIn(failure, object)})`, hopeless: true };
     return complete ? undefined : { why: suspended ? 'it is suspended' : 'it has not completed' };
   },
 };

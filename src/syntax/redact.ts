@@ -84,6 +84,9 @@ const FIELD_VALUE = /\b((?:Invalid|Unsupported|Duplicate) value|Not found): (?:"
 const ASSIGNMENT =
   /(\w=|\b(?:password|token|secret|bearer): |\bBearer )(?!(?:\d{1,4}[a-z]{0,2}|true|false)(?:[\s,;)]|\.?$)|["'`=])[^\s]*[^\s,;)]/gi;
 
+/** `user:password@`, as a database's address begins. An image's digest follows its tag in the same way. */
+const LOGIN = /(?<![^\s(])[\w.-]+:\S+@(?!sha256:)/g;
+
 const SHORTEST_PRIVATE = 5;
 
 /** Each of `values` that stands in the text as a word of its own, the longest first. */
@@ -113,5 +116,6 @@ export function redact(said: unknown, values: readonly string[] = []): string {
     .replace(/\s+/g, ' ')
     .trim()
     .replace(FIELD_VALUE, '$1')
+    .replace(LOGIN, `${GONE}@`)
     .replace(ASSIGNMENT, `$1${GONE}`);
 }

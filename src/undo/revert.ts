@@ -3,12 +3,14 @@
 import { refOfTarget, resultOf, stragglerOf } from '../change/builders.ts';
 import { clearedBy } from '../change/cleared.ts';
 import { editsFor, fieldsChange, leftToAppliers, pointerOf, reversal } from '../change/field-edits.ts';
+import { unmetFields } from '../change/metadata.ts';
 import { withObjections } from '../change/objections.ts';
 import { kindOf } from '../kinds/index.ts';
 import { splitResource } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import { describe } from '../kube/objects.ts';
 import type { Edited, FieldEdit } from '../state/backups.ts';
+import { listSome } from '../syntax/text.ts';
 import { sinceThen, staysChanged } from './changed-since.ts';
 import { type Reversal, refusedFor } from './reversal.ts';
 import { volumeLossFrom } from './volume-loss.ts';
@@ -27,20 +29,17 @@ export async function revert(
 ): Promise<Reversal> {
   const type = await reader.type(resource);
   const object = type && (await reader.get({ type, namespace, name }, { metadataOnly: fields.length === 0 }));
-  if (!type || object?.metadata.uid !== uid) {
-    return {
-      finding: {
-        group: splitResource(resource).group,
-        kind,
-        namespace,
-        name,
-        outcome: 'absent',
-        reason: 'not-found',
-        message: 'it no longer exists',
-      },
-    };
+  if (!type || !object) {
+    const ref = { group: splitResource(resource).group, kind, namespace, name };
+    return { finding: { ...ref, outcome: 'absent', reason: 'not-found', message: 'it no longer exists' } };
   }
   const target = { type, object };
+  if (object.metadata.uid !== uid) {
+    const pointers = [...unmetFields(object, before), ...fields].map(pointerOf);
+    const lacks = pointers.length > 0 ? `, so ${listSome([...new Set(pointers)])} is not put back` : '';
+    const message = `it has been re-created since, and is not the object that the run changed${lacks}`;
+    return { finding: { ...resultOf(target, 'unchanged', 'replaced', message), surprising: pointers.length > 0 } };
+  }
   const { ours, theirs } = sinceThen({ before, after }, object);
   const { edits, changed } = reversal(object, fields);
   const { causes, isPassing } = await volumeLossFrom(reader, target, edits, claims);

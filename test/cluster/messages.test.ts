@@ -94,7 +94,7 @@ test('a denial names its policy and its reason, and not the values that it repea
 
 test("a condition, an awaited value and a proxy's page are not repeated", async ({ ns }) => {
   const { apiVersion, kind, resource } = await createCrd();
-  const message = `cannot reach postgres://app:${PASSWORD}@db.test:5432/shop with password "${PASSWORD}"`;
+  const message = `cannot reach postgres://app:${PASSWORD}@db.test:5432/shop with password "${PASSWORD}" or ${PASSWORD} or app:other-hunter2@tcp(db)`;
   const database = { apiVersion, kind, metadata: { namespace: ns, name: 'db' }, spec: { password: PASSWORD } };
   const status = { conditions: [{ type: 'Ready', status: 'False', reason: 'Unreachable', message }] };
   if (!(await api.create({ ...database, status })).status)
@@ -118,7 +118,9 @@ test("a condition, an awaited value and a proxy's page are not repeated", async 
 
   expect(await everything(ns, result)).not.toContain(PASSWORD);
   expect(result.report.steps.map((step) => step.message)).toEqual([
-    expect.stringContaining('Unreachable: cannot reach postgres://db.test:5432 with password "..."'),
+    expect.stringContaining(
+      'Unreachable: cannot reach postgres://db.test:5432 with password "..." or ... or ...@tcp(db)',
+    ),
     expect.stringContaining('{.spec.password} is not as wanted'),
     expect.stringContaining('answered 400'),
   ]);

@@ -182,3 +182,21 @@ test('an object whose version is no longer served comes back in the stored one, 
     { item: 'a', metadata: { managedFields: [{ manager: 'helm', apiVersion: `${type.group}/v1` }] } },
   ]);
 });
+
+test('an edit of an object that has been re-created since is named as not taken back', async ({ ns }) => {
+  const selection = { resources: ['configmaps'], names: ['settings'] };
+  await api.create({
+    apiVersion: 'v1',
+    kind: 'ConfigMap',
+    metadata: { namespace: ns, name: 'settings', labels: { tier: 'a' } },
+  });
+  const edit = expectExit(await runPlan(ns, [{ setMetadata: { ...selection, labels: { tier: null } } }]), 0).report;
+  expectExit(await undo(ns, await deleted(ns, 'configmaps', 'settings')), 0);
+
+  const { report } = expectExit(await undo(ns, edit.run), 0);
+
+  expect(report.steps[0]).toMatchObject({
+    objects: [{ outcome: 'unchanged', reason: 'replaced', message: expect.stringContaining('/metadata/labels/tier') }],
+    warnings: [expect.stringContaining('(replaced)')],
+  });
+});
