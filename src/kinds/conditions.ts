@@ -1,4 +1,5 @@
 import type { V1ContainerStatus, V1DaemonSetStatus, V1StatefulSetSpec } from '@kubernetes/client-node';
+import { valuesIn } from '../kube/explanation.ts';
 import type { Condition, KubeObject } from '../kube/objects.ts';
 import { redact } from '../syntax/redact.ts';
 
@@ -33,14 +34,16 @@ export function conditionOf({ status }: Pick<Observed, 'status'>, type: string):
   return conditions.find((condition) => condition?.type?.toLowerCase() === type.toLowerCase());
 }
 
-export const causeIn = ({ reason, message }: Condition): string =>
-  [reason, message]
-    .map((said) => redact(said))
-    .filter(Boolean)
-    .join(': ');
+/** A controller's message may repeat any value of its object. */
+export const messageIn = ({ message }: Condition, object: KubeObject): string => redact(message, valuesIn(object));
 
-export const inWords = (condition: Condition): string =>
-  `${condition.type} is ${condition.status}${causeIn(condition) && ` (${causeIn(condition)})`}`;
+export const causeIn = (condition: Condition, object: KubeObject): string =>
+  [redact(condition.reason), messageIn(condition, object)].filter(Boolean).join(': ');
+
+export function inWords(condition: Condition, object: KubeObject): string {
+  const cause = causeIn(condition, object);
+  return `${condition.type} is ${condition.status}${cause && ` (${cause})`}`;
+}
 
 /** A status that its controller has not brought up to date says nothing about the object as it is now. */
 export function staleness({ metadata: { generation = 0 } }: KubeObject, observed?: number): Shortfall | undefined {
@@ -55,7 +58,7 @@ export function missingCondition(object: Observed, type: string, wanted = 'True'
   if (stale) return stale;
   if (!condition) return { why: `it has no ${type} condition` };
   if (String(condition.status).toLowerCase() === wanted.toLowerCase()) return undefined;
-  return { why: inWords(condition) };
+  return { why: inWords(condition, object) };
 }
 
 export function waitingReasons({ status }: Pick<Observed, 'status'>): string[] {

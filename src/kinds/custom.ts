@@ -3,7 +3,15 @@
 import type { Reader } from '../kube/client.ts';
 import { hasStatus } from '../kube/status.ts';
 import { ARGO_ROLLOUTS } from './argo-rollout.ts';
-import { conditionOf, inWords, missingCondition, type Observed, type Shortfall, staleness } from './conditions.ts';
+import {
+  conditionOf,
+  inWords,
+  messageIn,
+  missingCondition,
+  type Observed,
+  type Shortfall,
+  staleness,
+} from './conditions.ts';
 import { ownPods, type PodOwner } from './own-pods.ts';
 import { isReady } from './pod.ts';
 import { short } from './workloads.ts';
@@ -15,7 +23,12 @@ function unsettled(object: Observed): Shortfall | undefined {
   for (const type of ['Stalled', 'Reconciling']) {
     const condition = conditionOf(object, type);
     if (condition?.status !== 'True') continue;
-    return staleness(object, condition.observedGeneration) ?? { why: inWords(condition), hopeless: type === 'Stalled' };
+    return (
+      staleness(object, condition.observedGeneration) ?? {
+        why: inWords(condition, object),
+        hopeless: type === 'Stalled',
+      }
+    );
   }
   return undefined;
 }
@@ -36,7 +49,9 @@ export function unreadyCustom(object: Observed): Shortfall | undefined {
 export function readinessOf(object: Observed): Observed {
   const { name, namespace, uid, resourceVersion, generation } = object.metadata;
   const { observedGeneration, replicas, phase } = object.status ?? {};
-  const conditions = ['Ready', 'Stalled', 'Reconciling'].flatMap((type) => conditionOf(object, type) ?? []);
+  const conditions = ['Ready', 'Stalled', 'Reconciling']
+    .flatMap((type) => conditionOf(object, type) ?? [])
+    .map((it) => ({ ...it, message: messageIn(it, object) }));
   return {
     metadata: { name, namespace, uid, resourceVersion, generation },
     status: object.status && { observedGeneration, replicas, phase, readyReplicas: readyCountOf(object), conditions },

@@ -34,7 +34,9 @@ const inPhase =
 
 function unreadyDefinition(object: Observed): Shortfall | undefined {
   const names = conditionOf(object, 'NamesAccepted');
-  return names?.status === 'False' ? { why: inWords(names), hopeless: true } : missingCondition(object, 'Established');
+  return names?.status === 'False'
+    ? { why: inWords(names, object), hopeless: true }
+    : missingCondition(object, 'Established');
 }
 
 const KINDS = new Map<string, Kind>(

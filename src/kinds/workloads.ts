@@ -17,7 +17,7 @@ function surplus(have: number | undefined, want: number | undefined, what: strin
 /** Adds what the workload itself says is holding it up, such as a quota. */
 export function explained(object: Observed, shortfall: Shortfall | undefined): Shortfall | undefined {
   const failure = conditionOf(object, 'ReplicaFailure');
-  const cause = failure?.status === 'True' ? causeIn(failure) : object.spec?.paused === true && 'it is paused';
+  const cause = failure?.status === 'True' ? causeIn(failure, object) : object.spec?.paused === true && 'it is paused';
   return shortfall && cause ? { ...shortfall, why: `${shortfall.why} (${cause})` } : shortfall;
 }
 

@@ -1,4 +1,5 @@
 // Whose a live CRD is. One from a chart's crds/, or from kubectl, has no mark, and is anybody's to upgrade, but not to downgrade.
+
 import type { Context, Target } from '../../change/change.ts';
 import { describeRelease, isSameRelease, markedRelease } from '../../helm/marks.ts';
 import { type KubeObject, ownersOfField } from '../../kube/objects.ts';
@@ -6,6 +7,7 @@ import { findApplication, findDeployer, isArgoCd } from '../../ownership/deploye
 import { trackerOf } from '../../ownership/trackers.ts';
 import { type Ownership, theirs, unproven } from '../../ownership/verdict.ts';
 import { isRollback } from '../../syntax/events.ts';
+import { shellWord } from '../../syntax/shell.ts';
 import { isInRange, readVersion } from '../../syntax/version.ts';
 
 /** Installers that label their CRDs, and put their own definition back. */
@@ -32,7 +34,7 @@ async function otherOwnerOf(target: Target, context: Context): Promise<string | 
   const { reader, namespace, job, release } = context;
   const marked = markedRelease(object);
   if (marked && !isInOwnManifest(object, context)) {
-    const hint = release ? '' : `; if this run is for that release, pass --release ${marked.name}`;
+    const hint = release ? '' : `; if this run is for that release, pass --release ${shellWord(marked.name)}`;
     return `Helm ${describeRelease(marked)}${hint}`;
   }
   const tracker = trackerOf(target);
