@@ -14,5 +14,5 @@ pre-rollback:  {helm: pre-rollback,                      weight: -10}
 post-rollback: {helm: post-rollback,                     weight: 10}
 pre-delete:    {helm: pre-delete,    argocd: PreDelete,  weight: -10, last: true}
 post-delete:   {helm: post-delete,   argocd: PostDelete, weight: 10,  last: true}
-# Helm has no hook for this. _watcher.tpl supplies one.
-failure:       {                     argocd: SyncFail}
+# Helm has no hook for this. _watcher.tpl supplies one. With a frozen revision Helm does run Argo CD's Job, after all others.
+failure:       {                     argocd: SyncFail,   weight: 1000000}

@@ -4,7 +4,7 @@ enabled: true
 # What to do, in order. Strings, and the keys of maps, may use .Release and .Values.global.
 # With no steps the chart renders nothing.
 #   - scaleDown: {namespace: ollama-shared, release: ollama}
-#   - restore: {always: true}
+#   - restore: {}
 #   - prune: {}
 steps: []
 
@@ -37,7 +37,7 @@ dryRun: false
 # Keep Helm's --timeout (5m by default) at least a minute above this.
 timeout: 4m
 
-# For steps on `failure`: a release that stays pending this long counts as failed, as when Helm is killed.
+# For `restore` and steps on `failure`: a release that stays pending this long counts as failed, as when Helm is killed.
 # Keep it above the longest that an upgrade can take. Helm's --timeout applies to each hook and wait in turn.
 abandonAfter: 30m
 
@@ -113,7 +113,7 @@ podAnnotations:
   sidecar.istio.io/inject: "false"
   linkerd.io/inject: disabled
 
-# On every object.
+# On every object but the pods and the watcher's ReplicaSet, which the release's selectors must not match.
 commonLabels: {}
 # On the Jobs.
 jobAnnotations: {}

@@ -20,6 +20,7 @@ _caller.tpl reads the rest of a parent's call.
 {{- $chart := dict "root" $root "facts" ($root.Files.Get "facts.json" | fromJson) "name" (include "chartsweep-0.1.0.name" $root) }}
 {{- include "chartsweep-0.1.0.readPlan" $chart }}
 {{- include "chartsweep-0.1.0.findJobs" $chart }}
+{{- if and (eq $root.Values.mode "hooks") (hasKey $chart.jobs "post-delete") }}{{ include "chartsweep-0.1.0.judgePostDelete" $chart }}{{ end }}
 {{- include "chartsweep-0.1.0.fileMaps" $chart }}
 {{- with $chart.watcher }}{{ include "chartsweep-0.1.0.watcher" . }}{{ end }}
 {{- range $job := $chart.jobs }}

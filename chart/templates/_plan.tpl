@@ -26,9 +26,13 @@
     {{- if include "chartsweep-0.1.0.applies" (dict "of" . "spec" $step.spec) }}{{ $defaults = .events }}{{ end }}
   {{- end }}
   {{- $_ := set $step "events" ($fields.events | default $defaults) }}
+  {{- $_ := set $step "byDefault" (not $fields.events) }}
   {{- with $step.facts.extraEvents }}
-    {{- if include "chartsweep-0.1.0.applies" (dict "of" . "spec" $step.spec) }}{{ $_ := set $step "events" (concat $step.events .events | uniq) }}{{ end }}
+    {{- if include "chartsweep-0.1.0.applies" (dict "of" . "spec" $step.spec) }}
+      {{- $_ := set (set $step "events" (concat $step.events .events | uniq)) "byDefault" false }}
+    {{- end }}
   {{- end }}
+  {{- $_ := set $step "asksForFailure" (and (not $step.byDefault) (has "failure" $step.events)) }}
   {{- include "chartsweep-0.1.0.checkStep" (dict "chart" $ "step" $step "name" $fields.name) }}
   {{- $steps = append $steps $step }}
 {{- end }}

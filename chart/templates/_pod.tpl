@@ -18,6 +18,7 @@ spec:
     "priorityClassName" (include "chartsweep-0.1.0.renderText" (dict "root" .root "path" "priorityClassName" "value" $values.priorityClassName))
     "securityContext" $values.podSecurityContext
     "volumes" $extras.volumes }}
+  {{- if .hasNoPriority }}{{ $_ := unset $optional "priorityClassName" }}{{ end }}
   {{- include "chartsweep-0.1.0.whereSet" (merge $optional (pick $values "nodeSelector" "tolerations" "affinity")) | nindent 2 }}
   containers:
     - name: chartsweep

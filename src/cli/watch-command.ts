@@ -23,8 +23,8 @@ export async function watch(host: Host, flags: PlanFlags & { abandonAfter: numbe
   const connected = connect(host, flags);
   const watcher = watcherOf(flags, connected.namespace);
   if (!watcher) throw new UsageError('A watcher needs --watcher, --release and --revision.');
-  const jobAt = (revision: number) =>
-    jobOf(plan, { ...invocationOf(flags, connected.namespace), event: 'failure', revision });
+  const jobAt = (revision: number, failedMigration?: string) =>
+    jobOf(plan, { ...invocationOf(flags, connected.namespace), event: 'failure', revision, failedMigration });
   // A mistake must show now, while the upgrade can still be stopped.
   for (const { kubeconfig } of jobAt(watcher.revision).tasks) connected.server(kubeconfig);
   try {

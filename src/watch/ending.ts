@@ -1,13 +1,16 @@
 // Waits to see how the watcher's revision ends and, unless it succeeds, for the release to come to rest.
 import type { Logger } from 'pino';
 import { Refusal } from '../errors.ts';
+import { isPending, isUnderWay, type Revision } from '../helm/store.ts';
 import { sleep } from '../kube/api.ts';
 import type { Client } from '../kube/client.ts';
 import { listSome } from '../syntax/text.ts';
+import { hookStatus, runningHooks } from './live-hooks.ts';
 import { fromOwn, type Watcher } from './needs.ts';
 import { type Note, remember } from './note.ts';
-import { findRecords, type HelmRecord, isPending, readContent } from './records.ts';
-import { runningHooks } from './running-hooks.ts';
+import { type Summary, withRecord } from './recorded-hooks.ts';
+import { findRecords, readSummary } from './records.ts';
+import { isStalled } from './stalled.ts';
 
 export interface Watching {
   watcher: Watcher;
@@ -18,70 +21,115 @@ export interface Watching {
   abandonAfterMs: number;
 }
 
-/** `newest` is undefined when the release is gone. */
-export type Ending = { kind: 'succeeded' } | { kind: 'out-of-reach' } | { kind: 'at-rest'; newest?: HelmRecord };
+export interface Rest {
+  kind: 'at-rest';
+  /** Undefined when the release is gone. */
+  newest?: Revision;
+  /** What has made the release `deployed` again. */
+  recoveredBy?: 'retry' | 'rollback';
+  failedMigration?: string;
+}
+
+export type Ending = { kind: 'succeeded' } | { kind: 'out-of-reach' } | Rest;
 
 /** An automatic rollback or uninstall begins well within this. */
 const STILL_MS = 3000;
+/** After a hook has ended, Helm prints its log and deletes earlier hooks well within this. */
+const STALLED_MS = 8000;
 const PAUSE_MS = { records: 500, hooks: 2000 };
 
-export const isSameRecord = (a?: HelmRecord, b?: HelmRecord): boolean =>
+export const isSameRecord = (a?: Revision, b?: Revision): boolean =>
   a?.uid === b?.uid && a?.resourceVersion === b?.resourceVersion;
 
-/** A damaged record must not keep the workloads down for ever. */
-function contentOf({ client, watcher, log }: Watching, record: HelmRecord): ReturnType<typeof readContent> {
-  return readContent(client, watcher, record).catch((error: unknown) => {
-    if (!(error instanceof Refusal)) throw error;
-    log.warn(error.message);
-    return undefined;
-  });
+/** Reads each version of a record once, and notes what it says of hooks. */
+function createSummaries({ client, watcher, note, log }: Watching): (record: Revision) => Promise<Summary | undefined> {
+  const known = new Map<string, { record: Revision; summary?: Summary }>();
+  return async (record) => {
+    const earlier = known.get(record.uid);
+    if (isSameRecord(earlier?.record, record)) return earlier?.summary;
+    // A damaged record must not keep the workloads down for ever.
+    const summary = await readSummary(client, watcher, record).catch((error: unknown) => {
+      if (!(error instanceof Refusal)) throw error;
+      log.warn(error.message);
+      return undefined;
+    });
+    if (summary) {
+      const { hooks = [], unproven = {} } = note.memory;
+      const news = {
+        hooks: [...new Set([...hooks, ...summary.hooks])],
+        unproven: withRecord(unproven, record, summary),
+      };
+      await remember(client, watcher, note, news);
+    }
+    known.set(record.uid, { record, summary });
+    return summary;
+  };
 }
 
-async function hasSucceeded(watching: Watching, own: HelmRecord): Promise<boolean> {
-  if (own.status !== 'superseded') return own.status === 'deployed';
-  // A rollback that fails gives this status to the revision before it, whatever became of that.
-  return (await contentOf(watching, own))?.unsuccessful === false;
+/** A migration that has begun counts as failed unless it is known to have succeeded. */
+async function findFailedMigration({ client, watcher: { namespace }, note }: Watching): Promise<string | undefined> {
+  for (const [hook, since] of Object.entries(note.memory.unproven ?? {})) {
+    if ((await hookStatus(client, namespace, hook, since)) !== 'succeeded') return hook.replace('/', ' ');
+  }
+  return undefined;
+}
+
+/** What has been seen of the newest record since it last changed. The times are those of `performance.now`. */
+interface Sight {
+  newest?: Revision;
+  seenAt: number;
+  lookedAt: number;
+  stalledAt?: number;
 }
 
 export async function awaitEnding(watching: Watching): Promise<Ending> {
   const { watcher, note, client, log, abandonAfterMs } = watching;
-  const known = new Set([note.memory.record]);
-  let last: { newest?: HelmRecord; seenAt: number } | undefined;
+  const summaryOf = createSummaries(watching);
+  let last: Sight | undefined;
   let said = '';
   async function wait(what: string, ms = PAUSE_MS.records): Promise<void> {
     if (what !== said) log.info(`waiting for ${what}`);
     said = what;
     await sleep(ms, client.signal);
   }
+  async function hasStalled(sight: Sight, record: Revision): Promise<boolean> {
+    if (performance.now() - sight.lookedAt >= PAUSE_MS.hooks) {
+      const summary = await summaryOf(record);
+      const stalled = summary && (await isStalled(client, watcher.namespace, record, summary));
+      sight.lookedAt = performance.now();
+      sight.stalledAt = stalled ? (sight.stalledAt ?? sight.lookedAt) : undefined;
+    }
+    return sight.stalledAt !== undefined && sight.lookedAt - sight.stalledAt >= STALLED_MS;
+  }
 
   for (;;) {
-    const records = await findRecords(client, watcher, note.memory.failed ? last?.newest?.revision : watcher.revision);
+    const records = await findRecords(client, watcher, note.memory.failed ? last?.newest?.number : watcher.revision);
     const newest = records.at(-1);
-    if (!last || !isSameRecord(newest, last.newest)) last = { newest, seenAt: performance.now() };
-    const stillMs = performance.now() - last.seenAt;
+    const now = performance.now();
+    if (!last || !isSameRecord(newest, last.newest)) last = { newest, seenAt: now, lookedAt: now };
+    const stillMs = now - last.seenAt;
 
     if (!note.memory.failed) {
       const own = records.find(({ uid }) => uid === note.memory.record);
-      if (own && (await hasSucceeded(watching, own))) return { kind: 'succeeded' };
+      // A rollback that fails gives the status `superseded` to the revision before it, whatever became of that.
+      const wasDeployed = own?.status === 'superseded' && (await summaryOf(own))?.unsuccessful === false;
+      if (own?.status === 'deployed' || wasDeployed) return { kind: 'succeeded' };
       if (!own || !isPending(own)) await remember(client, watcher, note, { failed: true });
     }
-    if (newest && newest.revision === fromOwn(watcher).at(-1)) return { kind: 'out-of-reach' };
+    if (newest && newest.number === fromOwn(watcher).at(-1)) return { kind: 'out-of-reach' };
     // A retry that Helm has given up may have a migration running too, under the holds that it took over.
-    for (const record of records.filter(({ uid }) => !known.has(uid))) {
-      const hooks = (await contentOf(watching, record))?.hooks ?? [];
-      await remember(client, watcher, note, { hooks: [...new Set([...(note.memory.hooks ?? []), ...hooks])] });
-      known.add(record.uid);
-    }
+    if (note.memory.failed) for (const record of records) await summaryOf(record);
 
-    const isBusy = newest && (isPending(newest) || newest.status === 'uninstalling');
+    const isBusy = newest && isUnderWay(newest);
     // Where nothing from its own revision on is left, an old record says nothing of when Helm last acted.
-    const isOld = !newest || (newest.revision < watcher.revision && !isBusy);
+    const isOld = !newest || (newest.number < watcher.revision && !isBusy);
     const isAbandoned = (isOld ? stillMs : client.now() - newest.writtenAt) >= abandonAfterMs;
-    if (isBusy && !isAbandoned) {
-      await wait(`revision ${newest.revision}, which is ${newest.status}`);
+    if (isBusy && !isAbandoned && !(isPending(newest) && (await hasStalled(last, newest)))) {
+      await wait(`revision ${newest.number}, which is ${newest.status}`);
     } else if (stillMs < STILL_MS) {
       await wait('the release to stay still');
     } else {
+      const summary = newest && (await summaryOf(newest));
       const running = await runningHooks(client, watcher.namespace, note.memory.hooks ?? []);
       if (running.length > 0 && !isAbandoned) {
         await wait(`${listSome(running)} to end`, PAUSE_MS.hooks);
@@ -89,7 +137,9 @@ export async function awaitEnding(watching: Watching): Promise<Ending> {
       }
       if (running.length > 0)
         log.warn(`Going on although ${listSome(running)} has not ended: abandonAfter has passed.`);
-      return { kind: 'at-rest', newest };
+      if (newest?.status === 'deployed')
+        return { kind: 'at-rest', newest, recoveredBy: summary?.isRollback ? 'rollback' : 'retry' };
+      return { kind: 'at-rest', newest, failedMigration: await findFailedMigration(watching) };
     }
   }
 }

@@ -1,5 +1,7 @@
-// The pre hook's side: nothing is stopped until the watcher is ready to bring it back.
-import { Failure, messageOf } from '../errors.ts';
+// The pre hook's side: nothing is stopped until the watcher is ready to bring it back. Where no watcher can work, a plan
+// that asks for steps on `failure` is refused, and one that has them only by default goes on with a warning.
+import { Failure, messageOf, Refusal } from '../errors.ts';
+import { isPending } from '../helm/store.ts';
 import { sleep } from '../kube/api.ts';
 import type { Client } from '../kube/client.ts';
 import { hasStatus } from '../kube/status.ts';
@@ -8,45 +10,63 @@ import type { Surroundings } from '../run/session.ts';
 import { limit } from '../run/signals.ts';
 import { type Job, plainTask, type Task } from '../run/task.ts';
 import { formatDuration } from '../syntax/duration.ts';
+import { shellLine } from '../syntax/shell.ts';
 import type { Watcher } from './needs.ts';
 import { readNote } from './note.ts';
-import { getRecord, isPending } from './records.ts';
+import { getRecord } from './records.ts';
 
 const PAUSE_MS = 100;
-const UNWATCHED = 'so the steps on "failure" will not run if this fails.';
 
-/** Undefined while the watcher is not ready. */
-async function look(client: Client, job: Job, watcher: Watcher): Promise<{ warning?: string } | undefined> {
+/** Why the chart has rendered no watcher. */
+export const UNWATCHED = {
+  'frozen-revision':
+    'A watcher needs to know its revision, and this chart was rendered before Helm installed it. Let Helm render the chart, or give each restore "events" without "failure", and no "always".',
+  rbac: 'With rbac.create false, a restore on its default events gets no watcher. To have one, set serviceAccount.name, grant that account the permissions of a watcher, and add "failure" to the events of the restore.',
+};
+
+export interface Gate {
+  watcher: Watcher | keyof typeof UNWATCHED;
+  /** The plan itself asks for steps on `failure`. */
+  isRequired: boolean;
+  patienceMs: number;
+}
+
+/** Argo CD has a hook of its own for a failure. It may also have taken over a release, and its records, from Helm. */
+const isUnderArgoCd = async (client: Client, { startedBy, namespace }: Job): Promise<boolean> =>
+  Boolean(startedBy) && (await findDeployer(client, namespace, startedBy?.job ?? '')) === 'argocd';
+
+async function isReady(client: Client, job: Job, watcher: Watcher): Promise<boolean> {
   const { release, revision, storageNamespace } = watcher;
   const [record, note] = await Promise.all([getRecord(client, watcher, revision), readNote(client, watcher)]);
   if (record && isPending(record) && note) {
     if (note.memory.problem) throw new Failure('no-watcher', `The watcher cannot do its work. ${note.memory.problem}`);
-    return note.memory.record === record.uid ? {} : undefined;
+    return note.memory.record === record.uid;
   }
-  // Argo CD has a hook of its own for a failure. It may also have taken over a release, and its records, from Helm.
-  if (job.startedBy && (await findDeployer(client, job.namespace, job.startedBy.job)) === 'argocd') return {};
+  if (await isUnderArgoCd(client, job)) return true;
   if (record?.status === 'failed')
     throw new Failure('stale-revision', `Helm has already given up revision ${revision} of release ${release}.`);
-  if (record && isPending(record)) return undefined;
-  return {
-    warning: `Helm has no pending record of revision ${revision} among the Secrets of ${storageNamespace}, ${UNWATCHED} If the records are in another namespace, set the chart value storageNamespace.`,
-  };
+  if (record && isPending(record)) return false;
+  throw new Refusal(
+    'no-watcher',
+    `Helm has no pending record of revision ${revision} among the Secrets and ConfigMaps of ${storageNamespace}. If the records are in another namespace, set the chart value storageNamespace. If there are none, give each restore "events" without "failure", and no "always".`,
+  );
 }
 
 async function awaitWatcher(job: Job, watcher: Watcher, { server, stop, log }: Surroundings, ms: number) {
   const { namespace, name } = watcher;
-  const late = `The watcher was not ready within ${formatDuration(ms)}, so nothing was changed.`;
+  const late = `The watcher was not ready within ${formatDuration(ms)}.`;
   const client = server().client(limit(stop, ms, late));
-  let advice = `To see why, run: kubectl describe replicasets,pods -n ${namespace} -l chartsweep/job=${name}`;
+  const describe = ['kubectl', 'describe', 'replicasets,pods', '-n', namespace, '-l', `chartsweep/job=${name}`];
+  let advice = `To see why, run: ${shellLine(describe)}`;
   log.info(`waiting for the watcher ${name}`);
   try {
     for (; ; await sleep(PAUSE_MS, client.signal)) {
-      const ready = await look(client, job, watcher).catch((error: unknown) => {
+      const ready = await isReady(client, job, watcher).catch((error: unknown) => {
         // The Job's roles may still be on their way.
         if (!hasStatus(error, 403)) throw error;
         advice = messageOf(error);
       });
-      if (ready) return ready.warning;
+      if (ready) return;
     }
   } catch (error) {
     throw error === client.signal.reason && !stop.aborted ? new Failure('no-watcher', `${late} ${advice}`) : error;
@@ -54,22 +74,22 @@ async function awaitWatcher(job: Job, watcher: Watcher, { server, stop, log }: S
 }
 
 /** The job once its watcher is ready. Otherwise it has one more step, in front, that warns or that bars the rest. */
-export async function behindWatcher(
-  job: Job,
-  watcher: Watcher | undefined,
-  surroundings: Surroundings,
-  patienceMs: number,
-): Promise<Job> {
+export async function behindWatcher(job: Job, gate: Gate, surroundings: Surroundings): Promise<Job> {
+  const { watcher, isRequired, patienceMs } = gate;
   const led = (decide: Task['decide']): Job => ({
     ...job,
     tasks: [plainTask('watcher', job, { decide }), ...job.tasks],
   });
   try {
-    const warning = watcher
-      ? await awaitWatcher(job, watcher, surroundings, patienceMs)
-      : `A watcher needs to know its revision, which frozenRevision hides, ${UNWATCHED}`;
-    return warning ? led(async () => ({ warnings: [warning] })) : job;
+    if (typeof watcher !== 'string') await awaitWatcher(job, watcher, surroundings, patienceMs);
+    else if (watcher === 'rbac' || !(await isUnderArgoCd(surroundings.server().client(surroundings.stop), job)))
+      throw new Refusal('no-watcher', UNWATCHED[watcher]);
+    return job;
   } catch (error) {
-    return led(() => Promise.reject(error));
+    const isUnwatched = (error instanceof Failure || error instanceof Refusal) && error.reason === 'no-watcher';
+    if (isRequired || !isUnwatched) return led(() => Promise.reject(error));
+    return led(async () => ({
+      warnings: [`If this upgrade fails, nothing will restore what it stops. ${error.message}`],
+    }));
   }
 }

@@ -1,6 +1,6 @@
 // What the watcher may do besides its steps, as data. The chart's `_watcher.tpl` reads the same from facts.json.
 import { type Grant, rulesFor } from '../change/needs.ts';
-import { recordName } from '../helm/storage.ts';
+import { type Driver, driversOf, recordName, resourceOf } from '../helm/storage.ts';
 import type { Rule } from '../kube/access.ts';
 
 /** One revision's watcher. Each of its objects in `namespace` bears `name`, which ends with the revision. */
@@ -10,16 +10,22 @@ export interface Watcher {
   release: string;
   revision: number;
   storageNamespace: string;
+  /** Undefined when it may be either. */
+  driver?: Driver;
 }
 
-const RECORDS: Grant = { of: ['secrets'], verbs: ['get'], names: ['$records'], in: 'storage' };
+const RECORDS: Grant = { of: ['$stores'], verbs: ['get'], names: ['$records'], in: 'storage' };
+
+const HOOKS: Grant = { of: ['jobs.batch', 'pods', 'events'], verbs: ['list'] };
 
 export const WATCHER = {
   /** How many later revisions it can see, and how many earlier watchers it can remove. */
   reach: 16,
   /** It also sees this many of the first revisions, where a reinstall starts again. */
   first: 3,
-  needs: [RECORDS, { of: ['jobs.batch', 'pods'], verbs: ['list'] }] satisfies Grant[],
+  needs: [RECORDS, HOOKS],
+  /** Those of Argo CD's SyncFail Job. */
+  syncFailNeeds: [HOOKS],
   /** Those of the pre hook that waits for it. */
   gateNeeds: [RECORDS, { of: ['configmaps'], verbs: ['get'], names: ['$note'] }] satisfies Grant[],
   /** On its objects, as a Job has on its own. To patch the ReplicaSet would be to create pods. */
@@ -39,6 +45,9 @@ export const rolloutName = ({ name }: Watcher): string => name.replace(/watcher(
 
 export function watchingRules(watcher: Watcher): Rule[] {
   const records = [...reinstalled(watcher), ...fromOwn(watcher)].map((revision) => recordName(watcher, revision));
-  const spec = { namespace: watcher.namespace, records, storage: `${watcher.storageNamespace}/` };
+  const stores = driversOf(watcher).map((driver) => resourceOf({ driver }));
+  const spec = { namespace: watcher.namespace, records, stores, storage: `${watcher.storageNamespace}/` };
   return rulesFor(WATCHER.needs, spec, watcher);
 }
+
+export const syncFailRules = (namespace: string): Rule[] => rulesFor(WATCHER.syncFailNeeds, {}, { namespace });

@@ -1,6 +1,7 @@
 // The watcher's ConfigMap. The chart lists the watcher's objects in it. The watcher adds what its pod's replacement
 // would need to know, and that is also how the pre hook sees that it is ready.
 import * as v from 'valibot';
+import { DRIVERS } from '../helm/storage.ts';
 import { builtIn } from '../kube/built-in.ts';
 import type { Client, Reader } from '../kube/client.ts';
 import type { KubeObject } from '../kube/objects.ts';
@@ -11,10 +12,14 @@ import { partsSchema } from './parts.ts';
 const memorySchema = v.object({
   /** The UID of its revision's record. */
   record: v.optional(v.string()),
+  /** Where that record is, so that the other driver need not be asked. */
+  driver: v.optional(v.picklist(DRIVERS)),
   /** Why it could not do its work. The pre hook then stops the upgrade. */
   problem: v.optional(v.string()),
   /** The hook Jobs and pods of the records that it has seen, which Helm may delete while those still run. */
   hooks: v.optional(v.array(v.string())),
+  /** The migrations that are not known to have succeeded, each with the time of the record that began it. */
+  unproven: v.optional(v.record(v.string(), v.number())),
   failed: v.optional(v.boolean()),
   /** The positions of the steps that are not to run again. */
   finished: v.optional(v.array(v.number())),

@@ -7,10 +7,11 @@ import { checkPermissions } from '../run/before/permissions.ts';
 import type { Surroundings } from '../run/session.ts';
 import { limit } from '../run/signals.ts';
 import { type Job, plainTask, type Task } from '../run/task.ts';
-import { awaitEnding, isSameRecord, type Watching } from './ending.ts';
-import { rolloutName, type Watcher, watchingRules } from './needs.ts';
+import { awaitEnding, isSameRecord, type Rest, type Watching } from './ending.ts';
+import { earlierNames, rolloutName, type Watcher, watchingRules } from './needs.ts';
 import { Replaced, readNote, remember } from './note.ts';
-import { findRecords, getRecord, type HelmRecord, readContent } from './records.ts';
+import type { Unproven } from './recorded-hooks.ts';
+import { findRecords, getRecord, readSummary } from './records.ts';
 import { adoptOwn, removeSelf, removeUnstarted } from './removal.ts';
 
 export interface Assignment {
@@ -19,7 +20,7 @@ export interface Assignment {
   /** A step on `rollout` takes holds. Its Job is no hook, and may outlast Helm too. */
   awaitsRollout: boolean;
   /** The steps on `failure`, for a release that is at this revision. */
-  jobAt(revision: number): Job;
+  jobAt(revision: number, failedMigration?: string): Job;
   /** An ordinary run, with a fresh deadline. */
   run(job: Job): Promise<Report>;
 }
@@ -42,6 +43,13 @@ async function persist<T>({ log, stop }: Surroundings, attempt: () => Promise<T>
   }
 }
 
+/** A retry that follows at once takes over the holds, and so the doubts, of a watcher that has not acted yet. */
+async function inheritedDoubts({ watcher, client }: Watching): Promise<Unproven> {
+  const names = earlierNames(watcher).slice(-1);
+  const [note] = await Promise.all(names.map((name) => readNote(client, { ...watcher, name })));
+  return (note?.memory.failed && !note.memory.done && note.memory.unproven) || {};
+}
+
 /** Finds out now, while the upgrade can still be stopped, whether it could do its work. Then it says so in its note. */
 async function start(watching: Watching, assignment: Assignment, surroundings: Surroundings): Promise<void> {
   const { watcher, note, client, log } = watching;
@@ -56,12 +64,13 @@ async function start(watching: Watching, assignment: Assignment, surroundings: S
     log.warn(`Helm has no record of revision ${watcher.revision} in ${watcher.storageNamespace}, so nothing is run.`);
     return remember(client, watcher, note, { done: true });
   }
-  const content = await readContent(client, watcher, record).catch((error: unknown) => {
+  const summary = await readSummary(client, watcher, record).catch((error: unknown) => {
     if (!(error instanceof Refusal)) throw error;
     problem = error.message;
   });
-  const hooks = [...(content?.hooks ?? []), ...(assignment.awaitsRollout ? [`Job/${rolloutName(watcher)}`] : [])];
-  await remember(client, watcher, note, { record: record.uid, hooks, problem });
+  const hooks = [...(summary?.hooks ?? []), ...(assignment.awaitsRollout ? [`Job/${rolloutName(watcher)}`] : [])];
+  const unproven = await inheritedDoubts(watching);
+  await remember(client, watcher, note, { record: record.uid, driver: record.driver, hooks, unproven, problem });
 }
 
 /**
@@ -86,23 +95,36 @@ function mayStillHold({ status, objects }: StepReport): boolean {
   return status === 'failed' && (failures.length === 0 || failures.some(({ reason }) => reason !== 'not-ready'));
 }
 
+/**
+ * A release that is deployed again gets back all that was held, as after a rollback. If a retry has made it so, nothing
+ * has failed any more, and the other steps have no occasion.
+ */
+function tasksFor({ recoveredBy }: Rest, tasks: Task[]): Task[] {
+  if (!recoveredBy) return tasks;
+  return tasks.flatMap((task): Task[] => {
+    if (task.holds === 'releases') return [{ ...task, scope: { ...task.scope, event: 'post-rollback' } }];
+    return recoveredBy === 'rollback' ? [task] : [];
+  });
+}
+
 /** Runs the steps that are left, once. It says why some are still left, if any are. */
 async function runSteps(
   { watcher, note, client }: Watching,
   { jobAt, run }: Assignment,
   surroundings: Surroundings,
-  newest: HelmRecord | undefined,
+  rest: Rest,
 ): Promise<'moved' | 'held' | undefined> {
+  const { newest, failedMigration } = rest;
   async function isAtRest(): Promise<boolean> {
     // A run that is being stopped still releases holds, so this must outlast the stop.
     const reader = surroundings
       .server()
       .client(limit(undefined, CHECK_MS, "Helm's records could not be read in time."));
-    return isSameRecord((await findRecords(reader, watcher, newest?.revision)).at(-1), newest);
+    return isSameRecord((await findRecords(reader, watcher, newest?.number)).at(-1), newest);
   }
   const { finished = [] } = note.memory;
-  const job = jobAt(Math.max(newest?.revision ?? 0, watcher.revision));
-  const tasks = job.tasks.filter(({ scope }) => !finished.includes(scope.order));
+  const job = jobAt(Math.max(newest?.number ?? 0, watcher.revision), failedMigration);
+  const tasks = tasksFor(rest, job.tasks).filter(({ scope }) => !finished.includes(scope.order));
   if (tasks.length === 0) return undefined;
   const { steps } = await run({ ...job, tasks: tasks.map((task) => whileAtRest(task, isAtRest)) });
   client.signal.throwIfAborted();
@@ -134,7 +156,7 @@ async function follow(watching: Watching, assignment: Assignment, surroundings: 
     if (ending.kind === 'out-of-reach')
       return log.warn('The release has moved on further than this watcher can see. Nothing is run.');
     log.info(`revision ${watcher.revision} did not succeed, and the release is at rest`);
-    const left = await runSteps(watching, assignment, surroundings, ending.newest);
+    const left = await runSteps(watching, assignment, surroundings, ending);
     if (!left || (left === 'held' && attempts++ === RELEASE.attempts)) return;
     if (left === 'held') await sleep(RELEASE.pauseMs, client.signal);
   }
@@ -152,7 +174,8 @@ export async function watchRelease(assignment: Assignment, surroundings: Surroun
     if (!note.memory.record && !note.memory.done)
       await persist(surroundings, () => start(watching, assignment, surroundings));
     await persist(surroundings, () => adoptOwn(client, watcher, note));
-    if (!note.memory.done) await follow(watching, assignment, surroundings);
+    if (!note.memory.done)
+      await follow({ ...watching, watcher: { ...watcher, driver: note.memory.driver } }, assignment, surroundings);
     await persist(surroundings, async () => {
       await remember(client, watcher, note, { done: true });
       const removed = await removeUnstarted(client, watcher).catch((error: unknown) => {

@@ -1,6 +1,6 @@
 // The chart under a real Argo CD, which renders it with `helm template` and keeps no release record.
 import { beforeAll, expect } from 'vitest';
-import { holdsRecord, idle } from '../support/app.ts';
+import { holdsRecord, idle, withoutReplicas } from '../support/app.ts';
 import { AGAIN_IF_HOOK_LOST, application } from '../support/argocd/application.ts';
 import { type ArgoCd, startArgoCd } from '../support/argocd/server.ts';
 import { writeFiles } from '../support/cleanup.ts';
@@ -13,15 +13,14 @@ import {
   type Manifest,
   namespace,
   parentChart,
-  podSpec,
   podTest,
   ready,
   replicasOf,
 } from '../support/index.ts';
-import { jobEnd, leftovers } from '../support/jobs.ts';
+import { jobEnd, leftovers, rightsGone } from '../support/jobs.ts';
 import { readmeScene } from '../support/readme.ts';
 import { configMap, historyOf } from '../support/state.ts';
-import { watcherObjects } from '../support/watcher.ts';
+import { migration, rejected, watcherObjects } from '../support/watcher.ts';
 
 let argoCd: ArgoCd;
 beforeAll(async () => {
@@ -30,17 +29,6 @@ beforeAll(async () => {
 
 const chartOf = (chartsweep: Record<string, unknown>, ...templates: object[]) =>
   parentChart({ templates: [configMap(undefined, 'settings'), ...templates], values: { chartsweep } });
-
-/** The chart's own Helm hook, between chartsweep's. */
-const migration = (script: string) => ({
-  apiVersion: 'batch/v1',
-  kind: 'Job',
-  metadata: { name: 'migration', annotations: { 'helm.sh/hook': 'pre-upgrade' } },
-  spec: {
-    backoffLimit: 0,
-    template: { spec: podSpec({ pod: { restartPolicy: 'Never' }, container: { command: ['sh', '-c', script] } }) },
-  },
-});
 
 /** Argo CD compares with its cache, which may be a moment behind its own sync. */
 const expectInSync = ({ comparison }: ReturnType<typeof application>) =>
@@ -103,6 +91,33 @@ podTest(
 
     await shop.remove();
     expect(await leftovers(ns)).toEqual([]);
+  },
+);
+
+podTest(
+  "a plain restore keeps the Application's own writer stopped only after a migration has failed",
+  { timeout: 600_000 },
+  async ({ ns }) => {
+    const shared = await api.create(idle('ollama', { ns: await namespace(), replicas: 3 }));
+    const writer = withoutReplicas(idle('api', { ns }));
+    const shop = application(argoCd, ns);
+    const annotations = { 'argocd.argoproj.io/tracking-id': `${shop.name}:apps/Deployment:${ns}/api` };
+    await api.create({ ...writer, metadata: { ...writer.metadata, annotations } });
+    const steps = [
+      { scaleDown: { names: ['api'] } },
+      { scaleDown: { namespace: shared.metadata.namespace, names: ['ollama'] } },
+      { restore: { wait: false } },
+    ];
+    async function countsAfter(...templates: object[]) {
+      expect(await shop.sync(chartOf({ steps }, writer, ...templates))).toMatchObject({ phase: 'Failed' });
+      await rightsGone(ns);
+      return [await replicasOf(writer), await replicasOf(shared)];
+    }
+
+    expect(await countsAfter(rejected())).toEqual([1, 3]);
+    expect(await countsAfter(migration('exit 1', 'pre-upgrade', 'hook-failed'))).toEqual([0, 3]);
+    expect((await api.get(shared))?.metadata.generation).toBe(5);
+    expect((await jobEnd(ns, 'shop-chartsweep-failure')).log).toMatch(/migration.*chartsweep restore/s);
   },
 );
 

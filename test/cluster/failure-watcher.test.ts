@@ -23,17 +23,18 @@ import { migration, recordOf, writeRecord } from '../support/watcher.ts';
 const MIGRATION = { hooks: [{ kind: 'Job', name: 'migration', events: ['pre-upgrade'] }] };
 
 /** A release whose revision is pending, with the watcher's ConfigMap. */
-async function pending(ns: string, { revision = 1, more = [] as object[], content = {} } = {}) {
+async function pending(ns: string, { revision = 1, more = [] as object[], content = {}, always = true } = {}) {
   const release = unique('shop');
   const name = `${release}-watcher-${revision}`;
   const record = (number: number) => recordOf(ns, number, release);
   const parts = JSON.stringify([{ resource: 'configmaps', namespace: ns, name }]);
+  const annotations = { 'meta.helm.sh/release-name': release, 'meta.helm.sh/release-namespace': ns };
   const [workload, note] = await Promise.all([
-    api.create(idle(release, { ns, replicas: 3 })),
+    api.create(idle(release, { ns, replicas: 3, annotations })),
     api.create(configMap(ns, name, {}, { parts })),
     writeRecord(record(revision), 'pending-upgrade', content),
   ]);
-  const plan = [{ scaleDown: { names: [release] } }, { restore: { always: true, wait: false } }, ...more];
+  const plan = [{ scaleDown: { names: [release] } }, { restore: { always, wait: false } }, ...more];
   const own = ['-n', ns, `--release=${release}`, '-o', 'json'];
   const watcher = [...own, `--revision=${revision}`, `--watcher=${name}`];
   return {
@@ -251,13 +252,102 @@ test.for([
   expect(await end()).toBe(3);
 });
 
-test('with no record the watcher runs nothing, and the pre hook warns and does not wait', async ({ ns }) => {
-  const { workload, note, record, watch, preHook } = await pending(ns);
-  await api.remove(record(1));
-  const { report } = expectExit(await preHook().result, 0);
-  expect(report.steps[0]?.warnings).toEqual([expect.stringMatching(/no pending record.*will not run/)]);
-  expectExit(await watch().result, 0);
-  expect([await api.get(note), await replicasOf(workload)]).toEqual([undefined, 0]);
+test('with no record the watcher runs nothing; the pre hook refuses `always`, and warns a plain restore', async ({
+  ns,
+}) => {
+  const [asking, plain] = [await pending(ns), await pending(ns, { always: false })];
+  for (const { record } of [asking, plain]) await api.remove(record(1));
+  expect(expectExit(await asking.preHook().result, 3).report.steps[0]).toMatchObject({ reason: 'no-watcher' });
+  const { report } = expectExit(await plain.preHook().result, 0);
+  expect(report.steps[0]?.warnings).toEqual([expect.stringMatching(/nothing will restore.*no pending record/)]);
+  expectExit(await plain.watch().result, 0);
+  expect(await api.get(plain.note)).toBeUndefined();
+  expect([await replicasOf(asking.workload), await replicasOf(plain.workload)]).toEqual([3, 0]);
+});
+
+test.for([
+  [{ always: true }, undefined, 3, 3],
+  [{}, ['post-upgrade', 'failure'], 3, 3],
+  [{}, undefined, 0, 0],
+] as const)('with a frozen revision, restore %j on %j exits %i', async ([restore, events, code, count]) => {
+  const ns = await namespace();
+  const workload = await api.create(idle('api', { ns, replicas: 3 }));
+  const plan = [{ scaleDown: { names: ['api'] } }, { restore, events }];
+  const args = ['run', '-n', ns, '--event=pre-upgrade', '--unwatched=frozen-revision'];
+  expect(expectExit(await chartsweep(args, { plan }), code).stdout).toContain('needs to know its revision');
+  expect(await replicasOf(workload)).toBe(count);
+});
+
+const hookAt = (phase: string, more = {}) => ({ ...MIGRATION.hooks[0], last_run: { phase }, ...more });
+const OWN_HOOK = { manifest: 'metadata: {labels: {app.kubernetes.io/name: chartsweep}}' };
+
+test.for([
+  ['a retry', 'Upgrade complete', true],
+  ['a rollback', 'Rollback to 1', false],
+] as const)(
+  'after %s that passes, all comes back; only a rollback leaves the other steps due',
+  async ([, description, stays]) => {
+    const ns = await namespace();
+    const notice = await api.create(configMap(ns, 'notice'));
+    const more = [{ delete: { resources: ['configmaps'], names: ['notice'] }, events: ['failure'] }];
+    const { record, end } = await watched(ns, { more, always: false });
+    await writeRecord(record(2), 'deployed', { description });
+    await writeRecord(record(1), 'failed', { hooks: [hookAt('Failed')] });
+    expect([await end(), Boolean(await api.get(notice))]).toEqual([3, stays]);
+  },
+);
+
+test.for([
+  ['has failed and gone', 0, { hooks: [hookAt('Failed')] }],
+  ['has failed, with `always`', 3, { hooks: [hookAt('Failed')] }, true],
+  ["is chartsweep's own", 3, { hooks: [hookAt('Failed', OWN_HOOK)] }],
+  [
+    'was rejected',
+    3,
+    {
+      hooks: [hookAt('Failed')],
+      description: 'Upgrade "a" failed: pre-upgrade hooks failed: warning: Hook pre-upgrade a/job.yaml failed',
+    },
+  ],
+  ['has succeeded', 3, { hooks: [hookAt('Succeeded')] }],
+] as [string, number, object, boolean?][])(
+  'a hook Job that %s leaves the own count at %i',
+  async ([, count, content, always = false]) => {
+    const { record, end } = await watched(await namespace(), { always });
+    await writeRecord(record(1), 'failed', content);
+    expect(await end()).toBe(count);
+  },
+);
+
+test('a migration that Helm gave up on has not failed if it completes, even when it is then deleted', async ({
+  ns,
+}) => {
+  const { record, end } = await watched(ns, { always: false });
+  const involvedObject = { kind: 'Job', namespace: ns, name: 'migration', uid: 'gone' };
+  await api.create({
+    apiVersion: 'v1',
+    kind: 'Event',
+    metadata: { namespace: ns, name: 'e' },
+    involvedObject,
+    reason: 'Completed',
+  });
+  await writeRecord(record(1), 'failed', { hooks: [hookAt('Failed')] });
+  expect(await end()).toBe(3);
+});
+
+test('a pending rollback is at rest at a hook that Helm could not create, but not after its last pre hook', async () => {
+  const events = ['pre-rollback'];
+  const [settings, later] = [hookAt('Running', { kind: 'ConfigMap', events }), hookAt('', { events })];
+  const [stalled, applying] = await Promise.all(
+    [[settings, later], [settings]].map(async (hooks) => {
+      const scene = await watched(await namespace());
+      await writeRecord(scene.record(2), 'pending-rollback', { hooks });
+      await writeRecord(scene.record(1), 'failed');
+      return scene;
+    }),
+  );
+  expect(await stalled?.end()).toBe(3);
+  expect(applying && (await replicasOf(applying.workload))).toBe(0);
 });
 
 test('the pre hook stops nothing for a revision that Helm has given up', async ({ ns }) => {
@@ -272,7 +362,7 @@ test('the pre hook stops nothing for a revision that Helm has given up', async (
 test('the pre hook stops nothing when the watcher could not restore it', async ({ ns }) => {
   const { workload, watch, preHook } = await pending(ns);
   const rbac = { apiVersion: 'rbac.authorization.k8s.io/v1', metadata: { namespace: ns, name: 'watcher' } };
-  const resources = ['secrets', 'configmaps', 'jobs', 'pods', 'deployments', 'statefulsets'];
+  const resources = ['secrets', 'configmaps', 'jobs', 'pods', 'events', 'deployments', 'statefulsets'];
   await api.create({ ...rbac, kind: 'Role', rules: [{ apiGroups: ['*'], resources, verbs: ['*'] }] });
   await api.create({
     ...rbac,

@@ -2,15 +2,9 @@
 import { expect } from 'vitest';
 import { app, idle } from '../support/app.ts';
 import { api, eventually, namespace, parentChart, podTest, replicasOf, unique } from '../support/index.ts';
-import { jobEnd, leftovers } from '../support/jobs.ts';
+import { jobEnd, leftovers, rightsGone } from '../support/jobs.ts';
 import { configMap } from '../support/state.ts';
 import { rejected, startHelm } from '../support/watcher.ts';
-
-const rightsGone = (ns: string) =>
-  eventually(async () => expect((await leftovers(ns)).filter((it) => !it.startsWith('Job '))).toEqual([]), {
-    timeout: 30_000,
-    interval: 500,
-  });
 
 podTest(
   'a rollout Job gives up its rights when it ends, and the release misses none of its objects',

@@ -64,3 +64,13 @@ export async function runPod(
   );
   return { exitCode, message, log: (await kubectl(['logs', '-n', namespace, pod.metadata.name])).stdout };
 }
+
+/** Waits until none of the accounts and roles of a namespace's releases is left. */
+export const rightsGone = (namespace: string) =>
+  eventually(
+    async () => {
+      const left = (await leftovers(namespace)).filter((it) => !it.startsWith('Job '));
+      if (left.length > 0) throw new Error(`Still there: ${left.join(', ')}`);
+    },
+    { interval: 500 },
+  );

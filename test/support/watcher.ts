@@ -42,10 +42,14 @@ export const reaches = (workload: Ref, replicas: number) =>
   eventually(async () => (await replicasOf(workload)) === replicas, { timeout: 150_000 });
 
 /** A chart's own hook Job. With no script it is suspended, and so stays unfinished with no pod. */
-export const migration = (script?: string, hook = 'pre-upgrade') => ({
+export const migration = (script?: string, hook = 'pre-upgrade', policy = 'before-hook-creation') => ({
   apiVersion: 'batch/v1',
   kind: 'Job',
-  metadata: { name: 'migration', labels: { app: 'migration' }, annotations: { 'helm.sh/hook': hook } },
+  metadata: {
+    name: 'migration',
+    labels: { app: 'migration' },
+    annotations: { 'helm.sh/hook': hook, 'helm.sh/hook-delete-policy': policy },
+  },
   spec: {
     backoffLimit: 0,
     suspend: script === undefined,

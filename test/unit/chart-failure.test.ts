@@ -9,6 +9,7 @@ import { containerOf, grantsOf, jobsOf, type Rendered, render, template } from '
 
 const SCALE_DOWN = { scaleDown: { namespace: 'far', release: 'ollama' } };
 const ALWAYS = [SCALE_DOWN, { restore: { always: true } }];
+const PLAIN = [SCALE_DOWN, { restore: {} }];
 const CLEAN_UP = { events: ['failure'], delete: { resources: ['configmaps'], names: ['notice'] } };
 
 const planOf = (steps: object[]) => parsePlan(Buffer.from(JSON.stringify({ steps })), 'plan');
@@ -23,7 +24,8 @@ const hooksOf = (object?: Rendered) =>
 test.concurrent.for([
   [{ restore: { always: true } }, ['failure', 'post-delete', 'post-rollback', 'post-upgrade']],
   [{ restore: { always: true }, events: ['rollout', 'failure'] }, ['failure', 'post-delete', 'rollout']],
-  [{ restore: { always: false } }, ['post-rollback', 'post-upgrade']],
+  [{ restore: {} }, ['failure', 'post-delete', 'post-rollback', 'post-upgrade']],
+  [{ restore: {}, events: ['post-upgrade'] }, ['post-upgrade']],
 ] as const)('%j has the same events in the program and the chart', async ([step, events]) => {
   expect(planOf([step]).steps[0]?.events?.toSorted()).toEqual(events);
   const cronJobs = jobsOf(await render({ steps: [step], mode: 'manual' }));
@@ -36,7 +38,7 @@ test('a run with no event leaves out a step on failure, and so does the mode job
 });
 
 test('with no step on failure, nothing of the watcher is rendered', async () => {
-  const values = { steps: [SCALE_DOWN, { restore: {} }], storageNamespace: 'flux' };
+  const values = { steps: [SCALE_DOWN, { restore: {}, events: ['post-upgrade'] }], storageNamespace: 'flux' };
   expect(JSON.stringify([await render(values), await upgrade(values)])).not.toMatch(
     /watcher|failure|SyncFail|abandon|ReplicaSet/,
   );
@@ -44,6 +46,7 @@ test('with no step on failure, nothing of the watcher is rendered', async () => 
 
 test("the watcher has the Jobs' pod, comes before the pre hook and outlives it", async () => {
   const objects = await upgrade({
+    steps: PLAIN,
     abandonAfter: '2h',
     nodeSelector: { pool: 'ops' },
     networkPolicy: { enabled: true },
@@ -77,12 +80,9 @@ test("only an install has Argo CD's SyncFail Job, as a hook that Helm then never
   expect(named(await upgrade({}), 'failure')).toBeUndefined();
   const frozen = await render({ steps: ALWAYS, frozenRevision: true });
   expect([named(frozen, 'failure'), watchersIn(frozen)]).toEqual([undefined, []]);
-  // With no revision beside it, this flag makes the hook warn.
-  expect(containerOf(named(frozen, 'pre-upgrade')).args).toContain('--watcher=app-chartsweep-watcher');
-  // Where a frozen revision was not declared, this flag makes the hook refuse the upgrade.
-  expect(containerOf(named(await render({ steps: ALWAYS }), 'pre-upgrade')).args).toContain(
-    '--job=app-chartsweep-pre-upgrade',
-  );
+  // The second has not declared its frozen revision.
+  for (const objects of [frozen, await render({ steps: PLAIN })])
+    expect(containerOf(named(objects, 'pre-upgrade')).args).toContain('--unwatched=frozen-revision');
 });
 
 test('an install has a watcher, and a pre hook that waits for it, only if it could need one', async () => {
@@ -104,6 +104,19 @@ test.concurrent.for([
   [{ abandonAfter: null, timeout: '1h' }, 'abandonAfter (30m) must be longer than timeout (1h)'],
 ] as const)('%j fails when it is rendered', async ([values, message]) => {
   await expect(upgrade(values)).rejects.toThrow(message);
+});
+
+test("with the user's own roles, a plain restore warns, and adds no Job that those would not serve", async () => {
+  const values = { steps: PLAIN, rbac: { create: false } };
+  for (const objects of [await render(values), await upgrade(values)]) {
+    expect(JSON.stringify(objects)).not.toMatch(/-watcher|SyncFail|post-delete/);
+    expect(containerOf(named(objects, 'pre-upgrade')).args).toContain('--unwatched=rbac');
+  }
+});
+
+test('a plain restore with a long timeout gets a watcher that waits longer', async () => {
+  const watcher = (await upgrade({ steps: PLAIN, timeout: '1h' })).find(({ kind }) => kind === 'ReplicaSet');
+  expect(containerOf(watcher).args).toContain('--abandon-after=7200s');
 });
 
 test('roles that are left to the user need an account whose name stays', async () => {
