@@ -43,11 +43,17 @@ export const earlierNames = ({ name, revision }: Watcher): string[] =>
 
 export const rolloutName = ({ name }: Watcher): string => name.replace(/watcher(?=-\d+$)/, 'rollout');
 
-export function watchingRules(watcher: Watcher): Rule[] {
-  const records = [...reinstalled(watcher), ...fromOwn(watcher)].map((revision) => recordName(watcher, revision));
+function rulesOn(needs: Grant[], watcher: Watcher, revisions: number[]): Rule[] {
+  const { name: note, namespace, storageNamespace } = watcher;
+  const records = revisions.map((revision) => recordName(watcher, revision));
   const stores = driversOf(watcher).map((driver) => resourceOf({ driver }));
-  const spec = { namespace: watcher.namespace, records, stores, storage: `${watcher.storageNamespace}/` };
-  return rulesFor(WATCHER.needs, spec, watcher);
+  const spec = { namespace, note, records, stores, storage: `${storageNamespace}/` };
+  return rulesFor(needs, spec, watcher);
 }
+
+export const watchingRules = (watcher: Watcher): Rule[] =>
+  rulesOn(WATCHER.needs, watcher, [...reinstalled(watcher), ...fromOwn(watcher)]);
+
+export const gateRules = (watcher: Watcher): Rule[] => rulesOn(WATCHER.gateNeeds, watcher, [watcher.revision]);
 
 export const syncFailRules = (namespace: string): Rule[] => rulesFor(WATCHER.syncFailNeeds, {}, { namespace });

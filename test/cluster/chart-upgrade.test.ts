@@ -12,6 +12,7 @@ import {
   webhookConfiguration,
 } from '../support/index.ts';
 import { leftovers } from '../support/jobs.ts';
+import { watchersGone } from '../support/watcher.ts';
 
 // The chart's own hook, at the default weight. Its resourceVersion marks a moment in the middle of the upgrade.
 const MIGRATION = {
@@ -78,5 +79,6 @@ podTest.for([3, 4] as const)('Helm %i cleans up through the image, on the RBAC o
   const names = (await api.list('apps/v1', 'Deployment', { namespace: ns })).map(({ metadata }) => metadata.name);
   expect(names).toEqual(['added', 'api', 'by-hand']);
   for (const it of bystanders) expect((await api.get(it))?.metadata.generation).toBe(it.metadata.generation);
+  await watchersGone(ns);
   expect(await leftovers(ns)).toEqual([]);
 });

@@ -131,6 +131,7 @@ for (const major of HELM_MAJORS) {
       };
       await ending('a failed rollback hook', stuck, 0);
       await shop.run(['rollback', 'shop', '1', '--no-hooks']);
+      await api.remove({ ...migration(), metadata: { namespace: ns, name: 'migration' } });
       await chartsweep(['restore', '--all', '--no-wait', '-n', ns]);
 
       await ending(

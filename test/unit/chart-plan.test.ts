@@ -55,7 +55,7 @@ describe.concurrent.for([3, 4] as const)('under Helm %i', (major) => {
       { events: ['pre-delete'], spec: { renamed: { 'app-old': 'shop-new' } } },
     ]);
     const deletable = grantsOf(await render(values, { major })).filter(({ verb }) => verb === 'delete');
-    const names = deletable.map(({ name }) => name).filter((name) => !name?.startsWith('app-chartsweep-'));
+    const names = deletable.map(({ name }) => name).filter((name) => !name?.includes('chartsweep-'));
     expect(names).toEqual(['app-old', 'app-old']);
   });
 

@@ -6,6 +6,7 @@ import { defaultEventsOf, parsePlan } from '../../src/plan/plan.ts';
 import { actions } from '../../src/plan/schema.ts';
 import { jobOf, rulesOf } from '../../src/run/task.ts';
 import { EVENTS, type Event } from '../../src/syntax/events.ts';
+import { syncFailRules } from '../../src/watch/needs.ts';
 import { copyOfChart, pretend } from '../support/charts.ts';
 import { chartPath, chartsweep } from '../support/index.ts';
 import { containerOf, grantsOf, jobsOf, parseManifests, planOf, type Rendered, render } from '../support/rendering.ts';
@@ -122,17 +123,20 @@ async function expectSameGrants(
   const served: unknown[] = [];
   for (const job of jobsOf(objects).filter(({ spec }) => spec?.completions !== 0)) {
     expect(flagOf(job, 'revision')).toBe(invocation.revision?.toString());
-    for (const event of job.metadata.annotations?.['helm.sh/hook']?.split(',') ?? [flagOf(job, 'event')]) {
+    const hook = job.metadata.annotations?.['helm.sh/hook'];
+    const isSyncFail = hook && flagOf(job, 'event') === 'failure';
+    for (const event of hook && !isSyncFail ? hook.split(',') : [flagOf(job, 'event')]) {
       const kedaRbac = !containerOf(job).args?.includes('--no-keda-rbac');
       const run = jobOf(plan, { ...invocation, event: event as Event, job: flagOf(job, 'job'), kedaRbac });
-      const wanted = rbacObjects(rulesOf(run), { name: 'any', namespace: 'shop' }) as Rendered[];
+      const rules = [...rulesOf(run), ...(isSyncFail ? syncFailRules('shop') : [])];
+      const wanted = rbacObjects(rules, { name: 'any', namespace: 'shop' }) as Rendered[];
       expect(sorted(rolesOf(objects, job)), `${event} of ${JSON.stringify(steps)}`).toEqual(sorted(wanted));
       // A Job with no steps only checks the revision.
       if (run.tasks.length > 0 || !run.startedBy) served.push(event);
     }
   }
   const events = (mode === 'job' ? [undefined] : EVENTS).filter(
-    (event) => jobOf(plan, { ...invocation, event }).tasks.length > 0,
+    (event) => jobOf(plan, { ...invocation, event }).tasks.length > 0 && !(frozenRevision && event === 'failure'),
   );
   if (mode !== 'manual') expect(served.sort()).toEqual(events.sort());
   expect(JSON.stringify(grantsOf(objects))).not.toMatch(/\*|deletecollection|"name":""/);
@@ -215,7 +219,7 @@ test.concurrent.for<[string, string | boolean, string[], boolean]>([
   const objects = await render({ steps: [{ scaleDown: { all: true } }, { restore: {} }], rbac: { keda } }, { args });
   expect(grantsOf(objects).some(({ group }) => group === 'keda.sh')).toBe(granted);
   expect(jobsOf(objects).map((job) => !containerOf(job).args?.includes('--no-keda-rbac'))).toEqual(
-    Array(3).fill(granted),
+    Array(5).fill(granted),
   );
 });
 
@@ -251,13 +255,15 @@ test("`chartsweep rbac`, given a Job's own flags, prints that Job's grants", asy
     { deleteWebhookConfigurations: { renamed: { old: 'new' } } },
     { prune: {} },
   ];
-  const objects = await render({ steps }, { major: 3 });
-  expect(jobsOf(objects)).toHaveLength(4);
-  for (const job of jobsOf(objects)) {
-    const { stdout } = await chartsweep(['rbac', ...(containerOf(job).args ?? []).slice(1)], { plan: planOf(job) });
-    expect(sorted(parseManifests(stdout))).toEqual(sorted(rolesOf(objects, job)));
+  for (const args of [[], ['--is-upgrade']]) {
+    const objects = await render({ steps }, { major: 3, args });
+    expect(jobsOf(objects)).toHaveLength(args.length > 0 ? 5 : 6);
+    for (const job of jobsOf(objects)) {
+      const { stdout } = await chartsweep(['rbac', ...(containerOf(job).args ?? []).slice(1)], { plan: planOf(job) });
+      expect(sorted(parseManifests(stdout))).toEqual(sorted(rolesOf(objects, job)));
+    }
+    expect(grantsOf(objects).filter(({ resource, name }) => resource === 'secrets' && !name)).toEqual([]);
   }
-  expect(grantsOf(objects).filter(({ resource, name }) => resource === 'secrets' && !name)).toEqual([]);
 });
 
 test('a namespace that may be missing gets no Role', async () => {

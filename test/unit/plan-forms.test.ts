@@ -31,7 +31,11 @@ test('the clean file is read as it is written', () => {
       spec: { namespace: 'shared', selector: { tier: '2' } },
       events: ['pre-upgrade'],
     },
-    { action: 'restore', spec: { namespace: 'shared', wait: false }, events: ['post-upgrade', 'post-rollback'] },
+    {
+      action: 'restore',
+      spec: { namespace: 'shared', wait: false },
+      events: ['post-upgrade', 'post-rollback', 'failure', 'post-delete'],
+    },
     { action: 'prune', spec: {}, events: ['post-install', 'post-upgrade'] },
   ]);
 });
