@@ -3,7 +3,7 @@ import type { Plan } from '../plan/plan.ts';
 import type { Surroundings } from '../run/session.ts';
 import { type Invocation, type Job, jobOf } from '../run/task.ts';
 import { behindWatcher, type Gate } from '../watch/gate.ts';
-import { findFailedMigration } from '../watch/sync-failure.ts';
+import { explainSyncFailure } from '../watch/sync-failure.ts';
 
 export async function hookJob(
   plan: Plan,
@@ -13,8 +13,7 @@ export async function hookJob(
 ): Promise<Job> {
   const job = jobOf(plan, invocation);
   if (invocation.event === 'failure' && invocation.job) {
-    const failedMigration = await findFailedMigration(job, invocation.job, surroundings);
-    return jobOf(plan, { ...invocation, failedMigration });
+    return jobOf(plan, { ...invocation, ...(await explainSyncFailure(job, invocation.job, surroundings)) });
   }
   if (!watcher) return job;
   const isRequired = plan.steps.some(({ asksForFailure }) => asksForFailure);

@@ -4,11 +4,11 @@ import type { Observed } from '../kinds/conditions.ts';
 import { builtIn } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import type { KubeObject, ResourceType } from '../kube/objects.ts';
+import { applicationKey } from '../ownership/application.ts';
 import { isChartsweep } from '../ownership/chartsweep.ts';
-import { ARGO_CD_LABEL, applicationOf } from '../ownership/trackers.ts';
 import { checkPermissions } from '../run/before/permissions.ts';
 import type { Surroundings } from '../run/session.ts';
-import { type Job, plainTask } from '../run/task.ts';
+import { type Invocation, type Job, plainTask } from '../run/task.ts';
 import { loadHistory } from '../state/history.ts';
 import { createdAt, jobEvents, statusOf } from './live-hooks.ts';
 import { syncFailRules } from './needs.ts';
@@ -19,14 +19,10 @@ const CLOCK_SLACK_MS = 2000;
 /** A CronJob names its Jobs by the minute. */
 const SCHEDULED = /-\d{8}$/;
 
+type SyncFailure = Pick<Invocation, 'failedMigration' | 'application'>;
+
 const isHook = ({ metadata: { annotations = {} } }: KubeObject): boolean =>
   'argocd.argoproj.io/hook' in annotations || 'helm.sh/hook' in annotations;
-
-/** By whichever mark this Argo CD tracks. */
-function applicationIn(type: ResourceType, object: KubeObject): string | undefined {
-  const { labels = {} } = object.metadata;
-  return applicationOf({ type, object })?.title ?? labels[ARGO_CD_LABEL] ?? labels['app.kubernetes.io/instance'];
-}
 
 /** When this sync ran the plan's first Job. What failed before that belongs to an earlier sync. */
 async function syncStart(reader: Reader, { namespace, plan }: Job): Promise<number> {
@@ -37,7 +33,7 @@ async function syncStart(reader: Reader, { namespace, plan }: Job): Promise<numb
   return Math.max(0, ...times);
 }
 
-async function failedHook(reader: Reader, job: Job, ownName: string): Promise<string | undefined> {
+async function lookAround(reader: Reader, job: Job, ownName: string): Promise<SyncFailure> {
   const { namespace } = job;
   const since = await syncStart(reader, job);
   const look = (type: ResourceType, fields?: string) =>
@@ -45,7 +41,7 @@ async function failedHook(reader: Reader, job: Job, ownName: string): Promise<st
       kind: type.kind,
       name: object.metadata.name,
       uid: object.metadata.uid,
-      application: applicationIn(type, object),
+      application: applicationKey({ type, object }),
       hasFailed: isHook(object) && !isChartsweep(object) && createdAt(object) >= since && statusOf(object) === 'failed',
     }));
   const [jobs, pods, events] = await Promise.all([
@@ -55,28 +51,24 @@ async function failedHook(reader: Reader, job: Job, ownName: string): Promise<st
   ]);
   const own = jobs.find(({ name }) => name === ownName)?.application;
   const live = [...jobs, ...pods].find(({ hasFailed, application }) => hasFailed && application === own);
-  if (live) return `${live.kind} ${namespace}/${live.name}`;
   // With the policy HookFailed the Job has gone, and nothing says whose it was.
   const gone = events.find(
     ({ status, uid, name }) => status === 'failed' && !SCHEDULED.test(name) && !jobs.some((it) => it.uid === uid),
   );
-  return gone && `Job ${namespace}/${gone.name}`;
+  const failed = live ?? (gone && { ...gone, kind: 'Job' });
+  return { application: own, failedMigration: failed && `${failed.kind} ${failed.name}` };
 }
 
 /** The migration that has failed in this sync. If that cannot be found out, one counts as failed. */
-export async function findFailedMigration(
-  job: Job,
-  ownName: string,
-  surroundings: Surroundings,
-): Promise<string | undefined> {
+export async function explainSyncFailure(job: Job, ownName: string, surroundings: Surroundings): Promise<SyncFailure> {
   const { server, stop, log } = surroundings;
   try {
     // Argo CD creates this Job together with its roles, and this waits for those.
     const task = plainTask('migration', job, { decide: async () => ({}), rules: syncFailRules(job.namespace) });
     await checkPermissions(surroundings, { ...job, tasks: [task] });
-    return await failedHook(server().client(stop), job, ownName);
+    return await lookAround(server().client(stop), job, ownName);
   } catch (error) {
     log.warn(`It is not known whether a migration has failed. ${messageOf(error)}`);
-    return 'a hook that could not be identified';
+    return { failedMigration: 'a hook that could not be identified' };
   }
 }

@@ -99,7 +99,7 @@ podTest(
   { timeout: 600_000 },
   async ({ ns }) => {
     const shared = await api.create(idle('ollama', { ns: await namespace(), replicas: 3 }));
-    const writer = withoutReplicas(idle('api', { ns }));
+    const writer = withoutReplicas(deployment(ns, 'api'));
     const shop = application(argoCd, ns);
     const annotations = { 'argocd.argoproj.io/tracking-id': `${shop.name}:apps/Deployment:${ns}/api` };
     await api.create({ ...writer, metadata: { ...writer.metadata, annotations } });
