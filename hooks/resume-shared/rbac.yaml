@@ -211,6 +211,7 @@ rules:
       - configmaps
     resourceNames:
       - chartsweep-history
+      - chartsweep-once
     verbs:
       - create
       - get

@@ -177,6 +177,7 @@ rules:
       - configmaps
     resourceNames:
       - chartsweep-history
+      - chartsweep-once
     verbs:
       - create
       - get

@@ -174,7 +174,7 @@ export const restore: Action<Spec> = {
   description: "Release a holder's holds. The last holder to leave brings the objects back.",
   schema,
   check: (spec) => [...checkPlace(spec), ...checkFields(spec)],
-  defaultEvents: { events: ['post-upgrade', 'post-rollback'] },
+  defaultEvents: { events: ['post-upgrade', 'post-rollback', 'failure', 'post-delete'] },
   extraEvents: { events: ['failure', 'post-delete'], if: ['always'] },
   holds: 'releases',
   resources: DEFAULT_RESOURCES,

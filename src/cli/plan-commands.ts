@@ -9,15 +9,17 @@ import type { Surroundings } from '../run/session.ts';
 import { type Invocation, type Job, jobOf, rulesOf } from '../run/task.ts';
 import { isRollback } from '../syntax/events.ts';
 import { plural, printable, printableLines } from '../syntax/text.ts';
-import { behindWatcher } from '../watch/gate.ts';
-import type { Watcher } from '../watch/needs.ts';
+import type { UNWATCHED } from '../watch/gate.ts';
+import { gateRules, syncFailRules, type Watcher } from '../watch/needs.ts';
 import { connect } from './connect.ts';
+import { hookJob } from './hook-job.ts';
 import { EXIT, type Flags, type Host, print } from './host.ts';
 import { loadPlan, readInput } from './plan-input.ts';
 import { rbacObjects } from './rbac-objects.ts';
 import { renderReport, summarize } from './report-text.ts';
 
-export type PlanFlags = Flags & Omit<Invocation, 'namespace'> & { watcher?: string };
+export type PlanFlags = Flags &
+  Omit<Invocation, 'namespace'> & { watcher?: string; unwatched?: keyof typeof UNWATCHED };
 
 export const invocationOf = (
   { event, release, revision, job, copy, kedaRbac, hook, storageNamespace, storageDriver, olderRevisions }: PlanFlags,
@@ -37,8 +39,8 @@ export const invocationOf = (
 });
 
 export function watcherOf(flags: PlanFlags, namespace: string): Watcher | undefined {
-  const { watcher: name, release, revision, storageNamespace = namespace } = flags;
-  return name && release && revision ? { name, namespace, release, revision, storageNamespace } : undefined;
+  const { watcher: name, release, revision, storageNamespace = namespace, storageDriver: driver } = flags;
+  return name && release && revision ? { name, namespace, release, revision, storageNamespace, driver } : undefined;
 }
 
 export async function runAndReport(host: Host, flags: Flags, job: Job, surroundings: Surroundings): Promise<number> {
@@ -53,11 +55,9 @@ export async function runAndReport(host: Host, flags: Flags, job: Job, surroundi
 async function runPlan(host: Host, flags: PlanFlags, path?: string): Promise<number> {
   const plan = await loadPlan(host, path, flags.event);
   const connected = connect(host, flags);
-  const job = jobOf(plan, invocationOf(flags, connected.namespace));
-  if (!flags.watcher) return await runAndReport(host, flags, job, connected);
-  // The steps keep at least half of the time.
-  const gated = await behindWatcher(job, watcherOf(flags, connected.namespace), connected, flags.timeout / 2);
-  return await runAndReport(host, flags, gated, connected);
+  const watcher = watcherOf(flags, connected.namespace) ?? flags.unwatched;
+  const job = await hookJob(plan, invocationOf(flags, connected.namespace), { ...flags, watcher }, connected);
+  return await runAndReport(host, flags, job, connected);
 }
 
 /** Of the chart's Jobs on a rollback event, only hooks have a revision. */
@@ -109,6 +109,9 @@ export async function rbac(host: Host, flags: PlanFlags & { serviceAccount: stri
   // With no event, the account serves the plan on whichever event it is later run.
   const events = flags.event ? [flags.event] : [undefined, ...new Set(plan.steps.flatMap((step) => step.events ?? []))];
   const rules = events.flatMap((event) => rulesOf(jobOf(plan, { ...invocationOf(flags, namespace), event })));
+  const watcher = watcherOf(flags, namespace);
+  if (watcher) rules.push(...gateRules(watcher));
+  if (flags.event === 'failure' && flags.job) rules.push(...syncFailRules(namespace));
   const items = rbacObjects(rules, { name: flags.serviceAccount, namespace });
   const asYaml = (): string =>
     items

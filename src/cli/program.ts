@@ -8,6 +8,7 @@ import { parseDuration } from '../syntax/duration.ts';
 import { EVENTS } from '../syntax/events.ts';
 import { parseNamespace, parseObjectName, parseReleaseName } from '../syntax/names.ts';
 import { printable, printableLines } from '../syntax/text.ts';
+import { UNWATCHED } from '../watch/gate.ts';
 import { EXIT, type Host } from './host.ts';
 import { runInJob } from './job-command.ts';
 import { rbac, validate } from './plan-commands.ts';
@@ -125,7 +126,9 @@ function createProgram(host: Host, finish: (code: number) => void): Command {
   const CONFIRM = ['--confirm <digest>', 'go on with what --dry-run has shown, by the digest that it printed'] as const;
 
   const knowsWatcher = (added: Command, description: string): Command =>
-    takesPlan(added).option('--watcher <name>', description, checked(parseObjectName));
+    takesPlan(added)
+      .option('--watcher <name>', description, checked(parseObjectName))
+      .addOption(new Option('--unwatched <cause>', 'why the chart has no watcher').choices(Object.keys(UNWATCHED)));
 
   command('scan', 'show what past upgrades have left in the cluster; it only reads', scan)
     .option(...ALL_NAMESPACES)
@@ -148,7 +151,10 @@ function createProgram(host: Host, finish: (code: number) => void): Command {
     .argument('<file>', 'the output of "helm template", or - for standard input')
     .addOption(new Option('--event <event>', 'report only this event').choices(EVENTS));
   takesPlan(command('validate', "check a plan, a chart's values or its rendered Jobs, with no cluster", validate));
-  takesPlan(command('rbac', 'print the ServiceAccount and the least RBAC that a plan needs', rbac)).option(
+  knowsWatcher(
+    command('rbac', 'print the ServiceAccount and the least RBAC that a plan needs', rbac),
+    'the watcher that the run waits for',
+  ).option(
     '--service-account <name>',
     'the name of the account and its roles',
     checked(parseReleaseName),

@@ -4,6 +4,9 @@ import type { Scope, Target } from '../change/change.ts';
 import { isTrouble, reportOf, type StepReport } from '../change/report.ts';
 import { isSameRelease, markedRelease } from '../helm/marks.ts';
 import { describe } from '../kube/objects.ts';
+import { applicationKey } from '../ownership/application.ts';
+import { instanceOf } from '../ownership/release.ts';
+import { applicationOf } from '../ownership/trackers.ts';
 import type { History } from '../state/history.ts';
 import type { Claim } from '../state/holds.ts';
 import { isDelete } from '../syntax/events.ts';
@@ -39,6 +42,9 @@ function isOwn(scope: Scope, { ledger, hold }: Placed, live: Target): boolean {
   const name = scope.release ?? (ledger.content.holds.some(({ release }) => release === plan) ? plan : undefined);
   const marked = markedRelease(live.object);
   if (name && marked) return isSameRelease(marked, { name, namespace });
+  // An Application may have another name than its release.
+  if (scope.application && applicationKey(live) === scope.application) return true;
+  if (!scope.application && applicationOf(live) && !instanceOf(live.object)) return ledger.namespace === namespace;
   return ledger.namespace === namespace && (!name || (hold.release ?? name) === name);
 }
 

@@ -17,6 +17,8 @@ export interface Step {
   spec: unknown;
   /** Its own, or else its action's. Undefined when neither has any. */
   events?: Event[];
+  /** It is on `failure`, and not merely by its action's default. */
+  asksForFailure?: true;
   when?: When;
   once?: boolean | string;
   timeout?: string;
@@ -76,8 +78,21 @@ function readStep(input: unknown, needsEvents: boolean): { step?: Step; problems
   if (!value) return { problems };
   if (value.when) problems.push(...under(['when'], checkWhen(value.when, events)));
   const { name, when, once, timeout, continueOnError, allow, kubeconfig } = value;
+  const isAsked = eventsOf(action, spec, value.events ?? [])?.includes('failure') || undefined;
   return {
-    step: { name, action: key, spec, events, when, once, timeout, continueOnError, allow, kubeconfig },
+    step: {
+      name,
+      action: key,
+      spec,
+      events,
+      asksForFailure: isAsked,
+      when,
+      once,
+      timeout,
+      continueOnError,
+      allow,
+      kubeconfig,
+    },
     problems,
   };
 }

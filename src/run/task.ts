@@ -76,6 +76,7 @@ export interface Invocation extends Run {
   kedaRbac?: boolean;
   copy?: string;
   failedMigration?: string;
+  application?: string;
 }
 
 /** Stored markers hold this, so it must never change for the same step. Its timeout, events and conditions are not content. */

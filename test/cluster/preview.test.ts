@@ -325,8 +325,15 @@ test("where Argo CD tracks the chart's objects, a sync is an upgrade and prune i
 
   const { preview } = await previewOf(await rendered(ns, chart, []));
 
-  expect(changesOf(preview.runs)).toEqual(['pre-upgrade scaleDown: Deployment api scaled/held']);
-  expect(preview.runs.at(-1)?.steps.at(-1)).toMatchObject({ name: 'prune', status: 'skipped', reason: 'argocd' });
+  expect(changesOf(preview.runs)).toEqual([
+    'pre-upgrade scaleDown: Deployment api scaled/held',
+    'failure restore: Deployment api restored/released',
+  ]);
+  expect(preview.runs.find(({ event }) => event === 'post-upgrade')?.steps.at(-1)).toMatchObject({
+    name: 'prune',
+    status: 'skipped',
+    reason: 'argocd',
+  });
 });
 
 test.for([3, 4] as const)(
