@@ -15,8 +15,9 @@ const ROUNDS = 9;
 const LOADER = process.arch === 'arm64' ? '/lib/ld-linux-aarch64.so.1' : '/lib64/ld-linux-x86-64.so.2';
 const RBAC = 'rbac.authorization.k8s.io';
 
-const STEPS = [{ scaleDown: { names: ['shared'] } }, { restore: { wait: false } }, { prune: {} }];
-const WATCHED = STEPS.map((step) => (step.restore ? { restore: { ...step.restore, always: true } } : step));
+const WATCHED = [{ scaleDown: { names: ['shared'] } }, { restore: { wait: false } }, { prune: {} }];
+/** With its own events a restore has no watcher, and so does no more than the kubectl hooks. */
+const STEPS = WATCHED.map((step) => (step.restore ? { ...step, events: ['post-upgrade', 'post-rollback'] } : step));
 const SCRIPTS = {
   'pre-upgrade': 'kubectl scale deployment shared --replicas=0',
   'post-upgrade': 'kubectl scale deployment shared --replicas=2 && kubectl delete deployment orphan --ignore-not-found',

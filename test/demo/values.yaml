@@ -1,6 +1,6 @@
 chartsweep:
   steps:
     - scaleDown: { namespace: ollama-shared, release: ollama }
-    - restore: { always: true }
+    - restore: {}
     - deleteWebhookConfigurations: { renamed: { mutating-config: shop-mutations } }
     - prune: {}
