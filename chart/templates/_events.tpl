@@ -20,7 +20,7 @@ what events.yaml says of its event: `hook` for Helm, `phase` for Argo CD, `weigh
 {{- if and (eq $values.mode "hooks") (hasKey .jobs "failure") }}
   {{- include "chartsweep-0.1.0.findWatcher" (dict "chart" . "table" $table) }}
 {{- end }}
-{{- if and (eq $values.mode "hooks") (eq .revision 1) }}
+{{- if and (eq $values.mode "hooks") (eq (int .root.Release.Revision) 1) }}
   {{- include "chartsweep-0.1.0.doubtFirstRevision" (dict "chart" . "table" $table) }}
 {{- end }}
 {{- range $event, $row := $table }}
@@ -48,7 +48,8 @@ Revision 1 may be an install. It is also all that Argo CD renders, and helmfile 
 - So is a step whose work Argo CD does itself.
 - A step that must know what is the release's own learns there which Application deploys it.
 - Helm runs the pre-upgrade hook of revision 1 only if the revision is frozen. Where steps depend on the revision, that
-  hook refuses the upgrade, so it is there even with no steps of its own.
+  hook refuses the upgrade, so it is there even with no steps of its own. It keeps the number 1 whatever `lookup`
+  has found, since all the rest was rendered for an install.
 */}}
 {{- define "chartsweep-0.1.0.doubtFirstRevision" -}}
 {{- $jobs := .chart.jobs }}{{ $root := .chart.root }}
@@ -72,6 +73,7 @@ Revision 1 may be an install. It is also all that Argo CD renders, and helmfile 
   {{- end }}
   {{- if and (or $needsRevision $readsRecords) (hasKey $jobs "pre-upgrade") }}
     {{- $_ := merge (get $jobs "pre-upgrade") (dict "asksDeployer" true "checksRevision" true) }}
+    {{- $_ := set (get $jobs "pre-upgrade") "revision" 1 }}
   {{- end }}
 {{- end }}
 {{- end }}

@@ -67,8 +67,10 @@ podTest.for([
   expect(await app(3, ns).status()).toBe('failed');
 });
 
-podTest('with patches alone, a prune that has no hook before it names the cause', async ({ ns }) => {
+podTest('with patches alone, a prune that has no hook before it goes by its true revision', async ({ ns }) => {
   const sync = syncing(3, ns, { steps: [{ prune: {} }] }, PATCHED);
   await sync();
-  await expect(sync()).rejects.toThrow(/helmfile.*frozenRevision/);
+  await expect(sync(idle('orphan'), FAILING_HOOK)).rejects.toThrow('Not_Valid');
+  await sync(idle('added'));
+  expect(await deploymentsIn(ns)).toEqual(['added', 'api']);
 });

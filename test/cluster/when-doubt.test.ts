@@ -19,6 +19,8 @@ test("a condition that cannot be decided takes the action's safe side", async ({
   expect(await ending({ exists: maybe }, { scaleDown: { names: ['web'] } })).toBe('3 refused unknown');
   expect(await ending({ exists: maybe }, { restore: {} })).toBe('3 refused unknown');
   expect(await ending({ exists: maybe }, { delete: named })).toBe('0 skipped when');
+  const { report } = await runPlan(ns, [{ when: { exists: maybe }, delete: named }]);
+  expect(report.steps[0].warnings).toEqual([expect.stringContaining(`match no chartVersion: Deployment ${ns}/web`)]);
   expect(await ending({ absent: maybe }, { delete: named })).toBe('3 refused unknown');
   for (const when of [{ exists: maybe }, { absent: maybe }])
     expect(await ending(when, { wait: { ...named, for: 'present' } })).toBe('0 succeeded');

@@ -52,7 +52,8 @@ test('each condition is judged with no more than the derived permissions', async
     unequal: [{ exists: { ...maps('db'), where: 'jsonpath={.data.size}!=10' } }, false],
     older: [{ exists: { ...maps('db'), chartVersion: '>=1.2, <2' } }, true],
     newer: [{ exists: { ...maps('db'), chartVersion: '>=2' } }, false],
-    unlabelled: [{ exists: { ...maps('bare'), chartVersion: '*' } }, false],
+    // In doubt, a wait runs.
+    unlabelled: [{ exists: { ...maps('bare'), chartVersion: '*' } }, true],
     'own state': [
       { exists: { resources: ['configmaps'], selector: 'app.kubernetes.io/managed-by=chartsweep' } },
       false,
@@ -71,7 +72,9 @@ test('each condition is judged with no more than the derived permissions', async
   );
   expect(step('not absent').message).toBe(`found ConfigMap ${ns}/db`);
   expect(step('unequal').message).toBe('found no configmaps named db where jsonpath={.data.size}!=10');
-  expect(step('unlabelled').warnings).toEqual([expect.stringContaining(`match no chartVersion: ConfigMap ${ns}/bare`)]);
+  expect(step('unlabelled').warnings).toEqual([
+    expect.stringContaining(`may match. ConfigMap ${ns}/bare: it has no version`),
+  ]);
 
   await setEndpoint(ns, 'hooks', false);
   const again = await runPlan(ns, [probe(cases['own state'][0]), probe({ exists: webhook })]);
