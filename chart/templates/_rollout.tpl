@@ -10,10 +10,10 @@ When Helm cannot create a later hook it leaves these behind, under the very name
 - Helm 4.2 then patches what it finds. So an eraser differs from the Job that it erases only where a Job may change.
 - Helm 3 fails. So a revision also erases its own Job before a rollback to it. That renders one name twice, which a
   post-renderer and werf reject, so it is only for Helm 3's own command line, which shows its hooks to neither.
-  Revision 1 never does it, because `helm template` renders that one for other tools.
+  An install never does it, because `helm template` renders that for other tools.
 */}}
 {{- define "chartsweep-0.1.0.rolloutErasers" }}
-{{- if gt (int .revision) 1 }}
+{{- if and .revision (gt (int .root.Release.Revision) 1) }}
 {{- $own := printf "%s-%d" .name .revision }}
 {{- $hooks := dict }}
 {{- range (lookup "batch/v1" "Job" .root.Release.Namespace "").items }}
