@@ -8,6 +8,7 @@ import { CUSTOM_OBJECTS_NEED } from '../change/objections.ts';
 import { select } from '../change/select.ts';
 import { anyResourceFields, checkSelection } from '../change/selection.ts';
 import { checkSet, type SetSpec, setField, setsOnlyMetadata } from '../change/set-field.ts';
+import { checkEditedFound } from '../change/unmatched.ts';
 import { type FieldEdit, withFields } from '../change/writes/set-fields.ts';
 import { isHelm } from '../helm/marks.ts';
 import { replacedIn } from '../kinds/alternatives.ts';
@@ -66,7 +67,7 @@ export const patch: Action<f.Infer<typeof schema>> = {
       changes: picked.flatMap(({ changes = [] }) => changes),
       pending: picked.flatMap(({ pending = [] }) => pending),
       findings: [...picked.flatMap(({ findings = [] }) => findings), ...absent],
-      warnings,
+      warnings: [...warnings, ...checkEditedFound(Object.values(spec.set), absent, spec, context)],
     };
   },
 };

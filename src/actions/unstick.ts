@@ -1,9 +1,9 @@
 import { deletion, resultOf, slim, stragglerOf } from '../change/builders.ts';
-import type { Change, Decision, Straggler, Target } from '../change/change.ts';
+import type { Change, Decision, Finding, Straggler, Target } from '../change/change.ts';
 import { selectionNeeds, watchNeed } from '../change/needs.ts';
 import { select } from '../change/select.ts';
 import { checkSelection, maxDeletesField, namespaceOf, selectionFields } from '../change/selection.ts';
-import { unmatched } from '../change/unmatched.ts';
+import { checkNamesFound } from '../change/unmatched.ts';
 import { staleness } from '../kinds/conditions.ts';
 import { isBroken, isReady, overdueMs, type Pod, troubleWith, unreadySince, whyOverdue } from '../kinds/pod.ts';
 import {
@@ -212,10 +212,21 @@ export const unstick: Action<f.Infer<typeof schema>> = {
     );
     const pending = decisions.flatMap((it) => it.pending ?? []);
     const replacing = pending.some(({ reason }) => reason === 'replacement-not-ready');
+    // In a hook, what blocks a set may pass later in the upgrade, and is for the deployer's wait to judge.
+    const findings = decisions
+      .flatMap((it) => it.findings ?? [])
+      .map(
+        (it): Finding =>
+          !context.event && it.outcome === 'unchanged' && it.reason === 'blocked' ? { ...it, outcome: 'failed' } : it,
+      );
     return {
       changes: replacing ? [] : decisions.flatMap((it) => it.changes ?? []),
-      findings: [...decisions.flatMap((it) => it.findings ?? []), ...absent],
-      warnings: [...decisions.flatMap((it) => it.warnings ?? []), ...unmatched(absent), ...warnings],
+      findings: [...findings, ...absent],
+      warnings: [
+        ...decisions.flatMap((it) => it.warnings ?? []),
+        ...checkNamesFound(absent, spec, context),
+        ...warnings,
+      ],
       pending,
       oneAtATime: true,
     };

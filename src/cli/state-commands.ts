@@ -1,6 +1,6 @@
 // The commands that work from stored state and need no plan: holds, restore, history, undo and forget.
 import { reportOf } from '../change/report.ts';
-import { Failure, UsageError } from '../errors.ts';
+import { Failure, Refusal, UsageError } from '../errors.ts';
 import { valueInWords } from '../holds/held-fields.ts';
 import { listHolds, type StandingHold } from '../holds/listing.ts';
 import { describe } from '../kube/objects.ts';
@@ -8,6 +8,7 @@ import { findRun, hasBackup, isExpired, loadHistory, type RunEntry } from '../st
 import { clearMarkers, loadMarkers, type SuccessFilter, successesOf } from '../state/markers.ts';
 import { formatDuration } from '../syntax/duration.ts';
 import { shellCommand, shellWord } from '../syntax/shell.ts';
+import { meantBy } from '../syntax/spelling.ts';
 import { listSome, printable } from '../syntax/text.ts';
 import { undoJob } from '../undo/job.ts';
 import { restoreJob } from '../undo/restore-job.ts';
@@ -160,6 +161,11 @@ export async function forget(host: Host, flags: Flags, marker = ''): Promise<num
         successesOf(it).some((done) => matches(it, done)),
       )
     : (await clearMarkers(client, namespace, matches)).length > 0;
+  const names = found
+    ? []
+    : (await loadMarkers(client, namespace)).content.markers.map((it) => `${it.plan}/${it.step}`);
+  const meant = meantBy(marker, names);
+  if (meant) throw new Refusal('not-found', `Namespace ${namespace} has no marker ${marker}. Did you mean "${meant}"?`);
   const text = found
     ? `${dryRun ? 'Would forget' : 'Forgot'} ${marker}: the next run performs it.`
     : `Namespace ${namespace} has no marker ${marker}. "chartsweep history" lists those that it has.`;

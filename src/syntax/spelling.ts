@@ -18,3 +18,13 @@ export function suggest(word: string, candidates: readonly string[]): string {
   const guess = nearest(word, candidates) ?? begun;
   return guess ? `Did you mean "${guess}"?` : `Expected one of: ${candidates.join(', ')}.`;
 }
+
+/** The name that `name` is surely a slip for: one that is all but the same, or has it after a slash. `app-2` is none for `app-1`. */
+export function meantBy(name: string, names: readonly string[]): string | undefined {
+  const withoutDigits = (text: string): string => text.replace(/\d+/g, '');
+  const others = names.filter((it) => withoutDigits(it) !== withoutDigits(name));
+  const last = name.slice(name.lastIndexOf('/') + 1);
+  return (
+    others.find((it) => it.endsWith(`/${name}`)) ?? nearest(name, others, Math.min(2, Math.floor(last.length / 3)))
+  );
+}

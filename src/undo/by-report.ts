@@ -3,6 +3,7 @@
 import { refOfSaved } from '../backup/net-effect.ts';
 import type { Finding } from '../change/change.ts';
 import type { ObjectResult, Outcome } from '../change/report.ts';
+import type { Reader } from '../kube/client.ts';
 import { idOf, type Ref } from '../kube/objects.ts';
 import type { Deleted, Saved } from '../state/backups.ts';
 import { claimsOn, type Ledger, refOfHold } from '../state/holds.ts';
@@ -43,20 +44,34 @@ export function touchedAmong(items: Saved[], results: ObjectResult[] | undefined
 }
 
 /** What the run deleted with no backup. */
-export function unsavedAmong(results: ObjectResult[], items: Saved[]): Finding[] {
+export function unsavedAmong(results: ObjectResult[], items: Saved[]): ObjectResult[] {
   const saved = new Set(
     items
       .filter((item) => 'deleted' in item)
       .map(refOfSaved)
       .flatMap(idsOf),
   );
-  const message = 'it was deleted with no backup, and cannot be brought back';
-  return (
-    results
-      // A stuck pod is for its StatefulSet to make again.
-      .filter((result) => result.outcome === 'deleted' && result.reason !== 'stuck' && !saved.has(idIn(result)))
-      .map((result) => ({ ...result, outcome: 'absent', reason: 'no-backup', message, surprising: true }))
+  // A stuck pod is for its StatefulSet to make again.
+  return results.filter(
+    (result) => result.outcome === 'deleted' && result.reason !== 'stuck' && !saved.has(idIn(result)),
   );
+}
+
+/** An undo has not succeeded while such an object is missing. One that cannot be looked for counts as missing. */
+export async function findingOnUnsaved(reader: Reader, result: ObjectResult): Promise<Finding> {
+  const { group = '', kind, namespace, name } = result;
+  const live = await reader
+    .typeOfKind(group, kind)
+    .then((type) => type && reader.get({ type, namespace, name }, { metadataOnly: true }))
+    .catch(() => undefined);
+  return live && !live.metadata.deletionTimestamp
+    ? { ...result, outcome: 'unchanged', reason: 'exists', message: 'it was deleted with no backup, and exists again' }
+    : {
+        ...result,
+        outcome: 'refused',
+        reason: 'no-backup',
+        message: 'it was deleted with no backup; make it again yourself',
+      };
 }
 
 const NOT_TAKEN_BACK = new Map([

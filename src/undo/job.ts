@@ -9,7 +9,14 @@ import type { Surroundings } from '../run/session.ts';
 import { plainTask, type Task } from '../run/task.ts';
 import { findRun, isExpired, loadHistory } from '../state/history.ts';
 import { type Claim, type Hold, ledgerReader } from '../state/holds.ts';
-import { createdAmong, oneWayAmong, takenOverAmong, touchedAmong, unsavedAmong } from './by-report.ts';
+import {
+  createdAmong,
+  findingOnUnsaved,
+  oneWayAmong,
+  takenOverAmong,
+  touchedAmong,
+  unsavedAmong,
+} from './by-report.ts';
 import { heldAmong, type StoredJob } from './confirmation.ts';
 import { decideUndo, undoRules } from './decide.ts';
 import { type Instruction, instructionOfHold, instructionsIn } from './instructions.ts';
@@ -47,7 +54,11 @@ export async function undoJob(
     warnings.push(`${messageOf(error)} Everything in the run's backup is taken as changed by it.`);
   }
   const unsaved = damage.length > 0 ? [] : unsavedAmong(results ?? [], [...items.values()].flat());
-  const findings = [...unsaved, ...oneWayAmong(results ?? []), ...createdAmong(results ?? [])];
+  const findings = [
+    ...(await concurrently(unsaved, (it) => findingOnUnsaved(home, it))),
+    ...oneWayAmong(results ?? []),
+    ...createdAmong(results ?? []),
+  ];
 
   const undoing = (rest: Pick<Task, 'decide'> & Partial<Task>): Task =>
     plainTask('undo', job, { continueOnError: true, ...rest });

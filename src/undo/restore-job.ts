@@ -1,11 +1,13 @@
 // The job of the `restore` command.
 
+import { Refusal } from '../errors.ts';
 import { isNamedBy } from '../holds/holders.ts';
 import { readLedgers } from '../holds/listing.ts';
 import { reachOf } from '../holds/reach.ts';
 import { releaseTask } from '../run/release-task.ts';
 import type { Surroundings } from '../run/session.ts';
 import { type Claim, claimsOn, type Hold, type Ledger, NOBODY } from '../state/holds.ts';
+import { meantBy } from '../syntax/spelling.ts';
 import { listSome } from '../syntax/text.ts';
 import { heldAmong, type StoredJob } from './confirmation.ts';
 import { hashOfHold, instructionOfHold } from './instructions.ts';
@@ -37,7 +39,11 @@ export async function restoreJob(
     const others = new Set(ledgers.flatMap(({ content }) => content.holds.flatMap(claimsOn)).map((it) => it.holder));
     const elsewhere = allNamespaces ? '' : ' Add -A to look in all namespaces.';
     const hint = others.size ? ` The holders here are: ${listSome([...others])}.` : elsewhere;
-    task.decide = async () => ({ warnings: [`No holds were found.${hint}`] });
+    const meant = holder && meantBy(holder, [...others]);
+    task.decide = async () => {
+      if (meant) throw new Refusal('not-found', `${holder} holds nothing. Did you mean "${meant}"?`);
+      return { warnings: [`No holds were found.${hint}`] };
+    };
   }
 
   const held = heldAmong(ledgers, matches);

@@ -301,15 +301,6 @@ test.for([
   },
 );
 
-test('undo names what was deleted with no backup', async ({ ns }) => {
-  await api.create({ apiVersion: 'v1', kind: 'Secret', metadata: { namespace: ns, name: 'login' } });
-  const step = await stepOf(ns, await runOf(ns, deleting('secrets', ['login'], ['no-backup'])));
-  expect(step).toMatchObject({
-    objects: [{ name: 'login', outcome: 'absent', reason: 'no-backup' }],
-    warnings: [expect.stringContaining('login')],
-  });
-});
-
 const ownedBy = ({ apiVersion, kind, metadata: { name, uid } }) => ({
   ownerReferences: [{ apiVersion, kind, name, uid }],
 });

@@ -107,7 +107,7 @@ test('no pod goes above one that is marked to stay, since an ordered set would n
   const { report } = await runPlan(ns, [{ ...UNSTICK, timeout: '10s' }], proxy);
 
   expect(objectWrites(proxy.writes())).toEqual([]);
-  expect(outcomes(report)).toEqual({ db: 'unchanged/blocked', 'db-0': 'kept/keep' });
+  expect(outcomes(report)).toEqual({ db: 'failed/blocked', 'db-0': 'kept/keep' });
   expect(report.steps[0].warnings).toEqual([
     expect.stringContaining('pod db-0 is stuck, and is marked chartsweep/keep'),
   ]);

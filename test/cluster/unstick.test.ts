@@ -105,15 +105,16 @@ podTest('pods that do not block a rolling update are left alone', async ({ ns })
   const { report, writes } = await runThoroughly(ns, plan());
 
   expect(writes).toEqual([]);
-  expect(report.status).toBe('succeeded');
+  expect(report.status).toBe('failed');
   expect(outcomes(report)).toEqual({
     rolling: 'unchanged/not-blocked',
-    foreign: 'unchanged/blocked',
+    foreign: 'failed/blocked',
     partitioned: 'unchanged/not-blocked',
     manual: 'unchanged/on-delete',
     marked: 'kept/keep',
   });
   expect(report.steps[0].warnings).toEqual([expect.stringContaining('pod foreign-0 is not its own')]);
+  expect((await runPlan(ns, plan(), { args: ['--event', 'rollout'] })).report.status).toBe('succeeded');
 });
 
 podTest('nothing is deleted on a stale status, or before unreadyFor has passed', async ({ ns }) => {
