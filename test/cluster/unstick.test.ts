@@ -147,7 +147,7 @@ podTest('a broken replacement fails the step early, and nothing more is deleted'
   expect(report.steps[0]?.message).toMatch(/a-0: its replacement is not Ready either \(ErrImageNeverPull\)/);
   expect(new Set(objectWrites(proxy.writes()))).toEqual(new Set([deletionOf(ns, 'a-0')]));
   const retry = await runThoroughly(ns, [{ unstick: { names: ['a'], unreadyFor: '0s' } }]);
-  expect([retry.code, retry.writes]).toEqual([0, []]);
+  expect([retry.code, retry.writes]).toEqual([1, []]);
   expect(retry.report.steps[0].warnings).toEqual([expect.stringContaining('a-0 is not Ready on the update revision')]);
 });
 
