@@ -3,6 +3,7 @@ import { asEdit, metadataChange } from '../change/metadata.ts';
 import { selectionNeeds } from '../change/needs.ts';
 import { select } from '../change/select.ts';
 import { anyResourceFields, checkSelection } from '../change/selection.ts';
+import { checkEditedFound } from '../change/unmatched.ts';
 import { isStoredState } from '../state/store.ts';
 import * as f from '../syntax/fields.ts';
 import { parseLabelKey } from '../syntax/names.ts';
@@ -50,10 +51,11 @@ export const setMetadata: Action<f.Infer<typeof schema>> = {
         return { change: asEdit(patch) };
       },
     });
+    const values = [spec.labels, spec.annotations].flatMap((it) => Object.values(it ?? {}));
     return {
       changes: picked.flatMap(({ change }) => change ?? []),
       findings: [...picked.flatMap(({ finding }) => finding ?? []), ...absent],
-      warnings,
+      warnings: [...warnings, ...checkEditedFound(values, absent, spec, context)],
     };
   },
 };

@@ -41,6 +41,8 @@ export interface Scope extends Run {
   order: number;
   /** The plan's steps that take holds on the same API server, whatever their events. */
   takers: HoldSpec[];
+  /** The types that the run's later steps delete. `*` stands for any. */
+  deletedLater?: string[];
 }
 
 export interface Context extends Scope {

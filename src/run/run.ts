@@ -6,11 +6,13 @@ import { messageOf } from '../errors.ts';
 import { createFirstLooks } from '../holds/first-looks.ts';
 import { isGoodEnding } from '../holds/standing.ts';
 import { describeAccess } from '../kube/access.ts';
+import { hasStatus } from '../kube/status.ts';
 import { HISTORY_NAME } from '../state/history.ts';
 import { clearMarkers, confirmMarkers, type SuccessFilter } from '../state/markers.ts';
 import { listSome } from '../syntax/text.ts';
 import { type Forecast, rehearse } from './before/rehearsal.ts';
 import { heldEarlier, noteEndedHolds, releaseOwnHolds, wayBackFrom, withFailedMigration } from './own-holds.ts';
+import { troubleOf } from './results.ts';
 import type { Session, Surroundings } from './session.ts';
 import { follow, limit } from './signals.ts';
 import { performTasks, recordOnce } from './steps.ts';
@@ -100,9 +102,12 @@ export async function runJob(job: Job, surroundings: Surroundings): Promise<Repo
   for (const step of unrecorded) await recordOnce(step, !mustRelease());
   steps.push(...(await releaseOwnHolds(session, job, steps)));
   if (!dryRun && !steps.some(isTrouble)) {
-    await settleMarkers(session, job, forecasts).catch((error: unknown) =>
-      warn(`The once markers were not updated. ${messageOf(error)}`),
-    );
+    await settleMarkers(session, job, forecasts).catch((error: unknown) => {
+      const message = `The once markers were not updated. ${messageOf(error)}`;
+      // An undo is asked to clear them. An account that may not touch markers can undo all the rest.
+      if (event || !job.forgets || hasStatus(error, 403)) return warn(message);
+      steps.push({ name: 'forget', action: 'forget', ...troubleOf(error), message, objects: [] });
+    });
   }
 
   const report = (): Report => ({

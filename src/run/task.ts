@@ -141,6 +141,8 @@ function taskOf(step: Step, scope: Scope, plan: Plan, job?: string): Task {
   };
 }
 
+const deletes = ({ action, spec }: Step): boolean => 'maxDeletes' in (actions[action]?.limits?.(spec) ?? {});
+
 export function jobOf(plan: Plan, invocation: Invocation): Job {
   const { namespace, event, release } = invocation;
   const name = plan.name ?? release ?? 'default';
@@ -150,9 +152,18 @@ export function jobOf(plan: Plan, invocation: Invocation): Job {
     const takers = plan.steps
       .filter(({ action, kubeconfig }) => actions[action]?.holds === 'takes' && kubeconfig === step.kubeconfig)
       .map(({ spec }) => spec as HoldSpec);
+    const deletedLater = plan.steps
+      .slice(order + 1)
+      .filter((later) => runsOn(later, event) && deletes(later))
+      .flatMap(({ spec }) => (spec as HoldSpec).resources ?? '*');
     // Another API server has RBAC of its own, and does not have the run's Job.
     const { kedaRbac, job }: Partial<Invocation> = step.kubeconfig ? {} : invocation;
-    return taskOf(step, { ...invocation, kedaRbac, job, plan: name, copy, order, takers }, plan, invocation.job);
+    return taskOf(
+      step,
+      { ...invocation, kedaRbac, job, plan: name, copy, order, takers, deletedLater },
+      plan,
+      invocation.job,
+    );
   });
   const owns = successesOfPlan(name, copy, plan.name || copy ? undefined : plan.steps.map(onceKeyOf));
   const forgets = isDelete(event) ? owns : undefined;

@@ -324,7 +324,7 @@ test('a step that may do without a backup still saves what fits, and its dry run
   for (const { steps } of [dry.report, report])
     expect(steps[0].warnings).toEqual([expect.stringContaining('leaves out 1 object')]);
   expect(outcomes((await undo(ns, report.run)).report)).toEqual({
-    huge: 'absent/no-backup',
+    huge: 'refused/no-backup',
     tiny: 'restored/re-created',
   });
 });
