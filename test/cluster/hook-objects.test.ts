@@ -1,8 +1,20 @@
 // The hooks' own objects: the release cannot select them, and no right outlives its run. Helm and the pods are real.
 import { expect } from 'vitest';
 import { app, idle } from '../support/app.ts';
-import { api, eventually, namespace, parentChart, podTest, replicasOf, unique } from '../support/index.ts';
+import {
+  api,
+  eventually,
+  kubectl,
+  type Manifest,
+  namespace,
+  parentChart,
+  podTest,
+  replicasOf,
+  test,
+  unique,
+} from '../support/index.ts';
 import { jobEnd, leftovers, rightsGone } from '../support/jobs.ts';
+import { parseManifests } from '../support/rendering.ts';
 import { configMap } from '../support/state.ts';
 import { rejected, startHelm } from '../support/watcher.ts';
 
@@ -42,4 +54,51 @@ podTest("after Helm is cancelled, a hook keeps its rights for its Job's next pod
   const end = await jobEnd(ns, 'shop-chartsweep-pre-install');
   expect(end).toMatchObject({ pods: 2, exitCode: 1, message: expect.stringContaining('stays') });
   await rightsGone(ns);
+});
+
+podTest('a rollout Job that an uninstall cuts short gives up its rights', async ({ ns }) => {
+  const shop = app(3, ns);
+  await shop.deploy([], {
+    steps: [{ events: ['rollout'], wait: { resources: ['configmaps'], names: ['never'], for: 'present' } }],
+  });
+  const log = () => kubectl(['logs', '-n', ns, 'job/shop-chartsweep-rollout-1']);
+  await eventually(async () => (await log()).stdout.includes('waiting for'), { interval: 1000 });
+  await shop.run(['uninstall', 'shop']);
+  await rightsGone(ns);
+});
+
+test("a Deployment that selects only the release's labels does not adopt the watcher", async ({ ns }) => {
+  const labels = { 'app.kubernetes.io/instance': 'shop', team: 'a' };
+  const values = { chartsweep: { steps: [{ restore: {} }], commonLabels: { team: 'a' } } };
+  const { stdout } = await app(3, ns).run(['template', 'shop', parentChart({ values }), '--is-upgrade']);
+  const rendered = parseManifests(stdout).find(({ kind }) => kind === 'ReplicaSet') as Manifest;
+  const watcher = await api.create({ ...rendered, spec: { ...(rendered.spec as object), replicas: 0 } });
+  for (const [index, [key, value]] of Object.entries(labels).entries()) {
+    const { spec, ...greedy } = idle(`greedy-${index}`, { ns });
+    const matchLabels = { [key]: value };
+    const template = { ...spec.template, metadata: { labels: matchLabels } };
+    const live = await api.create({ ...greedy, spec: { ...spec, selector: { matchLabels }, template } });
+    await eventually(async () => (await api.get(live))?.status?.observedGeneration === 1);
+  }
+  expect((await api.get(watcher))?.metadata.ownerReferences).toBeUndefined();
+});
+
+test('a plain restore has a post-delete Job only if its pod can start when the release has gone', async ({ ns }) => {
+  const secret = (name: string, annotations = {}) => ({
+    apiVersion: 'v1',
+    kind: 'Secret',
+    metadata: { namespace: ns, name, annotations },
+  });
+  await api.create(secret('standing'));
+  await api.create(secret('own', { 'meta.helm.sh/release-name': 'shop' }));
+  async function hasJob(values: object, restore = {}) {
+    const { stdout } = await app(3, ns).deploy([], { steps: [{ restore }], values, args: ['--dry-run=server'] });
+    return stdout.includes('--event=post-delete');
+  }
+  expect([
+    await hasJob({ imagePullSecrets: ['standing'] }),
+    await hasJob({ imagePullSecrets: ['standing', 'own'] }),
+    await hasJob({ serviceAccount: { name: 'yet-to-come' } }),
+    await hasJob({ imagePullSecrets: ['own'] }, { always: true }),
+  ]).toEqual([true, false, false, true]);
 });
