@@ -4,12 +4,14 @@ import { app, deploymentsIn, idle } from '../support/app.ts';
 import { namespaceAdmin } from '../support/deployers.ts';
 import {
   api,
+  chartsweep,
   createCrd,
   eventually,
   expectExit,
   faultProxy,
   type KubeObject,
   outcomes,
+  parentChart,
   podSpec,
   runPlan,
   statefulSet,
@@ -76,6 +78,12 @@ test("a webhook's server and Service stay while it calls them, whether or not th
     const kubeconfig = await namespaceAdmin(ns);
     expect(await prune({}, kubeconfig)).toEqual({ hook: kept, web: kept, worker: deleted });
     expect(await prune(both, kubeconfig)).toEqual(withServices);
+
+    // A preview goes by the hook's permissions, and not by its user's.
+    const chart = parentChart({ templates: [idle('api')], values: { chartsweep: { steps: [{ prune: {} }] } } });
+    const { stdout: input } = await shop.run(['template', 'shop', chart, '--is-upgrade']);
+    const { runs } = JSON.parse((await chartsweep(['preview', '-', '-o', 'json'], { input })).stdout);
+    expect(outcomes({ steps: runs.flatMap(({ steps }) => steps) })).toEqual({ hook: kept, web: kept, worker: deleted });
 
     const proxy = await faultProxy();
     const all = [{ prune: { resources: [...both.resources, VALIDATING] } }];
