@@ -140,21 +140,9 @@ rules:
     verbs:
       - list
   - apiGroups:
-      - ''
-    resources:
-      - pods
-    verbs:
-      - list
-  - apiGroups:
       - apps
     resources:
       - daemonsets
-    verbs:
-      - list
-  - apiGroups:
-      - apps
-    resources:
-      - replicasets
     verbs:
       - list
   - apiGroups:
@@ -167,6 +155,30 @@ rules:
       - batch
     resources:
       - cronjobs
+    verbs:
+      - list
+  - apiGroups:
+      - ''
+    resources:
+      - pods
+    verbs:
+      - list
+  - apiGroups:
+      - apps
+    resources:
+      - replicasets
+    verbs:
+      - list
+  - apiGroups:
+      - networking.k8s.io
+    resources:
+      - ingresses
+    verbs:
+      - list
+  - apiGroups:
+      - ''
+    resources:
+      - serviceaccounts
     verbs:
       - list
 ---

@@ -155,6 +155,7 @@ test('discovery asks only for the named group, so a broken API elsewhere does no
   const served = [
     '/api/v1/',
     '/apis/apps/v1/namespaces/',
+    '/apis/batch/v1/namespaces/',
     '/apis/authorization.k8s.io/v1/',
     `/apis/${apiVersion.split('/')[0]}`,
   ];

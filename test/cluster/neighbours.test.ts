@@ -315,3 +315,34 @@ test("a neighbour's older claim, whose owner cannot be read, does not stop the d
   const { report } = expectExit(await runPlan(ns, plan, { kubeconfig }), 3);
   expect(report.steps[0].message).toContain(clusters.resource);
 });
+
+test('an owner stays for a dependent that others use or that is marked, and a ClusterRole for its claim', async ({
+  ns,
+}) => {
+  await deploy(idle('wanted', { ns, labels, pod: mounting('shared') }));
+  const [provider, loner, scheduler] = await Promise.all([
+    deploy(idle('provider', { ns, labels })),
+    deploy(idle('loner', { ns, labels, pod: mounting('private') })),
+    deploy(idle('scheduler', { ns, labels })),
+  ]);
+  const role = await api.create(object(`${RBAC}/v1`, 'ClusterRole', undefined, unique('owner')));
+  const jobTemplate = { spec: { template: { spec: podSpec({ pod: { restartPolicy: 'Never' } }) } } };
+  const marked = { annotations: { 'chartsweep/keep': 'true' }, ...ownedBy(scheduler) };
+  await Promise.all(
+    [
+      configMap(ns, 'shared', ownedBy(provider)),
+      configMap(ns, 'private', ownedBy(loner)),
+      { ...object('batch/v1', 'CronJob', ns, 'nightly', marked), spec: { schedule: '@yearly', jobTemplate } },
+      claim(ns, 'of-role', ownedBy(role)),
+    ].map((it) => api.create(it)),
+  );
+  const ofRole = { delete: { resources: [`clusterroles.${RBAC}`], names: [role.metadata.name] } };
+  const plan = pruning('deployments.apps');
+  const kubeconfig = await leastPrivileged(ns, [...plan, ofRole]);
+
+  const { report } = expectExit(await whenGranted(ns, plan, kubeconfig), 0);
+
+  expect(outcomes(report)).toEqual({ provider: 'kept/in-use', loner: 'deleted/orphaned', scheduler: 'kept/keep' });
+  const refused = expectExit(await whenGranted(ns, [ofRole], kubeconfig), 3);
+  expect(outcomes(refused.report)).toEqual({ [role.metadata.name]: 'refused/volume-loss' });
+});

@@ -18,7 +18,8 @@ export const CALLER_TYPES = [
 
 interface Call {
   caller: Ref;
-  uid: string;
+  /** Its UID, and its owners'. */
+  lineage: string[];
   /** `namespace/service` */
   backend: string;
 }
@@ -48,7 +49,11 @@ function backendsOf({ webhooks, spec }: Caller): string[] {
 async function listCalls(reader: Reader): Promise<Calls> {
   const lists = await concurrently(CALLER_TYPES.map(builtIn), async (type) => {
     const callsOf = (it: Caller): Call[] =>
-      backendsOf(it).map((backend) => ({ caller: refOf(type, it), uid: it.metadata.uid, backend }));
+      backendsOf(it).map((backend) => ({
+        caller: refOf(type, it),
+        lineage: [it.metadata, ...(it.metadata.ownerReferences ?? [])].map(({ uid }) => uid),
+        backend,
+      }));
     // A preview reads with its user's account, but `may` answers for the hook's.
     const isAllowed = await reader.may({ verb: 'list', resource: type.resource });
     return isAllowed ? reader.list(type, {}, callsOf).catch(unlessForbidden) : undefined;

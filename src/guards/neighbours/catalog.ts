@@ -11,6 +11,7 @@ import { hasStatus } from '../../kube/status.ts';
 import { keepMarkOn } from '../../ownership/keep-marks.ts';
 
 export interface Entry {
+  type: ResourceType;
   ref: Ref;
   uid: string;
   owners: V1OwnerReference[];
@@ -46,6 +47,7 @@ export function unlessForbidden(error: unknown): undefined {
 export function entryOf(type: ResourceType, object: KubeObject): Entry {
   const { uid, ownerReferences, creationTimestamp = '', deletionTimestamp } = object.metadata;
   return {
+    type,
     ref: refOf(type, object),
     uid,
     owners: ownerReferences ?? [],

@@ -4,7 +4,7 @@ import type { V1OwnerReference } from '@kubernetes/client-node';
 import type { Change } from '../../change/change.ts';
 import type { Dependent } from '../../change/neighbours.ts';
 import { CRDS } from '../../kinds/index.ts';
-import { CLAIMS } from '../../kinds/references.ts';
+import { CLAIMS, POD_SOURCES } from '../../kinds/references.ts';
 import { BUILT_IN_TYPES, builtIn, findBuiltIn } from '../../kube/built-in.ts';
 import type { Reader } from '../../kube/client.ts';
 import { concurrently } from '../../kube/concurrently.ts';
@@ -14,12 +14,20 @@ import { keepMarkOn, OWN_MARK } from '../../ownership/keep-marks.ts';
 import { type Catalog, createCatalog, type Entry, unlessForbidden } from './catalog.ts';
 
 /** Pods and ReplicaSets are left out: their marks are copies of their workload's, and may be stale. */
-export const DEPENDENT_TYPES = [CLAIMS, 'configmaps', 'services', 'deployments.apps', 'statefulsets.apps'];
+export const DEPENDENT_TYPES = [
+  CLAIMS,
+  'configmaps',
+  'services',
+  ...POD_SOURCES.filter((it) => it !== 'pods' && it !== 'replicasets.apps'),
+];
 
 /** Only a cluster-scoped object can own these. */
 export const CLUSTER_DEPENDENT_TYPES = ['namespaces', 'persistentvolumes', CRDS];
 
-const DATA_KINDS = [CLAIMS, ...CLUSTER_DEPENDENT_TYPES].map((it) => builtIn(it).kind);
+const HOLD_DATA = [CLAIMS, ...CLUSTER_DEPENDENT_TYPES];
+
+/** The built-in cluster-scoped types that are made owners, so that Kubernetes cleans up after an installation. */
+export const ANCHOR_TYPES = ['clusterroles', 'clusterrolebindings'].map((it) => `${it}.rbac.authorization.k8s.io`);
 
 /** What is known of an owner. */
 type Owner = Entry | 'absent' | { unread: NonNullable<Dependent['unreadOwner']> };
@@ -28,16 +36,31 @@ type Owner = Entry | 'absent' | { unread: NonNullable<Dependent['unreadOwner']> 
 const isEphemeral = ({ ref, owners }: Entry): boolean =>
   owners.some(({ kind, name, controller }) => controller && kind === 'Pod' && ref.name.startsWith(`${name}-`));
 
-const holdsData = (entry: Entry): boolean => DATA_KINDS.includes(entry.ref.kind) && !isEphemeral(entry);
+const holdsData = (entry: Entry): boolean => HOLD_DATA.includes(entry.type.resource) && !isEphemeral(entry);
 
-async function protectedIn(catalog: Catalog, resources = DEPENDENT_TYPES): Promise<Entry[]> {
+async function entriesIn(catalog: Catalog, resources: string[], withSecrets: boolean): Promise<Entry[]> {
+  // These lists are small, so a new connection for each would take longer than they do.
+  const lists = await concurrently(resources.map(builtIn), catalog.entries, 1);
   const secrets = builtIn('secrets');
-  const lists = await Promise.all([
-    concurrently(resources.map(builtIn), catalog.entries),
-    // Whoever may list Secrets may read them all, so that permission is never derived.
-    catalog.mayList(secrets).then((may) => (may ? catalog.entries(secrets).catch(unlessForbidden) : [])),
-  ]);
-  return lists.flat(2).flatMap((it) => (it && !it.terminating && (it.keepMark || holdsData(it)) ? it : []));
+  // Whoever may list Secrets may read them all, so that permission is never derived.
+  if (withSecrets && (await catalog.mayList(secrets)))
+    lists.push((await catalog.entries(secrets).catch(unlessForbidden)) ?? []);
+  return lists.flat().filter(({ terminating }) => !terminating);
+}
+
+export const mayOwn = ({ type }: Change): boolean =>
+  type.namespaced || !findBuiltIn(type.resource) || ANCHOR_TYPES.includes(type.resource);
+
+/** The objects that have an owner, among the types that these changes' objects may own. */
+export async function ownedNear(catalog: Catalog, changes: Change[]): Promise<Entry[]> {
+  if (changes.length === 0) return [];
+  // A role's dependents may be in any namespace, so only those that hold data are looked for.
+  const onlyData = changes.every(({ type }) => ANCHOR_TYPES.includes(type.resource));
+  const resources = [
+    ...(onlyData ? [CLAIMS] : DEPENDENT_TYPES),
+    ...(changes.every(({ type }) => type.namespaced) ? [] : CLUSTER_DEPENDENT_TYPES),
+  ];
+  return (await entriesIn(catalog, resources, !onlyData)).filter(({ owners }) => owners.length > 0);
 }
 
 /** Reads the owners of these objects, and their owners, with one list for each type. */
@@ -109,16 +132,10 @@ export async function findDependents(
   reader: Reader,
   catalog: Catalog,
   changes: Change[],
+  owned: Entry[],
 ): Promise<[Change, Dependent][]> {
-  if (changes.length === 0) return [];
   const going = new Map(changes.map((it) => [it.object.metadata.uid, it]));
-  const resources = [
-    ...DEPENDENT_TYPES,
-    ...(changes.every(({ type }) => type.namespaced) ? [] : CLUSTER_DEPENDENT_TYPES),
-  ];
-  const entries = (await protectedIn(catalog, resources)).filter(
-    ({ uid, owners }) => owners.length > 0 && !going.has(uid),
-  );
+  const entries = owned.filter((it) => (it.keepMark || holdsData(it)) && !going.has(it.uid));
   const known = {
     owners: await ownersOf(reader, catalog, entries, going),
     going,
@@ -151,7 +168,7 @@ export async function markedContentOf(reader: Reader, change: Change): Promise<[
         (await createCatalog(reader, undefined)
           .entries(type)
           .catch(() => undefined))
-      : await protectedIn(createCatalog(reader, name)).catch(unlessForbidden);
+      : await entriesIn(createCatalog(reader, name), DEPENDENT_TYPES, true).catch(unlessForbidden);
   return (content ?? [])
     .filter(({ keepMark }) => keepMark?.startsWith(OWN_MARK.key))
     .map(({ ref, keepMark }) => [change, { ...ref, keepMark }]);

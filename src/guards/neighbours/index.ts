@@ -5,7 +5,6 @@ import type { Dependent, User } from '../../change/neighbours.ts';
 import { Refusal } from '../../errors.ts';
 import type { Release } from '../../helm/marks.ts';
 import { isLeftToController } from '../../kinds/index.ts';
-import { findBuiltIn } from '../../kube/built-in.ts';
 import type { Reader } from '../../kube/client.ts';
 import { concurrently, groupBy } from '../../kube/concurrently.ts';
 import { hasStatus } from '../../kube/status.ts';
@@ -13,7 +12,8 @@ import type { Policy } from '../guard.ts';
 import { isKept } from '../index.ts';
 import { type Calls, callsIn } from './callers.ts';
 import { createCatalog } from './catalog.ts';
-import { findDependents, isContainer, markedContentOf } from './dependents.ts';
+import { findDependents, isContainer, markedContentOf, mayOwn, ownedNear } from './dependents.ts';
+import { findIndirectUsers } from './indirect.ts';
 import { findGrantees } from './rights.ts';
 import { findCallers } from './servers.ts';
 import { findUsers, orphans, type Search } from './users.ts';
@@ -35,10 +35,6 @@ const NAMESPACES_AT_ONCE = 2;
 const mayBeInUse = ({ write, inferred, found }: Change, { allow }: Policy): boolean =>
   !allow.includes('in-use') && write?.verb === 'delete' && (Boolean(inferred) || !found?.byName);
 
-/** Kubernetes' own cluster-scoped types own no claims in practice, and finding out would take lists of the whole cluster. */
-const mayOwn = (change: Change): boolean =>
-  !orphans(change) && (change.type.namespaced || !findBuiltIn(change.type.resource));
-
 async function lookIn(
   reader: Reader,
   search: Search,
@@ -57,11 +53,19 @@ async function lookIn(
     (it) => markedContentOf(reader, it),
     NAMESPACES_AT_ONCE,
   );
+  const owners = changes.filter((it) => mayOwn(it) && !orphans(it));
+  const owned = await ownedNear(catalog, owners);
+  const indirect = await findIndirectUsers(
+    search,
+    used.filter((it) => it.type.namespaced && !orphans(it)),
+    owned,
+    options.calls,
+  );
   const dependents: [Change, Dependent][] = [
-    ...(await findDependents(reader, catalog, changes.filter(mayOwn))),
+    ...(await findDependents(reader, catalog, owners, owned)),
     ...contents.flat(),
   ];
-  return { users, dependents };
+  return { users: [...users, ...indirect], dependents };
 }
 
 function refuseIfForbidden(error: unknown): never {

@@ -1,10 +1,10 @@
 // The permissions that the look at a deletion's neighbours takes.
 
 import type { Conditions, Grant } from '../../change/needs.ts';
-import { INGRESSES, POD_SOURCES, REFERRERS } from '../../kinds/references.ts';
+import { CLAIMS, INGRESSES, POD_SOURCES, REFERRERS } from '../../kinds/references.ts';
 import { BUILT_IN_TYPES, builtIn } from '../../kube/built-in.ts';
 import { CALLER_TYPES } from './callers.ts';
-import { CLUSTER_DEPENDENT_TYPES, DEPENDENT_TYPES } from './dependents.ts';
+import { ANCHOR_TYPES, CLUSTER_DEPENDENT_TYPES, DEPENDENT_TYPES } from './dependents.ts';
 import { SERVER_TYPES } from './servers.ts';
 
 const anyOf = (resources: string[]): string => `resources=${resources.join('|')}`;
@@ -26,11 +26,14 @@ export function neighbourNeeds({ unless = [] }: Pick<Conditions, 'unless'> = {})
   return [
     listing(owned, { for: 'namespaced', ...cascades }),
     listing([...owned, ...CLUSTER_DEPENDENT_TYPES], { if: ['clusterScoped'], everywhere: true, ...cascades }),
+    listing([INGRESSES, 'serviceaccounts'], { for: 'namespaced', unless: [...cascades.unless, ...unless] }),
+    listing([INGRESSES], { if: ['clusterScoped'], everywhere: true, unless }),
+    listing([CLAIMS, ...CLUSTER_DEPENDENT_TYPES], { if: [anyOf(ANCHOR_TYPES)], everywhere: true, ...cascades }),
     listing(['$resources'], { if: ['custom'], ...cascades }),
     ...[...REFERRERS].map(([used, of]) =>
       listing(of, { if: [anyOf([used])], unless, everywhere: !builtIn(used).namespaced || undefined }),
     ),
     // A namespace's admin cannot grant these, so only a step that has a ClusterRole anyway gets them.
-    ...['across', clusterScoped].map((wide) => listing([...CALLER_TYPES, INGRESSES], { if: [served, wide], unless })),
+    ...['across', clusterScoped].map((wide) => listing(CALLER_TYPES, { if: [served, wide], unless })),
   ];
 }

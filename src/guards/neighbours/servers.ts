@@ -6,7 +6,6 @@ import { INGRESSES, POD_SOURCES } from '../../kinds/references.ts';
 import { findBuiltIn } from '../../kube/built-in.ts';
 import { describe } from '../../kube/objects.ts';
 import { type Calls, looksLikeHttps, mayBeHttps } from './callers.ts';
-import { unlessForbidden } from './catalog.ts';
 import { type Active, activeAmong, orphans, type Search } from './users.ts';
 
 /** The built-in types whose pods may answer for a Service. A custom resource may own one of them. */
@@ -74,21 +73,21 @@ export async function findCallers(
   const { byBackend, complete } = await calls();
   // A step that selects a workload outright may well mean to replace it, which an Ingress survives.
   const isRouted = ({ change }: Outage): boolean => complete && Boolean(change.inferred) && mayServe(change);
-  const ingresses = outages.some(isRouted) ? await activeAmong(search, [INGRESSES]).catch(unlessForbidden) : [];
+  const ingresses = outages.some(isRouted) ? await activeAmong(search, [INGRESSES]) : [];
   return outages.flatMap((outage) => {
     const { change, service } = outage;
     const { namespace, name } = service.ref;
     const what = mayServe(change) ? `${describe(service.ref)}, whose last backend it is` : 'it';
     const users: User[] = [
-      ...(byBackend.get(`${namespace}/${name}`) ?? []).map(({ caller, uid }) => ({
+      ...(byBackend.get(`${namespace}/${name}`) ?? []).map(({ caller, lineage }) => ({
         why: `${describe(caller)} calls ${what}`,
-        lineage: [uid],
+        lineage,
         calls: true,
       })),
-      ...(isRouted(outage) ? (ingresses ?? []) : [])
+      ...(isRouted(outage) ? ingresses : [])
         .filter(({ ref, references }) => ref.namespace === namespace && references.includes(`services/${name}`))
         .map(({ ref, lineage }) => ({ why: `${describe(ref)} routes to ${what}`, lineage })),
-      ...(complete && ingresses ? [] : doubtsAbout(outage)),
+      ...(complete ? [] : doubtsAbout(outage)),
     ];
     return users.map((user): [Change, User] => [change, user]);
   });
