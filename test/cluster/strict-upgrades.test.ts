@@ -52,6 +52,7 @@ const MISTAKES = {
   namespace: { scaleDown: { namespace: 'no-such-namespace', names: ['added'] } },
   type: { scaleDown: { resources: ['deployments.apps', 'rolouts.example.test'], names: ['api'] } },
   hold: { hold: { resources, names: ['wroker'], set } },
+  users: { scaleDown: { names: ['server'], unlessUsedBy: { selector: 'uses=sevrer' } } },
   pinned: { scaleDown: { names: ['pinned'] } },
   // The new revision gives it the label, so the selector misses the one that is running.
   relabelled: { scaleDown: { selector: 'role=relabelled' } },
@@ -70,6 +71,7 @@ test('an upgrade is refused for what a step fails to find, unless the release it
   await api.create(idle('own', { ns, labels: { role: 'writer', 'app.kubernetes.io/name': 'chartsweep' } }));
   const healthy = {
     'in-use': { scaleDown: { names: ['server'], unlessUsedBy: { names: ['pinned'] } } },
+    'new-user': { scaleDown: { names: ['server'], unlessUsedBy: { names: ['added'] } } },
     added: { scaleDown: { names: ['api', 'added'] } },
     'added-by-label': { scaleDown: { selector: 'role=new', release: 'shop', strict: true } },
     'added-hold': { hold: { resources, names: ['added'], set } },
@@ -96,13 +98,17 @@ test('an upgrade is refused for what a step fails to find, unless the release it
   for (const _ of ['first', 'retry']) expectExit(await runPlan(ns, unlabel, { args: hookArgs(2) }), 0);
 });
 
-test('the retry of a failed first install is not strict', async ({ ns }) => {
+test('the retry of a failed install is not strict, whatever an earlier install has left in the history', async ({
+  ns,
+}) => {
   const metadata = { name: 'Not_Valid', annotations: { 'helm.sh/hook': 'post-install' } };
   const chart = [idle('pinned', { annotations: { 'chartsweep/keep': 'true' } })];
+  await app(4, ns).deploy(chart);
+  await app(4, ns).run(['uninstall', 'shop', '--keep-history']);
   await app(4, ns).deploy([...chart, { apiVersion: 'v1', kind: 'ConfigMap', metadata }], { allowFailure: true });
-  await beginUpgrade(ns, 2, chart);
+  await beginUpgrade(ns, 3, chart);
 
-  expect(await verdicts(ns, MISTAKES, hookArgs(2))).toEqual(all(MISTAKES, 'passes'));
+  expect(await verdicts(ns, MISTAKES, hookArgs(3))).toEqual(all(MISTAKES, 'passes'));
 });
 
 test("Argo CD's first sync is not strict, and a later one is", async ({ ns }) => {
@@ -125,6 +131,12 @@ test("Argo CD's first sync is not strict, and a later one is", async ({ ns }) =>
   const later = [{ restore: {}, events: ['post-upgrade'] }];
   expectExit(await runPlan(ns, later, { args: [...hookArgs(1, 'post-upgrade'), '--job=hook'] }), 0);
   expect(await sync()).toEqual({ selector: 'strict', names: 'strict' });
+});
+
+test('a hook that holds, or deletes by selector, is told its Job, so that it can know Argo CD', async () => {
+  const steps = [MISTAKES.selector, { delete: { resources, selector: 'a=b' }, events: ['post-upgrade'] }];
+  const { stdout } = await helm(4)(['template', 'shop', parentChart({ values: { chartsweep: { steps } } })]);
+  for (const event of ['pre-upgrade', 'post-upgrade']) expect(stdout).toContain(`--job=shop-chartsweep-${event}`);
 });
 
 test('a preview agrees with the hook, also for an account that may not read Secrets', async ({ ns }) => {
