@@ -62,7 +62,7 @@ Revision 1 may be an install. It is also all that Argo CD renders, and helmfile 
       {{- $readsRecords = true }}
     {{- else if and .facts.notUnderArgoCd (include "chartsweep-0.1.0.applies" (dict "of" (.facts.notUnderArgoCd | default dict) "spec" .spec)) }}
       {{- $_ := set $job "asksDeployer" true }}
-    {{- else if and $job.hook (not .kubeconfig) (or (hasKey .spec "wanted") (eq .action "deleteWebhookConfigurations") (eq (toString .spec.release) $root.Release.Name)) }}
+    {{- else if and $job.hook (not .kubeconfig) (or (hasKey .spec "wanted") (eq .action "deleteWebhookConfigurations") (and (eq .action "delete") .spec.selector) (eq (get .facts "holds") "takes") (eq (toString .spec.release) $root.Release.Name)) }}
       {{- $_ := set $job "asksDeployer" true }}
     {{- end }}
   {{- end }}

@@ -37,6 +37,9 @@ spec:
         {{- range include "chartsweep-0.1.0.recordFlags" . | fromJsonArray }}
         - {{ . }}
         {{- end }}
+        {{- with $values.rbac.optionalNamespaces }}
+        - --optional-namespaces={{ join "," . }}
+        {{- end }}
         {{- if .asksDeployer }}
         - --job={{ .name }}
         {{- end }}

@@ -22,7 +22,19 @@ export type PlanFlags = Flags &
   Omit<Invocation, 'namespace'> & { watcher?: string; unwatched?: keyof typeof UNWATCHED };
 
 export const invocationOf = (
-  { event, release, revision, job, copy, kedaRbac, hook, storageNamespace, storageDriver, olderRevisions }: PlanFlags,
+  {
+    event,
+    release,
+    revision,
+    job,
+    copy,
+    kedaRbac,
+    hook,
+    storageNamespace,
+    storageDriver,
+    olderRevisions,
+    optionalNamespaces,
+  }: PlanFlags,
   namespace: string,
 ): Invocation => ({
   namespace,
@@ -36,6 +48,7 @@ export const invocationOf = (
   storageNamespace,
   storageDriver,
   olderRevisions,
+  optionalNamespaces,
 });
 
 export function watcherOf(flags: PlanFlags, namespace: string): Watcher | undefined {

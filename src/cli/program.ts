@@ -114,6 +114,7 @@ function createProgram(host: Host, finish: (code: number) => void): Command {
         "that release's revision, so that its records are read by name",
         checked(parseRevision),
       )
+      .addOption(new Option('--optional-namespaces <names>').argParser((text) => text.split(',')).hideHelp())
       .addOption(new Option('--older-revisions <numbers>').argParser(checked(parseRevisions)).hideHelp())
       .option('--hook', 'the run is a Helm hook, though it has no --revision')
       .option('--storage-namespace <name>', "where Helm keeps that release's records", checked(parseNamespace))

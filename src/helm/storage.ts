@@ -29,6 +29,8 @@ export interface Run {
   event?: Event;
   storageNamespace?: string;
   storageDriver?: Driver;
+  /** Namespaces that steps name, and that may not exist. */
+  optionalNamespaces?: string[];
   olderRevisions?: number[];
   /** The run is a Helm hook, though it has no `revision`. */
   hook?: boolean;

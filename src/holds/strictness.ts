@@ -5,7 +5,8 @@ import type { Need } from '../change/needs.ts';
 import { select } from '../change/select.ts';
 import { namespaceOf } from '../change/selection.ts';
 import { Refusal } from '../errors.ts';
-import { findDeployed, findOwn } from '../helm/history.ts';
+import { findOwn } from '../helm/history.ts';
+import { findPrevious } from '../helm/previous.ts';
 import { storageOf } from '../helm/storage.ts';
 import { type ReleaseStore, type Revision, releaseStore } from '../helm/store.ts';
 import { splitResource } from '../kube/built-in.ts';
@@ -68,11 +69,11 @@ async function underHelm(context: Context, isHelmsJob: boolean): Promise<Deploym
   if (head === 'unreadable') return withoutRecords(isHelmsJob || context.revision !== 1);
   const { newest } = head;
   // A preview has the new revision even where it may read no other.
-  const earlier = newest.status === 'deployed' ? undefined : await findDeployed(store, head).catch(unlessUnreadable);
-  const known = Array.isArray(earlier) ? earlier : undefined;
+  const previous = newest.status === 'deployed' ? undefined : await findPrevious(store, head).catch(unlessUnreadable);
+  const revisions = typeof previous === 'object' ? [newest, previous.revision] : [newest];
   return {
-    isDeployed: known?.length !== 0,
-    objectsWith: (words) => objectsOf(store, [newest, ...(known ?? []).slice(0, 1)], words),
+    isDeployed: newest.status === 'deployed' || previous !== undefined,
+    objectsWith: (words) => objectsOf(store, revisions, words),
   };
 }
 
@@ -160,6 +161,8 @@ export async function strictnessOf(
   if (!(spec.strict ?? isUpgrade)) return { strict: false, findings: absent };
   const { resources = DEFAULT_RESOURCES } = spec;
   const picked = takings.flatMap((it) => it.picked);
+  const isOptional = picked.length === 0 && context.optionalNamespaces?.includes(spec.namespace ?? '');
+  if (isOptional && !spec.strict) return { strict: false, findings: absent };
   const missing =
     picked.length > 0 || spec.names ? absent : [...absent, nothingMatches(resources, namespaceOf(spec, context))];
   const mayBeKept = picked.some(
@@ -188,4 +191,16 @@ export async function strictnessOf(
     return it;
   });
   return { strict: true, findings };
+}
+
+/** On an upgrade, an `unlessUsedBy` that matches nothing is more likely misspelt than the server is unused. */
+export async function checkNoUsers(users: HoldSpec, { strict }: HoldSpec, context: Context): Promise<void> {
+  if (strict === false) return;
+  const absent = users.names ? [nothingMatches(users.resources ?? DEFAULT_RESOURCES, namespaceOf(users, context))] : [];
+  const judged = await strictnessOf([], absent, users, context);
+  if (!judged.strict || !judged.findings.some(({ reason }) => reason === 'not-found')) return;
+  throw new Refusal(
+    'strict',
+    'unlessUsedBy matches nothing, so the server may well be in use. Correct it, or give the step "strict: false" to go on regardless.',
+  );
 }

@@ -14,6 +14,7 @@ import { heldFields } from './held-fields.ts';
 import { isPaused } from './pauses.ts';
 import { heldInVain, releasesIn } from './release.ts';
 import type { Reach } from './servers.ts';
+import { checkNoUsers } from './strictness.ts';
 import { selectWorkloads } from './workloads.ts';
 
 /** What the step itself stops is no user, even if the selection matches it. */
@@ -21,7 +22,7 @@ async function findUsers(
   context: Context,
   spec: HoldSpec,
   servers: Target[],
-): Promise<{ running: Target[]; warnings: string[] }> {
+): Promise<{ running: Target[]; warnings: string[]; none: boolean }> {
   // Releases of one name in several namespaces may all use the server.
   const users = { ...spec, namesakes: true };
   const stopping = servers.filter(
@@ -41,6 +42,7 @@ async function findUsers(
       ...workloads.picked.filter(({ replicas }) => replicas > 0),
       ...others.picked.filter((it) => !isPaused(it)),
     ],
+    none: found.size === 0,
     warnings: what ? [`unlessUsedBy matches ${what}. A user that does not exist counts as stopped.`] : [],
   };
 }
@@ -91,7 +93,8 @@ export async function unlessUsed(
     return left.map((it) => (standing.has(idOf(it)) ? it : { ...it, message, excused: true }));
   }
 
-  const { running, warnings } = await findUsers(context, unlessUsedBy, servers);
+  const { running, warnings, none } = await findUsers(context, unlessUsedBy, servers);
+  if (none && servers.length > 0 && context.done.length === 0) await checkNoUsers(unlessUsedBy, spec, context);
   const back = await releasesIn(
     context.reader,
     givingBack(

@@ -128,6 +128,7 @@ export async function lookAhead(
       event,
       storageNamespace,
       kedaRbac,
+      optionalNamespaces: job.optionalNamespaces,
       application,
     };
     const isStopped = runs.some((it) => it.operation === within && stopsHelm(it));

@@ -24,6 +24,7 @@ export interface RenderedJob {
   storageNamespace?: string;
   knowsRevision: boolean;
   kedaRbac: boolean;
+  optionalNamespaces?: string[];
   dryRun: boolean;
   /** It was rendered with some chart's `crds/`. */
   hasCrds: boolean;
@@ -35,7 +36,7 @@ const PLAN = 'CHARTSWEEP_PLAN';
 const TEXT = { type: 'string' } as const;
 const WITH_VALUES = [
   ...['event', 'release', 'copy', 'revision', 'job', 'watcher', 'storage-namespace', 'abandon-after'],
-  ...['storage-driver', 'older-revisions', 'timeout', 'log-level', 'kubeconfig', 'context'],
+  ...['storage-driver', 'older-revisions', 'optional-namespaces', 'timeout', 'log-level', 'kubeconfig', 'context'],
 ];
 
 type Stored = Rendered & Partial<Record<'data' | 'binaryData' | 'stringData', Strings>>;
@@ -126,6 +127,7 @@ function readJob(object: Rendered, objects: Rendered[], source: string): Omit<Re
     namespace: flags.namespace ?? object.metadata.namespace,
     storageNamespace: flags['storage-namespace'],
     knowsRevision: Boolean(flags.revision),
+    optionalNamespaces: flags['optional-namespaces']?.split(','),
     kedaRbac: !flags['no-keda-rbac'],
     dryRun: Boolean(flags['dry-run']),
     fileAt: (file) => mountedFile(objects, pod, container, file),
