@@ -209,6 +209,18 @@ test('a CronJob or DaemonSet that would run on refuses the step, and a do-not-de
   const inTwoSteps = [{ scaleDown: { release } }, { scaleDown: { release, resources: including.slice(2) } }];
   expect(await dryRun(inTwoSteps)).toEqual(everything);
   expect(await dryRun([{ hold: { release, resources: ['statefulsets.apps'], set } }])).toEqual({ db: 'patched/held' });
+  const [general, special] = inTwoSteps;
+  const when = { exists: { resources: ['configmaps'], names: ['none'] } };
+  const idlers = [{ events: ['pre-delete'] }, { when }, { name: 'first', once: true }].map((it) => ({
+    ...special,
+    ...it,
+  }));
+  for (const other of [...idlers, { hold: { ...special.scaleDown, set: { '/metadata/labels/a': 'b' } } }]) {
+    const { report } = await runPlan(ns, [general, other], { args: ['--dry-run', '--event=pre-upgrade'] });
+    expect(report.steps[0].reason, JSON.stringify(other)).toBe('left-running');
+  }
+  const always = { absent: when.exists };
+  expect(await dryRun(inTwoSteps.map((it) => ({ ...it, when: always })))).toEqual(everything);
   // An uninstall cannot be given another plan.
   const uninstall = [{ scaleDown: { release }, events: ['pre-delete'] }];
   expect(await dryRun(uninstall, '--event=pre-delete')).toEqual({ db: 'scaled/held' });
