@@ -41,6 +41,8 @@ export interface Scope extends Run {
   order: number;
   /** The plan's steps that take holds on the same API server, whatever their events. */
   takers: HoldSpec[];
+  /** Those of them that are sure to run if this step does. */
+  stoppedToo?: HoldSpec[];
   /** The types that the run's later steps delete. `*` stands for any. */
   deletedLater?: string[];
 }

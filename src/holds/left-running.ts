@@ -12,7 +12,7 @@ import { keepMarkOn } from '../ownership/keep-marks.ts';
 import { isInRelease } from '../ownership/release.ts';
 import { labelMatcher } from '../syntax/selector.ts';
 import { listSome } from '../syntax/text.ts';
-import { isPaused } from './pauses.ts';
+import { isPaused, pauseOf } from './pauses.ts';
 import { DEFAULT_RESOURCES } from './workloads.ts';
 
 const OTHERS = ['cronjobs.batch', 'daemonsets.apps'];
@@ -26,6 +26,8 @@ function isTakenBy(taker: HoldSpec, target: Target, context: Context): boolean {
   const { name, namespace, labels } = target.object.metadata;
   return Boolean(
     taker.resources?.includes(target.type.resource) &&
+      // A hold on some other field stops nothing.
+      (!taker.set || Object.keys(pauseOf(target).set).every((pointer) => pointer in (taker.set ?? {}))) &&
       (namespaceOf(taker, context) ?? namespace) === namespace &&
       (taker.names?.includes(name) ?? true) &&
       (!taker.release || isInRelease(target, taker.release)) &&
@@ -45,7 +47,7 @@ export async function checkLeftRunning(spec: HoldSpec, context: Context): Promis
         isChartsweep(object) ||
         isPaused(target) ||
         keepMarkOn(object, { ownOnly: found?.byName, scaling: true }) ||
-        context.takers.some((taker) => isTakenBy(taker, target, context));
+        context.stoppedToo?.some((taker) => isTakenBy(taker, target, context));
       return isSettled ? undefined : { resource: type.resource, name: describe(refOfTarget(target)) };
     },
   });

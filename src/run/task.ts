@@ -152,6 +152,11 @@ export function jobOf(plan: Plan, invocation: Invocation): Job {
     const takers = plan.steps
       .filter(({ action, kubeconfig }) => actions[action]?.holds === 'takes' && kubeconfig === step.kubeconfig)
       .map(({ spec }) => spec as HoldSpec);
+    const conditionsOf = ({ when, once }: Step): string => JSON.stringify([when, once]);
+    const stoppedToo = plan.steps
+      .filter((it) => takers.includes(it.spec as HoldSpec) && runsOn(it, event))
+      .filter((it) => !(it.when || it.once) || conditionsOf(it) === conditionsOf(step))
+      .map(({ spec }) => spec as HoldSpec);
     const deletedLater = plan.steps
       .slice(order + 1)
       .filter((later) => runsOn(later, event) && deletes(later))
@@ -160,7 +165,7 @@ export function jobOf(plan: Plan, invocation: Invocation): Job {
     const { kedaRbac, job }: Partial<Invocation> = step.kubeconfig ? {} : invocation;
     return taskOf(
       step,
-      { ...invocation, kedaRbac, job, plan: name, copy, order, takers, deletedLater },
+      { ...invocation, kedaRbac, job, plan: name, copy, order, takers, stoppedToo, deletedLater },
       plan,
       invocation.job,
     );
