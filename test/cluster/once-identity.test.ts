@@ -1,7 +1,7 @@
 // Whose a `once` marker is: one install's, one copy of the chart's, one unnamed plan's.
 import { expect } from 'vitest';
-import { app } from '../support/app.ts';
-import { api, chartsweep, expectExit, runPlan, test } from '../support/index.ts';
+import { app, idle } from '../support/app.ts';
+import { api, chartsweep, expectExit, replicasOf, runPlan, test } from '../support/index.ts';
 import { recordRef, runStoredJob, setStatus } from '../support/records.ts';
 
 const step = (name: string, more: object = {}) => ({
@@ -85,4 +85,21 @@ test("two unnamed plans do not replace or clear each other's markers", async ({ 
   expect(await both()).toEqual(['skipped', 'skipped']);
   expectExit(await run('a', '--event=post-delete'), 0);
   expect(await both()).toEqual(['succeeded', 'skipped']);
+});
+
+test("a marker never skips the restore of a plan's own holds, only that of another holder's", async ({ ns }) => {
+  const web = await api.create(idle('web', { ns, replicas: 3 }));
+  const stop = (spec: object) => ({ scaleDown: { names: ['web'], ...spec } });
+  const start = (spec: object) => ({ name: 'start', once: true, restore: { wait: false, ...spec } });
+  async function countAfter(name: string, ...steps: object[]) {
+    expectExit(await runPlan(ns, { name, steps }), 0);
+    return replicasOf(web);
+  }
+
+  for (const spec of [{}, {}, { holder: 'ours' }, { holder: 'ours' }])
+    expect(await countAfter('shop', stop(spec), start(spec))).toBe(3);
+  for (const count of [3, 0]) {
+    await countAfter('other', stop({ holder: 'theirs' }));
+    expect(await countAfter('shop', start({ holder: 'theirs' }))).toBe(count);
+  }
 });
