@@ -103,6 +103,9 @@ function rulesOfStep(action: Action<unknown>, spec: HoldSpec, scope: Scope): Rul
   );
 }
 
+const isOwnHolder = ({ holder }: HoldSpec, { takers }: Scope): boolean =>
+  !holder || takers.some((taker) => taker.holder === holder);
+
 function taskOf(step: Step, scope: Scope, plan: Plan, job?: string): Task {
   const { spec, when, allow = [], kubeconfig, continueOnError } = step;
   const action = actions[step.action];
@@ -130,7 +133,8 @@ function taskOf(step: Step, scope: Scope, plan: Plan, job?: string): Task {
     holds: action.holds,
     backups,
     when,
-    onceKey: onceKeyOf(step),
+    // Skipped, it would leave stopped what the plan has stopped again.
+    onceKey: action.holds === 'releases' && isOwnHolder(spec as HoldSpec, scope) ? undefined : onceKeyOf(step),
     isAnonymous: !plan.name && !scope.copy,
     whenUndecided: action.whenUndecided ?? (action.holds && 'refuse'),
     readsOwnRecords: !kubeconfig && needsOwnRecords(action.needs, spec as HoldSpec, scope),
