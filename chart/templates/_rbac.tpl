@@ -14,7 +14,9 @@ metadata: {{- include "chartsweep-0.1.0.supportMetadata" (dict "job" . "name" .s
 {{- range $namespace, $resources := .roles }}
 {{- $kind := ternary "ClusterRole" "Role" (eq $namespace "") }}
 {{- $name := include "chartsweep-0.1.0.roleName" (dict "job" $ "namespace" $namespace) }}
-{{- $metadata := include "chartsweep-0.1.0.supportMetadata" (dict "job" $ "name" $name "namespace" $namespace) }}
+{{- /* Another namespace may be gone by an uninstall. Helm then stops at its Role, before it has made anything here. */}}
+{{- $shift := ternary -1 0 (and (eq $.event "post-delete") (not (has $namespace (list "" $home)))) }}
+{{- $metadata := include "chartsweep-0.1.0.supportMetadata" (dict "job" $ "shift" $shift "name" $name "namespace" $namespace) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}
@@ -50,6 +52,9 @@ subjects:
   {{- /* A marker belongs to one install, which Helm's record names. */}}
   {{- if and $step.once (or $.revision $.hook) }}{{ include "chartsweep-0.1.0.grantRecords" (dict "job" $ "spec" dict) }}{{ end }}
   {{- if $step.once }}{{ $stored = append $stored $.chart.facts.state.markers }}{{ end }}
+  {{- if and (eq $.event "failure") (eq (get $step.facts "holds") "releases") (not $step.kubeconfig) (not $step.spec.always) }}
+    {{- include "chartsweep-0.1.0.grantAwaitedJobs" $ }}
+  {{- end }}
   {{- /* Releasing the holds of a `once` step makes its marker final. */}}
   {{- range ternary $.chart.steps list (eq (get $step.facts "holds") "releases") }}
     {{- if and .once (eq (get .facts "holds") "takes") }}{{ $stored = append $stored $.chart.facts.state.markers }}{{ end }}
@@ -61,6 +66,16 @@ subjects:
 {{- end }}
 {{- if or .asksDeployer (and .removesParts (not .outlives)) }}
   {{- include "chartsweep-0.1.0.grant" (dict "job" . "resource" "jobs.batch" "verbs" "get" "namespace" $home "names" (list (include "chartsweep-0.1.0.jobName" .))) }}
+{{- end }}
+{{- end }}
+
+{{/* A restore on failure looks at the Jobs that the plan waits for, as src/run/awaited-jobs.ts does. */}}
+{{- define "chartsweep-0.1.0.grantAwaitedJobs" -}}
+{{- range .chart.steps }}
+  {{- $isForward := without .events "pre-delete" "post-delete" "pre-rollback" "post-rollback" "failure" }}
+  {{- if and (eq .action "wait") $isForward (not .kubeconfig) (has "jobs.batch" (.spec.resources | default list)) (not (has .spec.for (list "absent" "present"))) }}
+    {{- include "chartsweep-0.1.0.grantStep" (dict "job" $ "step" (dict "facts" $.chart.facts.when "spec" (set (omit .spec) "resources" (list "jobs.batch")))) }}
+  {{- end }}
 {{- end }}
 {{- end }}
 

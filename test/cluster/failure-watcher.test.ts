@@ -335,6 +335,19 @@ test('a migration that Helm gave up on has not failed if it completes, even when
   expect(await end()).toBe(3);
 });
 
+test('a Job that the plan would have waited for keeps the own workloads held, until a rollback', async ({ ns }) => {
+  await api.create({ ...migration(), metadata: { namespace: ns, name: 'migration' } });
+  const more = [{ events: ['post-upgrade'], wait: { resources: ['jobs.batch'], names: ['migration'], for: 'ready' } }];
+  const [failed, rolledBack] = await Promise.all(
+    [ns, await namespace()].map((it) => watched(it, { more, always: false })),
+  );
+  if (!failed || !rolledBack) throw new Error('No scene');
+  await api.create({ ...migration(), metadata: { namespace: rolledBack.note.metadata.namespace, name: 'migration' } });
+  await writeRecord(rolledBack.record(2), 'deployed', { description: 'Rollback to 1' });
+  for (const { record } of [failed, rolledBack]) await writeRecord(record(1), 'failed');
+  expect([await failed.end(), await rolledBack.end()]).toEqual([0, 3]);
+});
+
 test('a pending rollback is at rest at a hook that Helm could not create, but not after its last pre hook', async () => {
   const events = ['pre-rollback'];
   const [settings, later] = [hookAt('Running', { kind: 'ConfigMap', events }), hookAt('', { events })];

@@ -102,3 +102,12 @@ test('a plain restore has a post-delete Job only if its pod can start when the r
     await hasJob({ imagePullSecrets: ['own'] }, { always: true }),
   ]).toEqual([true, false, false, true]);
 });
+
+test('an uninstall after the shared namespace has gone removes the release, and leaves no account or role', async ({
+  ns,
+}) => {
+  const shop = app(3, ns);
+  await shop.deploy([], { steps: [{ scaleDown: { namespace: unique('gone'), names: ['ollama'] } }, { restore: {} }] });
+  await shop.run(['uninstall', 'shop'], true);
+  expect([await api.list('v1', 'Secret', { namespace: ns }), await leftovers(ns)]).toEqual([[], []]);
+});

@@ -164,6 +164,19 @@ test('a plain restore gets the rules of scale-downs on other events', async () =
   }
 });
 
+test('a restore on failure may look at the Jobs that the plan waits for', async () => {
+  const wait = (more: object, event = 'post-upgrade') => ({
+    wait: { resources: ['jobs.batch'], for: 'ready', ...more },
+    events: [event],
+  });
+  const waits = [
+    wait({ names: ['a'], namespace: 'far' }),
+    wait({ all: true, namespace: 'b' }, 'pre-delete'),
+    wait({ all: true, namespace: 'c', for: 'absent' }),
+  ];
+  for (const mode of ['hooks', 'manual']) await expectSameGrants([...waits, { restore: {} }], { mode });
+});
+
 test('a restore gets the rules for the fields that its plan holds, with or without a selection of its own', async () => {
   const takers = [
     ...TYPES.map((types) => ({
