@@ -18,6 +18,7 @@ import { markerRule, type SuccessFilter } from '../state/markers.ts';
 import { parseDuration } from '../syntax/duration.ts';
 import { type Event, isDelete } from '../syntax/events.ts';
 import { isMapping } from '../syntax/yaml.ts';
+import { mindingAwaitedJobs } from './awaited-jobs.ts';
 import { successesOfPlan } from './once-identity.ts';
 import { lookupRules, versionRules } from './when.ts';
 
@@ -167,12 +168,13 @@ export function jobOf(plan: Plan, invocation: Invocation): Job {
       .flatMap(({ spec }) => (spec as HoldSpec).resources ?? '*');
     // Another API server has RBAC of its own, and does not have the run's Job.
     const { kedaRbac, job }: Partial<Invocation> = step.kubeconfig ? {} : invocation;
-    return taskOf(
+    const task = taskOf(
       step,
       { ...invocation, kedaRbac, job, plan: name, copy, order, takers, stoppedToo, deletedLater },
       plan,
       invocation.job,
     );
+    return mindingAwaitedJobs(task, step, plan);
   });
   const owns = successesOfPlan(name, copy, plan.name || copy ? undefined : plan.steps.map(onceKeyOf));
   const forgets = isDelete(event) ? owns : undefined;
