@@ -138,6 +138,8 @@ test('steps that a retry interrupts run once it has ended, and the others are no
   const { record, proxy, watcher, end } = await watched(ns, { more });
   proxy.hook = async ({ method, path }) => {
     if (method === 'DELETE' && path.endsWith('/first')) await writeRecord(record(2), 'pending-upgrade');
+    // An administrator's deletion looks for marked Secrets. The watcher has to do without that list.
+    return path.endsWith('/secrets') ? { status: 403 } : 'pass';
   };
   await writeRecord(record(1), 'failed');
   await watcher.waitForLog('waiting for revision 2');
@@ -148,7 +150,7 @@ test('steps that a retry interrupts run once it has ended, and the others are no
   expect(await end()).toBe(3);
   expect([await api.get(first), await api.get(second)]).toEqual([again, undefined]);
   const secrets = proxy.requests.filter(({ path }) => /\/secrets(?!\/chartsweep-)/.test(path));
-  expect(secrets.filter(({ method, path }) => method !== 'GET' || path.endsWith('/secrets'))).toEqual([]);
+  expect(secrets.filter(({ method, query }) => method !== 'GET' || query.labelSelector)).toEqual([]);
 });
 
 test.for([
