@@ -4,7 +4,8 @@ import { isHeldByFields } from '../change/needs.ts';
 import { namespaceMatcher } from '../change/select.ts';
 import { checkPlace, clusterScopedField, namespaceOf, resourceList, selectionFields } from '../change/selection.ts';
 import { coverageOf, followsTakers, hasSelection, holderField, RESTORING_NEEDS } from '../holds/fields.ts';
-import { identityOf, isSameHolder, isUnnamed, restoreCommand } from '../holds/holders.ts';
+import { identityOf, isSameHolder, restoreCommand } from '../holds/holders.ts';
+import { leftHeld } from '../holds/left-held.ts';
 import { type Restoring, release } from '../holds/restoring.ts';
 import { holdMatcher, ledgerNamesOf, type Reach } from '../holds/servers.ts';
 import { tryToRead } from '../holds/unreadable.ts';
@@ -14,7 +15,6 @@ import { concurrently } from '../kube/concurrently.ts';
 import type { ResourceType } from '../kube/objects.ts';
 import {
   type Claim,
-  claimsOn,
   FIELD_LEDGER,
   type Hold,
   type Holder,
@@ -146,21 +146,6 @@ async function withTaken(reaches: Reach[], spec: Spec, holders: Holder[], contex
   return [...known, ...others.flat()];
 }
 
-/** A plan with no name is known by what it stops, so an edit of that makes it another holder. */
-function namesakeWarnings(reaches: Reach[], spec: Spec, context: Context): string[] {
-  if (!isUnnamed(context) || spec.holder) return [];
-  const own = identityOf(spec, context);
-  return reaches.flatMap(({ ledger }) =>
-    ledger.content.holds
-      .flatMap(claimsOn)
-      .filter((claim) => claim.holder === own.holder && !isSameHolder(claim, own))
-      .map(
-        (claim) =>
-          `Another plan with no name has holds in namespace ${ledger.namespace}. If that is an earlier form of this one, run: ${restoreCommand(claim, ledger.namespace)}`,
-      ),
-  );
-}
-
 /** After a failure, a rollback or an uninstall, nobody is waiting any more for what an upgrade started. */
 function startingOn({ event }: Context, wait: boolean): Restoring['starting'] {
   if (event === 'failure' || isRollback(event) || isDelete(event)) return 'forget';
@@ -205,9 +190,11 @@ export const restore: Action<Spec> = {
       authority: { ...context, takers: [...context.takers, spec] },
       protects: spec.always ? undefined : context,
     });
+    const left = await leftHeld(spec, { reaches, places, holders }, context);
     return {
       ...decision,
-      warnings: [...(decision.warnings ?? []), ...warnings, ...new Set(namesakeWarnings(reaches, spec, context))],
+      findings: [...(decision.findings ?? []), ...left.findings],
+      warnings: [...(decision.warnings ?? []), ...warnings, ...left.warnings],
     };
   },
 };

@@ -14,6 +14,10 @@ export interface Taken extends Place {
   holders: Holder[];
 }
 
+/** Every place in which a listed run took holds, with its plan. */
+export const placesIn = (history: History): (Taken & { plan: string })[] =>
+  history.content.runs.flatMap((entry) => takenBy(entry, history).map((place) => ({ ...place, plan: entry.plan })));
+
 /** An entry with no `holders` counts until a later run may have ended its holds. */
 function takenBy(entry: RunEntry, { namespace, content: { runs } }: History): Taken[] {
   const isOpen = (): boolean =>
@@ -27,7 +31,7 @@ function takenBy(entry: RunEntry, { namespace, content: { runs } }: History): Ta
   }));
 }
 
-export const openPlaces = (history: History, only: (entry: RunEntry) => boolean = () => true): Taken[] =>
+const openPlaces = (history: History, only: (entry: RunEntry) => boolean): Taken[] =>
   history.content.runs
     .filter(only)
     .flatMap((entry) => takenBy(entry, history))

@@ -4,7 +4,7 @@ import { isTrouble, type StepReport } from '../change/report.ts';
 import { restoreCommand } from '../holds/holders.ts';
 import { FAILED_MIGRATION, failedMigrationIn, failedMigrationOf } from '../holds/migration.ts';
 import { RELEASING, STILL_HELD } from '../holds/reach.ts';
-import { noteEnded, openPlaces, type Taken } from '../holds/taken.ts';
+import { noteEnded, placesIn, type Taken } from '../holds/taken.ts';
 import { tryToRead } from '../holds/unreadable.ts';
 import { groupBy } from '../kube/concurrently.ts';
 import { loadHistory } from '../state/history.ts';
@@ -49,7 +49,7 @@ export function heldEarlier(
 ): () => Promise<Taken[]> {
   let places: Promise<Taken[]> | undefined;
   const read = (): Promise<Taken[]> =>
-    loadHistory(server().client(signal), namespace).then(openPlaces, (error: unknown) => {
+    loadHistory(server().client(signal), namespace).then(placesIn, (error: unknown) => {
       warn(error);
       return [];
     });

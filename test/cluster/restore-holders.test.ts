@@ -180,3 +180,34 @@ test('a hold that is released just before its write is recorded again', async ({
   expectExit(await runPlan(ns, [restore]), 0);
   expect(await counts(ns)).toEqual({ web: 3 });
 });
+
+test('a restore with a mistake in its name or selection fails, and one that leaves a part says so', async ({ ns }) => {
+  await Promise.all(['api', 'worker'].map((name) => api.create(idle(name, { ns, replicas: 2 }))));
+  const stop = { scaleDown: { names: ['api', 'worker'] } };
+  const post = (name: string, ...steps: object[]) => runPlan(ns, { name, steps }, on('post-upgrade'));
+  const only = (selection: object) => ({ restore: { wait: false, ...selection } });
+  const command = `chartsweep restore -n ${ns} --holder ${ns}/stop`;
+  expectExit(await runPlan(ns, { name: 'stop', steps: [stop] }), 0);
+
+  for (const selection of [{}, { names: ['worker'] }])
+    expect(expectExit(await post('start', only(selection)), 1).report.steps[0].message).toContain(command);
+  expect(expectExit(await post('stop', stop, only({ names: ['apii'] })), 1).report.steps[0].message).toContain(command);
+  expectExit(await post('stop', stop, only({ namespace: unique('absent') })), 1);
+  expectExit(await chartsweep(['restore', '-n', ns, '--holder', `${ns}/stopp`]), 1);
+  expect(await counts(ns)).toEqual({ api: 0, worker: 0 });
+
+  for (const _ of ['first', 'repeated']) {
+    const { report } = expectExit(await post('stop', stop, only({ names: ['worker'] })), 0);
+    expect(report.steps[0].warnings).toEqual([expect.stringMatching(new RegExp(`/api, held .*${command}$`))]);
+  }
+  const { report } = expectExit(await post('stop', stop, only({ names: ['worker'] }), only({ names: ['api'] })), 0);
+  expect([report.steps.flatMap(({ warnings }) => warnings ?? []), await counts(ns)]).toEqual([
+    [],
+    { api: 2, worker: 2 },
+  ]);
+
+  // A repeat is no mistake, whoever else holds something.
+  expectExit(await runPlan(ns, { name: 'other', steps: [stop] }), 0);
+  expectExit(await post('stop', restore), 0);
+  expectExit(await chartsweep(['restore', '-n', ns, '--holder', `${ns}/stop`]), 0);
+});
