@@ -9,16 +9,25 @@ import { instanceOf } from '../ownership/release.ts';
 import { applicationOf } from '../ownership/trackers.ts';
 import type { History } from '../state/history.ts';
 import type { Claim } from '../state/holds.ts';
-import { isDelete } from '../syntax/events.ts';
+import { isDelete, isRollback } from '../syntax/events.ts';
 import type { Placed } from './observe.ts';
 
 export const FAILED_MIGRATION = 'failed-migration';
+/** A wait's reason for a Job or a pod that counts as finished, and has failed. */
+export const FINISHED_BADLY = 'finished-failed';
+/** A wait's reason for a pod that has not succeeded, or for a Job that was deleted before it was seen to. */
+export const NOT_COMPLETED = 'not-completed';
 
 /** A Job that a wait gave up on has failed, or is still at work. Either way the data is not whole. */
 export function failedMigrationIn(reports: StepReport[]): string | undefined {
   const job = reports
     .flatMap(({ action, objects }) => (action === 'wait' ? objects : []))
-    .find((it) => it.group === 'batch' && it.kind === 'Job' && it.outcome === 'failed' && it.reason === 'not-ready');
+    .find(
+      (it) =>
+        it.reason === FINISHED_BADLY ||
+        (it.outcome === 'failed' && it.reason === NOT_COMPLETED) ||
+        (it.group === 'batch' && it.kind === 'Job' && it.outcome === 'failed' && it.reason === 'not-ready'),
+    );
   return job && describe(job);
 }
 
@@ -32,8 +41,8 @@ export function failedMigrationOf(history: History, plan: string): string | unde
 
 /** What a step that releases holds knows after these steps. It is the same scope if they have all passed. */
 export function scopeAfter(scope: Scope, reports: StepReport[]): Scope {
-  if (!reports.some(isTrouble)) return scope;
-  return { ...scope, failing: true, failedMigration: scope.failedMigration ?? failedMigrationIn(reports) };
+  const [failing, failed] = [reports.some(isTrouble), failedMigrationIn(reports)];
+  return failing || failed ? { ...scope, failing, failedMigration: scope.failedMigration ?? failed } : scope;
 }
 
 /** A run with no release goes by its namespace, less the other releases there if its plan is named after one. */
@@ -50,7 +59,10 @@ function isOwn(scope: Scope, { ledger, hold }: Placed, live: Target): boolean {
 
 /** The migration for which these claims have to stay. One that failed in an earlier run counts until a run ends well. */
 export function migrationBehind(scope: Scope, placed: Placed, claims: Claim[], live: Target): string | undefined {
-  const isOver = claims.some((claim) => claim.shared || claim === placed.hold.releasedBy) || isDelete(scope.event);
+  const isOver =
+    claims.some((claim) => claim.shared || claim === placed.hold.releasedBy) ||
+    isDelete(scope.event) ||
+    (isRollback(scope.event) && !scope.failing);
   if (isOver || live.object.metadata.uid !== placed.hold.uid) return undefined;
   if (scope.failedMigration && isOwn(scope, placed, live)) return scope.failedMigration;
   const isFailing = scope.failing || scope.event === 'failure';

@@ -1,8 +1,10 @@
 // The decision of a step that releases holds: its changes, and what it then waits for.
 
+import { stragglerOf } from '../change/builders.ts';
 import type { Change, Context, Decision } from '../change/change.ts';
 import { type Claim, ledgerReader, NOBODY, unreadableAmong } from '../state/holds.ts';
 import { awaitedIn, notBackYet } from './coming-back.ts';
+import { FAILED_MIGRATION } from './migration.ts';
 import type { Placed } from './observe.ts';
 import { dropStarting } from './recording.ts';
 import { dropGone, heldInVain, leavingIn, releasesIn, type Terms } from './release.ts';
@@ -48,6 +50,10 @@ export async function release(context: Context, own: Reach[], restoring: Restori
     followsUp,
     warnings: unreadableAmong(own.flatMap(({ ledger, byChance }) => (byChance ? ledger : []))),
     async verify(latest, done) {
+      // A run in which nothing else has failed must not pass with its workloads at zero.
+      const kept =
+        context.failing || context.event === 'failure' ? [] : done.filter(({ reason }) => reason === FAILED_MIGRATION);
+      if (kept.length > 0) return kept.map((it) => stragglerOf(it, it.reason, { why: it.message, hopeless: true }));
       // A user that is stopping reads the counts after it has taken its hold, and this reads the holds after the counts
       // are back. So one of the two always sees the other.
       const servers = await reachServers(ledgerReader(latest), releasedIn(done));

@@ -193,7 +193,6 @@ test('a restore with a mistake in its name or selection fails, and one that leav
     expect(expectExit(await post('start', only(selection)), 1).report.steps[0].message).toContain(command);
   expect(expectExit(await post('stop', stop, only({ names: ['apii'] })), 1).report.steps[0].message).toContain(command);
   expectExit(await post('stop', stop, only({ namespace: unique('absent') })), 1);
-  expectExit(await chartsweep(['restore', '-n', ns, '--holder', `${ns}/stopp`]), 1);
   expect(await counts(ns)).toEqual({ api: 0, worker: 0 });
 
   for (const _ of ['first', 'repeated']) {

@@ -226,3 +226,36 @@ podTest("with the chart's RBAC, a new count of 0 stays, and an uninstall leaves 
   await shop.run(['uninstall', 'shop']);
   await eventually(async () => !(await holdsRecord(ns)), { timeout: 45_000 });
 });
+
+test.for(['finishes in failure', 'is deleted as it ends', 'is a pod'])(
+  'a migration that %s keeps its writers held',
+  async (shape, { ns }) => {
+    const { stop, state } = await migrationScene(ns, shape === 'finishes in failure');
+    const metadata = { namespace: ns, name: 'migrate' };
+    let wait: object = { resources: ['jobs.batch'], for: shape === 'finishes in failure' ? 'finished' : 'ready' };
+    if (shape === 'is a pod') {
+      const spec = podSpec({ pod: { restartPolicy: 'Never', schedulerName: 'nobody' } });
+      const pod = await api.create({ apiVersion: 'v1', kind: 'Pod', metadata, spec });
+      await api.patch(pod, { status: { phase: 'Failed' } }, { subresource: 'status' });
+      wait = { resources: ['pods'], for: 'jsonpath={.status.phase}=Succeeded' };
+    }
+    let isStopped = false;
+    const proxy = await faultProxy({
+      async hook({ isWrite, path }, forward) {
+        isStopped ||= isWrite && path.endsWith('/scale');
+        if (shape !== 'is deleted as it ends' || !isStopped || !path.endsWith('/jobs/migrate')) return 'pass';
+        await forward();
+        await api.remove({ apiVersion: 'batch/v1', kind: 'Job', metadata });
+      },
+    });
+
+    const plan = [...stop, { wait: { ...wait, names: ['migrate'], timeout: '2s' } }, restore];
+    const { stdout } = expectExit(
+      await runPlan(ns, plan, { kubeconfig: proxy.kubeconfig, args: ['--release=shop'] }),
+      1,
+    );
+
+    expect(await state()).toEqual(OWN_HELD);
+    expect(stdout).toContain('start them with: chartsweep restore');
+  },
+);
