@@ -10,7 +10,7 @@ const hasFailed = (object: Observed): boolean =>
 
 /** `isMet` says whether the goal is. Among many objects, one that has finished in failure may be any old one. */
 export function isNotCompleted(goal: string, { type, object, found }: Target, isMet: boolean): boolean {
-  if (isMet) return goal === 'finished' && Boolean(found?.byName) && hasFailed(object);
+  if (isMet) return goal === 'finished' && Boolean(found?.byName) && hasFailed(object as Observed);
   return type.resource === 'pods' && (goal === 'finished' || goal.endsWith('=Succeeded'));
 }
 
