@@ -12,11 +12,13 @@ import {
 import { selectionNeeds, watchNeed } from '../change/needs.ts';
 import { select } from '../change/select.ts';
 import { anyResourceFields, checkSelection, namespaceOf } from '../change/selection.ts';
+import { FINISHED_BADLY, NOT_COMPLETED } from '../holds/migration.ts';
 import type { Shortfall } from '../kinds/conditions.ts';
 import { concurrently } from '../kube/concurrently.ts';
 import { isChartsweep } from '../ownership/chartsweep.ts';
 import * as f from '../syntax/fields.ts';
 import type { Action } from './action.ts';
+import { isNotCompleted, withVanished } from './awaited-tasks.ts';
 
 const schema = f.object({
   ...anyResourceFields,
@@ -35,8 +37,10 @@ interface Seen {
 }
 
 function seen(goal: string, target: Target, shortfall: Shortfall | undefined): Seen {
-  if (shortfall)
-    return { straggler: stragglerOf(target, goal === 'absent' ? 'still-present' : 'not-ready', shortfall) };
+  const isOpen = isNotCompleted(goal, target, !shortfall);
+  const reason = goal === 'absent' ? 'still-present' : 'not-ready';
+  if (shortfall) return { straggler: stragglerOf(target, isOpen ? NOT_COMPLETED : reason, shortfall) };
+  if (isOpen) return { finding: resultOf(target, 'unchanged', FINISHED_BADLY, 'has finished, and failed') };
   return { finding: resultOf(target, 'unchanged', 'ready', `${goal.includes('=') ? 'has' : 'is'} ${goal}`) };
 }
 
@@ -83,6 +87,9 @@ export const wait: Action<f.Infer<typeof schema>> = {
         message: 'nothing matches',
       });
     }
-    return { findings: picked.flatMap(({ finding }) => finding ?? []), pending: [...pending, ...missing] };
+    return {
+      findings: picked.flatMap(({ finding }) => finding ?? []),
+      pending: withVanished(context, pending, missing),
+    };
   },
 };

@@ -45,6 +45,8 @@ export interface Scope extends Run {
   stoppedToo?: HoldSpec[];
   /** The types that the run's later steps delete. `*` stands for any. */
   deletedLater?: string[];
+  /** Those that release holds there when all goes well. */
+  restores?: HoldSpec[];
 }
 
 export interface Context extends Scope {
@@ -54,7 +56,7 @@ export interface Context extends Scope {
   reader: Reader;
   ledgers: LedgerReader;
   /** Where runs of this namespace took holds on this API server, and who may still have some. */
-  heldPlaces?(): Promise<(Place & { holders: Holder[] })[]>;
+  heldPlaces?(): Promise<(Place & { holders: Holder[]; plan?: string })[]>;
   /** What this step has changed so far. An action is asked again after a conflict and while it waits. */
   done: readonly Change[];
   /** The run is past its deadline or has had SIGTERM, and is only tidying up. */

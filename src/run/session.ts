@@ -57,7 +57,8 @@ export function contextFor(
     startedAt: session.startedAt,
     reader,
     ledgers: session.firstLooks.over(ledgerReader(reader), kubeconfig),
-    heldPlaces: async () => (await session.heldEarlier()).filter((place) => place.kubeconfig === kubeconfig),
+    heldPlaces: async () =>
+      [...(await session.heldEarlier()), ...session.held].filter((place) => place.kubeconfig === kubeconfig),
     done,
     ending: session.stop.aborted,
   };
