@@ -1,7 +1,6 @@
 // What a run does about holds before and after its steps.
 
 import { isTrouble, type StepReport } from '../change/report.ts';
-import { unsuccessfulJob } from '../holds/awaited-jobs.ts';
 import { restoreCommand } from '../holds/holders.ts';
 import { FAILED_MIGRATION, failedMigrationIn, failedMigrationOf } from '../holds/migration.ts';
 import { RELEASING, STILL_HELD } from '../holds/reach.ts';
@@ -57,15 +56,12 @@ export function heldEarlier(
   return () => (places ??= read());
 }
 
-/** A run on `failure` asks the history and the Jobs that the plan waits for. The holds' own notes count without either. */
+/** A run on `failure` learns from the history whether a wait for a Job has failed. The holds' own notes count without it. */
 export async function withFailedMigration({ server, stop }: Surroundings, job: Job): Promise<Job> {
   if (job.event !== 'failure' || !job.tasks.some(({ holds }) => holds === 'releases')) return job;
-  const client = server().client(stop);
-  const found = await Promise.allSettled([
-    loadHistory(client, job.namespace).then((history) => failedMigrationOf(history, job.plan)),
-    unsuccessfulJob(client, job.namespace, job.waits ?? []),
-  ]);
-  const [failed] = found.flatMap((it) => (it.status === 'fulfilled' && it.value) || []);
+  const failed = await loadHistory(server().client(stop), job.namespace)
+    .then((history) => failedMigrationOf(history, job.plan))
+    .catch(() => undefined);
   const told = (task: Task): Task => ({
     ...task,
     scope: { ...task.scope, failedMigration: task.scope.failedMigration ?? failed },
