@@ -24,10 +24,10 @@ function waitsForJobs({ steps }: Plan): Wait[] {
     .map((wait) => ({ ...wait, resources: [JOBS] }));
 }
 
-/** One that has failed, or is still at work. A wait for `finished` takes a failure as an end like any other. */
+/** One that has failed, or is still at work. Among unnamed Jobs that only have to finish, a failed one may be any old one. */
 async function findUnfinished(context: Context, waits: Wait[]): Promise<string | undefined> {
   for (const wait of waits) {
-    const ends = wait.for === 'finished' ? ['Complete', 'Failed'] : ['Complete'];
+    const ends = wait.for === 'finished' && !wait.names ? ['Complete', 'Failed'] : ['Complete'];
     const { picked } = await select<Observed, string>(context, {
       resources: wait.resources,
       selection: wait,

@@ -6,7 +6,6 @@ import type { Context, Decision, HoldSpec, Scope } from '../change/change.ts';
 import { applies, needsOwnRecords, rulesFor } from '../change/needs.ts';
 import type { Policy } from '../guards/guard.ts';
 import { hasOwnRecords, type Run, recordRules, storageOf } from '../helm/storage.ts';
-import type { Wait } from '../holds/awaited-jobs.ts';
 import { coverageOf } from '../holds/fields.ts';
 import { isGoodEnding } from '../holds/standing.ts';
 import type { Rule } from '../kube/access.ts';
@@ -67,8 +66,6 @@ export interface Job {
   forgets?: SuccessFilter;
   /** The plan releases its holds once an upgrade has gone through. */
   expectsRelease?: boolean;
-  /** The plan's waits on the run's own API server, whatever their events. */
-  waits?: Wait[];
   /** The plan has no step that releases holds. */
   neverReleases?: boolean;
   /** It releases holds, and the plan has a `once` step that takes some. */
@@ -197,9 +194,6 @@ export function jobOf(plan: Plan, invocation: Invocation): Job {
   const endsOnceHolds = tasks.some(({ holds }) => holds === 'releases') && stepsThat('takes').some(({ once }) => once);
   return {
     expectsRelease,
-    waits: plan.steps.flatMap(({ action, spec, kubeconfig }) =>
-      action === 'wait' && !kubeconfig ? (spec as Wait) : [],
-    ),
     neverReleases: stepsThat('releases').length === 0,
     endsOnceHolds,
     namespace,
