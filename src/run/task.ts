@@ -20,6 +20,7 @@ import { type Event, isDelete } from '../syntax/events.ts';
 import { isMapping } from '../syntax/yaml.ts';
 import { mindingAwaitedJobs } from './awaited-jobs.ts';
 import { successesOfPlan } from './once-identity.ts';
+import { otherStepsOf } from './other-steps.ts';
 import { lookupRules, versionRules } from './when.ts';
 
 export interface Task {
@@ -146,40 +147,16 @@ function taskOf(step: Step, scope: Scope, plan: Plan, job?: string): Task {
   };
 }
 
-const deletes = ({ action, spec }: Step): boolean => 'maxDeletes' in (actions[action]?.limits?.(spec) ?? {});
-
 export function jobOf(plan: Plan, invocation: Invocation): Job {
   const { namespace, event, release } = invocation;
   const name = plan.name ?? release ?? 'default';
   const copy = plan.name ? undefined : invocation.copy;
   const tasks = plan.steps.flatMap((step, order) => {
     if (!runsOn(step, event)) return [];
-    const takers = plan.steps
-      .filter(({ action, kubeconfig }) => actions[action]?.holds === 'takes' && kubeconfig === step.kubeconfig)
-      .map(({ spec }) => spec as HoldSpec);
-    const conditionsOf = ({ when, once }: Step): string => JSON.stringify([when, once]);
-    const stoppedToo = plan.steps
-      .filter((it) => takers.includes(it.spec as HoldSpec) && runsOn(it, event))
-      .filter((it) => !(it.when || it.once) || conditionsOf(it) === conditionsOf(step))
-      .map(({ spec }) => spec as HoldSpec);
-    const deletedLater = plan.steps
-      .slice(order + 1)
-      .filter((later) => runsOn(later, event) && deletes(later))
-      .flatMap(({ spec }) => (spec as HoldSpec).resources ?? '*');
-    const restores = plan.steps
-      .filter((it) => actions[it.action]?.holds === 'releases' && it.kubeconfig === step.kubeconfig)
-      .flatMap(({ spec, events }) =>
-        !event || events?.some(isGoodEnding) || events?.includes(event) ? (spec as HoldSpec) : [],
-      );
     // Another API server has RBAC of its own, and does not have the run's Job.
     const { kedaRbac, job }: Partial<Invocation> = step.kubeconfig ? {} : invocation;
-    const task = taskOf(
-      step,
-      { ...invocation, kedaRbac, job, plan: name, copy, order, takers, stoppedToo, deletedLater, restores },
-      plan,
-      invocation.job,
-    );
-    return mindingAwaitedJobs(task, step, plan);
+    const scope = { ...invocation, ...otherStepsOf(step, plan.steps, event), kedaRbac, job, plan: name, copy, order };
+    return mindingAwaitedJobs(taskOf(step, scope, plan, invocation.job), step, plan);
   });
   const owns = successesOfPlan(name, copy, plan.name || copy ? undefined : plan.steps.map(onceKeyOf));
   const forgets = isDelete(event) ? owns : undefined;
