@@ -312,6 +312,8 @@ test('a run that would delete the namespace of its own backup, and something out
   ]);
 
   expect([report.steps[1].reason, writes]).toEqual(['no-backup', []]);
+  // The history that those runs have left there does not protect the namespace.
+  expect(outcomes((await runPlan(ns, [own], { args: ['--dry-run'] })).report)).toEqual({ [ns]: 'deleted/selected' });
 });
 
 test('a step that may do without a backup still saves what fits, and its dry run warns of the rest', async ({ ns }) => {
