@@ -9,6 +9,7 @@ import type { Reader } from '../../kube/client.ts';
 import { type KubeObject, type Ref, type ResourceType, refOf, type Strings } from '../../kube/objects.ts';
 import { hasStatus } from '../../kube/status.ts';
 import { keepMarkOn } from '../../ownership/keep-marks.ts';
+import { isStoredState } from '../../state/store.ts';
 
 export interface Entry {
   type: ResourceType;
@@ -53,7 +54,8 @@ export function entryOf(type: ResourceType, object: KubeObject): Entry {
     owners: ownerReferences ?? [],
     createdAt: creationTimestamp,
     terminating: Boolean(deletionTimestamp),
-    keepMark: keepMarkOn(object, {}),
+    // Stored state is marked against selection. It may go with its namespace or its owner.
+    keepMark: isStoredState(type, object) ? undefined : keepMarkOn(object, {}),
     release: markedRelease(object),
   };
 }
