@@ -7,7 +7,11 @@ import { parsePlan } from '../../src/plan/plan.ts';
 import { projectFile, projectRoot } from '../support/process.ts';
 
 const docs = readdirSync(join(projectRoot, 'docs'), { recursive: true, encoding: 'utf8' });
-const pages = ['README.md', ...docs.filter((path) => path.endsWith('.md')).map((path) => join('docs', path))];
+const pages = [
+  'README.md',
+  'CHANGELOG.md',
+  ...docs.filter((path) => path.endsWith('.md')).map((path) => join('docs', path)),
+];
 const yamlIn = (page: string) => [...projectFile(page).matchAll(/^```yaml\n(.*?)^```/gms)].map(([, text]) => text);
 
 function leadsSomewhere(page: string, link: string): boolean {
