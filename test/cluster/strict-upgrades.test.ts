@@ -1,10 +1,12 @@
 // On an upgrade, a step that would leave a writer running is refused. A healthy upgrade is not.
+import { load } from 'js-yaml';
 import { expect } from 'vitest';
 import { app, counts, idle } from '../support/app.ts';
 import {
   api,
   eventually,
   expectExit,
+  faultProxy,
   helm,
   outcomes,
   parentChart,
@@ -96,6 +98,31 @@ test('an upgrade is refused for what a step fails to find, unless the release it
     { hold: { resources, selector: 'role=writer', names: ['api'], set: { '/metadata/labels/role': 'off' } } },
   ];
   for (const _ of ['first', 'retry']) expectExit(await runPlan(ns, unlabel, { args: hookArgs(2) }), 0);
+});
+
+test('a workload that the upgrade renames must be stopped under its old name', async ({ ns }) => {
+  const labelled = (name: string) => idle(name, { labels: { role: name } });
+  await app(4, ns).deploy([labelled('api'), idle('unused', { replicas: 0 })]);
+  await beginUpgrade(ns, 2, [labelled('web')]);
+  const steps = { name: { scaleDown: { names: ['web'] } }, label: { scaleDown: { selector: 'role=web' } } };
+
+  expect(await verdicts(ns, steps, hookArgs(2))).toEqual(all(steps, 'strict'));
+  // An account that may read only the named workload goes by the manifests.
+  const blind = await faultProxy({
+    hook: ({ path }) => (/deployments\/(api|unused)$/.test(path) ? { status: 403 } : 'pass'),
+  });
+  const { report } = expectExit(
+    await runPlan(ns, [steps.name], { args: hookArgs(2), kubeconfig: blind.kubeconfig }),
+    3,
+  );
+  expect(report.steps[0].objects.map(({ kind, name, reason }) => `${kind} ${name} ${reason}`).sort()).toEqual([
+    'Deployment api dropped',
+    'Deployment web not-deployed',
+  ]);
+
+  const advised = /"(scaleDown: .*?\})"/.exec(report.steps[0].message)?.[1];
+  expectExit(await runPlan(ns, [steps.name, load(advised)], { args: hookArgs(2) }), 0);
+  expect((await counts(ns)).api).toBe(0);
 });
 
 test('the retry of a failed install is not strict, whatever an earlier install has left in the history', async ({
