@@ -1,26 +1,21 @@
 // Whether a step that stops things must find them all. On an upgrade it must, unless the release accounts for them.
 
-import type { Context, Finding, HoldSpec } from '../change/change.ts';
+import { refOfTarget, resultOf } from '../change/builders.ts';
+import type { Context, Finding, HoldSpec, Target } from '../change/change.ts';
 import type { Need } from '../change/needs.ts';
-import { select } from '../change/select.ts';
 import { namespaceOf } from '../change/selection.ts';
 import { Refusal } from '../errors.ts';
-import { findOwn } from '../helm/history.ts';
-import { findPrevious } from '../helm/previous.ts';
-import { storageOf } from '../helm/storage.ts';
-import { type ReleaseStore, type Revision, releaseStore } from '../helm/store.ts';
 import { splitResource } from '../kube/built-in.ts';
+import { addressOf } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
-import { groupOf, type KubeObject, type ResourceType } from '../kube/objects.ts';
+import { groupOf, idOf, type KubeObject, type ResourceType } from '../kube/objects.ts';
 import { hasStatus } from '../kube/status.ts';
-import { findApplication, findDeployer } from '../ownership/deployer.ts';
+import { isChartsweep } from '../ownership/chartsweep.ts';
 import { keepMarkOn } from '../ownership/keep-marks.ts';
-import { applicationOf } from '../ownership/trackers.ts';
-import { loadHistory } from '../state/history.ts';
 import type { Event } from '../syntax/events.ts';
-import { manifestsIn } from '../syntax/manifests.ts';
 import { labelMatcher } from '../syntax/selector.ts';
 import type { Taking } from './claims.ts';
+import { findDeployment, withoutRecords } from './deployed.ts';
 import { DEFAULT_RESOURCES } from './workloads.ts';
 
 const UPGRADES: Event[] = ['pre-upgrade', 'post-upgrade'];
@@ -28,106 +23,71 @@ const UPGRADES: Event[] = ['pre-upgrade', 'post-upgrade'];
 /** The records can only excuse what a step misses, so without them it is refused. */
 export const STRICT_NEED: Need = { case: 'records', on: UPGRADES };
 
-/** What the deployer shows of the run's release. */
-interface Deployment {
-  isDeployed: boolean;
-  /** The objects of the new revision and the deployed one whose text has one of these words. */
-  objectsWith(words: string[]): Promise<KubeObject[]>;
-}
+/** An object of a manifest, with the namespace that Helm gives it. */
+type Rendered = Target & { object: KubeObject<{ replicas?: number; suspend?: boolean }> };
 
-const withoutRecords = (isDeployed: boolean): Deployment => ({ isDeployed, objectsWith: async () => [] });
-
-function objectsIn(document: string): KubeObject[] {
-  try {
-    const values = [...manifestsIn(Buffer.from(document))] as (KubeObject & { items?: KubeObject[] })[];
-    return values.flatMap((it) => it.items ?? it).filter((it) => it?.metadata?.name);
-  } catch (error) {
-    if (!(error instanceof SyntaxError)) throw error;
-    return [];
-  }
-}
-
-async function objectsOf(store: ReleaseStore, revisions: Revision[], words: string[]): Promise<KubeObject[]> {
-  const read = async (revision: Revision): Promise<KubeObject[]> =>
-    (await store.read(revision))
-      .documents()
-      .filter((text) => words.some((word) => text.includes(word)))
-      .flatMap(objectsIn);
-  return (await concurrently(revisions, read, 1)).flat();
-}
-
-function unlessUnreadable(error: unknown): 'unreadable' {
-  if (!hasStatus(error, 403) && !(error instanceof Refusal)) throw error;
-  return 'unreadable';
-}
-
-/** Where no record can be read, Helm's own hook or a later revision shows an upgrade. */
-async function underHelm(context: Context, isHelmsJob: boolean): Promise<Deployment> {
-  const store = releaseStore(context.reader, storageOf({}, context));
-  const head = await findOwn(store).catch(unlessUnreadable);
-  if (!head) return withoutRecords(isHelmsJob || (context.revision ?? 1) > 1);
-  if (head === 'unreadable') return withoutRecords(isHelmsJob || context.revision !== 1);
-  const { newest } = head;
-  // A preview has the new revision even where it may read no other.
-  const previous = newest.status === 'deployed' ? undefined : await findPrevious(store, head).catch(unlessUnreadable);
-  const revisions = typeof previous === 'object' ? [newest, previous.revision] : [newest];
-  return {
-    isDeployed: newest.status === 'deployed' || previous !== undefined,
-    objectsWith: (words) => objectsOf(store, revisions, words),
-  };
-}
-
-/** Argo CD runs the same hooks on every sync. One has been before if it has left objects, or a later hook has run. */
-async function hasSynced(spec: HoldSpec, types: ResourceType[], context: Context): Promise<boolean> {
-  const application = await findApplication(context, context.release);
-  const { picked } = await select(context, {
-    // By its last hook, even the first sync has made them.
-    resources: types.flatMap((it) => (it.namespaced && context.event === 'pre-upgrade' ? it.resource : [])),
-    selection: { ...spec, selector: undefined, release: undefined, all: true },
-    metadataOnly: true,
-    pick: (target) => (application && applicationOf(target)?.title === application.title) || undefined,
+function renderedOf(types: ResourceType[], objects: KubeObject[], { namespace: home }: Context): Rendered[] {
+  return objects.flatMap(({ apiVersion, kind, metadata, spec }) => {
+    const type = types.find((it) => it.kind === kind && it.group === groupOf(apiVersion));
+    const namespace = type?.namespaced ? (metadata.namespace ?? home) : undefined;
+    return type ? [{ type, object: { metadata: { ...metadata, namespace }, spec } } as Rendered] : [];
   });
-  if (picked.length > 0) return true;
-  const history = await loadHistory(context.reader, context.namespace);
-  const signs = context.event === 'pre-upgrade' ? ['rollout', 'post-install', 'post-upgrade'] : ['post-upgrade'];
-  return history.content.runs.some(
-    ({ run, plan, event = '' }) => run !== context.run && plan === context.plan && signs.includes(event),
-  );
 }
 
-async function findDeployment(spec: HoldSpec, types: ResourceType[], context: Context): Promise<Deployment> {
-  const { reader, namespace, job } = context;
-  const deployer = job && (await findDeployer(reader, namespace, job));
-  return deployer === 'argocd'
-    ? withoutRecords(await hasSynced(spec, types, context))
-    : underHelm(context, deployer === 'helm');
-}
+const isInPlace = (spec: HoldSpec, { object: { metadata } }: Rendered, context: Context): boolean =>
+  !metadata.namespace || (namespaceOf(spec, context) ?? metadata.namespace) === metadata.namespace;
 
-/** The names that the selection would match among the release's objects, if only those existed. */
-async function namesToCome(
-  spec: HoldSpec,
-  types: ResourceType[],
-  rendered: KubeObject[],
-  context: Context,
-): Promise<string[]> {
-  const [place, hasLabels] = [namespaceOf(spec, context), labelMatcher(spec.selector)];
-  const addresses = rendered.flatMap(
-    ({ apiVersion, kind, metadata: { name, labels, namespace = context.namespace } }) => {
-      const type = types.find((it) => it.kind === kind && it.group === groupOf(apiVersion));
-      const isSelected =
-        type &&
-        (!type.namespaced || !place || namespace === place) &&
-        (spec.names?.includes(name) ?? true) &&
-        (spec.release ?? context.release) === context.release &&
-        hasLabels(labels);
-      return isSelected ? [{ type, namespace: type.namespaced ? namespace : undefined, name }] : [];
-    },
+const wouldSelect = (spec: HoldSpec, it: Rendered, context: Context): boolean =>
+  (spec.resources ?? DEFAULT_RESOURCES).includes(it.type.resource) &&
+  isInPlace(spec, it, context) &&
+  (spec.names?.includes(it.object.metadata.name) ?? true) &&
+  (spec.release ?? context.release) === context.release &&
+  labelMatcher(spec.selector)(it.object.metadata.labels);
+
+const idOfRendered = (it: Rendered): string => idOf(refOfTarget(it));
+
+/** The release's objects that the selection would match, if only they existed. */
+async function findToCome(spec: HoldSpec, rendered: Rendered[], context: Context): Promise<Rendered[]> {
+  const selected = rendered.filter((it) => wouldSelect(spec, it, context));
+  const live = await concurrently(selected, (it) =>
+    context.reader.get(addressOf(it.type, it.object), { metadataOnly: true }),
   );
-  const live = await concurrently(addresses, (it) => context.reader.get(it, { metadataOnly: true }));
   // One that exists and is not selected would keep running, as when only the new revision gives it the label.
-  const running = addresses.filter((_, index) => live[index]).map(({ name }) => name);
-  if (!spec.names && running.length > 0) return [];
-  return addresses.map(({ name }) => name).filter((name) => !running.includes(name));
+  return !spec.names && live.some(Boolean) ? [] : selected.filter((_, index) => !live[index]);
+}
+
+/** What the new revision drops, and no step stops. Beside a target that is new, it may be that target under its old name. */
+async function findDropped(
+  spec: HoldSpec,
+  next: Rendered[],
+  deployed: Rendered[],
+  context: Context,
+): Promise<Finding[]> {
+  const staying = new Set(next.map(idOfRendered));
+  const steps = [spec, ...(context.stoppedToo ?? [])];
+  const dropped = deployed.filter(
+    (it) =>
+      !staying.has(idOfRendered(it)) &&
+      !isChartsweep(it.object) &&
+      isInPlace(spec, it, context) &&
+      !steps.some((step) => wouldSelect(step, it, context)),
+  );
+  const findings = await concurrently(dropped, async (it) => {
+    // Permissions by name do not cover it, and then its manifest must do.
+    const live = await context.reader.get<Rendered['object']>(addressOf(it.type, it.object)).catch((error: unknown) => {
+      if (!hasStatus(error, 403)) throw error;
+      return it.object;
+    });
+    if (!live || live.spec?.replicas === 0 || live.spec?.suspend) return [];
+    const { name, namespace } = it.object.metadata;
+    const place = namespace && namespace !== context.namespace ? `, namespace: ${namespace}` : '';
+    const step = spec.set
+      ? 'a hold step for it with "strict: false"'
+      : `the step "scaleDown: {resources: [${it.type.resource}], names: [${name}]${place}, strict: false}"`;
+    const message = `the new revision drops it, perhaps for a new name, and it would run on until then; to stop it, add ${step}`;
+    return [resultOf(it, 'kept', 'dropped', message)];
+  });
+  return findings.flat();
 }
 
 /** A hold on a label takes an object out of the selection that found it, and a retry then misses it. */
@@ -175,22 +135,28 @@ export async function strictnessOf(
   const deployment = isUpgrade ? await findDeployment(spec, types, context) : withoutRecords(false);
   if (!(spec.strict ?? deployment.isDeployed)) return { strict: false, findings: absent };
   const groups = missing.flatMap(({ reason, kind }) => (reason === 'not-installed' ? splitResource(kind).group : []));
-  const rendered =
+  const manifests =
     missing.length > 0 ? await deployment.objectsWith([...types.map(({ kind }) => kind), ...groups]) : [];
-  const toCome = await namesToCome(spec, types, rendered, context);
+  const [next = [], deployed = []] = manifests.map((objects) => renderedOf(types, objects, context));
+  const toCome = await findToCome(spec, [...next, ...deployed], context);
   const held = namesHeld(spec, resources, takings);
-  const has = (names: string[], { name }: Finding): boolean =>
-    names.includes(name) || (name === '*' && names.length > 0);
-  const findings = missing.map((it): Finding => {
-    const isNewType =
-      it.reason === 'not-installed' && rendered.some(({ apiVersion }) => groupOf(apiVersion) === it.group);
-    if (it.reason === 'not-found' && has(held, it))
+  const findings = missing.flatMap((it): Finding | [] => {
+    const excused = { ...it, reason: 'not-deployed', message: "it is in the release's manifest, and does not exist" };
+    if (it.reason === 'not-installed')
+      return manifests.flat().some(({ apiVersion }) => groupOf(apiVersion) === it.group) ? excused : it;
+    const isIt = (name: string): boolean => it.name === name || it.name === '*';
+    if (held.some(isIt))
       return { ...it, outcome: 'unchanged', reason: 'held', message: 'a hold has taken it out of the selection' };
-    if (isNewType || (it.reason === 'not-found' && has(toCome, it)))
-      return { ...it, reason: 'not-deployed', message: "it is in the release's manifest, and does not exist" };
-    return it;
+    const named = toCome.filter(({ object }) => isIt(object.metadata.name));
+    if (named.length === 0) return it;
+    // A name needs to be in only one of the step's types.
+    return it.name === '*' || named.some(({ type }) => type.kind === it.kind) ? excused : [];
   });
-  return { strict: true, findings };
+  const earlier = new Set(deployed.map(idOfRendered));
+  const awaitsNew =
+    findings.some(({ reason }) => reason === 'not-deployed') && toCome.some((it) => !earlier.has(idOfRendered(it)));
+  const dropped = awaitsNew && context.event === 'pre-upgrade' ? await findDropped(spec, next, deployed, context) : [];
+  return { strict: true, findings: [...findings, ...dropped] };
 }
 
 /** On an upgrade, an `unlessUsedBy` that matches nothing is more likely misspelt than the server is unused. */
