@@ -54,7 +54,11 @@ function isOwn(scope: Scope, { ledger, hold }: Placed, live: Target): boolean {
   // An Application may have another name than its release.
   if (scope.application && applicationKey(live) === scope.application) return true;
   if (!scope.application && applicationOf(live) && !instanceOf(live.object)) return ledger.namespace === namespace;
-  return ledger.namespace === namespace && (!name || (hold.release ?? name) === name);
+  if (ledger.namespace !== namespace || !name) return ledger.namespace === namespace;
+  // A deployer marks all that it deploys. Elsewhere an object with no mark may be the release's, unless its others have one.
+  const isMarking =
+    Boolean(scope.revision || scope.copy) || ledger.content.holds.some(({ release }) => release === name);
+  return hold.release ? hold.release === name : !isMarking;
 }
 
 /** The migration for which these claims have to stay. One that failed in an earlier run counts until a run ends well. */

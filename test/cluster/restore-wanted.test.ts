@@ -269,3 +269,15 @@ test('a failed Job keeps the writers held on failure, though the wait for it nev
 
   expect(await state()).toEqual(OWN_HELD);
 });
+
+test("a workload with no release's mark is shared, beside a release that marks its own", async ({ ns }) => {
+  const { wait, state } = await migrationScene(ns);
+  await api.create(idle('cache', { ns, replicas: 2 }));
+  const fail = (names: string[], ...args: string[]) =>
+    runPlan(ns, [{ scaleDown: { names } }, wait], on('pre-upgrade', ...args));
+
+  expectExit(await fail(['cache'], '--copy=shop-chartsweep'), 1);
+  expect(await state()).toEqual({ ...ALL_BACK, cache: 2 });
+  expectExit(await fail(['api', 'cache']), 1);
+  expect(await state()).toEqual({ ...OWN_HELD, cache: 2 });
+});
