@@ -5,8 +5,8 @@ import { isPending, isUnderWay, type Revision } from '../helm/store.ts';
 import { sleep } from '../kube/api.ts';
 import type { Client } from '../kube/client.ts';
 import { listSome } from '../syntax/text.ts';
-import { hookStatus, runningHooks } from './live-hooks.ts';
-import { fromOwn, type Watcher } from './needs.ts';
+import { findUnsuccessful, type Unfinished, unfinishedHooks } from './live-hooks.ts';
+import { fromOwn, rolloutName, type Watcher } from './needs.ts';
 import { type Note, remember } from './note.ts';
 import { type Summary, withRecord } from './recorded-hooks.ts';
 import { findRecords, readSummary } from './records.ts';
@@ -36,6 +36,8 @@ export type Ending = { kind: 'succeeded' } | { kind: 'out-of-reach' } | Rest;
 const STILL_MS = 3000;
 /** After a hook has ended, Helm prints its log and deletes earlier hooks well within this. */
 const STALLED_MS = 8000;
+/** How long a hook that Helm has given up on gets to start. */
+const GRACE_MS = 15_000;
 const PAUSE_MS = { records: 500, hooks: 2000 };
 
 export const isSameRecord = (a?: Revision, b?: Revision): boolean =>
@@ -66,12 +68,20 @@ function createSummaries({ client, watcher, note, log }: Watching): (record: Rev
   };
 }
 
-/** A migration that has begun counts as failed unless it is known to have succeeded. */
-async function findFailedMigration({ client, watcher: { namespace }, note }: Watching): Promise<string | undefined> {
-  for (const [hook, since] of Object.entries(note.memory.unproven ?? {})) {
-    if ((await hookStatus(client, namespace, hook, since)) !== 'succeeded') return hook.replace('/', ' ');
-  }
-  return undefined;
+/**
+ * The hooks that are still worth waiting for. One that has not started may never do so, and after an uninstall nobody
+ * will end one. The rollout Job may yet stop something, and has a deadline.
+ */
+async function awaitedHooks(
+  { client, watcher, note }: Watching,
+  newest: Revision | undefined,
+  stillMs: number,
+): Promise<string[]> {
+  const unfinished = await unfinishedHooks(client, watcher.namespace, note.memory.hooks ?? []);
+  const isInstalled = newest && newest.status !== 'uninstalled';
+  const isAwaited = ({ hook, hasStarted }: Unfinished): boolean =>
+    stillMs < GRACE_MS || hook === `Job/${rolloutName(watcher)}` || Boolean(hasStarted && isInstalled);
+  return unfinished.filter(isAwaited).map(({ hook }) => hook);
 }
 
 /** What has been seen of the newest record since it last changed. The times are those of `performance.now`. */
@@ -130,7 +140,7 @@ export async function awaitEnding(watching: Watching): Promise<Ending> {
       await wait('the release to stay still');
     } else {
       const summary = newest && (await summaryOf(newest));
-      const running = await runningHooks(client, watcher.namespace, note.memory.hooks ?? []);
+      const running = await awaitedHooks(watching, newest, stillMs);
       if (running.length > 0 && !isAbandoned) {
         await wait(`${listSome(running)} to end`, PAUSE_MS.hooks);
         continue;
@@ -139,7 +149,8 @@ export async function awaitEnding(watching: Watching): Promise<Ending> {
         log.warn(`Going on although ${listSome(running)} has not ended: abandonAfter has passed.`);
       if (newest?.status === 'deployed')
         return { kind: 'at-rest', newest, recoveredBy: summary?.isRollback ? 'rollback' : 'retry' };
-      return { kind: 'at-rest', newest, failedMigration: await findFailedMigration(watching) };
+      const failedMigration = await findUnsuccessful(client, watcher.namespace, note.memory.unproven);
+      return { kind: 'at-rest', newest, failedMigration };
     }
   }
 }

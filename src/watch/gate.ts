@@ -12,7 +12,7 @@ import { type Job, plainTask, type Task } from '../run/task.ts';
 import { formatDuration } from '../syntax/duration.ts';
 import { shellLine } from '../syntax/shell.ts';
 import type { Watcher } from './needs.ts';
-import { readNote } from './note.ts';
+import { type Memory, readNote } from './note.ts';
 import { getRecord } from './records.ts';
 
 const PAUSE_MS = 100;
@@ -35,24 +35,30 @@ export interface Gate {
 const isUnderArgoCd = async (client: Client, { startedBy, namespace }: Job): Promise<boolean> =>
   Boolean(startedBy) && (await findDeployer(client, namespace, startedBy?.job ?? '')) === 'argocd';
 
-async function isReady(client: Client, job: Job, watcher: Watcher): Promise<boolean> {
+/** What the watcher has noted, or undefined while it is not ready. */
+async function look(client: Client, job: Job, watcher: Watcher): Promise<Memory | undefined> {
   const { release, revision, storageNamespace } = watcher;
   const [record, note] = await Promise.all([getRecord(client, watcher, revision), readNote(client, watcher)]);
   if (record && isPending(record) && note) {
     if (note.memory.problem) throw new Failure('no-watcher', `The watcher cannot do its work. ${note.memory.problem}`);
-    return note.memory.record === record.uid;
+    return note.memory.record === record.uid ? note.memory : undefined;
   }
-  if (await isUnderArgoCd(client, job)) return true;
+  if (await isUnderArgoCd(client, job)) return {};
   if (record?.status === 'failed')
     throw new Failure('stale-revision', `Helm has already given up revision ${revision} of release ${release}.`);
-  if (record && isPending(record)) return false;
+  if (record && isPending(record)) return undefined;
   throw new Refusal(
     'no-watcher',
     `Helm has no pending record of revision ${revision} among the Secrets and ConfigMaps of ${storageNamespace}. If the records are in another namespace, set the chart value storageNamespace. If there are none, give each restore "events" without "failure", and no "always".`,
   );
 }
 
-async function awaitWatcher(job: Job, watcher: Watcher, { server, stop, log }: Surroundings, ms: number) {
+async function awaitWatcher(
+  job: Job,
+  watcher: Watcher,
+  { server, stop, log }: Surroundings,
+  ms: number,
+): Promise<Memory> {
   const { namespace, name } = watcher;
   const late = `The watcher was not ready within ${formatDuration(ms)}.`;
   const client = server().client(limit(stop, ms, late));
@@ -61,12 +67,12 @@ async function awaitWatcher(job: Job, watcher: Watcher, { server, stop, log }: S
   log.info(`waiting for the watcher ${name}`);
   try {
     for (; ; await sleep(PAUSE_MS, client.signal)) {
-      const ready = await isReady(client, job, watcher).catch((error: unknown) => {
+      const ready = await look(client, job, watcher).catch((error: unknown) => {
         // The Job's roles may still be on their way.
         if (!hasStatus(error, 403)) throw error;
         advice = messageOf(error);
       });
-      if (ready) return;
+      if (ready) return ready;
     }
   } catch (error) {
     throw error === client.signal.reason && !stop.aborted ? new Failure('no-watcher', `${late} ${advice}`) : error;
@@ -81,8 +87,12 @@ export async function behindWatcher(job: Job, gate: Gate, surroundings: Surround
     tasks: [plainTask('watcher', job, { decide }), ...job.tasks],
   });
   try {
-    if (typeof watcher !== 'string') await awaitWatcher(job, watcher, surroundings, patienceMs);
-    else if (watcher === 'rbac' || !(await isUnderArgoCd(surroundings.server().client(surroundings.stop), job)))
+    if (typeof watcher !== 'string') {
+      const { failedBefore: failedMigration } = await awaitWatcher(job, watcher, surroundings, patienceMs);
+      const told = (task: Task): Task => ({ ...task, scope: { ...task.scope, failedMigration } });
+      return failedMigration ? { ...job, tasks: job.tasks.map(told) } : job;
+    }
+    if (watcher === 'rbac' || !(await isUnderArgoCd(surroundings.server().client(surroundings.stop), job)))
       throw new Refusal('no-watcher', UNWATCHED[watcher]);
     return job;
   } catch (error) {

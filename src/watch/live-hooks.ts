@@ -1,9 +1,10 @@
 // What has become of a release's hook Jobs and pods. Helm stops waiting for a hook when it times out or is cancelled,
 // but the hook goes on. A hook is given as `KIND/NAME`.
-import type { CoreV1Event } from '@kubernetes/client-node';
+import type { CoreV1Event, V1JobStatus } from '@kubernetes/client-node';
 import { conditionOf, type Observed } from '../kinds/conditions.ts';
 import { builtIn } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
+import { groupBy } from '../kube/concurrently.ts';
 import { controllerOf, type KubeObject } from '../kube/objects.ts';
 import { nameSelector } from '../kube/paths.ts';
 
@@ -62,18 +63,50 @@ export async function hookStatus(reader: Reader, namespace: string, hook: string
   return events.find(({ uid, status }) => uid === latest.uid && status !== 'deleted')?.status ?? 'deleted';
 }
 
+/** The first of these migrations that is not known to have succeeded. Each is given with the time that it began. */
+export async function findUnsuccessful(
+  reader: Reader,
+  namespace: string,
+  migrations: Record<string, number> = {},
+): Promise<string | undefined> {
+  for (const [hook, since] of Object.entries(migrations)) {
+    if ((await hookStatus(reader, namespace, hook, since)) !== 'succeeded') return hook.replace('/', ' ');
+  }
+  return undefined;
+}
+
+export interface Unfinished {
+  hook: string;
+  /** False while it has no pod, or one that cannot be scheduled or get its image. */
+  hasStarted: boolean;
+}
+
+function hasStarted({ status }: Observed): boolean {
+  const containers = [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
+  return status?.phase !== 'Pending' || containers.some(({ state }) => state?.running);
+}
+
 /** Which of these hooks have not ended. */
-export async function runningHooks(reader: Reader, namespace: string, hooks: string[]): Promise<string[]> {
+export async function unfinishedHooks(reader: Reader, namespace: string, hooks: string[]): Promise<Unfinished[]> {
   if (hooks.length === 0) return [];
-  const jobs = await reader.list(builtIn('jobs.batch'), { namespace }, (job: Observed) =>
-    statusOf(job) === 'running' ? `Job/${job.metadata.name}` : undefined,
+  const ifHook = (hook: string, hasStarted: boolean): Unfinished | undefined =>
+    hooks.includes(hook) ? { hook, hasStarted } : undefined;
+  const jobs = await reader.list(
+    builtIn('jobs.batch'),
+    { namespace },
+    (job: Observed & KubeObject<unknown, V1JobStatus>) => {
+      const isBetweenPods = !job.status?.active && Boolean(job.status?.failed);
+      return statusOf(job) === 'running' ? ifHook(`Job/${job.metadata.name}`, isBetweenPods) : undefined;
+    },
   );
   // The pod of a Job that has been deleted may still be running.
-  const options = { namespace, fields: UNFINISHED, metadataOnly: true };
-  const pods = await reader.list(builtIn('pods'), options, (pod: KubeObject) => {
+  const pods = await reader.list(builtIn('pods'), { namespace, fields: UNFINISHED }, (pod: Observed) => {
     const owner = controllerOf(pod);
     const job = owner?.kind === 'Job' ? owner.name : pod.metadata.labels?.['job-name'];
-    return job ? `Job/${job}` : `Pod/${pod.metadata.name}`;
+    return ifHook(job ? `Job/${job}` : `Pod/${pod.metadata.name}`, hasStarted(pod));
   });
-  return hooks.filter((hook) => jobs.includes(hook) || pods.includes(hook));
+  return [...groupBy([...jobs, ...pods], ({ hook }) => hook)].map(([hook, own]) => ({
+    hook,
+    hasStarted: own.some((it) => it.hasStarted),
+  }));
 }

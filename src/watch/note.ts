@@ -20,6 +20,8 @@ const memorySchema = v.object({
   hooks: v.optional(v.array(v.string())),
   /** The migrations that are not known to have succeeded, each with the time of the record that began it. */
   unproven: v.optional(v.record(v.string(), v.number())),
+  /** The migration that had failed when this revision began. The pre hook's own failure must not start the writers. */
+  failedBefore: v.optional(v.string()),
   failed: v.optional(v.boolean()),
   /** The positions of the steps that are not to run again. */
   finished: v.optional(v.array(v.number())),

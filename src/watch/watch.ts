@@ -8,6 +8,7 @@ import type { Surroundings } from '../run/session.ts';
 import { limit } from '../run/signals.ts';
 import { type Job, plainTask, type Task } from '../run/task.ts';
 import { awaitEnding, isSameRecord, type Rest, type Watching } from './ending.ts';
+import { findUnsuccessful } from './live-hooks.ts';
 import { earlierNames, rolloutName, type Watcher, watchingRules } from './needs.ts';
 import { Replaced, readNote, remember } from './note.ts';
 import type { Unproven } from './recorded-hooks.ts';
@@ -70,7 +71,9 @@ async function start(watching: Watching, assignment: Assignment, surroundings: S
   });
   const hooks = [...(summary?.hooks ?? []), ...(assignment.awaitsRollout ? [`Job/${rolloutName(watcher)}`] : [])];
   const unproven = await inheritedDoubts(watching);
-  await remember(client, watcher, note, { record: record.uid, driver: record.driver, hooks, unproven, problem });
+  const failedBefore = await findUnsuccessful(client, watcher.namespace, unproven);
+  const { uid, driver } = record;
+  await remember(client, watcher, note, { record: uid, driver, hooks, unproven, failedBefore, problem });
 }
 
 /**

@@ -1,4 +1,5 @@
 // The chart under a real Argo CD, which renders it with `helm template` and keeps no release record.
+import type { V1Job } from '@kubernetes/client-node';
 import { beforeAll, expect } from 'vitest';
 import { holdsRecord, idle, withoutReplicas } from '../support/app.ts';
 import { AGAIN_IF_HOOK_LOST, application } from '../support/argocd/application.ts';
@@ -110,13 +111,25 @@ podTest(
     ];
     async function countsAfter(...templates: object[]) {
       expect(await shop.sync(chartOf({ steps }, writer, ...templates))).toMatchObject({ phase: 'Failed' });
+      // Argo CD creates this Job as soon as it sees the failure.
+      const job = await api.get<V1Job>({
+        apiVersion: 'batch/v1',
+        kind: 'Job',
+        namespace: ns,
+        name: 'shop-chartsweep-failure',
+      });
+      const [from, to] = [job?.metadata?.creationTimestamp, job?.status?.completionTime];
+      expect(Date.parse(`${to}`) - Date.parse(`${from}`)).toBeLessThan(30_000);
       await rightsGone(ns);
       return [await replicasOf(writer), await replicasOf(shared)];
     }
 
+    const stuck = deployment(ns, 'web', { pod: { schedulerName: 'nobody' } });
+    const degraded = { ...stuck, spec: { ...stuck.spec, progressDeadlineSeconds: 1 } };
     expect(await countsAfter(rejected())).toEqual([1, 3]);
+    expect(await countsAfter(degraded)).toEqual([1, 3]);
     expect(await countsAfter(migration('exit 1', 'pre-upgrade', 'hook-failed'))).toEqual([0, 3]);
-    expect((await api.get(shared))?.metadata.generation).toBe(5);
+    expect((await api.get(shared))?.metadata.generation).toBe(7);
     expect((await jobEnd(ns, 'shop-chartsweep-failure')).log).toMatch(/migration.*chartsweep restore/s);
   },
 );

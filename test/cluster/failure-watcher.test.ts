@@ -350,6 +350,48 @@ test('a Job that the plan would have waited for keeps the own workloads held, un
   expect([await failed.end(), await rolledBack.end()]).toEqual([0, 3]);
 });
 
+test('it gives up on a hook that does not start, and keeps the own workloads held for it', async ({ ns }) => {
+  const content = { hooks: [hookAt('Failed')] };
+  const { record, end } = await watched(ns, { always: false, content: MIGRATION });
+  const { spec, ...job } = migration('');
+  const template = { spec: { ...spec.template.spec, schedulerName: 'nobody' } };
+  await api.create({ ...job, metadata: { namespace: ns, name: 'migration' }, spec: { ...spec, template } });
+  await writeRecord(record(1), 'failed', content);
+  expect(await end()).toBe(0);
+  expect(await failureRuns(ns)).toMatchObject([{ summary: '1 kept' }]);
+});
+
+test("a quick retry that fails before its migration starts no writer on the earlier one's data", async ({ ns }) => {
+  const { release, workload, note, record, watcher } = await watched(ns, { always: false });
+  await writeRecord(record(2), 'pending-upgrade');
+  await writeRecord(record(1), 'failed', { hooks: [hookAt('Failed')] });
+  await watcher.waitForLog('waiting for revision 2');
+  watcher.child.kill('SIGKILL');
+  const name = note.metadata.name.replace(/1$/, '2');
+  await api.create(configMap(ns, name, {}, { parts: '[]' }));
+  const never = { resources: ['configmaps'], names: ['never'], for: 'present', timeout: '0s' };
+  const plan = [
+    { scaleDown: { names: [release], strict: false } },
+    { events: ['pre-upgrade'], wait: never },
+    { restore: {} },
+  ];
+  const args = ['-n', ns, `--release=${release}`, '--revision=2', `--watcher=${name}`];
+  const second = startChartsweep(['watch', ...args], { plan });
+
+  const { stdout } = expectExit(await chartsweep(['run', '--event=pre-upgrade', ...args], { plan }), 1);
+  expect([stdout, await replicasOf(workload)]).toEqual([expect.stringMatching(/restoreOnFailure.*Job migration/s), 0]);
+  await writeRecord(record(2), 'failed');
+  expectExit(await second.result, 0);
+  expect(await replicasOf(workload)).toBe(0);
+});
+
+test('a plain restore whose watcher is late warns, and goes on', async ({ ns }) => {
+  const { workload, preHook } = await pending(ns, { always: false });
+  const { report } = expectExit(await preHook('--timeout=12s').result, 0);
+  expect(report.steps[0]?.warnings).toEqual([expect.stringMatching(/nothing will restore.*not ready within 6s/)]);
+  expect(await replicasOf(workload)).toBe(0);
+});
+
 test('a pending rollback is at rest at a hook that Helm could not create, but not after its last pre hook', async () => {
   const events = ['pre-rollback'];
   const [settings, later] = [hookAt('Running', { kind: 'ConfigMap', events }), hookAt('', { events })];
