@@ -5,9 +5,10 @@ import { isPending, isUnderWay, type Revision } from '../helm/store.ts';
 import { sleep } from '../kube/api.ts';
 import type { Client } from '../kube/client.ts';
 import { listSome } from '../syntax/text.ts';
-import { findUnsuccessful, type Unfinished, unfinishedHooks } from './live-hooks.ts';
-import { fromOwn, rolloutName, type Watcher } from './needs.ts';
+import { findUnsuccessful, hookStatus, type Unfinished, unfinishedHooks } from './live-hooks.ts';
+import { fromOwn, gateNames, rolloutName, type Watcher } from './needs.ts';
 import { type Note, remember } from './note.ts';
+import { mustMakeRoom } from './quota.ts';
 import { type Summary, withRecord } from './recorded-hooks.ts';
 import { findRecords, readSummary } from './records.ts';
 import { isStalled } from './stalled.ts';
@@ -30,7 +31,7 @@ export interface Rest {
   failedMigration?: string;
 }
 
-export type Ending = { kind: 'succeeded' } | { kind: 'out-of-reach' } | Rest;
+export type Ending = { kind: 'succeeded' } | { kind: 'out-of-reach' } | { kind: 'in-the-way' } | Rest;
 
 /** An automatic rollback or uninstall begins well within this. */
 const STILL_MS = 3000;
@@ -112,6 +113,15 @@ export async function awaitEnding(watching: Watching): Promise<Ending> {
     return sight.stalledAt !== undefined && sight.lookedAt - sight.stalledAt >= STALLED_MS;
   }
 
+  /** Only while Helm is at the pre hook. Later, the hook has had its pod and may have stopped something. */
+  async function isInTheWay(own: Revision): Promise<boolean> {
+    const hook = (await summaryOf(own))?.due.find(({ phase }) => phase === 'Running');
+    if (!gateNames(watcher).some((name) => hook?.id === `Job/${name}`)) return false;
+    const since = Date.parse(own.createdAt);
+    const status = await hookStatus(client, watcher.namespace, hook?.id ?? '', since);
+    return status === 'running' && mustMakeRoom(client, watcher, note, since);
+  }
+
   for (;;) {
     const records = await findRecords(client, watcher, note.memory.failed ? last?.newest?.number : watcher.revision);
     const newest = records.at(-1);
@@ -125,6 +135,7 @@ export async function awaitEnding(watching: Watching): Promise<Ending> {
       const wasDeployed = own?.status === 'superseded' && (await summaryOf(own))?.unsuccessful === false;
       if (own?.status === 'deployed' || wasDeployed) return { kind: 'succeeded' };
       if (!own || !isPending(own)) await remember(client, watcher, note, { failed: true });
+      else if (now - last.lookedAt >= PAUSE_MS.hooks && (await isInTheWay(own))) return { kind: 'in-the-way' };
     }
     if (newest && newest.number === fromOwn(watcher).at(-1)) return { kind: 'out-of-reach' };
     // A retry that Helm has given up may have a migration running too, under the holds that it took over.

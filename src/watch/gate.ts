@@ -13,6 +13,7 @@ import { formatDuration } from '../syntax/duration.ts';
 import { shellLine } from '../syntax/shell.ts';
 import type { Watcher } from './needs.ts';
 import { type Memory, readNote } from './note.ts';
+import { NO_ROOM } from './quota.ts';
 import { getRecord } from './records.ts';
 
 const PAUSE_MS = 100;
@@ -46,7 +47,9 @@ async function look(client: Client, job: Job, watcher: Watcher): Promise<Memory 
   if (await isUnderArgoCd(client, job)) return {};
   if (record?.status === 'failed')
     throw new Failure('stale-revision', `Helm has already given up revision ${revision} of release ${release}.`);
-  if (record && isPending(record)) return undefined;
+  // Helm makes the note before this Job.
+  if (record && isPending(record))
+    throw new Failure('no-watcher', `The watcher has left, as it does to make room. ${NO_ROOM}`);
   throw new Refusal(
     'no-watcher',
     `Helm has no pending record of revision ${revision} among the Secrets and ConfigMaps of ${storageNamespace}. If the records are in another namespace, set the chart value storageNamespace. If there are none, give each restore "events" without "failure", and no "always".`,

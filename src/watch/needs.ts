@@ -41,6 +41,9 @@ export const reinstalled = ({ revision }: Watcher): number[] => range(1, Math.mi
 export const earlierNames = ({ name, revision }: Watcher): string[] =>
   range(Math.max(1, revision - WATCHER.reach), revision - 1).map((earlier) => name.replace(/\d+$/, `${earlier}`));
 
+export const gateNames = ({ name }: Watcher): string[] =>
+  ['pre-install', 'pre-upgrade'].map((event) => name.replace(/watcher-\d+$/, event));
+
 export const rolloutName = ({ name }: Watcher): string => name.replace(/watcher(?=-\d+$)/, 'rollout');
 
 function rulesOn(needs: Grant[], watcher: Watcher, revisions: number[]): Rule[] {

@@ -11,6 +11,7 @@ import { awaitEnding, isSameRecord, type Rest, type Watching } from './ending.ts
 import { findUnsuccessful } from './live-hooks.ts';
 import { earlierNames, rolloutName, type Watcher, watchingRules } from './needs.ts';
 import { Replaced, readNote, remember } from './note.ts';
+import { NO_ROOM } from './quota.ts';
 import type { Unproven } from './recorded-hooks.ts';
 import { findRecords, getRecord, readSummary } from './records.ts';
 import { adoptOwn, removeSelf, removeUnstarted } from './removal.ts';
@@ -156,6 +157,7 @@ async function follow(watching: Watching, assignment: Assignment, surroundings: 
   for (let attempts = 1; ; ) {
     const ending = await persist(surroundings, () => awaitEnding(watching));
     if (ending.kind === 'succeeded') return log.info(`revision ${watcher.revision} has succeeded`);
+    if (ending.kind === 'in-the-way') return log.warn(NO_ROOM);
     if (ending.kind === 'out-of-reach')
       return log.warn('The release has moved on further than this watcher can see. Nothing is run.');
     log.info(`revision ${watcher.revision} did not succeed, and the release is at rest`);

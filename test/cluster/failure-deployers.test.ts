@@ -82,6 +82,21 @@ podTest(
   LONG,
 );
 
+podTest("under a quota of one pod the watcher makes room, and a plain restore's upgrade passes", async ({ ns }) => {
+  const workload = await api.create(idle('api', { ns, replicas: 3 }));
+  const quota = { apiVersion: 'v1', kind: 'ResourceQuota', metadata: { namespace: ns, name: 'pods' } };
+  await api.create({ ...quota, spec: { hard: { pods: '1' } } });
+  await api.patch(quota, { status: { hard: { pods: '1' }, used: { pods: '0' } } }, { subresource: 'status' });
+  const shop = app(3, ns);
+  await shop.deploy([]);
+  const { stdout, stderr } = await shop.deploy([], {
+    steps: [{ scaleDown: { names: ['api'] } }, { restore: { wait: false } }],
+  });
+  expect(stdout + stderr).toMatch(/nothing will restore.*quota has no room/);
+  expect(await api.get(workload)).toMatchObject({ metadata: { generation: 3 }, spec: { replicas: 3 } });
+  await watchersGone(ns);
+});
+
 podTest(
   'any step runs after a failed install, with a cluster role and records in another namespace',
   async ({ ns }) => {
