@@ -13,6 +13,7 @@ import {
   startChartsweep,
   test,
   unique,
+  untilRejected,
   webhookConfiguration,
 } from '../support/index.ts';
 import { configMap, undo } from '../support/state.ts';
@@ -41,7 +42,7 @@ async function scene() {
     // It is in force once a write fails for want of its server.
     const probe = () =>
       second.api.create({ apiVersion: 'v1', kind: 'PodTemplate', metadata: { namespace: ns, name: 'probe' } });
-    await eventually(() => expect(probe()).rejects.toThrow('failed calling webhook'));
+    await untilRejected(probe, 'failed calling webhook');
     if (up) await server.start();
     return server;
   }

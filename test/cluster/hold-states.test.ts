@@ -16,6 +16,7 @@ import {
   startChartsweep,
   test,
   unique,
+  untilRejected,
 } from '../support/index.ts';
 import { configMap, leastPrivileged } from '../support/state.ts';
 
@@ -181,7 +182,7 @@ test('a namespace that is being deleted is passed over with a warning', async ({
   const doomed = await api.create(idle('doomed', { ns: dying, replicas: 2, finalizers: ['example.test/slow'] }));
   onCleanup(() => api.patch(doomed, { metadata: { finalizers: null } }));
   await api.remove({ apiVersion: 'v1', kind: 'Namespace', name: dying });
-  await eventually(() => expect(api.create(configMap(dying, unique('probe')))).rejects.toThrow('being terminated'));
+  await untilRejected(() => api.create(configMap(dying, unique('probe'))), 'being terminated');
 
   const result = expectExit(await runPlan(ns, [{ scaleDown: { namespaceSelector: labels, all: true } }]), 0);
 

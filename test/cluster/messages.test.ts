@@ -18,6 +18,7 @@ import {
   tempFile,
   test,
   unique,
+  untilRejected,
 } from '../support/index.ts';
 import { configMap } from '../support/state.ts';
 
@@ -82,7 +83,7 @@ test('a denial names its policy and its reason, and not the values that it repea
     spec: { policyName: name, validationActions: ['Deny'] },
   });
   const path = `/api/v1/namespaces/${ns}/configmaps/${settings.metadata.name}`;
-  await eventually(() => expect(api.request('DELETE', path, { dryRun: ['All'] })).rejects.toThrow(PASSWORD));
+  await untilRejected(() => api.request('DELETE', path, { dryRun: ['All'] }), PASSWORD);
 
   const result = await runPlan(ns, [{ delete: { resources: ['configmaps'], names: ['settings'] } }]);
 

@@ -14,6 +14,7 @@ import {
   startChartsweep,
   test,
   unique,
+  untilRejected,
   webhookConfiguration,
 } from '../support/index.ts';
 import { configMap } from '../support/state.ts';
@@ -36,7 +37,7 @@ test("a dead webhook that blocks removeFinalizers until the run's timeout is nam
   const service = { namespace: ns, name: 'gone' };
   const dead = await api.create(webhookConfiguration('validating', unique('dead'), { service, webhook }));
   onCleanup(() => api.remove(dead).then(() => eventually(() => unfinalize(stuck))));
-  await eventually(() => expect(api.patch(stuck, { data: { key: unique('x') } })).rejects.toThrow('failed calling'));
+  await untilRejected(() => api.patch(stuck, { data: { key: unique('x') } }), 'failed calling');
   await api.remove(stuck);
   // As with a webhook that takes its time to fail, the deadline comes while a write is on its way.
   let patches = 0;
@@ -69,7 +70,7 @@ test('an object whose namespace is gone fails with that cause, and its way out w
   await eventually(async () =>
     api.request('PUT', `/api/v1/namespaces/${name}/finalize`, { ...(await api.get(gone)), spec: { finalizers: [] } }),
   );
-  await eventually(() => expect(api.patch(stuck, { data: { key: unique('x') } })).rejects.toThrow('answered 404'));
+  await untilRejected(() => api.patch(stuck, { data: { key: unique('x') } }), 'answered 404');
 
   const { report } = await runPlan(ns, [forcing({ namespace: name })]);
   await api.create(gone);

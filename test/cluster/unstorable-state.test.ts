@@ -12,6 +12,7 @@ import {
   runThoroughly,
   test,
   unique,
+  untilRejected,
 } from '../support/index.ts';
 import { configMap } from '../support/state.ts';
 
@@ -22,7 +23,7 @@ async function terminating(...objects) {
     onCleanup(() => api.patch(object, { metadata: { finalizers: null } }));
   }
   await api.remove({ apiVersion: 'v1', kind: 'Namespace', name });
-  await eventually(() => expect(api.create(configMap(name, unique('probe')))).rejects.toThrow('being terminated'));
+  await untilRejected(() => api.create(configMap(name, unique('probe'))), 'being terminated');
   return name;
 }
 

@@ -17,3 +17,14 @@ export async function eventually<T>(
     await sleep(pause);
   }
 }
+
+/** Repeats a call until it fails with these words. A failed try of vitest's `rejects` may fail another test that is running. */
+export const untilRejected = (call: () => Promise<unknown>, words: string) =>
+  eventually(() =>
+    call().then(
+      () => false,
+      (error) => {
+        if (!error.message.includes(words)) throw error;
+      },
+    ),
+  );

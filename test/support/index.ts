@@ -8,7 +8,7 @@ export { kubeconfigText } from './cluster/kubeconfig.ts';
 export { images } from './cluster/provider.ts';
 export { toolPath } from './cluster/tools.ts';
 export { createCrd, installKeda } from './crds.ts';
-export { eventually } from './eventually.ts';
+export { eventually, untilRejected } from './eventually.ts';
 export { type FaultProxy, faultProxy } from './fault-proxy.ts';
 export type { Fault, FaultHook, ProxiedRequest } from './faults.ts';
 export { namespace, serviceAccountKubeconfig, serviceAccountToken } from './namespaces.ts';
