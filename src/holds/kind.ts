@@ -15,7 +15,7 @@ export interface Wanted {
   isApplied: boolean;
 }
 
-/** `claim` is the one that is ending. With none, the object has taken the place of the one that was held. */
+/** `claim` is the one that is ending. With none, the manifest is asked whether or not it has just been applied. */
 export type WantedReader = (live: Target, claim?: Claim) => Promise<Wanted | undefined>;
 
 /** What a release does to an object, and says of it. */

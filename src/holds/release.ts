@@ -13,8 +13,10 @@ import { findScalers, resume } from './keda.ts';
 import type { Wanted, WantedReader } from './kind.ts';
 import { FAILED_MIGRATION, migrationBehind } from './migration.ts';
 import { kindOfHold, observe, type Placed, type Sighting } from './observe.ts';
+import { mayHaveDefault } from './replica-count.ts';
 import type { Reach } from './servers.ts';
 import { asSentence } from './unreadable.ts';
+import type { Workload } from './workloads.ts';
 
 interface Leaving extends Placed {
   claims: [Claim, ...Claim[]];
@@ -153,9 +155,8 @@ async function verdictOn(
   const migration = protects && !isRunning && migrationBehind(protects, sighting, claims, live);
   if (migration) return { change: keptFor(migration, sighting, live) };
   const recorded = changeFor(sighting, scaler);
-  const isReplaced = live.object.metadata.uid !== hold.uid;
-  const isOpen = isReplaced ? isOnCount(hold) : Boolean(recorded.write);
-  const asked = isOpen ? await wanted?.(live, isReplaced ? undefined : claims[0]) : undefined;
+  const mayBeDefault = isOnCount(hold) && mayHaveDefault(hold, live as Workload);
+  const asked = mayBeDefault || recorded.write ? await wanted?.(live, mayBeDefault ? undefined : claims[0]) : undefined;
   const change = asked ? changeFor(sighting, scaler, asked) : recorded;
   const message = authority && change.write && change.hold && (await objectionTo(reader, authority, change.hold, live));
   return message ? { finding: { ...ref, outcome: 'refused', reason: 'not-in-plan', message } } : { change };

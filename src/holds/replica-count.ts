@@ -2,6 +2,7 @@
 
 import type { Outcome } from '../change/report.ts';
 import type { Write } from '../change/writes/index.ts';
+import { isHelm } from '../helm/marks.ts';
 import { findBuiltIn } from '../kube/built-in.ts';
 import { addressOf, type Reader } from '../kube/client.ts';
 import { FIELD_MANAGER, type KubeObject, ownersOfField } from '../kube/objects.ts';
@@ -46,12 +47,17 @@ export const scaleUp = (hold: CountHold, live: Workload): Write | undefined =>
 
 const wantedCount = ({ object }: Wanted): number | undefined => (object as Counted).spec?.replicas ?? undefined;
 
-/** Whether a workload that has been re-created runs at 1 only because nobody has asked for a count. */
-export function hasDefaultCount({ type, replicas, setBy }: Workload, wanted?: Wanted): boolean {
-  if (replicas !== 1 || !findBuiltIn(type.resource)) return false;
-  // A client that creates an object owns its defaults too, so there only the manifest tells.
-  return wanted ? wantedCount(wanted) === undefined : setBy.length === 0;
+const APPLIERS = ['kubectl-client-side-apply', 'argocd-controller'];
+
+/** Whether a held workload may be at the server's default of 1: it was re-created, or its deployer removed its count. */
+export function mayHaveDefault(hold: CountHold, { type, object, replicas, setBy }: Workload): boolean {
+  if (replicas !== 1 || hold.replicas <= 1 || !findBuiltIn(type.resource)) return false;
+  return object.metadata.uid !== hold.uid || (setBy.length > 0 && setBy.every((it) => isHelm(it, APPLIERS)));
 }
+
+/** A client owns the defaults of what it writes, so there only the manifest tells that nobody asked for the 1. */
+export const isUnasked = ({ setBy }: Workload, wanted: Wanted | undefined): boolean =>
+  wanted ? wantedCount(wanted) === undefined : setBy.length === 0;
 
 export const replicaCount: HoldKind<CountHold, Workload> = {
   ledger: COUNT_LEDGER,
@@ -73,8 +79,8 @@ export const replicaCount: HoldKind<CountHold, Workload> = {
     if (!live) return dropped('absent', 'not-found', 'it no longer exists');
     const { replicas } = live;
     const isReplaced = live.object.metadata.uid !== hold.uid;
-    if (isReplaced && hold.replicas > 1 && hasDefaultCount(live, wanted)) {
-      const message = `it was re-created with no count; from 1 to ${hold.replicas}`;
+    if (mayHaveDefault(hold, live) && isUnasked(live, wanted)) {
+      const message = `its manifest has no count; from 1 to ${hold.replicas}`;
       const write = { verb: 'scale', replicas: hold.replicas } as const;
       return { outcome: 'restored', reason: 'released', message, write, awaited: true };
     }

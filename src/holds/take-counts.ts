@@ -9,20 +9,20 @@ import type { CountHold } from '../state/holds.ts';
 import type { Taking } from './claims.ts';
 import { pause, scalersToPause, stateOf } from './keda.ts';
 import type { WantedReader } from './kind.ts';
-import { hasDefaultCount, replicaCount, scaleUp } from './replica-count.ts';
+import { isUnasked, mayHaveDefault, replicaCount, scaleUp } from './replica-count.ts';
 import { type Earlier, type Stop, take } from './taking.ts';
 import { wantedBy } from './wanted.ts';
 import { type Workload, whoScaled } from './workloads.ts';
 
-/** The count to come back to. It is never our own 0, nor the default of a workload that was re-created while held. */
+/** The count to come back to. It is never our own 0, nor a default that nobody asked for. */
 async function earlierCount(
   workload: Workload,
   { recorded, old }: Earlier<CountHold>,
   wanted: WantedReader,
 ): Promise<number> {
   const { replicas } = workload;
-  const isReplaced = recorded && !old && recorded.replicas > 1 && replicas === 1;
-  if (isReplaced && hasDefaultCount(workload, await wanted(workload))) return recorded.replicas;
+  if (recorded && mayHaveDefault(recorded, workload) && isUnasked(workload, await wanted(workload)))
+    return recorded.replicas;
   return replicas > 0 && replicas !== old?.leftAt ? replicas : (old?.replicas ?? 0);
 }
 

@@ -77,8 +77,7 @@ export function wantedBy(context: Context): { wanted: WantedReader; warnings: st
       ? Boolean(release) && isSameRelease(marked, { name: release ?? '', namespace })
       : Boolean(release) && claimedRelease(live) === release && live.object.metadata.namespace === namespace;
     const isApplied = isOwn && APPLIED.some((it) => it === event) && claim?.run !== run;
-    const isReplaced = claim === undefined;
-    if (!isApplied && !isReplaced) return undefined;
+    if (claim && !isApplied) return undefined;
     const object = marked
       ? isOwn && event && !event.endsWith('-delete') && (await inManifest(live))
       : ((live as Workload).applied ?? lastApplied(live.object));

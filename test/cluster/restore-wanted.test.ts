@@ -35,7 +35,13 @@ test.for(HELM_MAJORS)(
     };
     const same = [withoutReplicas(idle('web')), cronJob(undefined, 'hourly'), set('db')];
     const shop = app(major, ns);
-    await shop.deploy([...same, idle('old', { replicas: 2 }), cronJob(undefined, 'nightly'), set('cache', 3)]);
+    await shop.deploy([
+      ...same,
+      idle('old', { replicas: 2 }),
+      idle('api', { replicas: 2 }),
+      cronJob(undefined, 'nightly'),
+      set('cache', 3),
+    ]);
     const [db, cache] = ['db', 'cache'].map((name) => statefulSet(ns, name));
     await api.patch(db, { spec: { replicas: 3 } }, { subresource: 'scale' });
     const resources = ['deployments.apps', 'statefulsets.apps', 'cronjobs.batch'];
@@ -45,6 +51,7 @@ test.for(HELM_MAJORS)(
     await shop.deploy([
       ...same,
       idle('old', { replicas: 0 }),
+      withoutReplicas(idle('api')),
       cronJob(undefined, 'nightly', { suspend: true }),
       set('cache', 1),
     ]);
@@ -54,6 +61,7 @@ test.for(HELM_MAJORS)(
     expect({ ...(await counts(ns)), ...(await counts(ns, 'StatefulSet')) }).toEqual({
       web: 1,
       old: 0,
+      api: 2,
       db: 3,
       cache: 1,
     });
