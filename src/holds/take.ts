@@ -34,7 +34,8 @@ export async function decisionOf(
     warnings: [
       ...(names.size === 0 && isFirstLook && !strict ? ['The selection matches nothing.'] : []),
       ...takings.flatMap(({ warnings }) => warnings),
-      ...unmatched(findings),
+      // A strict step is refused for these, which says more.
+      ...(strict ? [] : unmatched(findings)),
     ],
     strict,
   };

@@ -125,6 +125,26 @@ test('a workload that the upgrade renames must be stopped under its old name', a
   expect((await counts(ns)).api).toBe(0);
 });
 
+test('a workload that the release has switched off stays excused, and one that it has relabelled does not', async ({
+  ns,
+}) => {
+  const labelled = (name: string, role = name) => idle(name, { labels: { role } });
+  const chart = [labelled('web', 'front')];
+  await app(3, ns).deploy([labelled('api'), labelled('web')]);
+  await app(3, ns).deploy(chart);
+  await beginUpgrade(ns, 3, chart);
+  const off = { label: { scaleDown: { selector: 'role=api' } }, name: { scaleDown: { names: ['api'] } } };
+  const wrong = { relabelled: { scaleDown: { selector: 'role=web' } }, misspelt: MISTAKES.selector };
+  const expected = { ...all(off, 'passes'), ...all(wrong, 'strict') };
+  expect(await verdicts(ns, { ...off, ...wrong }, hookArgs(3))).toEqual(expected);
+
+  // Helm trims its records, so each run's report vouches for the next.
+  const { report } = expectExit(await runPlan(ns, Object.values(off), { args: hookArgs(3) }), 0);
+  expect(JSON.stringify(report)).not.toContain('named *');
+  await api.remove({ apiVersion: 'v1', kind: 'Secret', namespace: ns, name: 'sh.helm.release.v1.shop.v1' });
+  expect(await verdicts(ns, { ...off, ...wrong }, hookArgs(3))).toEqual(expected);
+});
+
 test('the retry of a failed install is not strict, whatever an earlier install has left in the history', async ({
   ns,
 }) => {
