@@ -3,7 +3,7 @@
 import type { Context, HoldSpec } from '../change/change.ts';
 import { select } from '../change/select.ts';
 import { Refusal } from '../errors.ts';
-import { findOwn } from '../helm/history.ts';
+import { findOwn, revisionsBefore } from '../helm/history.ts';
 import { findPrevious } from '../helm/previous.ts';
 import { storageOf } from '../helm/storage.ts';
 import { type ReleaseStore, type Revision, releaseStore } from '../helm/store.ts';
@@ -20,9 +20,15 @@ export interface Deployment {
   isDeployed: boolean;
   /** For the new revision and then the deployed one, the objects whose text has one of these words. */
   objectsWith(words: string[]): Promise<KubeObject[][]>;
+  /** The same for the revisions that the deployed one has superseded, newest first. */
+  olderWith(words: string[]): Promise<KubeObject[][]>;
 }
 
-export const withoutRecords = (isDeployed: boolean): Deployment => ({ isDeployed, objectsWith: async () => [] });
+export const withoutRecords = (isDeployed: boolean): Deployment => ({
+  isDeployed,
+  objectsWith: async () => [],
+  olderWith: async () => [],
+});
 
 function objectsIn(document: string): KubeObject[] {
   try {
@@ -43,7 +49,7 @@ async function objectsOf(store: ReleaseStore, revisions: Revision[], words: stri
   return concurrently(revisions, read, 1);
 }
 
-function unlessUnreadable(error: unknown): 'unreadable' {
+export function unlessUnreadable(error: unknown): 'unreadable' {
   if (!hasStatus(error, 403) && !(error instanceof Refusal)) throw error;
   return 'unreadable';
 }
@@ -61,6 +67,16 @@ async function underHelm(context: Context, isHelmsJob: boolean): Promise<Deploym
   return {
     isDeployed: newest.status === 'deployed' || previous !== undefined,
     objectsWith: (words) => objectsOf(store, revisions, words),
+    async olderWith(words) {
+      const older: Revision[] = [];
+      const read = async (): Promise<KubeObject[][]> => {
+        for await (const it of revisionsBefore(store, head))
+          if (it.status === 'superseded' && it.number < (revisions[1]?.number ?? 0)) older.push(it);
+        return objectsOf(store, older, words);
+      };
+      const found = await read().catch(unlessUnreadable);
+      return found === 'unreadable' ? [] : found;
+    },
   };
 }
 

@@ -3,6 +3,7 @@
 import { refOfTarget, resultOf } from '../change/builders.ts';
 import type { Context, Finding, HoldSpec, Target } from '../change/change.ts';
 import type { Need } from '../change/needs.ts';
+import { reportOf } from '../change/report.ts';
 import { namespaceOf } from '../change/selection.ts';
 import { Refusal } from '../errors.ts';
 import { splitResource } from '../kube/built-in.ts';
@@ -12,10 +13,11 @@ import { groupOf, idOf, type KubeObject, type ResourceType } from '../kube/objec
 import { hasStatus } from '../kube/status.ts';
 import { isChartsweep } from '../ownership/chartsweep.ts';
 import { keepMarkOn } from '../ownership/keep-marks.ts';
+import { loadHistory } from '../state/history.ts';
 import type { Event } from '../syntax/events.ts';
-import { labelMatcher } from '../syntax/selector.ts';
+import { formatSelector, labelMatcher } from '../syntax/selector.ts';
 import type { Taking } from './claims.ts';
-import { findDeployment, withoutRecords } from './deployed.ts';
+import { findDeployment, unlessUnreadable, withoutRecords } from './deployed.ts';
 import { DEFAULT_RESOURCES } from './workloads.ts';
 
 const UPGRADES: Event[] = ['pre-upgrade', 'post-upgrade'];
@@ -90,6 +92,41 @@ async function findDropped(
   return findings.flat();
 }
 
+/**
+ * Excuses what the release has switched off: an earlier revision had it, and the next had neither it nor a newcomer that
+ * could be it under another name. `revisions` starts with the deployed one. Helm trims those, so an earlier report counts too.
+ */
+async function excuseRetired(
+  findings: Finding[],
+  spec: HoldSpec,
+  revisions: Rendered[][],
+  context: Context,
+): Promise<Finding[]> {
+  const removed = revisions.slice(1).flatMap((before, index) => {
+    const [had, has] = [before, revisions[index] ?? []].map((all) => new Set(all.map(idOfRendered)));
+    const hasNewcomer = [...(has ?? [])].some((id) => !had?.has(id));
+    return hasNewcomer ? [] : before.filter((it) => !has?.has(idOfRendered(it)));
+  });
+  const names = (await findToCome(spec, removed, context)).map(({ object }) => object.metadata.name);
+  const history = await loadHistory(context.reader, context.namespace).catch(unlessUnreadable);
+  const reported =
+    history === 'unreadable'
+      ? []
+      : history.content.runs
+          .filter(({ plan, event }) => plan === context.plan && event === context.event)
+          .flatMap((entry) => reportOf(history, entry)?.steps.flatMap(({ objects }) => objects) ?? []);
+  const filters = [spec.selector && formatSelector(spec.selector), spec.release && `release ${spec.release}`].filter(
+    Boolean,
+  );
+  const message = `the release no longer has it${filters.length > 0 ? ` (${filters.join(', ')})` : ''}`;
+  return findings.map((it) => {
+    const isRetired =
+      names.some((name) => it.name === name || it.name === '*') ||
+      reported.some((earlier) => earlier.message === message && idOf(earlier) === idOf(it));
+    return it.reason === 'not-found' && isRetired ? { ...it, reason: 'not-deployed', message } : it;
+  });
+}
+
 /** A hold on a label takes an object out of the selection that found it, and a retry then misses it. */
 function namesHeld(spec: HoldSpec, resources: string[], takings: Taking[]): string[] {
   const hasLabels = labelMatcher(spec.selector);
@@ -156,7 +193,13 @@ export async function strictnessOf(
   const awaitsNew =
     findings.some(({ reason }) => reason === 'not-deployed') && toCome.some((it) => !earlier.has(idOfRendered(it)));
   const dropped = awaitsNew && context.event === 'pre-upgrade' ? await findDropped(spec, next, deployed, context) : [];
-  return { strict: true, findings: [...findings, ...dropped] };
+  if (!isUpgrade || !findings.some(({ reason }) => reason === 'not-found'))
+    return { strict: true, findings: [...findings, ...dropped] };
+  const older = (await deployment.olderWith(types.map(({ kind }) => kind))).map((it) => renderedOf(types, it, context));
+  return {
+    strict: true,
+    findings: [...(await excuseRetired(findings, spec, [deployed, ...older], context)), ...dropped],
+  };
 }
 
 /** On an upgrade, an `unlessUsedBy` that matches nothing is more likely misspelt than the server is unused. */
