@@ -9,7 +9,9 @@ export interface Socket {
   port: number;
 }
 
-const TIMEOUT_MS = 1500;
+const CONNECT_MS = 3000;
+/** As long as the API server gives a webhook by default. */
+const HANDSHAKE_MS = 10_000;
 
 /** Addresses that mean another machine here than at the API server, and those that are only for documentation. */
 const RESERVED =
@@ -52,7 +54,13 @@ export function flawInHandshake({ host, port }: Socket, name: string, bundle: st
       checkServerIdentity: () => undefined,
     };
     const socket = connect(options, () => end(flawOfPeer(socket, name, bundle))).on('error', () => end());
-    const timer = setTimeout(end, TIMEOUT_MS);
+    // On a busy machine a timer can fire before the socket's events are read, so those get their turn first.
+    const giveUp = (): void => void setImmediate(() => socket.connecting && end());
+    let timer = setTimeout(giveUp, CONNECT_MS);
+    socket.once('connect', () => {
+      clearTimeout(timer);
+      timer = setTimeout(() => end('it has not shown in time'), HANDSHAKE_MS);
+    });
     function end(flaw?: string): void {
       clearTimeout(timer);
       socket.destroy();

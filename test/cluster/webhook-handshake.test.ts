@@ -6,6 +6,7 @@ import { api, eventually, images, podSpec, podTest, webhookConfiguration } from 
 import { runPod } from '../support/jobs.ts';
 
 const SERVER = `process.on('SIGTERM', () => process.exit());
+  require('net').createServer((socket) => socket.on('error', () => {})).listen(8445);
   const { CERT: cert, KEY: key } = process.env;
   require('tls').createServer({ cert, key }, (socket) => socket.on('error', () => {})).listen(8443);`;
 
@@ -22,6 +23,7 @@ podTest("a replacement whose bundle does not verify its server's certificate is 
   const pod = await api.create({ apiVersion: 'v1', kind: 'Pod', metadata, spec: podSpec({ container }) });
   const ports = [
     { name: 'open', port: 443, targetPort: 8443 },
+    { name: 'silent', port: 445, targetPort: 8445 },
     { name: 'closed', port: 444, targetPort: 8444 },
   ];
   for (const name of ['hooks', 'alias']) {
@@ -40,6 +42,7 @@ podTest("a replacement whose bundle does not verify its server's certificate is 
     unrelated: [to('hooks'), unrelated.cert, 'does not verify'],
     'by-url': [{ url }, unrelated.cert, 'does not verify'],
     'other-name': [to('alias'), authority.cert, `is not for alias.${ns}.svc`],
+    silent: [to('hooks', 445), authority.cert, 'has not shown in time'],
     'no-connection': [to('hooks', 444), unrelated.cert, 'replaced by'],
   };
   for (const [name, [client, bundle]] of Object.entries(cases)) {

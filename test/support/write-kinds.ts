@@ -122,6 +122,8 @@ export const WRITE_KINDS = {
     steps: () => [{ scaleDown: { resources: ['daemonsets.apps'], names: ['agent'] } }],
     leaves: { agent: { spec: { template: { spec: { nodeName: 'chartsweep-held' } } } } },
     ...fieldHold('daemonsets', 'agent', 'scaled'),
+    // Removing a field makes nobody its manager, so there is nothing to hand back.
+    undo: { writes: ['PATCH daemonsets/agent'], report: ['restored agent'] },
   },
 
   hold: {
