@@ -31,18 +31,28 @@ export function failedMigrationIn(reports: StepReport[]): string | undefined {
   return job && describe(job);
 }
 
-/** The same for the plan's latest wait since it last took holds, which may have been in a Job of its own. */
-export function failedMigrationOf(history: History, plan: string): string | undefined {
+/** The names of the Jobs and pods that a wait has seen succeed. */
+export const passedMigrationsIn = (reports: StepReport[]): string[] =>
+  reports
+    .flatMap(({ action, objects }) => (action === 'wait' ? objects : []))
+    .flatMap(({ kind, name, reason, message }) =>
+      ['Job', 'Pod'].includes(kind) && reason === 'ready' && message !== 'is present' ? name : [],
+    );
+
+/** The steps of the plan's latest run with a wait since it last took holds, which may have been a Job of its own. */
+export function latestWaitsOf(history: History, plan: string): StepReport[] {
   const runs = history.content.runs.filter((entry) => entry.plan === plan);
   const since = runs.findLastIndex(({ holds }) => holds.length > 0);
   const reports = runs.slice(Math.max(since, 0)).map((entry) => reportOf(history, entry)?.steps ?? []);
-  return failedMigrationIn(reports.findLast((steps) => steps.some(({ action }) => action === 'wait')) ?? []);
+  return reports.findLast((steps) => steps.some(({ action }) => action === 'wait')) ?? [];
 }
 
 /** What a step that releases holds knows after these steps. It is the same scope if they have all passed. */
 export function scopeAfter(scope: Scope, reports: StepReport[]): Scope {
   const [failing, failed] = [reports.some(isTrouble), failedMigrationIn(reports)];
-  return failing || failed ? { ...scope, failing, failedMigration: scope.failedMigration ?? failed } : scope;
+  if (!failing && !failed) return scope;
+  const passedMigrations = [...(scope.passedMigrations ?? []), ...passedMigrationsIn(reports)];
+  return { ...scope, failing, failedMigration: scope.failedMigration ?? failed, passedMigrations };
 }
 
 /** A run with no release goes by its namespace, less the other releases there if its plan is named after one. */
@@ -61,7 +71,7 @@ function isOwn(scope: Scope, { ledger, hold }: Placed, live: Target): boolean {
   return hold.release ? hold.release === name : !isMarking;
 }
 
-/** The migration for which these claims have to stay. One that failed in an earlier run counts until a run ends well. */
+/** The migration for which these claims have to stay. One that failed in an earlier run counts until it, or a run, ends well. */
 export function migrationBehind(scope: Scope, placed: Placed, claims: Claim[], live: Target): string | undefined {
   const isOver =
     claims.some((claim) => claim.shared || claim === placed.hold.releasedBy) ||
@@ -70,5 +80,7 @@ export function migrationBehind(scope: Scope, placed: Placed, claims: Claim[], l
   if (isOver || live.object.metadata.uid !== placed.hold.uid) return undefined;
   if (scope.failedMigration && isOwn(scope, placed, live)) return scope.failedMigration;
   const isFailing = scope.failing || scope.event === 'failure';
-  return isFailing ? claims.find((claim) => claim.failedMigration)?.failedMigration : undefined;
+  const noted = isFailing ? claims.find((claim) => claim.failedMigration)?.failedMigration : undefined;
+  const name = noted?.split(/[ /]/).at(-1);
+  return scope.passedMigrations?.some((it) => it === '*' || it === name) ? undefined : noted;
 }

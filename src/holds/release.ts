@@ -7,6 +7,7 @@ import type { Reader } from '../kube/client.ts';
 import { concurrently, groupBy } from '../kube/concurrently.ts';
 import { describe, idOf, type ResourceType } from '../kube/objects.ts';
 import { type Claim, claimsOn, isOnCount, keyOfLedger, neededFields, refOfHold } from '../state/holds.ts';
+import { shellCommand } from '../syntax/shell.ts';
 import { type Authority, objectionTo } from './authority.ts';
 import { labelOf, restoreCommand } from './holders.ts';
 import { findScalers, resume } from './keda.ts';
@@ -16,7 +17,7 @@ import { kindOfHold, observe, type Placed, type Sighting } from './observe.ts';
 import { mayHaveDefault } from './replica-count.ts';
 import type { Reach } from './servers.ts';
 import { asSentence } from './unreadable.ts';
-import type { Workload } from './workloads.ts';
+import { type Workload, whoScaled } from './workloads.ts';
 
 interface Leaving extends Placed {
   claims: [Claim, ...Claim[]];
@@ -139,6 +140,15 @@ function keptFor(migration: string, { ledger, hold, claims }: Leaving, live: Tar
   };
 }
 
+/** Its hold was overridden, and stopping it now would be a change that no step has asked for. */
+function runningAfter(migration: string, { ledger, hold }: Leaving, live: Workload): string {
+  const stop = shellCommand('kubectl scale', [`${hold.resource}/${hold.name}`], {
+    '-n': ledger.namespace,
+    '--replicas': 0,
+  });
+  return `The migration ${migration} did not succeed, and ${describe(refOfHold(ledger, hold))} is running: ${whoScaled(live)} has set its count to ${live.replicas}. If it must not use that data, stop it with: ${stop}`;
+}
+
 async function verdictOn(
   reader: Reader,
   sighting: Sighting<Leaving> & { scaler?: Target },
@@ -151,9 +161,11 @@ async function verdictOn(
     return { finding: { ...ref, outcome: 'failed', reason: 'unreadable', message } };
   }
   if (!live) return { change: changeFor(sighting, scaler) };
-  const isRunning = isOnCount(hold) && isOverridden(sighting);
-  const migration = protects && !isRunning && migrationBehind(protects, sighting, claims, live);
-  if (migration) return { change: keptFor(migration, sighting, live) };
+  const isRunning = isOnCount(hold) && isOverridden(sighting) && (live as Workload).replicas > 0;
+  const migration = protects && migrationBehind(protects, sighting, claims, live);
+  if (migration && !isRunning) return { change: keptFor(migration, sighting, live) };
+  if (migration)
+    return { change: { ...changeFor(sighting, scaler), warning: runningAfter(migration, sighting, live as Workload) } };
   const recorded = changeFor(sighting, scaler);
   const mayBeDefault = isOnCount(hold) && mayHaveDefault(hold, live as Workload);
   const asked = mayBeDefault || recorded.write ? await wanted?.(live, mayBeDefault ? undefined : claims[0]) : undefined;

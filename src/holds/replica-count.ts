@@ -45,7 +45,7 @@ export const scaleUp = (hold: CountHold, live: Workload): Write | undefined =>
     ? { verb: 'scale', replicas: hold.replicas }
     : undefined;
 
-const wantedCount = ({ object }: Wanted): number | undefined => (object as Counted).spec?.replicas ?? undefined;
+export const wantedCount = ({ object }: Wanted): number | undefined => (object as Counted).spec?.replicas ?? undefined;
 
 const APPLIERS = ['kubectl-client-side-apply', 'argocd-controller'];
 

@@ -20,7 +20,7 @@ export const APPLIED: Event[] = ['rollout', 'post-install', 'post-upgrade', 'pos
 type Document = Partial<KubeObject> & { items?: Document[] };
 
 /** A document that cannot be parsed says nothing. */
-function objectsIn(text: string): Document[] {
+export function objectsIn(text: string): Document[] {
   try {
     return [...manifestsIn(Buffer.from(text))].flatMap((it) => (it as Document).items ?? (it as Document));
   } catch (error) {

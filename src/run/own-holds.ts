@@ -2,7 +2,8 @@
 
 import { isTrouble, type StepReport } from '../change/report.ts';
 import { restoreCommand } from '../holds/holders.ts';
-import { FAILED_MIGRATION, failedMigrationIn, failedMigrationOf } from '../holds/migration.ts';
+import { passedHooks } from '../holds/hook-jobs.ts';
+import { FAILED_MIGRATION, failedMigrationIn, latestWaitsOf, passedMigrationsIn } from '../holds/migration.ts';
 import { RELEASING, STILL_HELD } from '../holds/reach.ts';
 import { noteEnded, placesIn, type Taken } from '../holds/taken.ts';
 import { tryToRead } from '../holds/unreadable.ts';
@@ -56,17 +57,26 @@ export function heldEarlier(
   return () => (places ??= read());
 }
 
-/** A run on `failure` learns from the history whether a wait for a Job has failed. The holds' own notes count without it. */
+/** A run on `failure` learns from the history and Helm's record how migrations went. Without them, the holds' own notes count. */
 export async function withFailedMigration({ server, stop }: Surroundings, job: Job): Promise<Job> {
-  if (job.event !== 'failure' || !job.tasks.some(({ holds }) => holds === 'releases')) return job;
-  const failed = await loadHistory(server().client(stop), job.namespace)
-    .then((history) => failedMigrationOf(history, job.plan))
-    .catch(() => undefined);
-  const told = (task: Task): Task => ({
+  const first = job.tasks.find(({ holds }) => holds === 'releases');
+  if (job.event !== 'failure' || !first) return job;
+  const client = server().client(stop);
+  const [waits, hooks] = await Promise.all([
+    loadHistory(client, job.namespace)
+      .then((history) => latestWaitsOf(history, job.plan))
+      .catch(() => []),
+    passedHooks(client, first.scope).catch(() => []),
+  ]);
+  const told = ({ scope, ...task }: Task): Task => ({
     ...task,
-    scope: { ...task.scope, failedMigration: task.scope.failedMigration ?? failed },
+    scope: {
+      ...scope,
+      failedMigration: scope.failedMigration ?? failedMigrationIn(waits),
+      passedMigrations: [...hooks, ...passedMigrationsIn(waits)],
+    },
   });
-  return failed ? { ...job, tasks: job.tasks.map(told) } : job;
+  return { ...job, tasks: job.tasks.map(told) };
 }
 
 /** Notes in the history where no hold is left, so that a later plan needs no permission there. */

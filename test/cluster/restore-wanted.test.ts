@@ -289,3 +289,48 @@ test("a workload with no release's mark is shared, beside a release that marks i
   expectExit(await fail(['api', 'cache']), 1);
   expect(await state()).toEqual({ ...OWN_HELD, cache: 2 });
 });
+
+/** Helm takes a hook Job of no completions for a success at once, with no pod. */
+const hookJob = (name: string, event: string, weight = 0) => ({
+  apiVersion: 'batch/v1',
+  kind: 'Job',
+  metadata: { name, annotations: { 'helm.sh/hook': event, 'helm.sh/hook-weight': String(weight) } },
+  spec: { completions: 0, template: { spec: podSpec({ pod: { restartPolicy: 'Never' } }) } },
+});
+
+test('a failed migration that succeeds in a retry keeps nothing held when that upgrade fails otherwise', async ({
+  ns,
+}) => {
+  const { stop, wait, state } = await migrationScene(ns);
+  const plan = [...stop, { events: ['failure'], ...restore }];
+  const shop = app(4, ns);
+  await shop.deploy([]);
+  expectExit(await runPlan(ns, [...stop, wait], on('pre-upgrade')), 1);
+  await shop.fail([hookJob('other', 'pre-upgrade'), hookJob('migrate', 'post-upgrade', 5)]);
+  expectExit(await runPlan(ns, plan, on('failure')), 0);
+  expect(await state()).toEqual(OWN_HELD);
+
+  await shop.fail([hookJob('migrate', 'pre-upgrade'), hookJob('other', 'post-upgrade', 5)]);
+  expectExit(await runPlan(ns, plan, on('failure')), 0);
+  expect(await state()).toEqual(ALL_BACK);
+});
+
+test('a count that Helm sets before a post-upgrade migration is warned of, before and after it fails', async ({
+  ns,
+}) => {
+  const { wait } = await migrationScene(ns);
+  const chart = [idle('counted', { replicas: 2 }), withoutReplicas(idle('free')), hookJob('after', 'post-upgrade')];
+  const shop = app(3, ns);
+  await shop.deploy(chart);
+  const plan = [{ scaleDown: { names: ['counted', 'free'] } }, { ...wait, events: ['post-upgrade'] }, restore];
+
+  const pre = expectExit(await runPlan(ns, plan, on('pre-upgrade')), 0);
+  expect(pre.report.steps[0].warnings).toEqual([
+    expect.stringMatching(/count for \S+ \S+\/counted, so .* hook after\./),
+  ]);
+
+  await shop.deploy(chart);
+  const post = expectExit(await runPlan(ns, plan, on('post-upgrade')), 1);
+  expect(post.stdout).toMatch(/counted is running.*kubectl scale deployments.apps\/counted -n \S+ --replicas 0/);
+  expect(await counts(ns)).toMatchObject({ counted: 2, free: 0 });
+});
