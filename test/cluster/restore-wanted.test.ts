@@ -306,10 +306,12 @@ test('a failed migration that succeeds in a retry keeps nothing held when that u
   const shop = app(4, ns);
   await shop.deploy([]);
   expectExit(await runPlan(ns, [...stop, wait], on('pre-upgrade')), 1);
+  expectExit(await runPlan(ns, plan, on('pre-upgrade')), 0);
   await shop.fail([hookJob('other', 'pre-upgrade'), hookJob('migrate', 'post-upgrade', 5)]);
   expectExit(await runPlan(ns, plan, on('failure')), 0);
   expect(await state()).toEqual(OWN_HELD);
 
+  expectExit(await runPlan(ns, plan, on('pre-upgrade')), 0);
   await shop.fail([hookJob('migrate', 'pre-upgrade'), hookJob('other', 'post-upgrade', 5)]);
   expectExit(await runPlan(ns, plan, on('failure')), 0);
   expect(await state()).toEqual(ALL_BACK);
