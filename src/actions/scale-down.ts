@@ -5,6 +5,7 @@ import { checkSelection, namespaceOf, resourceList, selectionFields } from '../c
 import { takenIn, uidOf } from '../holds/claims.ts';
 import { findJams, podsLeft } from '../holds/draining.ts';
 import { checkStoppable, holderField, SCALING_NEEDS, splitByKind, strictField } from '../holds/fields.ts';
+import { earlyStartWarnings } from '../holds/hook-jobs.ts';
 import { checkLeftRunning, LEFT_RUNNING_NEEDS } from '../holds/left-running.ts';
 import { pauseOf, stillRunning } from '../holds/pauses.ts';
 import { STRICT_NEED } from '../holds/strictness.ts';
@@ -89,6 +90,7 @@ async function warningsAbout(spec: Spec, context: Context, workloads: Workload[]
   );
   return [
     ...deployerWarnings(stopping, context),
+    ...(await earlyStartWarnings(context, stopping)),
     ...(await autoscalerWarnings(context.reader, namespaceOf(spec, context), stopping)),
   ];
 }

@@ -33,6 +33,8 @@ export interface Scope extends Run {
   kedaRbac?: boolean;
   /** The name of a migration's Job that is known to have failed. */
   failedMigration?: string;
+  /** The names of the migrations that have succeeded since the holds were last taken. `*` stands for every hook. */
+  passedMigrations?: string[];
   /** The `applicationKey` of the Argo CD Application that deploys the release, where the run has found it out. */
   application?: string;
   /** An earlier step of the run has failed. */
