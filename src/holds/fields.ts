@@ -2,6 +2,7 @@
 
 import type { HoldSpec, Scope } from '../change/change.ts';
 import { type Grant, isHeldByFields, type Need, selectionNeeds, watchNeed } from '../change/needs.ts';
+import { CUSTOM_OBJECTS_NEED } from '../change/objections.ts';
 import { hasFilter } from '../change/selection.ts';
 import { findBuiltIn } from '../kube/built-in.ts';
 import { COUNT_LEDGER, FIELD_LEDGER } from '../state/holds.ts';
@@ -80,7 +81,7 @@ export const HOLD_NEEDS: Need[] = [...COUNT_NEEDS, ...fieldNeeds(false)];
 const FINDING_NEEDS: Need[] = [...selectionNeeds(), watchNeed(), { ...KEDA_NEED, for: 'counts' }];
 
 export const SCALING_NEEDS: Need[] = [...FINDING_NEEDS, ...COUNT_NEEDS, ...FIELD_NEEDS];
-export const RESTORING_NEEDS: Need[] = [...FINDING_NEEDS, ...HOLD_NEEDS];
+export const RESTORING_NEEDS: Need[] = [...FINDING_NEEDS, ...HOLD_NEEDS, CUSTOM_OBJECTS_NEED];
 
 /** With a place or a filter of its own, a restore still covers the types that the plan holds, or else all that a scale-down knows. */
 function coverageWithin(spec: HoldSpec, takers: HoldSpec[]): HoldSpec[] {

@@ -2,6 +2,7 @@
 
 import { refOfTarget, slim } from '../change/builders.ts';
 import type { Change, Finding, Scope, Straggler, Target } from '../change/change.ts';
+import { withObjections } from '../change/objections.ts';
 import { messageOf } from '../errors.ts';
 import type { Reader } from '../kube/client.ts';
 import { concurrently, groupBy } from '../kube/concurrently.ts';
@@ -171,7 +172,12 @@ async function verdictOn(
   const asked = mayBeDefault || recorded.write ? await wanted?.(live, mayBeDefault ? undefined : claims[0]) : undefined;
   const change = asked ? changeFor(sighting, scaler, asked) : recorded;
   const message = authority && change.write && change.hold && (await objectionTo(reader, authority, change.hold, live));
-  return message ? { finding: { ...ref, outcome: 'refused', reason: 'not-in-plan', message } } : { change };
+  if (message) return { finding: { ...ref, outcome: 'refused', reason: 'not-in-plan', message } };
+  // Objects may have come to depend on what was held in their CRD.
+  const [harm] = (await withObjections(reader, [change]))[0]?.objections ?? [];
+  if (!harm) return { change };
+  const why = `it stays held: ${asSentence(harm.message)} Mend those objects, and restore again.`;
+  return { finding: { ...ref, outcome: 'refused', reason: harm.reason, message: why } };
 }
 
 /** What it takes to release these claims, and no more. */
