@@ -15,7 +15,7 @@ import { describe } from '../kube/objects.ts';
 import { unlessAdopted } from '../ownership/adoption.ts';
 import { findApplication } from '../ownership/deployer.ts';
 import { neighbourOf, ownershipIn } from '../ownership/index.ts';
-import { INSTANCE } from '../ownership/release.ts';
+import { INSTANCE, instanceOf } from '../ownership/release.ts';
 import type { Ownership } from '../ownership/verdict.ts';
 import { parseDuration } from '../syntax/duration.ts';
 import * as f from '../syntax/fields.ts';
@@ -84,11 +84,13 @@ async function ownershipJudge(
     const application = await findApplication(context, release);
     return (target) => ownershipIn(target, release, application);
   }
-  const isAimed = all || namespace !== context.namespace || (selector && formatSelector(selector).includes(INSTANCE));
-  if (isAimed || !context.release) return undefined;
+  if (all || namespace !== context.namespace || !context.release) return undefined;
   const own = { name: context.release, namespace };
   const application = await findApplication(context, own.name);
-  return (target) => neighbourOf(target, own, application);
+  // A selector on the release's label says whose objects it means, unless that is the name which ours has too.
+  const namesRelease = selector && formatSelector(selector).includes(INSTANCE);
+  return (target) =>
+    namesRelease && instanceOf(target.object) !== own.name ? undefined : neighbourOf(target, own, application);
 }
 
 export const deleteObjects: Action<Spec> = {

@@ -14,7 +14,10 @@ export function creatorOf({ metadata: { managedFields = [] } }: KubeObject): Man
   return entries.length > 1 ? entries.sort((a, b) => sizeOf(b.fieldsV1) - sizeOf(a.fieldsV1))[0] : entries[0];
 }
 
-export const isKubectl = (program: string): boolean => /^kubectl(-|$)/.test(program);
+const KUBECTL =
+  /^kubectl(-(client-side-apply|last-applied|create|replace|run|expose|autoscale|edit|patch|set|rollout))?$/;
+
+export const isKubectl = (program: string): boolean => KUBECTL.test(program);
 
 /** Helm and kubectl make only what somebody hands them. */
 export const isByHand = (entry: ManagedFields): boolean => isHelm(entry) || isKubectl(programOf(entry.manager));

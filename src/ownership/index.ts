@@ -152,7 +152,9 @@ function byHelmMarks({ object }: Typed, claimant: Claimant): Ownership | undefin
   // An owner hands its own marks down, and may itself be what took the object over.
   if (basis === 'owner' && (isOurs || !isGenuine)) return undefined;
   if (!isOurs) {
-    const hint = claimant.release ? '' : `; if this run is for that release, pass --release ${shellWord(marked.name)}`;
+    const hint = claimant.release
+      ? ''
+      : `; if this run is for that release, pass --release ${shellWord(marked.name)}${marked.namespace ? ` -n ${shellWord(marked.namespace)}` : ''}`;
     return theirs(`it belongs to Helm ${describeRelease(marked)}${hint}`);
   }
 
@@ -201,7 +203,12 @@ export function objectionToBackend(service: Typed, claimant: Claimant): string |
   const [marked, release] = [markedRelease(service.object), releaseOf(claimant)];
   if (marked && release && isSameRelease(marked, release)) return undefined;
   const { whose, evidence } = ownershipOf(service, { ...claimant, basis: 'backends', proof: ours('nobody claims it') });
-  return whose === 'ours' ? undefined : evidence;
+  if (whose !== 'ours') return evidence;
+  if (release && instanceOf(service.object) === release.name) return undefined;
+  // On an object to delete, a mark with nothing to compare it with is no objection. Here nothing else speaks for us.
+  const [tracker, operator] = [trackerOf(service), service.object.metadata.labels?.['olm.owner']];
+  if (tracker && !isOwnTracker(tracker, service.object, claimant)) return `it belongs to ${tracker.title}`;
+  return operator && `OLM deploys it for ${operator}`;
 }
 
 /** Why an object that only a selector matches is a neighbour's. Anything else is the step's to take. */
@@ -209,6 +216,8 @@ export function neighbourOf(target: Typed, release: Release, application?: Track
   const [marked, tracker] = [markedRelease(target.object), applicationOf(target)];
   if (tracker && !isOwnTracker(tracker, target.object, { basis: 'selection', release, application }))
     return theirs(`it belongs to ${tracker.title}`);
+  if (!marked && !tracker && instanceOf(target.object) === release.name)
+    return doubtAboutLabel(target.object, { basis: 'selection', release, across: true });
   return marked && !isSameRelease(marked, release)
     ? theirs(`it belongs to Helm ${describeRelease(marked)}`)
     : undefined;

@@ -67,6 +67,7 @@ test("prune with wanted keeps what an operator made, though it has all of the re
     make('by-kubectl', 'kubectl-client-side-apply'),
     make('by-helm', 'helm'),
     make('operators', 'db-operator'),
+    make('operators-too', 'kubectl-operator'),
     make('edited', 'db-operator').then((it) =>
       api.patch(it, { spec: { minReadySeconds: 1 } }, { fieldManager: 'kubectl-edit' }),
     ),
@@ -76,7 +77,7 @@ test("prune with wanted keeps what an operator made, though it has all of the re
       api.apply(idle('adopted', { ns, labels }), { fieldManager: 'db-operator' }),
     ),
   ]);
-  const kept = ['adopted', 'copied-marks', 'copied-tracker', 'edited', 'operators'];
+  const kept = ['adopted', 'copied-marks', 'copied-tracker', 'edited', 'operators', 'operators-too'];
   const keptIn = (report) =>
     Object.keys(outcomes(report))
       .filter((it) => outcomes(report)[it] === 'kept/foreign')
@@ -128,6 +129,14 @@ test('"release" means the run\'s own release, and otherwise refuses when several
   const pruned = outcomes(await dryRun(ours, [{ prune: { ...selection, wanted: ['ours'] } }], ...AS_SHOP));
   expect([pruned['theirs-labelled'], pruned.unknown]).toEqual(['kept/foreign', 'kept/foreign']);
 
+  const byLabel = [{ delete: { resources, selector: { [INSTANCE]: 'shop' }, namespaceSelector: { team } } }];
+  expect(outcomes(await dryRun(ours, byLabel, ...AS_SHOP))).toMatchObject({
+    ours: 'deleted/selected',
+    far: 'deleted/selected',
+    theirs: 'kept/foreign',
+    'theirs-labelled': 'kept/foreign',
+  });
+
   expectExit(await runPlan(ours, steps.slice(-1), { args: AS_SHOP }), 0);
   const left = await Promise.all([ours, theirs, spanned, bare].map(deploymentsIn));
   expect(left).toEqual([['guest'], ['theirs', 'theirs-labelled'], [], ['unknown']]);
@@ -141,7 +150,7 @@ test('"release" means the run\'s own release, and otherwise refuses when several
 });
 
 test("a webhook configuration that calls another release's Service stays", async ({ ns }) => {
-  const service = (name: string, metadata: object) =>
+  const service = (name: string, metadata: object, writer = BY_HELM) =>
     api.create(
       {
         apiVersion: 'v1',
@@ -149,7 +158,7 @@ test("a webhook configuration that calls another release's Service stays", async
         metadata: { namespace: ns, name, ...metadata },
         spec: { clusterIP: 'None' },
       },
-      BY_HELM,
+      writer,
     );
   const hook = (name: string, to: object) => api.create(webhookConfiguration('validating', `${ns}-${name}`, to));
   const calling = (name: string) => ({ service: { namespace: ns, name } });
@@ -157,14 +166,20 @@ test("a webhook configuration that calls another release's Service stays", async
     service('ours', { annotations: marks('shop', ns) }),
     service('policy', { annotations: marks('policy', ns) }),
     service('labelled', { labels: { [INSTANCE]: 'policy' } }),
+    service(
+      'flux',
+      { labels: { 'kustomize.toolkit.fluxcd.io/name': 'policy' } },
+      { fieldManager: 'kustomize-controller' },
+    ),
+    service('olm', { labels: { 'olm.owner': 'policy.v1' } }),
     service('tracked', { annotations: { 'argocd.argoproj.io/tracking-id': `policy:/Service:${ns}/tracked` } }),
-    ...['ours', 'gone', 'policy', 'labelled', 'tracked'].map((name) => hook(name, calling(name))),
+    ...['ours', 'gone', 'policy', 'labelled', 'tracked', 'flux', 'olm'].map((name) => hook(name, calling(name))),
     hook('by-url', { url: `https://policy.${ns}.svc/validate` }),
     hook('own-label', { ...calling('gone'), labels: { [INSTANCE]: 'policy' } }),
   ]);
   const [gone, kept] = [
     ['gone', 'ours'],
-    ['by-url', 'labelled', 'own-label', 'policy', 'tracked'],
+    ['by-url', 'labelled', 'own-label', 'policy', 'tracked', 'flux', 'olm'],
   ].map((names) => names.map((it) => `${ns}-${it}`));
   const sweep = (more = {}) => [
     { deleteWebhookConfigurations: { names: [...gone, ...kept], type: 'validating', settle: '0s', ...more } },
