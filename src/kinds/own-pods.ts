@@ -40,15 +40,19 @@ const OPERATORS: Record<string, (key: string, values: string) => string> = {
   DoesNotExist: (key) => `!${key}`,
 };
 
-/** A Deployment's selector in kubectl's syntax. Kubernetes' other workloads own their pods directly, and need none. */
-export function podSelectorOf({ resource }: ResourceType, { spec }: KubeObject): string | undefined {
-  if (resource !== DEPLOYMENTS) return undefined;
-  const { matchLabels = {}, matchExpressions = [] } = (spec as { selector?: V1LabelSelector })?.selector ?? {};
+/** In kubectl's syntax. Undefined for one that selects everything. */
+export function formatLabelSelector(selector: V1LabelSelector | undefined): string | undefined {
+  const { matchLabels = {}, matchExpressions = [] } = selector ?? {};
   const terms = [
     ...Object.entries(matchLabels).map(([key, value]) => `${key}=${value}`),
     ...matchExpressions.flatMap(({ key, operator, values = [] }) => OPERATORS[operator]?.(key, values.join()) ?? []),
   ];
   return terms.join() || undefined;
+}
+
+/** A Deployment's selector. Kubernetes' other workloads own their pods directly, and need none. */
+export function podSelectorOf({ resource }: ResourceType, { spec }: KubeObject): string | undefined {
+  return resource === DEPLOYMENTS ? formatLabelSelector((spec as { selector?: V1LabelSelector })?.selector) : undefined;
 }
 
 /** The owner references of the objects with these UIDs, or undefined when the account may not read their type. */

@@ -156,6 +156,7 @@ test('discovery asks only for the named group, so a broken API elsewhere does no
     '/api/v1/',
     '/apis/apps/v1/namespaces/',
     '/apis/batch/v1/namespaces/',
+    '/apis/admissionregistration.k8s.io',
     '/apis/authorization.k8s.io/v1/',
     `/apis/${apiVersion.split('/')[0]}`,
   ];

@@ -10,6 +10,7 @@ import {
   expectExit,
   faultProxy,
   type KubeObject,
+  namespace,
   outcomes,
   parentChart,
   podSpec,
@@ -345,4 +346,73 @@ test('an owner stays for a dependent that others use or that is marked, and a Cl
   expect(outcomes(report)).toEqual({ provider: 'kept/in-use', loner: 'deleted/orphaned', scheduler: 'kept/keep' });
   const refused = expectExit(await whenGranted(ns, [ofRole], kubeconfig), 3);
   expect(outcomes(refused.report)).toEqual({ [role.metadata.name]: 'refused/volume-loss' });
+});
+
+test("a policy's parameters, a marked token's account, a called Namespace and a kept orphan's traffic all stay", async ({
+  ns,
+  skip,
+}) => {
+  const [admission, name] = ['admissionregistration.k8s.io/v1', unique('limits')];
+  const { resources } = await api.request('GET', `/apis/${admission}`);
+  skip(!resources.some(({ kind }) => kind === 'ValidatingAdmissionPolicy'), 'it is served from Kubernetes 1.30');
+  const resourceRules = [
+    { apiGroups: ['none.test'], apiVersions: ['v1'], operations: ['CREATE'], resources: ['none'] },
+  ];
+  const keep = { 'chartsweep/keep': 'true' };
+  const admitting = (policy: string, workload: string) => ({
+    ...object('networking.k8s.io/v1', 'NetworkPolicy', ns, policy, { labels }),
+    spec: { podSelector: { matchLabels: { workload } }, ingress: [{}] },
+  });
+  const account = await deploy(object('v1', 'ServiceAccount', ns, 'robot', { labels }));
+  const [called, selector] = [await namespace(), { app: unique('called') }];
+  await api.patch(object('v1', 'Namespace', undefined, called), { metadata: { labels: selector } });
+  const token = {
+    'kubernetes.io/service-account.name': 'robot',
+    'kubernetes.io/service-account.uid': account.metadata.uid,
+  };
+  await Promise.all(
+    [
+      ...['parameters', 'unused'].map((it) => configMap(ns, it, { labels })),
+      idle('wanted', { ns, labels }),
+      idle('kept', { ns, labels, annotations: keep }),
+      admitting('to-kept', 'kept'),
+      admitting('to-wanted', 'wanted'),
+      {
+        ...object('v1', 'Secret', ns, 'token', { annotations: { ...keep, ...token } }),
+        type: 'kubernetes.io/service-account-token',
+      },
+      {
+        ...object(admission, 'ValidatingAdmissionPolicy', undefined, name),
+        spec: {
+          paramKind: { apiVersion: 'v1', kind: 'ConfigMap' },
+          matchConstraints: { resourceRules },
+          validations: [{ expression: 'true' }],
+        },
+      },
+      {
+        ...object(admission, 'ValidatingAdmissionPolicyBinding', undefined, name),
+        spec: {
+          policyName: name,
+          paramRef: { namespace: ns, name: 'parameters', parameterNotFoundAction: 'Deny' },
+          validationActions: ['Deny'],
+        },
+      },
+      service(called, 'hook', 'hook'),
+      webhookConfiguration('validating', name, { service: { namespace: called, name: 'hook' } }),
+    ].map(deploy),
+  );
+  const plan = [
+    ...pruning('configmaps', 'deployments.apps', 'serviceaccounts', 'networkpolicies.networking.k8s.io'),
+    { delete: { resources: ['namespaces'], selector }, allow: ['volume-loss'] },
+  ];
+
+  expect(outcomes(expectExit(await runPlan(ns, plan, { args: DRY }), 0).report)).toEqual({
+    parameters: 'kept/in-use',
+    unused: 'deleted/orphaned',
+    robot: 'kept/keep',
+    kept: 'kept/keep',
+    'to-kept': 'kept/in-use',
+    'to-wanted': 'deleted/orphaned',
+    [called]: 'kept/in-use',
+  });
 });

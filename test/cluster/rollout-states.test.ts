@@ -50,12 +50,18 @@ test('a restart is refused if it would replace no pod of a workload that it name
 
 test('a wait goes on past the missed deadline of a rollout that has since been mended', async ({ ns }) => {
   const web = await api.create(deployment(ns, 'web', { ...NOWHERE, spec: { progressDeadlineSeconds: 1 } }));
-  await eventually(async () => JSON.stringify((await api.get(web)).status).includes('ProgressDeadlineExceeded'));
+  // A pod that is counted late is progress, which would clear the condition again.
+  const hasFailed = async () => {
+    const { status } = await api.get(web);
+    return status.updatedReplicas === 1 && JSON.stringify(status).includes('ProgressDeadlineExceeded');
+  };
+  await eventually(hasFailed);
   const [old] = await podsIn(ns, 'web', 1);
   // While it is paused, its controller keeps the old condition, which it otherwise does only for a moment.
   const template = { metadata: { annotations: { mended: 'true' } } };
   const mended = await api.patch(web, { spec: { paused: true, progressDeadlineSeconds: 600, template } });
   await eventually(async () => (await api.get(web)).status.observedGeneration === mended.metadata.generation);
+  expect(JSON.stringify((await api.get(web)).status)).toContain('ProgressDeadlineExceeded');
 
   const plan = [{ wait: { resources: ['deployments.apps'], names: ['web'], for: 'ready' } }];
   const run = startChartsweep(runArgs(ns), { plan });

@@ -45,13 +45,19 @@ export function unlessForbidden(error: unknown): undefined {
   if (!hasStatus(error, 403)) throw error;
 }
 
+/** Kubernetes deletes a token with its account, though no ownerReference says so. */
+function accountOf({ resource }: ResourceType, { metadata: { annotations = {} } }: KubeObject): V1OwnerReference[] {
+  const [name, uid] = ['name', 'uid'].map((key) => annotations[`kubernetes.io/service-account.${key}`]);
+  return resource === 'secrets' && name && uid ? [{ apiVersion: 'v1', kind: 'ServiceAccount', name, uid }] : [];
+}
+
 export function entryOf(type: ResourceType, object: KubeObject): Entry {
   const { uid, ownerReferences, creationTimestamp = '', deletionTimestamp } = object.metadata;
   return {
     type,
     ref: refOf(type, object),
     uid,
-    owners: ownerReferences ?? [],
+    owners: ownerReferences ?? accountOf(type, object),
     createdAt: creationTimestamp,
     terminating: Boolean(deletionTimestamp),
     // Stored state is marked against selection. It may go with its namespace or its owner.

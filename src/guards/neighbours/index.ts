@@ -14,8 +14,9 @@ import { type Calls, callsIn } from './callers.ts';
 import { createCatalog } from './catalog.ts';
 import { findDependents, isContainer, markedContentOf, mayOwn, ownedNear } from './dependents.ts';
 import { findIndirectUsers } from './indirect.ts';
+import { findPolicies } from './parameters.ts';
 import { findGrantees } from './rights.ts';
-import { findCallers } from './servers.ts';
+import { findCallers, findCallersInto } from './servers.ts';
 import { findUsers, orphans, type Search } from './users.ts';
 
 export interface Options {
@@ -97,7 +98,15 @@ export async function withNeighbours(reader: Reader, changes: Change[], options:
   ).catch(refuseIfForbidden);
   const used = deletions.filter((it) => mayBeInUse(it, options.policy));
   const grantees = await findGrantees(reader, searchIn, used, changes).catch(refuseIfForbidden);
-  const users = groupBy([...looks.flatMap((it) => it.users), ...grantees], ([change]) => change);
+  const users = groupBy(
+    [
+      ...looks.flatMap((it) => it.users),
+      ...grantees,
+      ...(await findCallersInto(used, settings.calls)),
+      ...(await findPolicies(reader, used)),
+    ],
+    ([change]) => change,
+  );
   const dependents = groupBy(
     looks.flatMap((it) => it.dependents),
     ([change]) => change,

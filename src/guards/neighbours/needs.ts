@@ -5,6 +5,7 @@ import { CLAIMS, INGRESSES, POD_SOURCES, REFERRERS } from '../../kinds/reference
 import { BUILT_IN_TYPES, builtIn } from '../../kube/built-in.ts';
 import { CALLER_TYPES } from './callers.ts';
 import { ANCHOR_TYPES, CLUSTER_DEPENDENT_TYPES, DEPENDENT_TYPES } from './dependents.ts';
+import { POLICY_TYPES } from './parameters.ts';
 import { SERVER_TYPES } from './servers.ts';
 
 const anyOf = (resources: string[]): string => `resources=${resources.join('|')}`;
@@ -21,7 +22,7 @@ const listing = (of: string[], conditions: Partial<Grant>): Grant => ({
 export function neighbourNeeds({ unless = [] }: Pick<Conditions, 'unless'> = {}): Grant[] {
   const owned = [...new Set([...DEPENDENT_TYPES, ...POD_SOURCES])];
   const cascades = { unless: ['cascade=orphan'] };
-  const served = anyOf([...SERVER_TYPES, 'services']);
+  const served = anyOf([...SERVER_TYPES, 'services', 'namespaces']);
   const clusterScoped = anyOf(BUILT_IN_TYPES.flatMap(({ resource, namespaced }) => (namespaced ? [] : resource)));
   return [
     listing(owned, { for: 'namespaced', ...cascades }),
@@ -35,5 +36,6 @@ export function neighbourNeeds({ unless = [] }: Pick<Conditions, 'unless'> = {})
     ),
     // A namespace's admin cannot grant these, so only a step that has a ClusterRole anyway gets them.
     ...['across', clusterScoped].map((wide) => listing(CALLER_TYPES, { if: [served, wide], unless })),
+    ...['across', clusterScoped].map((wide) => listing(POLICY_TYPES, { if: [anyOf(['configmaps']), wide], unless })),
   ];
 }

@@ -92,3 +92,17 @@ export async function findCallers(
     return users.map((user): [Change, User] => [change, user]);
   });
 }
+
+/** The callers of any Service in a Namespace that is to be deleted, as far as the account can see them. */
+export async function findCallersInto(changes: Change[], calls: () => Promise<Calls>): Promise<[Change, User][]> {
+  const namespaces = changes.filter(({ type }) => type.resource === 'namespaces');
+  const all = namespaces.length > 0 ? [...(await calls()).byBackend.values()].flat() : [];
+  return namespaces.flatMap((change) =>
+    all
+      .filter(({ backend }) => backend.startsWith(`${change.object.metadata.name}/`))
+      .map(({ caller, lineage, backend }): [Change, User] => [
+        change,
+        { why: `${describe(caller)} calls its Service ${backend}`, lineage, calls: true },
+      ]),
+  );
+}
