@@ -92,7 +92,7 @@ export async function history(host: Host, flags: Flags, run?: string): Promise<n
     if (!report)
       throw new Failure(
         'no-report',
-        `Run ${run} has no stored report: ${why}. It can be undone without one: ${shellCommand('chartsweep undo', [run], { '-n': namespace })}`,
+        `Run ${run} has no stored report: ${why}. It can be undone without one: ${shellCommand('chartsweep undo', [run], { '-n': namespace, '--kubeconfig': flags.kubeconfig, '--context': flags.context })}`,
       );
     print(host, flags, report, () => renderReport(report));
     return EXIT.succeeded;

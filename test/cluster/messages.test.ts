@@ -1,11 +1,13 @@
 // What other programs have said is cleaned before it is printed or stored, and printed commands can be pasted.
 import { readFileSync } from 'node:fs';
+import { load } from 'js-yaml';
 import { expect } from 'vitest';
 import {
   api,
   chartsweep,
   cluster,
   createCrd,
+  deployment,
   eventually,
   expectExit,
   faultProxy,
@@ -156,4 +158,21 @@ test('the command that repeats a once step can be pasted into a shell', async ({
 
   expect(stdout).toContain(`Forgot ${plan.name}/${step.name}`);
   expect(() => readFileSync(`${cwd}/ran`)).toThrow('ENOENT');
+});
+
+test('a printed command reaches the cluster that the run was given', async ({ ns }) => {
+  await api.create(deployment(ns, 'web', { paused: true, replicas: 2 }));
+  const kubeconfig = tempFile('my config', readFileSync(cluster.kubeconfig));
+  const context = load(readFileSync(kubeconfig, 'utf8'))['current-context'];
+  const plan = [{ scaleDown: { names: ['web'] } }];
+  const { report } = await runPlan(ns, plan, {
+    kubeconfig: false,
+    args: ['--kubeconfig', kubeconfig, '--context', context],
+  });
+  expect(report.restoreCommand).toContain(`--context ${context}`);
+
+  const script = `chartsweep() { "${process.execPath}" "${programPath}" "$@" --no-wait; }; ${report.restoreCommand}`;
+  const { stdout } = await run('sh', ['-c', script], { env: { KUBECONFIG: '/nowhere', PATH: process.env.PATH } });
+
+  expect(stdout).toContain('from 0 to 2');
 });
