@@ -5,6 +5,7 @@ import { describe, type KubeObject } from '../kube/objects.ts';
 import { hasInexactNumber } from '../syntax/json.ts';
 import { valueAt, withValue } from '../syntax/paths.ts';
 import { formatPointer, type Nowhere, parsePointer, resolvePointer } from '../syntax/pointer.ts';
+import { listSome } from '../syntax/text.ts';
 import { isEmpty, isSameValue, mergePatch } from '../syntax/values.ts';
 import { withAddedKeys } from './added-keys.ts';
 import { refOfTarget, slim, whileOnlyStatusMoves } from './builders.ts';
@@ -66,7 +67,7 @@ export function fieldsChange(target: Target, edits: FieldEdit[], reason: string)
   if (hasInexactNumber([patch, fields])) {
     throw new Refusal(
       'too-large',
-      `${describe(refOfTarget(target))} has a number there that is too large to be written back exactly.`,
+      `${describe(refOfTarget(target))} has a number at or beside ${listSome(fields.map(pointerOf))} that is too large to be written back exactly. Change it with kubectl instead.`,
     );
   }
   return {

@@ -12,6 +12,7 @@ import { plural, printable, printableLines } from '../syntax/text.ts';
 import type { UNWATCHED } from '../watch/gate.ts';
 import { gateRules, syncFailRules, type Watcher } from '../watch/needs.ts';
 import { connect } from './connect.ts';
+import { forCluster } from './for-cluster.ts';
 import { hookJob } from './hook-job.ts';
 import { EXIT, type Flags, type Host, print } from './host.ts';
 import { loadPlan, readInput } from './plan-input.ts';
@@ -59,7 +60,7 @@ export function watcherOf(flags: PlanFlags, namespace: string): Watcher | undefi
 export async function runAndReport(host: Host, flags: Flags, job: Job, surroundings: Surroundings): Promise<number> {
   // A step's kubeconfig that cannot be read is bad usage, and must be found before any request.
   for (const { kubeconfig } of job.tasks) surroundings.server(kubeconfig);
-  const report = await runJob(job, surroundings);
+  const report = forCluster(await runJob(job, surroundings), flags, job.tasks);
   host.terminationMessage(summarize(report));
   print(host, flags, report, () => renderReport(report));
   return EXIT[report.status];

@@ -1,4 +1,5 @@
 import { Unreadable } from '../syntax/go-yaml.ts';
+import { shellCommand } from '../syntax/shell.ts';
 import { type ManifestEntry, objectsIn } from './document.ts';
 import { checkObjectCount, documentsIn } from './record-bytes.ts';
 
@@ -58,12 +59,16 @@ export function readManifest(encoded: string): Manifest {
 }
 
 /** One warning for all of a revision's unread documents. */
-export function warningsOf(manifest: Manifest | undefined, release: string, revision: number): string[] {
+export function warningsOf(
+  manifest: Manifest | undefined,
+  { name: release, namespace }: { name: string; namespace?: string },
+  revision: number,
+): string[] {
   const [first, ...others] = manifest?.unread ?? [];
   if (!first) return [];
   const more = others.length ? ` Nor can ${others.length} more.` : '';
   return [
     `Document ${first.number} of revision ${revision} of release ${release} cannot be read: ${first.cause}.${more} ` +
-      `Objects whose names appear there count as wanted. To see it, run: helm get manifest ${release} --revision ${revision}`,
+      `Objects whose names appear there count as wanted. To see it, run: ${shellCommand('helm get manifest', [release], { '--revision': revision, '-n': namespace })}`,
   ];
 }

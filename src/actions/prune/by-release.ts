@@ -78,7 +78,7 @@ export async function pruneByRelease(spec: PruneSpec, context: Context): Promise
       { store, head },
     ),
     findings: [...objections.flatMap((it) => it ?? []), ...absent],
-    warnings: revisions.flatMap(({ number }, index) => warningsOf(manifests[index], release.name, number)),
+    warnings: revisions.flatMap(({ number }, index) => warningsOf(manifests[index], release, number)),
     empty: entries.length ? undefined : `Revision ${newest.number} of release ${release.name} has an empty manifest`,
     async stillValid(latest: Reader) {
       const now = (await findHead(releaseStore(latest, { ...storage, driver: newest.driver }, 'empty')))?.newest;
