@@ -18,7 +18,7 @@ import { restoreCommand } from './holders.ts';
 import type { Placed } from './observe.ts';
 
 /** The steps that say what a plan holds: those that take holds, and a restore that names its `resources`. */
-export type Authority = Pick<Scope, 'namespace' | 'takers'>;
+export type Authority = Pick<Scope, 'namespace' | 'takers' | 'restores'>;
 
 function stepsFor(plan: Authority, { ledger, hold }: Placed, { type }: Target): HoldSpec[] {
   return plan.takers.filter(

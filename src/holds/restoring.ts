@@ -1,14 +1,15 @@
 // The decision of a step that releases holds: its changes, and what it then waits for.
 
 import { stragglerOf } from '../change/builders.ts';
-import type { Change, Context, Decision } from '../change/change.ts';
-import { type Claim, ledgerReader, NOBODY, unreadableAmong } from '../state/holds.ts';
+import type { Change, Context, Decision, Finding } from '../change/change.ts';
+import { ledgerReader, NOBODY, refOfHold, unreadableAmong } from '../state/holds.ts';
 import { awaitedIn, notBackYet } from './coming-back.ts';
+import { restoreCommand } from './holders.ts';
 import { FAILED_MIGRATION } from './migration.ts';
 import type { Placed } from './observe.ts';
 import { dropStarting } from './recording.ts';
 import { dropGone, heldInVain, leavingIn, releasesIn, type Terms } from './release.ts';
-import { type Reach, reachServers } from './servers.ts';
+import { type Reach, reachServers, type User } from './servers.ts';
 import { findingOn } from './unreadable.ts';
 
 export interface Restoring extends Terms {
@@ -17,7 +18,23 @@ export interface Restoring extends Terms {
   starting?: 'await' | 'forget';
 }
 
-const releasedIn = (done: readonly Change[]): Claim[] => done.flatMap(({ hold }) => hold?.hold.releasedBy ?? []);
+const releasedIn = (done: readonly Change[]): User[] =>
+  done.flatMap(({ hold }) =>
+    hold?.hold.releasedBy ? { claim: hold.hold.releasedBy, namespace: hold.ledger.namespace } : [],
+  );
+
+/** The shared servers that only a user's record asks for. */
+function withheldIn(reaches: Reach[]): Finding[] {
+  const leaving = new Set(leavingIn(reaches).map(({ hold }) => hold.uid));
+  return reaches.flatMap(({ ledger, withholds }) =>
+    ledger.content.holds.flatMap((hold): Finding[] => {
+      const claim = hold.holders.find(({ shared }) => shared);
+      if (!claim || !withholds?.(hold) || leaving.has(hold.uid)) return [];
+      const message = `a restored workload's record says that it uses this server, but no step of this plan names it. Add a restore step for namespace ${ledger.namespace}, or run: ${restoreCommand(claim, ledger.namespace)}`;
+      return [{ ...refOfHold(ledger, hold), outcome: 'refused', reason: 'not-in-plan', message }];
+    }),
+  );
+}
 
 /** What another step of the same run has waited for is that step's to report. */
 function startingIn(reaches: Reach[], { run }: Context, mode: Restoring['starting']): Placed[] {
@@ -33,10 +50,13 @@ function startingIn(reaches: Reach[], { run }: Context, mode: Restoring['startin
 export async function release(context: Context, own: Reach[], restoring: Restoring): Promise<Decision> {
   const { reader, ending, run } = context;
   const wait = restoring.wait && !ending;
-  const leaving = leavingIn(own).flatMap(({ hold, claims }) =>
-    hold.holders.every((claim) => claims.includes(claim)) ? claims : [],
+  const leaving = leavingIn(own).flatMap(({ ledger: { namespace }, hold, claims }) =>
+    hold.holders.every((claim) => claims.includes(claim)) ? claims.map((claim) => ({ claim, namespace })) : [],
   );
-  const reaches = [...own, ...(await reachServers(context.ledgers, [...leaving, ...releasedIn(context.done)]))];
+  const reaches = [
+    ...own,
+    ...(await reachServers(context.ledgers, [...leaving, ...releasedIn(context.done)], restoring.authority)),
+  ];
   const { changes, findings, followsUp } = await releasesIn(reader, reaches, restoring);
   const earlier = ending ? [] : startingIn(reaches, context, restoring.starting);
   const noted = (change: Change): Change =>
@@ -46,6 +66,7 @@ export async function release(context: Context, own: Reach[], restoring: Restori
     findings: [
       ...reaches.flatMap(({ ledger, byChance, advice }) => (byChance ? [] : findingOn(ledger, advice))),
       ...findings,
+      ...withheldIn(reaches),
     ],
     followsUp,
     warnings: unreadableAmong(own.flatMap(({ ledger, byChance }) => (byChance ? ledger : []))),
@@ -56,7 +77,7 @@ export async function release(context: Context, own: Reach[], restoring: Restori
       if (kept.length > 0) return kept.map((it) => stragglerOf(it, it.reason, { why: it.message, hopeless: true }));
       // A user that is stopping reads the counts after it has taken its hold, and this reads the holds after the counts
       // are back. So one of the two always sees the other.
-      const servers = await reachServers(ledgerReader(latest), releasedIn(done));
+      const servers = await reachServers(ledgerReader(latest), releasedIn(done), restoring.authority);
       const stopped = await heldInVain(latest, servers, restoring.authority);
       if (stopped.length > 0 || !wait) return stopped;
       return notBackYet(latest, done, restoring.starting === 'await' ? earlier : []);

@@ -14,6 +14,7 @@ import {
   type SharedServer,
 } from '../state/holds.ts';
 import { formatSelector, labelMatcher } from '../syntax/selector.ts';
+import type { Authority } from './authority.ts';
 import { tryToRead } from './unreadable.ts';
 import { DEFAULT_RESOURCES } from './workloads.ts';
 
@@ -23,6 +24,8 @@ export interface Reach {
   matches?(hold: Hold, claim: Claim): boolean;
   /** Whether a user of this shared server is starting, which ends the claims of all its users. */
   starts?(hold: Hold): boolean;
+  /** Whether a user's record asks for this server, and the plan does not. */
+  withholds?(hold: Hold): boolean;
   /** A look at every namespace found the ledger, and nothing says that it has such claims. */
   byChance?: boolean;
   /** What to add if the ledger cannot be read. */
@@ -53,19 +56,35 @@ export function serversOf(scope: Scope): SharedServer[] {
   });
 }
 
-/** The servers that the holders of these claims use. */
-export async function reachServers(ledgers: LedgerReader, claims: Claim[]): Promise<Reach[]> {
-  const servers = new Map(claims.flatMap(({ uses = [] }) => uses).map((it) => [JSON.stringify(it), it]));
-  const places = [...servers.values()].flatMap((server) => ledgerNamesOf(server).map((name) => ({ server, name })));
-  const reaches = await concurrently(places, async ({ server, name }) =>
-    (await tryToRead(ledgers, server.namespace, name)).map(
-      (ledger): Reach => ({
+/** A claim that is ending, and the namespace whose editors could have written it. */
+export interface User {
+  claim: Claim;
+  namespace: string;
+}
+
+/** Whether a plan's own steps stop this server, or say to start it. */
+function isNamedBy(plan: Authority, { namespace }: Ledger, hold: Hold): boolean {
+  const steps = [...plan.takers.filter(({ unlessUsedBy }) => unlessUsedBy), ...(plan.restores ?? [])];
+  return steps.some((step) => (namespaceOf(step, plan) ?? namespace) === namespace && holdMatcher(step)(hold));
+}
+
+/** The servers that these users name. A plan takes a user's word only for a server in that user's namespace. */
+export async function reachServers(ledgers: LedgerReader, users: User[], plan?: Authority): Promise<Reach[]> {
+  const named = users.flatMap(({ claim: { uses = [] }, namespace: home }) => uses.map((server) => ({ server, home })));
+  const servers = new Map(named.map((it) => [JSON.stringify(it), it]));
+  const places = [...servers.values()].flatMap((it) => ledgerNamesOf(it.server).map((name) => ({ ...it, name })));
+  const reaches = await concurrently(places, async ({ server, home, name }) =>
+    (await tryToRead(ledgers, server.namespace, name)).map((ledger): Reach => {
+      const isUsed = holdMatcher(server);
+      const mayStart = (hold: Hold): boolean => !plan || ledger.namespace === home || isNamedBy(plan, ledger, hold);
+      return {
         ledger,
-        starts: holdMatcher(server),
+        starts: (hold) => isUsed(hold) && mayStart(hold),
+        withholds: (hold) => isUsed(hold) && !mayStart(hold),
         byChance: !server.namespace && Boolean(ledger.namespace),
         advice: 'A shared server that is held there may still be stopped.',
-      }),
-    ),
+      };
+    }),
   );
   return reaches.flat();
 }

@@ -109,3 +109,22 @@ test('a CronJob is a user until it is suspended, and a DaemonSet can be the serv
   expect(await run('a', { restore: user })).toEqual({ nightly: 'restored/released', agent: 'restored/released' });
   expect([await specOf(agent), await fieldLedger(ns)]).toEqual([agent.spec, undefined]);
 });
+
+test("a plan starts a server in another namespace only if it names it, whatever a user's record says", async ({
+  ns,
+}) => {
+  const { shared, server, stop } = await scene(ns);
+  await stop('a');
+  await stop('b');
+  const start = (name: string, ...more: object[]) =>
+    runPlan(ns, { name, steps: [{ restore: { names: [name], wait: false } }, ...more] });
+
+  expect(outcomes(expectExit(await start('a'), 3).report)).toEqual({
+    a: 'restored/released',
+    server: 'refused/not-in-plan',
+  });
+  expect(await replicasOf(server)).toBe(0);
+
+  expectExit(await start('b', { restore: { namespace: shared, wait: false } }), 0);
+  expect(await replicasOf(server)).toBe(3);
+});
