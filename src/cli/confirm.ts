@@ -17,16 +17,18 @@ export type ConfirmFlags = Flags & { confirm?: string };
 const INTRODUCTION =
   'Whoever may edit a namespace may have changed the state that is stored there. They could not write this themselves:';
 
+/** The host that will be called must always show. */
+const originOf = (url: string): string => (/^https?:/.test(url) && URL.canParse(url) ? new URL(url).origin : url);
+
 /** Content as plain JSON. A webhook's URL may hold a token. A schema is too long to read among the rest. */
 function shown(content: object, withSchemas: boolean): object {
   const text = JSON.stringify(content, (key, value) => {
     if (typeof value === 'bigint') return String(value);
     if (key === 'openAPIV3Schema' && !withSchemas) return '(-o json shows it)';
-    const isCall = /clientConfig$/.test(key) && typeof value?.url === 'string';
-    if (isCall) return { ...value, url: withHostsOnly(value.url) };
-    return /clientConfig\/url$|last-applied-configuration$/.test(key) && typeof value === 'string'
-      ? withHostsOnly(value)
-      : value;
+    if (/clientConfig$/.test(key) && typeof value?.url === 'string') return { ...value, url: originOf(value.url) };
+    if (typeof value !== 'string') return value;
+    if (/clientConfig\/url$/.test(key)) return originOf(value);
+    return /last-applied-configuration$/.test(key) ? withHostsOnly(value) : value;
   });
   return JSON.parse(text);
 }

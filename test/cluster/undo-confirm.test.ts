@@ -149,7 +149,7 @@ test('a backup cannot reach another namespace, the cluster, a volume or a defini
     before: { labels: { forged: 'yes' } },
     after: { labels: { forged: null } },
   });
-  const hook = webhookConfiguration('validating', unique('hook'), { url: 'https://hooks.test/t0ken' });
+  const hook = webhookConfiguration('validating', unique('hook'), { url: 'https://hooks.test/@t0ken' });
   const own = await api.get({ apiVersion: 'v1', kind: 'Namespace', name: ns });
   const redefined = {
     version: 1,

@@ -5,6 +5,7 @@ import { ownType, version } from '../support/definitions.ts';
 import {
   api,
   chartsweep,
+  createCrd,
   eventually,
   expectExit,
   faultProxy,
@@ -199,4 +200,14 @@ test('an edit of an object that has been re-created since is named as not taken 
     objects: [{ outcome: 'unchanged', reason: 'replaced', message: expect.stringContaining('/metadata/labels/tier') }],
     warnings: [expect.stringContaining('(replaced)')],
   });
+});
+
+test("what a custom resource's status had is named, since only its controller may write that", async ({ ns }) => {
+  const { apiVersion, kind, resource } = await createCrd();
+  const disk = await api.create({ apiVersion, kind, metadata: { namespace: ns, name: 'disk' } });
+  await api.patch(disk, { status: { externalID: 'vol-123', observedGeneration: 1 } }, { subresource: 'status' });
+
+  const { report } = expectExit(await undo(ns, await deleted(ns, resource, 'disk')), 0);
+
+  expect(report.steps[0].warnings).toEqual([expect.stringContaining('it is back without status.externalID,')]);
 });

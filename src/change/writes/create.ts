@@ -95,6 +95,15 @@ async function withCount(
   return latest?.metadata.uid === uid ? latest : undefined;
 }
 
+/** The server drops a status that has a subresource. Written back, it would claim what no controller has seen. */
+function statusLost({ status }: KubeObject, answer: KubeObject): string[] {
+  const lost = Object.keys(status ?? {}).filter(
+    (key) => !['conditions', 'observedGeneration'].includes(key) && valueAt(answer, ['status', key]) === undefined,
+  );
+  const fields = listSome(lost.map((key) => `status.${key}`));
+  return lost.length > 0 ? [`it is back without ${fields}, which is for its controller to write`] : [];
+}
+
 export const createVerb: WriteVerb<Create> = {
   send: async (client, address, object, { resumed, allocated = [], strict }) =>
     resumed ? object : create(client, address, object, allocated, strict),
@@ -117,7 +126,7 @@ export const createVerb: WriteVerb<Create> = {
     const additions = added.length ? [`the server has added ${listSome(added.map((path) => path.join('.')))}`] : [];
     const other = generated.filter((path) => !isDeepStrictEqual(valueAt(saved, path), valueAt(answer, path)));
     const changes = other.length ? [`the server has set ${listSome(other.map((path) => path.join('.')))} anew`] : [];
-    return [...renewed, ...changes, ...additions].join('; ') || undefined;
+    return [...renewed, ...changes, ...additions, ...statusLost(before, answer)].join('; ') || undefined;
   },
   async finish(client, address, live, { managedFields = [], replicas, resumed }) {
     const latest = live && replicas ? await withCount(client, address, live, replicas, resumed) : live;
