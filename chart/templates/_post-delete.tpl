@@ -1,6 +1,7 @@
 {{/*
 A restore is on post-delete by default. That must not fail an uninstall, so a Job that nothing else asks for is left out
-where it could not run: with the user's own roles, or when its pod needs an object that goes with the release.
+where it could not run: with the user's own roles, or when its pod needs an object that goes with the release. It is
+also left out of an install that can hold nothing, since a namespace or a permission that its roles need may be missing.
 */}}
 {{- define "chartsweep-0.1.0.judgePostDelete" -}}
 {{- $root := .root }}{{ $values := $root.Values }}{{ $job := get .jobs "post-delete" }}
@@ -25,6 +26,16 @@ where it could not run: with the user's own roles, or when its pod needs an obje
         {{- if or (not $live) (eq (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $live) $root.Release.Name) }}{{ $canRun = false }}{{ end }}
       {{- end }}
     {{- end }}
+  {{- end }}
+  {{- /* Argo CD renders every sync as an install, but with no cluster to look at. */}}
+  {{- if and $canRun (lookup "v1" "ConfigMap" $root.Release.Namespace "kube-root-ca.crt") }}
+    {{- $mayHold := or (not $root.Release.IsInstall) $values.frozenRevision }}
+    {{- range .steps }}
+      {{- if and (eq (get .facts "holds") "takes") (without .events "pre-upgrade" "post-upgrade") }}{{ $mayHold = true }}{{ end }}
+    {{- end }}
+    {{- $canRun = $mayHold }}
+    {{- /* A namespace's admin cannot grant these, and no value can be set for an uninstall. */}}
+    {{- $_ := set $job "withoutKeda" (not (kindIs "bool" $values.rbac.keda)) }}
   {{- end }}
   {{- /* A PriorityClass may be the release's too, and this Job can do without. */}}
   {{- $_ := set $job "hasNoPriority" true }}

@@ -385,6 +385,26 @@ test("a quick retry that fails before its migration starts no writer on the earl
   expect(await replicasOf(workload)).toBe(0);
 });
 
+test('a migration that succeeds in a later upgrade ends its earlier failure, though that upgrade fails', async ({
+  ns,
+}) => {
+  const { release, workload, note, record, end } = await watched(ns, { always: false });
+  await writeRecord(record(1), 'failed', { hooks: [hookAt('Failed')] });
+  expect(await end()).toBe(0);
+  const plan = [{ scaleDown: { names: [release] } }, { restore: { wait: false } }];
+  for (const [revision, phase, count] of [
+    [2, '', 0],
+    [3, 'Succeeded', 3],
+  ] as const) {
+    const name = note.metadata.name.replace(/1$/, `${revision}`);
+    await api.create(configMap(ns, name, {}, { parts: '[]' }));
+    await writeRecord(record(revision), 'failed', { hooks: [hookAt(phase)] });
+    const args = ['-n', ns, `--release=${release}`, `--revision=${revision}`, `--watcher=${name}`];
+    expectExit(await chartsweep(['watch', ...args], { plan }), 0);
+    expect(await replicasOf(workload)).toBe(count);
+  }
+});
+
 test('a plain restore whose watcher is late warns, and goes on', async ({ ns }) => {
   const { workload, preHook } = await pending(ns, { always: false });
   const { report } = expectExit(await preHook('--timeout=12s').result, 0);

@@ -18,6 +18,9 @@ import { parseManifests } from '../support/rendering.ts';
 import { configMap } from '../support/state.ts';
 import { rejected, startHelm } from '../support/watcher.ts';
 
+/** The chart tells a real cluster by this, which a new namespace gets after a moment. */
+const rootCa = (ns: string) => eventually(async () => Boolean(await api.get(configMap(ns, 'kube-root-ca.crt'))));
+
 podTest(
   'a rollout Job gives up its rights when it ends, and the release misses none of its objects',
   async ({ ns }) => {
@@ -89,10 +92,15 @@ test('a plain restore has a post-delete Job only if its pod can start when the r
     kind: 'Secret',
     metadata: { namespace: ns, name, annotations },
   });
+  await rootCa(ns);
   await api.create(secret('standing'));
   await api.create(secret('own', { 'meta.helm.sh/release-name': 'shop' }));
-  async function hasJob(values: object, restore = {}) {
-    const { stdout } = await app(3, ns).deploy([], { steps: [{ restore }], values, args: ['--dry-run=server'] });
+  async function hasJob(values: object, restore = {}, events = ['pre-install']) {
+    const { stdout } = await app(3, ns).deploy([], {
+      steps: [{ events, scaleDown: { all: true } }, { restore }],
+      values,
+      args: ['--dry-run=server'],
+    });
     return stdout.includes('--event=post-delete');
   }
   expect([
@@ -100,14 +108,29 @@ test('a plain restore has a post-delete Job only if its pod can start when the r
     await hasJob({ imagePullSecrets: ['standing', 'own'] }),
     await hasJob({ serviceAccount: { name: 'yet-to-come' } }),
     await hasJob({ imagePullSecrets: ['own'] }, { always: true }),
-  ]).toEqual([true, false, false, true]);
+    await hasJob({}, {}, ['pre-upgrade']),
+  ]).toEqual([true, false, false, true, false]);
 });
 
-test('an uninstall after the shared namespace has gone removes the release, and leaves no account or role', async ({
+test('when the shared namespace has gone, an install is uninstalled cleanly, and an upgrade leaves no account or role', async ({
   ns,
 }) => {
   const shop = app(3, ns);
-  await shop.deploy([], { steps: [{ scaleDown: { namespace: unique('gone'), names: ['ollama'] } }, { restore: {} }] });
+  const steps = [{ scaleDown: { namespace: unique('gone'), names: ['ollama'] } }, { restore: {} }];
+  await rootCa(ns);
+  await shop.deploy([], { steps });
+  await shop.run(['uninstall', 'shop']);
+  for (const _ of ['install', 'upgrade']) await shop.deploy([], { steps, args: ['--no-hooks'] });
   await shop.run(['uninstall', 'shop'], true);
   expect([await api.list('v1', 'Secret', { namespace: ns }), await leftovers(ns)]).toEqual([[], []]);
+});
+
+test("on a cluster with KEDA, a plain restore's post-delete Job asks for none of its permissions", async ({ ns }) => {
+  await rootCa(ns);
+  const chart = parentChart({ values: { chartsweep: { steps: [{ scaleDown: { all: true } }, { restore: {} }] } } });
+  const args = ['template', 'shop', chart, '--is-upgrade', '--dry-run=server', '--api-versions=keda.sh/v1alpha1'];
+  const roles = parseManifests((await app(3, ns).run(args)).stdout).filter(({ kind }) => kind === 'Role');
+  const hasKeda = (event: string) =>
+    JSON.stringify(roles.find(({ metadata }) => metadata.name.endsWith(event))).includes('keda.sh');
+  expect([hasKeda('post-upgrade'), hasKeda('post-delete')]).toEqual([true, false]);
 });
