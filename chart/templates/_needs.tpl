@@ -116,7 +116,7 @@
     {{- $asked := dict "job" $.job "need" $need "spec" $spec "part" $spec }}
     {{- if or $need.for $need.within }}{{ include "chartsweep-0.1.0.findPart" $asked }}{{ end }}
     {{- if not $asked.part }}
-    {{- else if and $need.keda (not (include "chartsweep-0.1.0.grantsKeda" $.job.root)) }}
+    {{- else if and $need.keda (or $.job.withoutKeda (not (include "chartsweep-0.1.0.grantsKeda" $.job.root))) }}
       {{- $_ := set $.job "lacksKeda" true }}
     {{- else if $need.of }}
       {{- include "chartsweep-0.1.0.grantNeed" (set $asked "spec" $asked.part) }}
