@@ -7,12 +7,15 @@ import type { FieldEdit } from '../change/writes/set-fields.ts';
 import { kindOf } from '../kinds/index.ts';
 import { volumeSpecOf } from '../kinds/volumes.ts';
 import type { Reader, WithText } from '../kube/client.ts';
-import { concurrently } from '../kube/concurrently.ts';
+import { concurrently, groupBy } from '../kube/concurrently.ts';
 import { describe, type KubeObject, type ResourceType } from '../kube/objects.ts';
 import type { Edited } from '../state/backups.ts';
+import { COUNT_LEDGER, FIELD_LEDGER } from '../state/holds.ts';
 import { parseExactly, stringifyExactly } from '../syntax/json.ts';
+import { listSome } from '../syntax/text.ts';
 import { fetchBodies } from './bodies.ts';
 import { redefinedText } from './definitions.ts';
+import { fetchAddresses, fetchDependent, hasOwnAddresses } from './dependents.ts';
 import { createPacker, type Pack } from './packs.ts';
 
 export interface Saving {
@@ -25,6 +28,8 @@ export interface Saving {
 export interface Source {
   order: number;
   kubeconfig?: string;
+  /** With this, the dependents are saved too. It hears why one could not be read. */
+  unreadable?(error: unknown): void;
   /** Gives the function that takes holds out of these objects' bodies, and knows the counts that they were held from. */
   unheld?(deletions: Change[]): Promise<(deletion: Change, body: WithText) => { body: WithText; count?: number }>;
 }
@@ -84,10 +89,25 @@ function withBody(change: Change, body: KubeObject, along: string | undefined): 
   return { ...seen, stage: -1, write: { ...change.write, clearsRemnant: true } };
 }
 
+/** The deletions that the garbage collector will add to this one. A ledger that goes with its object is left out. */
+function dependentsOf(change: Change): Change[] {
+  return (change.neighbours?.uncontrolled ?? []).flatMap(({ type, ref: { namespace, name }, uid }) =>
+    [COUNT_LEDGER, FIELD_LEDGER].includes(name)
+      ? []
+      : { ...change, type, object: { metadata: { namespace, name, uid, resourceVersion: '' } } },
+  );
+}
+
+const isSecret = ({ type }: Change): boolean => Boolean(kindOf(type).secret);
+
+function secretsAlong(change: Change): string | undefined {
+  return listSome(dependentsOf(change).filter(isSecret).map(refOfTarget).map(describe)) || undefined;
+}
+
 export async function prepareBackup(
   reader: Reader,
   changes: Change[],
-  { order, kubeconfig, unheld }: Source,
+  { order, kubeconfig, unheld, unreadable }: Source,
 ): Promise<Saving> {
   const packer = createPacker(kubeconfig);
   const add = (object: KubeObject, text: string, more: unknown[] = []): void =>
@@ -99,7 +119,8 @@ export async function prepareBackup(
   });
 
   const deletions = changes.filter(needsBody);
-  const asUnheld = await unheld?.(deletions);
+  const dependents = unreadable ? deletions.flatMap(dependentsOf).filter((it) => !isSecret(it)) : [];
+  const asUnheld = await unheld?.([...deletions, ...dependents]);
   const uids = new Set(deletions.map(({ object }) => object.metadata.uid));
   const alongs = new Map(
     await concurrently(
@@ -108,11 +129,23 @@ export async function prepareBackup(
     ),
   );
   const seen = new Map<Change, Change>();
-  await fetchBodies(reader, deletions, (change, body) => {
-    const along = alongs.get(change);
+  function addDeleted(change: Change, body: WithText, along?: string): void {
     const { body: saved = body, count } = asUnheld?.(change, body) ?? {};
-    seen.set(change, withBody(change, body.object, along));
     add(body.object, deletedText(change.type, saved, along, count), [along, count]);
+  }
+  const services: Change[] = [];
+  await fetchBodies(reader, deletions, (change, body) => {
+    const along = alongs.get(change) ?? secretsAlong(change);
+    seen.set(change, withBody(change, body.object, along));
+    addDeleted(change, body, along);
+    if (unreadable && hasOwnAddresses(change, body.object)) services.push(change);
+  });
+  await concurrently(dependents, async (change) => {
+    for (const { body } of (await fetchDependent(reader, change).catch(unreadable)) ?? []) addDeleted(change, body);
+  });
+  await concurrently(groupBy(services, ({ object }) => object.metadata.namespace).values(), async (own) => {
+    for (const { type, body } of (await fetchAddresses(reader, own).catch(unreadable)) ?? [])
+      if (!uids.has(body.object.metadata.uid)) add(body.object, deletedText(type, body));
   });
   return { changes: changes.map((change) => seen.get(change) ?? change), packs: packer.finish() };
 }

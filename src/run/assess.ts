@@ -56,15 +56,19 @@ export async function assess(
   if (!task.backups || !due.some(isSaved)) return { ...first, ready: due, pending, packs: [] };
 
   const warnings = new Set<string>();
-  function unreadable(error: unknown): void {
-    if (ahead && hasStatus(error, 403)) return;
-    if (task.backups === 'required') throw error;
-    warnings.add(`Whatever is held is saved as it is now. ${messageOf(error)}`);
-  }
+  const unreadable =
+    (consequence: string) =>
+    (error: unknown): void => {
+      if (ahead && hasStatus(error, 403)) return;
+      if (task.backups === 'required') throw error;
+      warnings.add(`${consequence} ${messageOf(error)}`);
+    };
   const { changes, packs } = await prepareBackup(reader, due, {
     order: task.scope.order,
     kubeconfig: task.kubeconfig,
-    unheld: (deletions) => unheldBodies(reader, deletions, task.scope.namespace, unreadable),
+    unheld: (deletions) =>
+      unheldBodies(reader, deletions, task.scope.namespace, unreadable('Whatever is held is saved as it is now.')),
+    unreadable: unreadable('Some dependents are not saved.'),
   });
   // A step that can do without a backup still saves all that it can.
   const storable = task.backups === 'required' ? packs : packs.filter(fitsSlot);

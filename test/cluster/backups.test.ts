@@ -4,6 +4,7 @@ import { expect } from 'vitest';
 import {
   api,
   deployment,
+  eventually,
   expectExit,
   faultProxy,
   type KubeObject,
@@ -13,7 +14,16 @@ import {
   runThoroughly,
   test,
 } from '../support/index.ts';
-import { configMap, contentOf, historyOf, refusingToDelete, stateOf, textOf, undo } from '../support/state.ts';
+import {
+  configMap,
+  contentOf,
+  historyOf,
+  leastPrivileged,
+  refusingToDelete,
+  stateOf,
+  textOf,
+  undo,
+} from '../support/state.ts';
 
 const deleting = (...names: string[]) => [{ delete: { resources: ['configmaps'], names } }];
 const noise = (bytes: number) => randomBytes(bytes).toString('hex');
@@ -134,4 +144,38 @@ test("a Secret's data reaches no backup, log or report", async ({ ns }) => {
   const stored = textOf(await stateOf(ns));
   expect(stored).toContain(secret.metadata.uid);
   for (const form of [password, data.password]) expect(stored + printed.join()).not.toContain(form);
+});
+
+test('what goes with an object, and no controller would make again, is saved with it or named', async ({ ns }) => {
+  const ownedBy = ({ apiVersion, kind, metadata: { name, uid } }: KubeObject, controller = false) => ({
+    ownerReferences: [{ apiVersion, kind, name, uid, controller }],
+  });
+  const metadata = { namespace: ns, name: 'database' };
+  const service = await api.create({ apiVersion: 'v1', kind: 'Service', metadata, spec: { ports: [{ port: 80 }] } });
+  const subsets = [{ addresses: [{ ip: '192.0.2.1' }], ports: [{ port: 80 }] }];
+  const child = await api.create(configMap(ns, 'child', ownedBy(service)));
+  const dependents = [
+    child,
+    await api.create(configMap(ns, 'grandchild', ownedBy(child))),
+    await api.create({ apiVersion: 'v1', kind: 'Endpoints', metadata, subsets }),
+    await api.create({
+      apiVersion: 'discovery.k8s.io/v1',
+      kind: 'EndpointSlice',
+      metadata: { ...metadata, ...ownedBy(service) },
+      addressType: 'IPv4',
+      endpoints: [{ addresses: ['192.0.2.2'] }],
+    }),
+  ];
+  const managed = await api.create(configMap(ns, 'managed', ownedBy(service, true)));
+  await api.create({ apiVersion: 'v1', kind: 'Secret', metadata: { ...metadata, ...ownedBy(service) } });
+  const plan = [{ delete: { resources: ['services'], names: ['database'] } }];
+
+  const dry = expectExit(await runPlan(ns, plan, { args: ['--dry-run'] }), 0);
+  expect(dry.report.steps[0].warnings).toEqual([expect.stringContaining(`Secret ${ns}/database along unsaved`)]);
+  const { report } = expectExit(await runPlan(ns, plan, { kubeconfig: await leastPrivileged(ns, plan) }), 0);
+  for (const object of [...dependents, managed]) await eventually(async () => !(await api.get(object)));
+  expectExit(await undo(ns, report.run), 0);
+
+  for (const object of dependents) expect(contentOf(await api.get(object))).toEqual(contentOf(object));
+  expect(await api.get(managed)).toBeUndefined();
 });
