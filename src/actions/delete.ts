@@ -1,3 +1,4 @@
+import { ADDRESS_NEEDS } from '../backup/dependents.ts';
 import { deletion, refOfTarget, whileOnlyStatusMoves } from '../change/builders.ts';
 import type { Change, Context, Target } from '../change/change.ts';
 import { forced } from '../change/finalizers.ts';
@@ -108,6 +109,7 @@ export const deleteObjects: Action<Spec> = {
     ...selectionNeeds(['delete']),
     watchNeed(),
     ...UNHELD_NEEDS,
+    ...ADDRESS_NEEDS,
     ...neighbourNeeds({ unless: ['names'] }),
     ...DEFINE_TYPES.map((it): Need => ({ case: 'records', on: ['pre-delete'], if: [`resources=${it}`] })),
     { of: ['$resources'], verbs: ['patch'], names: ['$names'], if: ['removeFinalizers'] },

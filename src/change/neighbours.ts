@@ -1,6 +1,6 @@
 // What the guards know of the objects around one that is to be deleted.
 
-import type { Ref } from '../kube/objects.ts';
+import type { Ref, ResourceType } from '../kube/objects.ts';
 
 /** Something that would break without the object. */
 export interface User {
@@ -20,7 +20,15 @@ export interface Dependent extends Ref {
   unreadOwner?: Ref & { resource?: string };
 }
 
+/** An object that the garbage collector would delete too, and that no controller would make again. */
+export interface Uncontrolled {
+  type: ResourceType;
+  ref: Ref;
+  uid: string;
+}
+
 export interface Neighbours {
   users: User[];
   dependents: Dependent[];
+  uncontrolled?: Uncontrolled[];
 }

@@ -1,3 +1,4 @@
+import { ADDRESS_NEEDS } from '../../backup/dependents.ts';
 import { resultOf } from '../../change/builders.ts';
 import type { Change, Decision } from '../../change/change.ts';
 import { selectionNeeds } from '../../change/needs.ts';
@@ -36,6 +37,7 @@ export const prune: Action<PruneSpec> = {
   needs: [
     ...selectionNeeds(['delete']),
     ...UNHELD_NEEDS,
+    ...ADDRESS_NEEDS,
     { case: 'records', unless: ['wanted'] },
     { of: ['$owner.resource'], verbs: ['get'], names: ['$owner.name'] },
     ...neighbourNeeds(),

@@ -2,7 +2,7 @@
 
 import type { V1OwnerReference } from '@kubernetes/client-node';
 import type { Change } from '../../change/change.ts';
-import type { Dependent } from '../../change/neighbours.ts';
+import type { Dependent, Uncontrolled } from '../../change/neighbours.ts';
 import { CRDS } from '../../kinds/index.ts';
 import { CLAIMS, POD_SOURCES } from '../../kinds/references.ts';
 import { BUILT_IN_TYPES, builtIn, findBuiltIn } from '../../kube/built-in.ts';
@@ -151,6 +151,23 @@ export async function findDependents(
         : [];
     }),
   );
+}
+
+/** The objects with no controller that go with these changes' objects, directly or through each other. */
+export function findUncontrolled(changes: Change[], owned: Entry[]): [Change, Uncontrolled][] {
+  const going = new Map(changes.map((it) => [it.object.metadata.uid, it]));
+  const open = owned.filter(({ uid, owners }) => !going.has(uid) && !owners.some(({ controller }) => controller));
+  const found: [Change, Uncontrolled][] = [];
+  for (let before = -1; before < found.length; ) {
+    before = found.length;
+    for (const { type, ref, uid, owners } of open) {
+      const [cause, ...others] = owners.map((owner) => going.get(owner.uid));
+      if (going.has(uid) || !cause || !others.every(Boolean)) continue;
+      going.set(uid, cause);
+      found.push([cause, { type, ref, uid }]);
+    }
+  }
+  return found;
 }
 
 export const isContainer = ({ resource }: ResourceType): boolean => resource === 'namespaces' || resource === CRDS;

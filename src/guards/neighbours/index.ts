@@ -12,7 +12,7 @@ import type { Policy } from '../guard.ts';
 import { isKept } from '../index.ts';
 import { type Calls, callsIn } from './callers.ts';
 import { createCatalog } from './catalog.ts';
-import { findDependents, isContainer, markedContentOf, mayOwn, ownedNear } from './dependents.ts';
+import { findDependents, findUncontrolled, isContainer, markedContentOf, mayOwn, ownedNear } from './dependents.ts';
 import { findIndirectUsers } from './indirect.ts';
 import { findPolicies } from './parameters.ts';
 import { findGrantees } from './rights.ts';
@@ -66,7 +66,7 @@ async function lookIn(
     ...(await findDependents(reader, catalog, owners, owned)),
     ...contents.flat(),
   ];
-  return { users: [...users, ...indirect], dependents };
+  return { users: [...users, ...indirect], dependents, uncontrolled: findUncontrolled(owners, owned) };
 }
 
 function refuseIfForbidden(error: unknown): never {
@@ -111,11 +111,16 @@ export async function withNeighbours(reader: Reader, changes: Change[], options:
     looks.flatMap((it) => it.dependents),
     ([change]) => change,
   );
+  const uncontrolled = groupBy(
+    looks.flatMap((it) => it.uncontrolled),
+    ([change]) => change,
+  );
   return changes.map((change) => {
-    if (!users.has(change) && !dependents.has(change)) return change;
+    if (!users.has(change) && !dependents.has(change) && !uncontrolled.has(change)) return change;
     const neighbours = {
       users: users.get(change)?.map(([, user]) => user) ?? [],
       dependents: dependents.get(change)?.map(([, dependent]) => dependent) ?? [],
+      uncontrolled: uncontrolled.get(change)?.map(([, it]) => it),
     };
     return { ...change, neighbours, ...(neighbours.users.some(({ calls }) => calls) && { stage: 1 }) };
   });
