@@ -1,5 +1,6 @@
+import { setTimeout as delay } from 'node:timers/promises';
 import { beforeEdit, type Effect, refOfSaved } from '../backup/net-effect.ts';
-import type { Context, Decision, Finding } from '../change/change.ts';
+import type { Change, Context, Decision, Finding } from '../change/change.ts';
 import { DEFINITIONS_AT_ONCE, inTurns } from '../change/definitions.ts';
 import type { Rule } from '../kube/access.ts';
 import type { Reader } from '../kube/client.ts';
@@ -56,9 +57,15 @@ async function holdersOf(reader: Reader, deleted: Deleted[], run: string): Promi
   return holders;
 }
 
+/** Nothing shows when the API servers have taken up a CRD's new schema, which they do within moments. */
+const NEW_SCHEMA_MS = 1000;
+
+const redefinedBy = (changes: readonly Change[]): Set<string> =>
+  new Set(changes.flatMap(({ write, object }) => (write?.verb === 'apply' ? object.metadata.name : [])));
+
 export async function decideUndo(
   { deleted, edited, redefined }: Effect,
-  { reader }: Context,
+  { reader, done }: Context,
   { run, dryRun }: { run: string; dryRun: boolean },
 ): Promise<Decision> {
   const all: Returning = {
@@ -92,8 +99,15 @@ export async function decideUndo(
     ...(await concurrently(unmerged.values(), (edit) => revert(reader, edit, { claims, assumed: dryRun }))),
     ...(await concurrently(redefined, (saved) => redefine(reader, saved), DEFINITIONS_AT_ONCE)),
   ];
+  const changes = items.flatMap((item) => ('change' in item ? item.change : []));
+  const redefining = redefinedBy(dryRun ? [] : changes);
+  const due = changes.filter(({ type }) => !redefining.has(type.resource));
+  const justRedefined = redefinedBy(done);
+  if (due.some(({ type }) => justRedefined.has(type.resource))) await delay(NEW_SCHEMA_MS);
   return {
-    changes: inTurns(items.flatMap((item) => ('change' in item ? item.change : []))),
+    changes: inTurns(due),
+    // Objects wait for their earlier schema. One that is refused for their sake may pass once they are as they were.
+    followsUp: redefined.length > 0 && deleted.length + edited.size > 0,
     findings: items.flatMap((item) => ('finding' in item ? item.finding : [])),
     pending: items.flatMap((item) => ('straggler' in item ? item.straggler : [])),
     warnings: [...edited.values()].flatMap((edit) =>

@@ -1,4 +1,4 @@
-import { netEffect } from '../backup/net-effect.ts';
+import { type Effect, netEffect } from '../backup/net-effect.ts';
 import { readBackup } from '../backup/reading.ts';
 import { type ObjectResult, reportOf } from '../change/report.ts';
 import { messageOf, Refusal } from '../errors.ts';
@@ -20,6 +20,7 @@ import {
 import { heldAmong, type StoredJob } from './confirmation.ts';
 import { decideUndo, undoRules } from './decide.ts';
 import { type Instruction, instructionOfHold, instructionsIn } from './instructions.ts';
+import { splitAround } from './under-holds.ts';
 
 export interface UndoOptions {
   wait: boolean;
@@ -76,21 +77,30 @@ export async function undoJob(
     ).flat();
     const touched = touchedAmong(items.get(stored) ?? [], results);
     const effect = netEffect(touched);
-    if (touched.length > 0)
-      tasks.push(
-        undoing({
-          kubeconfig,
-          rules: undoRules(effect),
-          decide: (context) => decideUndo(effect, context, { run, dryRun }),
-        }),
-      );
+    const matches = (_: Hold, claim: Claim): boolean => claim.run === run;
+    const held = heldAmong(ledgers, matches);
+    const reversing = (part: Effect): Task[] =>
+      part.deleted.length + part.edited.size + part.redefined.length === 0
+        ? []
+        : [
+            undoing({
+              kubeconfig,
+              rules: undoRules(part),
+              decide: (context) => decideUndo(part, context, { run, dryRun }),
+            }),
+          ];
+    const { before, after } = splitAround(
+      effect,
+      held.map(({ hold }) => hold),
+    );
+    tasks.push(...reversing(before));
     const takenOver = takenOverAmong(results ?? [], ledgers, run);
     if (takenOver.length > 0) tasks.push(undoing({ decide: async () => ({ findings: takenOver }) }));
-    const matches = (_: Hold, claim: Claim): boolean => claim.run === run;
     const reach = reachOf(ledgers, matches);
     if (reach.places.length > 0) tasks.push(releaseTask(RELEASING, job, { ...reach, kubeconfig, wait }));
+    tasks.push(...reversing(after));
 
-    const [source, held] = [{ home: namespace, kubeconfig: stored }, heldAmong(ledgers, matches)];
+    const source = { home: namespace, kubeconfig: stored };
     for (const instruction of instructionsIn(effect, source)) instructions.push(instruction);
     for (const { ledger, hold } of held) instructions.push(instructionOfHold(ledger, hold, source));
     usesServers ||= held.some(({ uses }) => uses.length > 0);

@@ -117,7 +117,12 @@ export async function recreate(reader: Reader, stored: Deleted, all: Returning):
   const remnant = found && kind.isRemnant?.(found) && found.metadata.uid !== uid ? found : undefined;
   const live = remnant ? undefined : found;
   const restoring = { type, ...RE_CREATED, stage: kind.creationStage };
-  const write: Create = { verb: 'create', managedFields, replicas: heldFrom, strict: isMoved };
+  const write: Create = {
+    verb: 'create',
+    managedFields,
+    replicas: heldFrom,
+    strict: isMoved || !findBuiltIn(type.resource),
+  };
   const heldBy = (holders: string[] = []): Reversal | undefined => {
     const message = `it would start while ${listSome(holders)} holds it. Undo again once that hold has been released`;
     return holders.length > 0 ? { finding: { ...ref, outcome: 'failed', reason: 'held', message } } : undefined;

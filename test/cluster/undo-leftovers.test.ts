@@ -1,7 +1,7 @@
 // `undo` leaves to the server what the server makes, leaves to others what they have written, and names what is not back.
 import { expect } from 'vitest';
 import { counts, idle } from '../support/app.ts';
-import { ownType, version } from '../support/definitions.ts';
+import { applying, ownType, version } from '../support/definitions.ts';
 import {
   api,
   chartsweep,
@@ -18,7 +18,7 @@ import {
   unique,
 } from '../support/index.ts';
 import { cronJob } from '../support/pausable.ts';
-import { undo } from '../support/state.ts';
+import { configMap, undo } from '../support/state.ts';
 
 const deleted = async (ns, resource, name, more = {}) =>
   expectExit(await runPlan(ns, [{ delete: { resources: [resource], names: [name] }, ...more }]), 0).report.run;
@@ -210,4 +210,54 @@ test("what a custom resource's status had is named, since only its controller ma
   const { report } = expectExit(await undo(ns, await deleted(ns, resource, 'disk')), 0);
 
   expect(report.steps[0].warnings).toEqual([expect.stringContaining('it is back without status.externalID,')]);
+});
+
+test('objects get their fields back after their CRD has, and never come back without them', async ({ ns }) => {
+  const type = ownType();
+  await type.install({ versions: [version('v1', ['item', 'note'])] });
+  const order = (name) => ({
+    apiVersion: `${type.group}/v1`,
+    kind: 'Order',
+    metadata: { namespace: ns, name },
+    note: 'a',
+  });
+  await Promise.all(['gone', 'edited', 'earlier'].map((name) => api.create(order(name))));
+  const earlier = await deleted(ns, type.name, 'earlier');
+  const { report } = expectExit(
+    await runPlan(ns, [
+      { delete: { resources: [type.name], names: ['gone'] } },
+      { patch: { resources: [type.name], names: ['edited'], set: { '/note': null } } },
+      applying(type.definition()),
+    ]),
+    0,
+  );
+  const trial = () => api.request('POST', `${type.path('v1', ns)}?dryRun=All`, order('trial'));
+  await eventually(async () => !(await trial()).note);
+
+  expect(expectExit(await undo(ns, earlier), 1).report.steps[0].message).toContain('unknown field "note"');
+  for (const run of [report.run, earlier]) expectExit(await undo(ns, run), 0);
+
+  expect((await api.request('GET', type.path('v1', ns))).items.map(({ note }) => note)).toEqual(['a', 'a', 'a']);
+});
+
+test('a patch and a hold of one field are taken back in the reverse of their order', async ({ ns }) => {
+  await api.create(idle('web', { ns }));
+  const maps = await Promise.all(['under', 'over'].map((name) => api.create(configMap(ns, name))));
+  const setting = (name, value) => ({ resources: ['configmaps'], names: [name], set: { '/data/key': value } });
+  const { report } = expectExit(
+    await runPlan(ns, [
+      { patch: { resources: ['deployments.apps'], names: ['web'], set: { '/spec/replicas': 3 } } },
+      { scaleDown: { names: ['web'] } },
+      { patch: setting('under', 'patched') },
+      { hold: setting('under', 'held') },
+      { hold: setting('over', 'held') },
+      { patch: setting('over', 'patched') },
+    ]),
+    0,
+  );
+
+  expect(expectExit(await undo(ns, report.run), 0).stdout).not.toContain('changed-since');
+
+  expect(await counts(ns)).toEqual({ web: 1 });
+  for (const map of maps) expect((await api.get(map)).data).toEqual(map.data);
 });

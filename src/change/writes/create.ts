@@ -4,7 +4,7 @@ import type { Allocation } from '../../kinds/kind.ts';
 import type { Client } from '../../kube/client.ts';
 import { FIELD_MANAGER, type KubeObject, type ManagedFields } from '../../kube/objects.ts';
 import type { Address } from '../../kube/paths.ts';
-import { ApiError } from '../../kube/status.ts';
+import { ApiError, hasStatus } from '../../kube/status.ts';
 import { stringifyExactly } from '../../syntax/json.ts';
 import { missingFrom, valueAt, withValue } from '../../syntax/paths.ts';
 import { listSome } from '../../syntax/text.ts';
@@ -22,7 +22,7 @@ export interface Create {
   saved?: KubeObject;
   /** The fields that were left out for admission to fill in again. */
   generated?: string[][];
-  /** It was saved in another version, so a field that this one lacks is to fail it. */
+  /** Its schema may have changed, and a field that it now lacks is to fail it. */
   strict?: boolean;
   /** A count to set through `/scale` afterwards. */
   replicas?: number;
@@ -65,6 +65,9 @@ async function create(
   try {
     return await client.create(address, stringifyExactly(object), UNDO_MANAGER, strict);
   } catch (error) {
+    // A status that no longer fits must not keep the rest from coming back.
+    if (strict && object.status && hasStatus(error, 400))
+      return create(client, address, { ...object, status: undefined }, allocated, strict);
     const taken = allocated.filter(({ isTaken }) => isTaken(error));
     if (taken.length === 0) throw error;
     // A Service that exists already is also refused for its own address.
