@@ -187,7 +187,7 @@ export const restore: Action<Spec> = {
       wait,
       wanted,
       starting: startingOn(context, wait),
-      authority: { ...context, takers: [...context.takers, spec] },
+      authority: { ...context, takers: [...context.takers, { fields: true, ...spec }] },
       protects: spec.always ? undefined : context,
     });
     const left = await leftHeld(spec, { reaches, places, holders }, context);

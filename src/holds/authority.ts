@@ -10,9 +10,11 @@ import type { FieldEdit } from '../change/writes/set-fields.ts';
 import { findBuiltIn } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import { beyondEditRole } from '../kube/edit-role.ts';
+import { claimedRelease } from '../ownership/release.ts';
 import { claimsOn, type FieldHold, isOnCount, NOBODY } from '../state/holds.ts';
+import { labelMatcher } from '../syntax/selector.ts';
 import { listSome } from '../syntax/text.ts';
-import { isMark, overlaps } from './field-marks.ts';
+import { isMark, isVouchedFor, needsMarks, overlaps } from './field-marks.ts';
 import { freedFields, isPlain, unheld, wayBack } from './held-fields.ts';
 import { restoreCommand } from './holders.ts';
 import type { Placed } from './observe.ts';
@@ -20,11 +22,18 @@ import type { Placed } from './observe.ts';
 /** The steps that say what a plan holds: those that take holds, and a restore that names its `resources`. */
 export type Authority = Pick<Scope, 'namespace' | 'takers' | 'restores'>;
 
-function stepsFor(plan: Authority, { ledger, hold }: Placed, { type }: Target): HoldSpec[] {
+/** The selection is asked of the object itself, less what is held in it, and never of its record. */
+function stepsFor(plan: Authority, { ledger, hold }: Placed, live: Target): HoldSpec[] {
+  const { type } = live;
+  const object = isOnCount(hold) ? live.object : unheld(hold, live.object);
+  const isSelected = ({ selector, release }: HoldSpec): boolean =>
+    labelMatcher(selector)(object.metadata.labels) && (!release || claimedRelease({ type, object }) === release);
   return plan.takers.filter(
     (step) =>
       step.resources?.includes(hold.resource) &&
       (step.names?.includes(hold.name) ?? true) &&
+      // A mark is better proof than labels, which an upgrade may change.
+      (needsMarks(type) || isSelected(step)) &&
       ledger.namespace === (type.namespaced ? (namespaceOf(step, plan) ?? ledger.namespace) : plan.namespace),
   );
 }
@@ -37,18 +46,21 @@ function pointersOf({ set, fields }: HoldSpec, target: Target): string[] {
   });
 }
 
+function writtenEdits(hold: FieldHold, { object }: Target): FieldEdit[] {
+  const written = wayBack(hold, object).edits.map(pointerOf);
+  return freedFields(hold).flatMap(({ edit }) => (written.some((it) => overlaps(it, pointerOf(edit))) ? edit : []));
+}
+
 function unnamedFields(steps: HoldSpec[], hold: FieldHold, live: Target): string[] {
   const earlier = { ...live, object: unheld(hold, live.object) };
   const named = steps.flatMap((step) => [...pointersOf(step, live), ...pointersOf(step, earlier)]);
   // An operator's resource is stopped by a switch or a count, so `fields: true` is enough for those.
-  const allowsPlain = !findBuiltIn(hold.resource) && steps.some(({ set }) => !set);
+  const allowsPlain = !findBuiltIn(hold.resource) && steps.some(({ fields }) => fields === true);
   const isNamed = (edit: FieldEdit): boolean =>
     named.some((it) => `${pointerOf(edit)}/`.startsWith(`${it}/`)) ||
     (steps.length > 0 && isMark(edit)) ||
     (allowsPlain && isPlain(edit.before) && isPlain(edit.after));
-  const written = wayBack(hold, live.object).edits.map(pointerOf);
-  const isWritten = (edit: FieldEdit): boolean => written.some((it) => overlaps(it, pointerOf(edit)));
-  return freedFields(hold).flatMap(({ edit }) => (isWritten(edit) && !isNamed(edit) ? pointerOf(edit) : []));
+  return writtenEdits(hold, live).flatMap((edit) => (isNamed(edit) ? [] : pointerOf(edit)));
 }
 
 /** Why the plan may not bring back what none of the record's holders needs, and the way out. */
@@ -61,13 +73,17 @@ export async function objectionTo(
   const { ledger, hold } = placed;
   const steps = stepsFor(plan, placed, live);
   const unnamed = isOnCount(hold) ? (steps.length ? [] : ['its count']) : unnamedFields(steps, hold, live);
-  if (unnamed.length === 0) return undefined;
+  const edits = isOnCount(hold) || !needsMarks(live.type) ? [] : writtenEdits(hold, live);
+  const unvouched = edits.filter((edit) => !isVouchedFor(live.object, edit, ledger.namespace)).map(pointerOf);
+  if (unnamed.length + unvouched.length === 0) return undefined;
   const why = await beyondEditRole(reader, ledger.namespace, {
     type: live.type,
     namespace: live.object.metadata.namespace,
     subresource: isOnCount(hold) ? 'scale' : undefined,
   });
   const [claim = NOBODY] = claimsOn(hold);
+  if (why && unnamed.length === 0)
+    return `it stays held, since nothing on it confirms the recorded value of ${listSome(unvouched)}, and ${why}. Review it with: ${restoreCommand(claim, ledger.namespace)}`;
   return (
     why &&
     `it stays held, since no step of this plan holds ${listSome(unnamed)}, and ${why}. Name it in the "resources"${isOnCount(hold) ? '' : ' and "fields"'} of a restore step, or review it with: ${restoreCommand(claim, ledger.namespace)}`

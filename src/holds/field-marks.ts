@@ -1,9 +1,12 @@
-// Runs in different namespaces keep their holds on a cluster-scoped object in different ledgers. So each held field
-// has an annotation that names the ledger's namespace. It is held like any field, and so comes and goes in one write.
+// A held field of an object that the edit role cannot write has an annotation, which comes and goes in the same write.
+// It names the ledger's namespace, since runs in different namespaces keep their holds on a cluster-scoped object apart.
+// And it has a digest of the earlier value, which whoever can edit the ledger cannot change.
 import { createHash } from 'node:crypto';
 import { pointerOf } from '../change/field-edits.ts';
-import type { FieldEdit } from '../change/writes/set-fields.ts';
-import type { KubeObject } from '../kube/objects.ts';
+import { type FieldEdit, stillHas } from '../change/writes/set-fields.ts';
+import { findBuiltIn } from '../kube/built-in.ts';
+import { EDITABLE } from '../kube/edit-role.ts';
+import type { KubeObject, ResourceType } from '../kube/objects.ts';
 import type { HeldField } from '../state/holds.ts';
 
 const PREFIX = 'chartsweep/held-';
@@ -16,13 +19,22 @@ export const isMark = ({ path: [top, section, key], before }: FieldEdit): boolea
 export const overlaps = (one: string, other: string): boolean =>
   `${one}/`.startsWith(`${other}/`) || other.startsWith(`${one}/`);
 
-/** A mark's value is the namespace, and then the pointer. */
-export const marksFor = (edits: FieldEdit[], namespace: string): FieldEdit[] =>
-  edits.map(pointerOf).map((pointer) => ({
-    path: ['metadata', 'annotations', keyOf(pointer)],
-    before: null,
-    after: namespace + pointer,
-  }));
+export const needsMarks = ({ resource, namespaced }: ResourceType): boolean =>
+  !namespaced || (Boolean(findBuiltIn(resource)) && !EDITABLE.has(resource));
+
+/** A mark's value is `NAMESPACE:DIGEST` and then the pointer. */
+export function markFor(edit: FieldEdit, namespace: string): FieldEdit {
+  const { path, before, existed, list } = edit;
+  const digest = createHash('sha256')
+    .update(JSON.stringify([path, before, existed, list]))
+    .digest('hex');
+  const pointer = pointerOf(edit);
+  return { path: ['metadata', 'annotations', keyOf(pointer)], before: null, after: `${namespace}:${digest}${pointer}` };
+}
+
+/** Whether the object itself bears out this record of a field. */
+export const isVouchedFor = (live: KubeObject, edit: FieldEdit, namespace: string): boolean =>
+  isMark(edit) || stillHas(live, markFor(edit, namespace));
 
 /** The mark of another namespace on this field, or on one around or within it. */
 export function foreignMark(
@@ -31,7 +43,7 @@ export function foreignMark(
   own: string,
 ): { key: string; namespace: string } | undefined {
   for (const [key, value] of Object.entries(metadata.annotations ?? {})) {
-    const [, namespace, held] = (key.startsWith(PREFIX) && /^([^/]+)(\/.*)$/s.exec(value)) || [];
+    const [, namespace, held] = (key.startsWith(PREFIX) && /^([^/:]+)[^/]*(\/.*)$/s.exec(value)) || [];
     if (namespace && held && namespace !== own && overlaps(held, pointer)) return { key, namespace };
   }
   return undefined;
@@ -46,6 +58,6 @@ export const markingNamespaces = ({ metadata }: KubeObject): string[] =>
 /** Two namespaces may record a hold at once. The field is then the one's whose write came first. */
 export function withoutLostRaces(fields: HeldField[], live: KubeObject): HeldField[] {
   const own = fields.find(({ edit }) => isMark(edit))?.edit.after;
-  const [namespace] = typeof own === 'string' ? own.split('/') : [];
+  const [namespace] = typeof own === 'string' ? own.split(/[:/]/) : [];
   return namespace ? fields.filter(({ pointer }) => !foreignMark(live, pointer, namespace)) : fields;
 }

@@ -14,11 +14,12 @@ import type { Reader } from '../kube/client.ts';
 import { describe, FIELD_MANAGER, nameManagers, ownersOfField } from '../kube/objects.ts';
 import { keepMarkOn } from '../ownership/keep-marks.ts';
 import { type Claim, FIELD_LEDGER, type FieldHold, type HeldField, neededFields } from '../state/holds.ts';
+import { valueAt } from '../syntax/paths.ts';
 import { shellCommand } from '../syntax/shell.ts';
 import { listSome } from '../syntax/text.ts';
 import { isSameValue } from '../syntax/values.ts';
 import type { Taking } from './claims.ts';
-import { foreignMark, isMark, marksFor } from './field-marks.ts';
+import { foreignMark, isMark, isVouchedFor, markFor, needsMarks } from './field-marks.ts';
 import {
   earlierValues,
   editAsLeft,
@@ -87,19 +88,28 @@ function refuseUnlessReversible(target: Target, fields: HeldField[]): void {
   }
 }
 
-/** A cluster-scoped object's edits, with the marks that keep other namespaces from the same fields. */
-function marked(target: Target, edits: FieldEdit[], namespace: string): FieldEdit[] {
-  if (target.type.namespaced) return edits;
-  for (const pointer of edits.map(pointerOf)) {
-    const mark = foreignMark(target.object, pointer, namespace);
-    if (!mark) continue;
-    const listing = shellCommand('chartsweep holds', [], { '-n': mark.namespace });
-    throw new Refusal(
-      'held',
-      `${describe(refOfTarget(target))}: ${pointer} is held from namespace ${mark.namespace}. Restore it there first, or run this step there. If that hold is gone, remove the annotation ${mark.key}. To see it, run: ${listing}`,
-    );
+/** The marks for these records, where the object needs any. */
+function marksOf(target: Target, fields: HeldField[], namespace: string): FieldEdit[] {
+  const { type, object } = target;
+  if (!needsMarks(type)) return [];
+  const name = describe(refOfTarget(target));
+  for (const { pointer, edit } of fields) {
+    const mark = foreignMark(object, pointer, namespace);
+    if (mark) {
+      throw new Refusal(
+        'held',
+        `${name}: ${pointer} is held from namespace ${mark.namespace}. Restore it there first, or run this step there. If that hold is gone, remove the annotation ${mark.key}. To see it, run: ${shellCommand('chartsweep holds', [], { '-n': mark.namespace })}`,
+      );
+    }
+    // A new mark would vouch for whatever the ledger says.
+    if (!isSameValue(valueAt(object, edit.path), edit.before, edit.path) && !isVouchedFor(object, edit, namespace)) {
+      throw new Refusal(
+        'unconfirmed',
+        `${name}: nothing on it confirms the recorded value of ${pointer}. Review and end that hold first, with: ${shellCommand('chartsweep restore', [], { '-n': namespace, '--all': true })}`,
+      );
+    }
   }
-  return [...edits, ...marksFor(edits, namespace)];
+  return fields.map(({ edit }) => markFor(edit, namespace));
 }
 
 function stopFields(
@@ -111,15 +121,20 @@ function stopFields(
 ): Stop<FieldHold> {
   const { type, object } = target;
   const name = describe(refOfTarget(target));
-  const edits = marked(target, editsOf(target, setting, old), context.namespace);
-  const clash = old && edits.map((edit) => clashOf(edit, old, mine)).find(Boolean);
+  const wanted = editsOf(target, setting, old);
+  const clash = old && wanted.map((edit) => clashOf(edit, old, mine)).find(Boolean);
   if (clash) throw new Refusal('held', `${name}: ${clash}. Restore that first.`);
   const standing = new Map((old ? neededFields(old) : []).map((field) => [field.pointer, field]));
-  const own = edits.map((edit) => recordOf(target, edit, standing.get(pointerOf(edit))));
-  refuseUnlessReversible(target, own);
+  const record = (edit: FieldEdit): HeldField => recordOf(target, edit, standing.get(pointerOf(edit)));
   // An item that an earlier hold has removed is found no more, and is recorded with its list.
-  const lists = [...standing.keys()].filter((it) => Object.keys(setting.set).some((key) => isWithin(key, it)));
-  const pointers = [...new Set([...(mine?.pointers ?? []), ...lists, ...own.map(({ pointer }) => pointer)])];
+  const lists = [...standing.values()].filter(({ pointer }) =>
+    Object.keys(setting.set).some((key) => isWithin(key, pointer)),
+  );
+  const marks = marksOf(target, [...lists, ...wanted.map(record)], object.metadata.namespace ?? context.namespace);
+  const edits = [...wanted, ...marks];
+  const own = edits.map(record);
+  refuseUnlessReversible(target, own);
+  const pointers = [...new Set([...(mine?.pointers ?? []), ...[...lists, ...own].map(({ pointer }) => pointer)])];
   // The server may have added defaults to what an earlier run wrote.
   const isThere = (edit: FieldEdit): boolean =>
     standing.has(pointerOf(edit)) && edit.before !== null && stillHas(object, edit);

@@ -317,7 +317,7 @@ test('a restore of a type that cannot be scaled means its fields, and fails if i
   expect(report.steps[0].message).toContain('Add "fields: true"');
   // A switch needs no pointer, and a label's text does.
   expect(expectExit(await runPlan(ns, start), 3).report.steps[0].message).toContain('holds /metadata/labels/of, and');
-  expectExit(await runPlan(ns, [{ restore: { ...selection, fields: ['/metadata/labels/of'] } }]), 0);
+  expectExit(await runPlan(ns, [{ restore: { ...selection, fields: ['/spec/stop', '/metadata/labels/of'] } }]), 0);
   expect([await specOf(pg), (await api.get(pg))?.metadata.labels]).toEqual([pg.spec, { of: ns }]);
 });
 

@@ -123,7 +123,42 @@ test("beyond the edit role, a plan's restore writes only the types and fields th
   expectExit(await runPlan(ns, plan, on('pre-upgrade')), 3);
   expect(await api.get(binding)).toMatchObject({ subjects: user('alice') });
 
+  // Nor can the value of a field that the plan does hold be changed, be it by way of a second hold.
+  const forged = {
+    pointer: '/metadata/labels/held',
+    edit: { path: ['metadata', 'labels', 'held'], before: 'forged', after: 'yes' },
+  };
+  await editLedger(ns, (stored) => Object.assign(stored, { holds: [{ ...honest[0], fields: [forged] }] }));
+  for (const event of ['post-upgrade', 'pre-upgrade'])
+    expect(expectExit(await runPlan(ns, plan, on(event)), 3).report.steps[0].message).toContain(
+      'nothing on it confirms',
+    );
+
   await editLedger(ns, (stored) => Object.assign(stored, { holds: honest }));
   expectExit(await start({ ...selection, fields: ['/metadata/labels/held'] }), 0);
   expect((await api.get(binding))?.metadata.labels).toBeUndefined();
+});
+
+test("a record cannot stretch a plan's restore to an object or a switch that it does not name", async ({ ns }) => {
+  const { resource, database } = await databaseType();
+  const [pg, other] = await Promise.all(
+    ['pg', 'other'].map((name) => api.create(database(ns, name, { stop: false, safe: true }))),
+  );
+  await api.patch(pg, { metadata: { labels: { mine: 'yes' } } });
+  const selection = { resources: [resource], selector: 'mine=yes' };
+  const steps = [{ hold: { ...selection, set: { '/spec/stop': true } } }, restore];
+  expectExit(await runPlan(ns, { name: 'app', steps }, on('pre-upgrade')), 0);
+  const flip = (key: string, after: boolean) => ({
+    pointer: `/spec/${key}`,
+    edit: { path: ['spec', key], before: !after, after },
+  });
+  await editLedger(ns, ({ holds }) => {
+    holds.push({ ...holds[0], name: 'other', uid: other.metadata.uid, fields: [flip('stop', false)] });
+    holds[0].fields = [flip('stop', true), flip('safe', true)];
+  });
+
+  for (const own of [steps, [{ restore: { ...selection, fields: ['/spec/stop'] } }]]) {
+    const { report } = expectExit(await runPlan(ns, { name: 'app', steps: own }, on('post-upgrade')), 3);
+    expect(outcomes(report)).toEqual({ pg: 'refused/not-in-plan', other: 'refused/not-in-plan' });
+  }
 });

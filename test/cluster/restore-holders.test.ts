@@ -7,8 +7,10 @@ import {
   eventually,
   expectExit,
   faultProxy,
+  helm,
   namespace,
   outcomes,
+  parentChart,
   replicasOf,
   runPlan,
   test,
@@ -209,4 +211,15 @@ test('a restore with a mistake in its name or selection fails, and one that leav
   expectExit(await runPlan(ns, { name: 'other', steps: [stop] }), 0);
   expectExit(await post('stop', restore), 0);
   expectExit(await chartsweep(['restore', '-n', ns, '--holder', `${ns}/stop`]), 0);
+});
+
+test('what is stopped for an install comes back after it', async ({ ns }) => {
+  await api.create(idle('server', { ns, replicas: 2 }));
+  const steps = [{ events: ['pre-install'], scaleDown: { names: ['server'] } }, restore];
+  const chart = parentChart({ values: { chartsweep: { steps } } });
+  expect((await helm(4)(['template', 'shop', chart, '-n', ns])).stdout).toContain('--event=post-install');
+
+  for (const event of ['pre-install', 'post-install']) expectExit(await runPlan(ns, steps, on(event)), 0);
+
+  expect([await counts(ns), await holdsRecord(ns)]).toEqual([{ server: 2 }, undefined]);
 });
