@@ -10,6 +10,7 @@ import { isEmpty, isSameValue, mergePatch } from '../syntax/values.ts';
 import { withAddedKeys } from './added-keys.ts';
 import { refOfTarget, slim, whileOnlyStatusMoves } from './builders.ts';
 import type { Change, Target } from './change.ts';
+import { itemsOn, relocated } from './list-items.ts';
 import { describeField, isMetadata } from './metadata.ts';
 import type { SetSpec } from './set-field.ts';
 import { type FieldEdit, isOurEntry, stillHas, withFields } from './writes/set-fields.ts';
@@ -28,7 +29,7 @@ function editsBetween(from: KubeObject, to: KubeObject, paths: string[][]): Fiel
     const lacksParent = existed >= 0 && existed < path.length - 1 && !isMetadata({ path });
     const [before, after] = [valueAt(from, path) ?? null, valueAt(to, path) ?? null];
     const list = path.findLastIndex((_, at) => Array.isArray(valueAt(from, path.slice(0, at))));
-    return { path, before, after, ...(lacksParent && { existed }), ...(list > 0 && { list }) };
+    return { path, before, after, ...(lacksParent && { existed }), ...(list > 0 && { list }), ...itemsOn(to, path) };
   });
 }
 
@@ -113,6 +114,18 @@ function hasPlace(object: KubeObject, { path, after, list }: FieldEdit): boolean
 
 /** The edits that put back what was there before `made`, which are given oldest first. Others' keys stay. */
 export function reversal(live: KubeObject, made: FieldEdit[]): Reversal {
+  // Where another of the edits has set a whole list, the indexes are those of a list that is not the live one.
+  const isNested = (edit: FieldEdit): boolean =>
+    made.some(({ path }) => path.length < edit.path.length && isWithin(edit.path, path));
+  const placed = made.map((edit) => (edit.items && !isNested(edit) ? relocated(live, edit) : edit));
+  const { edits, changed } = reversalInPlace(
+    live,
+    placed.flatMap((edit) => edit ?? []),
+  );
+  return { edits, changed: [...changed, ...made.filter((_, index) => !placed[index])] };
+}
+
+function reversalInPlace(live: KubeObject, made: FieldEdit[]): Reversal {
   const original = made.reduceRight(takenBack, live);
   const isBack = (object: KubeObject, path: string[]): boolean =>
     isSameValue(valueAt(object, path), valueAt(original, path), path);

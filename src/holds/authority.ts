@@ -48,7 +48,9 @@ function pointersOf({ set, fields }: HoldSpec, target: Target): string[] {
 
 function writtenEdits(hold: FieldHold, { object }: Target): FieldEdit[] {
   const written = wayBack(hold, object).edits.map(pointerOf);
-  return freedFields(hold).flatMap(({ edit }) => (written.some((it) => overlaps(it, pointerOf(edit))) ? edit : []));
+  // An item of a list may have moved, so an edit in one may be written at another pointer.
+  const isWritten = (edit: FieldEdit): boolean => written.some((it) => edit.items || overlaps(it, pointerOf(edit)));
+  return freedFields(hold).flatMap(({ edit }) => (isWritten(edit) ? edit : []));
 }
 
 function unnamedFields(steps: HoldSpec[], hold: FieldHold, live: Target): string[] {

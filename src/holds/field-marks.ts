@@ -24,9 +24,9 @@ export const needsMarks = ({ resource, namespaced }: ResourceType): boolean =>
 
 /** A mark's value is `NAMESPACE:DIGEST` and then the pointer. */
 export function markFor(edit: FieldEdit, namespace: string): FieldEdit {
-  const { path, before, existed, list } = edit;
+  const { path, before, existed, list, items } = edit;
   const digest = createHash('sha256')
-    .update(JSON.stringify([path, before, existed, list]))
+    .update(JSON.stringify([path, before, existed, list, items]))
     .digest('hex');
   const pointer = pointerOf(edit);
   return { path: ['metadata', 'annotations', keyOf(pointer)], before: null, after: `${namespace}:${digest}${pointer}` };
@@ -52,7 +52,7 @@ export function foreignMark(
 /** The namespaces whose ledgers hold fields of this object, by its marks. */
 export const markingNamespaces = ({ metadata }: KubeObject): string[] =>
   Object.entries(metadata.annotations ?? {}).flatMap(
-    ([key, value]) => (key.startsWith(PREFIX) && /^([a-z0-9-]+)\//.exec(value)?.[1]) || [],
+    ([key, value]) => (key.startsWith(PREFIX) && /^([a-z0-9-]+)[:/]/.exec(value)?.[1]) || [],
   );
 
 /** Two namespaces may record a hold at once. The field is then the one's whose write came first. */

@@ -5,6 +5,7 @@ import { fieldsChange, pointerOf, reversal } from '../change/field-edits.ts';
 import { shortfallOf } from '../change/goals.ts';
 import { select } from '../change/select.ts';
 import { type FieldEdit, stillHas, withFields } from '../change/writes/set-fields.ts';
+import { findBuiltIn } from '../kube/built-in.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import { FIELD_LEDGER, type FieldHold, type HeldField, neededFields } from '../state/holds.ts';
 import { valueAt } from '../syntax/paths.ts';
@@ -121,7 +122,11 @@ export const heldFields: HoldKind<FieldHold> = {
       outcome: edits.length ? 'restored' : 'unchanged',
       reason: (lost || left) && edits.length === 0 ? 'changed-since' : 'released',
       message: [back, lost, left].filter(Boolean).join('; ') || 'already as it was',
-      write: change?.write,
+      // A custom type may have lost a field since, which must keep no other one held.
+      write:
+        change?.write?.verb === 'set' && !findBuiltIn(hold.resource)
+          ? { ...change.write, mayBePruned: true }
+          : change?.write,
       lost,
       awaited: !lost && !left && Boolean(hold.releasedBy?.untilRestored) && freed.some(isMoved),
     };

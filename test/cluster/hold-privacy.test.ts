@@ -162,3 +162,21 @@ test("a record cannot stretch a plan's restore to an object or a switch that it 
     expect(outcomes(report)).toEqual({ pg: 'refused/not-in-plan', other: 'refused/not-in-plan' });
   }
 });
+
+test('a held field follows its item in a list with no names, and no other item takes its place', async ({ ns }) => {
+  const toleration = (key: string, effect = 'NoExecute') => ({ key, operator: 'Exists', effect });
+  const [one, held, two] = [toleration('one', 'NoSchedule'), toleration('one'), toleration('two')];
+  for (const [name, since, expected] of [
+    ['removed', [two], [two]],
+    ['inserted', [toleration('new'), held, two], [toleration('new'), one, two]],
+  ] as const) {
+    const web = await api.create(idle(name, { ns, pod: { tolerations: [one, two] } }));
+    const set = { '/spec/template/spec/tolerations/0/effect': 'NoExecute' };
+    expectExit(await runPlan(ns, [{ hold: { resources: ['deployments.apps'], names: [name], set } }]), 0);
+    await api.patch(web, { spec: { template: { spec: { tolerations: since } } } });
+
+    expectExit(await runPlan(ns, [restore]), 0);
+
+    expect(await specOf(web)).toHaveProperty('template.spec.tolerations', expected);
+  }
+});
