@@ -36,6 +36,12 @@
   {{- include "chartsweep-0.1.0.checkStep" (dict "chart" $ "step" $step "name" $fields.name) }}
   {{- $steps = append $steps $step }}
 {{- end }}
+{{- /* What a step stops for an install has to come back after it too. */}}
+{{- $stopsForInstall := false }}
+{{- range $steps }}{{ if and (eq (get .facts "holds") "takes") (or (has "pre-install" .events) (has "rollout" .events)) }}{{ $stopsForInstall = true }}{{ end }}{{ end }}
+{{- range $index, $step := $steps }}
+  {{- if and $stopsForInstall (eq (get .facts "holds") "releases") (not (index $parsed.steps $index).events) }}{{ $_ := set . "events" (append .events "post-install") }}{{ end }}
+{{- end }}
 {{- if $storage }}{{ $plan = toJson $parsed }}{{ end }}
 {{- if gt (len $plan) 131000 }}
   {{- fail (printf "chartsweep: the plan has %d bytes, and an environment variable holds 128 KiB. Use selectors in place of long lists of names." (len $plan)) }}

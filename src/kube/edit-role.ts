@@ -8,7 +8,7 @@ import type { KubeObject, ResourceType } from './objects.ts';
 import { hasStatus } from './status.ts';
 
 /** What the role may write in every supported version, with `/scale` where a type has it. */
-const EDITABLE = new Set([
+export const EDITABLE = new Set([
   'configmaps',
   'persistentvolumeclaims',
   'pods',

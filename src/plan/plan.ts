@@ -103,14 +103,24 @@ export function readPlan(document: unknown, needsEvents: boolean): { plan: Plan;
   const inputs: unknown[] = isMapping(document) && Array.isArray(document.steps) ? document.steps : [];
   if (inputs.length > MAX_STEPS) throw new YamlError(`it has more than the limit of ${MAX_STEPS} steps`);
   const names = new Set<string>();
+  const restoresByDefault: Step[] = [];
   const steps = inputs.flatMap((input, index) => {
     const { step, problems: own } = readStep(input, needsEvents);
     if (step?.name && names.has(step.name))
       own.push({ path: ['name'], message: `another step is named "${step.name}"` });
     if (step?.name) names.add(step.name);
     for (const problem of under(['steps', index], own)) problems.push(problem);
+    if (step && actions[step.action]?.holds === 'releases' && !(input as Step).events) restoresByDefault.push(step);
     return step ?? [];
   });
+  // What a step stops for an install has to come back after it too.
+  if (
+    steps.some(
+      ({ action, events }) =>
+        actions[action]?.holds === 'takes' && events?.some((it) => it === 'pre-install' || it === 'rollout'),
+    )
+  )
+    for (const step of restoresByDefault) step.events = [...(step.events ?? []), 'post-install'];
   const { name, restoreOnFailure, protectedNamespaces } = value ?? {};
   return { plan: { name, restoreOnFailure, protectedNamespaces, steps }, problems };
 }

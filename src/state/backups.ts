@@ -19,6 +19,8 @@ export const fieldEditSchema = v.object({
   existed: v.optional(v.number()),
   /** How many of the keys lead to the innermost list that it is in. */
   list: v.optional(v.number()),
+  /** For each index in the path: its place there, its list's length, and a digest of the rest of its item. */
+  items: v.optional(v.array(v.object({ at: v.number(), length: v.number(), digest: v.string() }))),
 });
 
 export type FieldEdit = v.InferOutput<typeof fieldEditSchema>;

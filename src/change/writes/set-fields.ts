@@ -17,6 +17,8 @@ export interface SetFields {
   patch?: Patch;
   /** The object's field managers, if they are to keep the fields. Helm 4 removes only a field that it owns. */
   owners?: ManagedFields[];
+  /** A field that the server leaves out is remarked on, and the others are still written. */
+  mayBePruned?: boolean;
 }
 
 export const withFields = <T>(start: T, fields: FieldEdit[], absent: null | undefined): T =>
@@ -38,8 +40,12 @@ export const stillHas = (live: KubeObject, { path, after }: FieldEdit): boolean 
 const hasMoved = (live: KubeObject, { path, before }: FieldEdit): boolean =>
   !isSameValue(valueAt(live, path), before, path);
 
-function unmetFields({ fields }: SetFields, _: KubeObject, live: KubeObject): string | undefined {
-  const unmet = fields.filter((field) => !stillHas(live, field));
+const prunedOf = ({ fields, mayBePruned }: SetFields, live: KubeObject): FieldEdit[] =>
+  fields.filter((field) => mayBePruned && !stillHas(live, field) && valueAt(live, field.path) === undefined);
+
+function unmetFields(write: SetFields, _: KubeObject, live: KubeObject): string | undefined {
+  const pruned = prunedOf(write, live);
+  const unmet = write.fields.filter((field) => !stillHas(live, field) && !pruned.includes(field));
   // The values stay out of it, since they may be a Secret's.
   return unmet.length ? `${listSome(unmet.map(({ path }) => path.join('.')))} is not as it was written` : undefined;
 }
@@ -49,15 +55,19 @@ export const isOurEntry = ({ manager, subresource }: ManagedFields): boolean =>
   manager === FIELD_MANAGER && !subresource;
 
 export const setFieldsVerb: WriteVerb<SetFields> = {
-  send: (client, address, object, { fields, patch }) =>
+  send: (client, address, object, { fields, patch, mayBePruned }) =>
     client.patch(address, object.metadata, patch ?? withFields({}, fields, null), {
       ...viewOf(fields),
-      strict: Boolean(patch),
+      strict: Boolean(patch) && !mayBePruned,
     }),
   read: (client, address, { fields }) => client.get(address, viewOf(fields)),
   hasLanded: ({ fields }, before, live) =>
     isSameObject(before, live) && fields.every((field) => stillHas(live, field) && hasMoved(live, field)),
   unmet: unmetFields,
+  remark(write, _, live) {
+    const pruned = prunedOf(write, live).map(({ path }) => path.join('.'));
+    return pruned.length ? `the server left out ${listSome(pruned)}, which its type may no longer have` : undefined;
+  },
   finish: async (client, address, live, { owners = [] }) =>
     live &&
     handBack(client, address, live, (entries) => {
