@@ -6,15 +6,15 @@ import { clearedBy } from '../change/cleared.ts';
 import { editsFor, pointerOf } from '../change/field-edits.ts';
 import { namespaceOf } from '../change/selection.ts';
 import type { SetSpec } from '../change/set-field.ts';
-import type { FieldEdit } from '../change/writes/set-fields.ts';
+import { type FieldEdit, stillHas } from '../change/writes/set-fields.ts';
 import { findBuiltIn } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import { beyondEditRole } from '../kube/edit-role.ts';
 import { claimedRelease } from '../ownership/release.ts';
-import { claimsOn, type FieldHold, isOnCount, NOBODY } from '../state/holds.ts';
+import { claimsOn, type FieldHold, type Hold, isOnCount, NOBODY } from '../state/holds.ts';
 import { labelMatcher } from '../syntax/selector.ts';
 import { listSome } from '../syntax/text.ts';
-import { isMark, isVouchedFor, needsMarks, overlaps } from './field-marks.ts';
+import { isMark, isUnmarked, isVouchedFor, needsMarks, overlaps } from './field-marks.ts';
 import { freedFields, isPlain, unheld, wayBack } from './held-fields.ts';
 import { restoreCommand } from './holders.ts';
 import type { Placed } from './observe.ts';
@@ -23,17 +23,29 @@ import type { Placed } from './observe.ts';
 export type Authority = Pick<Scope, 'namespace' | 'takers' | 'restores'>;
 
 /** The selection is asked of the object itself, less what is held in it, and never of its record. */
+function selects({ selector, release }: HoldSpec, hold: Hold, live: Target): boolean {
+  const object = isOnCount(hold) ? live.object : unheld(hold, live.object);
+  return (
+    labelMatcher(selector)(object.metadata.labels) && (!release || claimedRelease({ ...live, object }) === release)
+  );
+}
+
+/** With no mark, a field is known to be held if one of the plan's steps selects the object, and it has that step's value. */
+function isAsStepSets(steps: HoldSpec[], hold: FieldHold, live: Target, edit: FieldEdit): boolean {
+  return steps.some((step) => {
+    const edits = step.set && selects(step, hold, live) ? editsFor(unheld(hold, live.object), step.set as SetSpec) : [];
+    return !('nowhere' in edits) && edits.some((it) => pointerOf(it) === pointerOf(edit) && stillHas(live.object, it));
+  });
+}
+
 function stepsFor(plan: Authority, { ledger, hold }: Placed, live: Target): HoldSpec[] {
   const { type } = live;
-  const object = isOnCount(hold) ? live.object : unheld(hold, live.object);
-  const isSelected = ({ selector, release }: HoldSpec): boolean =>
-    labelMatcher(selector)(object.metadata.labels) && (!release || claimedRelease({ type, object }) === release);
   return plan.takers.filter(
     (step) =>
       step.resources?.includes(hold.resource) &&
       (step.names?.includes(hold.name) ?? true) &&
       // A mark is better proof than labels, which an upgrade may change.
-      (needsMarks(type) || isSelected(step)) &&
+      (needsMarks(type) || selects(step, hold, live)) &&
       ledger.namespace === (type.namespaced ? (namespaceOf(step, plan) ?? ledger.namespace) : plan.namespace),
   );
 }
@@ -76,7 +88,10 @@ export async function objectionTo(
   const steps = stepsFor(plan, placed, live);
   const unnamed = isOnCount(hold) ? (steps.length ? [] : ['its count']) : unnamedFields(steps, hold, live);
   const edits = isOnCount(hold) || !needsMarks(live.type) ? [] : writtenEdits(hold, live);
-  const unvouched = edits.filter((edit) => !isVouchedFor(live.object, edit, ledger.namespace)).map(pointerOf);
+  const isConfirmed = (edit: FieldEdit): boolean =>
+    isVouchedFor(live.object, edit, ledger.namespace) ||
+    (isUnmarked(live.object, edit) && isAsStepSets(steps, hold as FieldHold, live, edit));
+  const unvouched = edits.filter((edit) => !isConfirmed(edit)).map(pointerOf);
   if (unnamed.length + unvouched.length === 0) return undefined;
   const why = await beyondEditRole(reader, ledger.namespace, {
     type: live.type,

@@ -36,6 +36,10 @@ export function markFor(edit: FieldEdit, namespace: string): FieldEdit {
 export const isVouchedFor = (live: KubeObject, edit: FieldEdit, namespace: string): boolean =>
   isMark(edit) || stillHas(live, markFor(edit, namespace));
 
+/** Holds that were taken before there were marks have none. */
+export const isUnmarked = ({ metadata }: KubeObject, edit: FieldEdit): boolean =>
+  metadata.annotations?.[keyOf(pointerOf(edit))] === undefined;
+
 /** The mark of another namespace on this field, or on one around or within it. */
 export function foreignMark(
   { metadata }: KubeObject,

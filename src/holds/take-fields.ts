@@ -19,7 +19,7 @@ import { shellCommand } from '../syntax/shell.ts';
 import { listSome } from '../syntax/text.ts';
 import { isSameValue } from '../syntax/values.ts';
 import type { Taking } from './claims.ts';
-import { foreignMark, isMark, isVouchedFor, markFor, needsMarks } from './field-marks.ts';
+import { foreignMark, isMark, isUnmarked, isVouchedFor, markFor, needsMarks } from './field-marks.ts';
 import {
   earlierValues,
   editAsLeft,
@@ -101,8 +101,9 @@ function marksOf(target: Target, fields: HeldField[], namespace: string): FieldE
         `${name}: ${pointer} is held from namespace ${mark.namespace}. Restore it there first, or run this step there. If that hold is gone, remove the annotation ${mark.key}. To see it, run: ${shellCommand('chartsweep holds', [], { '-n': mark.namespace })}`,
       );
     }
-    // A new mark would vouch for whatever the ledger says.
-    if (!isSameValue(valueAt(object, edit.path), edit.before, edit.path) && !isVouchedFor(object, edit, namespace)) {
+    // A new mark would vouch for whatever the ledger says. A field with none must have the value that this step sets.
+    const isConfirmed = isUnmarked(object, edit) ? stillHas(object, edit) : isVouchedFor(object, edit, namespace);
+    if (!isConfirmed && !isSameValue(valueAt(object, edit.path), edit.before, edit.path)) {
       throw new Refusal(
         'unconfirmed',
         `${name}: nothing on it confirms the recorded value of ${pointer}. Review and end that hold first, with: ${shellCommand('chartsweep restore', [], { '-n': namespace, '--all': true })}`,

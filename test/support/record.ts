@@ -120,6 +120,15 @@ const SCENES: Record<string, () => Promise<[Manifest[], Run[]]>> = {
     return [[configMap(home, 'settings')], [before(plan), killedAfter(plan, '/settings')]];
   },
 
+  async 'cluster-scoped-fields'() {
+    const rules = [{ apiGroups: [''], resources: ['pods'], verbs: ['get'] }];
+    const metadata = { name: home, labels: { tier: 'on' } };
+    const role = { apiVersion: 'rbac.authorization.k8s.io/v1', kind: 'ClusterRole', metadata, rules };
+    const set = { '/rules': null, '/metadata/labels/tier': 'off' };
+    const hold = { resources: ['clusterroles.rbac.authorization.k8s.io'], names: [home], set };
+    return [[role], [before({ name: 'shop', steps: [{ hold }, restore] })]];
+  },
+
   async patched() {
     const steps = [{ patch: { ...configMaps('patched'), set: { '/data/key': 'new', '/data/stale': null } } }];
     return [[configMap(home, 'patched', {}, { key: 'old', stale: 'yes' })], [{ plan: { steps } }]];
