@@ -59,6 +59,7 @@ const HOLDS = {
   ],
   'half-released': [{ name: 'web', replicas: 3, state: 'releasing' }],
   fields: ['agent', 'nightly', 'settings'].map((name) => ({ name, state: 'held' })),
+  'cluster-scoped-fields': [{ kind: 'ClusterRole', state: 'held' }],
   'half-released-fields': [{ name: 'settings', state: 'releasing' }],
 };
 
