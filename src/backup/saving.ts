@@ -135,8 +135,10 @@ export async function prepareBackup(
   }
   const services: Change[] = [];
   await fetchBodies(reader, deletions, (change, body) => {
-    const along = alongs.get(change) ?? secretsAlong(change);
-    seen.set(change, withBody(change, body.object, along));
+    const secrets = secretsAlong(change);
+    const along = alongs.get(change) ?? secrets;
+    const loses = secrets && `${secrets} would go with it, and a Secret is never saved`;
+    seen.set(change, { ...withBody(change, body.object, along), ...(loses && { loses }) });
     addDeleted(change, body, along);
     if (unreadable && hasOwnAddresses(change, body.object)) services.push(change);
   });

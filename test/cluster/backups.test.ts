@@ -170,7 +170,8 @@ test('what goes with an object, and no controller would make again, is saved wit
   await api.create({ apiVersion: 'v1', kind: 'Secret', metadata: { ...metadata, ...ownedBy(service) } });
   const plan = [{ delete: { resources: ['services'], names: ['database'] } }];
 
-  const dry = expectExit(await runPlan(ns, plan, { args: ['--dry-run'] }), 0);
+  expect(outcomes(expectExit(await runPlan(ns, plan), 3).report)).toEqual({ database: 'refused/no-backup' });
+  const dry = expectExit(await runPlan(ns, [{ ...plan[0], allow: ['no-backup'] }], { args: ['--dry-run'] }), 0);
   expect(dry.report.steps[0].warnings).toEqual([expect.stringContaining(`Secret ${ns}/database along unsaved`)]);
   const { report } = expectExit(await runPlan(ns, plan, { kubeconfig: await leastPrivileged(ns, plan) }), 0);
   for (const object of [...dependents, managed]) await eventually(async () => !(await api.get(object)));
