@@ -10,7 +10,7 @@ import { isEmpty, isSameValue, mergePatch } from '../syntax/values.ts';
 import { withAddedKeys } from './added-keys.ts';
 import { refOfTarget, slim, whileOnlyStatusMoves } from './builders.ts';
 import type { Change, Target } from './change.ts';
-import { itemsOn, relocated } from './list-items.ts';
+import { itemsOn, relocated, withAddedItems } from './list-items.ts';
 import { describeField, isMetadata } from './metadata.ts';
 import type { SetSpec } from './set-field.ts';
 import { type FieldEdit, isOurEntry, stillHas, withFields } from './writes/set-fields.ts';
@@ -112,15 +112,17 @@ function hasPlace(object: KubeObject, { path, after, list }: FieldEdit): boolean
   return !('nowhere' in resolvePointer(object, path));
 }
 
-/** The edits that put back what was there before `made`, which are given oldest first. Others' keys stay. */
+/** The edits that put back what was there before `made`, which are given oldest first. Others' keys and items stay. */
 export function reversal(live: KubeObject, made: FieldEdit[]): Reversal {
   // Where another of the edits has set a whole list, the indexes are those of a list that is not the live one.
   const isNested = (edit: FieldEdit): boolean =>
     made.some(({ path }) => path.length < edit.path.length && isWithin(edit.path, path));
+  const isAlone = ({ path }: FieldEdit): boolean =>
+    made.filter((it) => isWithin(path, it.path) || isWithin(it.path, path)).length <= 1;
   const placed = made.map((edit) => (edit.items && !isNested(edit) ? relocated(live, edit) : edit));
   const { edits, changed } = reversalInPlace(
     live,
-    placed.flatMap((edit) => edit ?? []),
+    placed.flatMap((edit) => (!edit ? [] : isAlone(edit) ? withAddedItems(live, edit) : edit)),
   );
   return { edits, changed: [...changed, ...made.filter((_, index) => !placed[index])] };
 }

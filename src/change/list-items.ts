@@ -1,7 +1,8 @@
-// An item with no name is recorded by its index, which an insertion or a removal gives to another item.
+// Takes back an edit in a list that others have changed since.
 import { createHash } from 'node:crypto';
 import type { KubeObject } from '../kube/objects.ts';
 import { isIndex, valueAt, withValue } from '../syntax/paths.ts';
+import { isSameValue, isStoredForm } from '../syntax/values.ts';
 import type { FieldEdit } from './writes/set-fields.ts';
 
 /** Of an item without the field that is edited. */
@@ -42,4 +43,30 @@ export function relocated(live: KubeObject, edit: FieldEdit): FieldEdit | undefi
     else if (list.length !== length && !matches.includes(path[at] ?? '')) return undefined;
   }
   return { ...edit, path };
+}
+
+const nameOf = (item: unknown): unknown => valueAt(item, ['name']);
+
+/** An edit of a whole list that others have only added items to, as one that puts the earlier items back around those. */
+export function withAddedItems(live: KubeObject, edit: FieldEdit): FieldEdit {
+  const { path, after } = edit;
+  const [now, before] = [valueAt(live, path), edit.before ?? []];
+  if (!Array.isArray(now) || !Array.isArray(after) || !Array.isArray(before)) return edit;
+  if (after.length === 0 || now.length <= after.length) return edit;
+  const isSameItem = (one: unknown, other: unknown): boolean =>
+    nameOf(one) === undefined ? isSameValue(one, other, path) : nameOf(one) === nameOf(other);
+  const merged = [...before];
+  /** The added items, by how many of the earlier ones go before them. */
+  const added: unknown[][] = Array.from({ length: before.length + 1 }, () => []);
+  let [ours, place] = [0, 0];
+  for (const item of now) {
+    const earlier = before.findIndex((it) => isSameItem(it, item));
+    if (ours < after.length && isStoredForm(item, after[ours], path)) {
+      ours++;
+      place = earlier >= 0 ? earlier + 1 : before.length === after.length ? ours : before.length;
+    } else if (earlier >= 0) merged[earlier] = item;
+    else added[place]?.push(item);
+  }
+  if (ours < after.length) return edit;
+  return { ...edit, before: added.flatMap((items, at) => [...items, ...merged.slice(at, at + 1)]), after: now };
 }

@@ -80,6 +80,14 @@ function nowWanted(hold: FieldHold, wanted: Wanted | undefined): HeldField[] {
 
 const unmarked = ({ fields }: FieldHold): HeldField[] => fields.filter(({ edit }) => !isMark(edit));
 
+/** An object that was re-created from what it was while held. An absent field alone does not show that. */
+function isCopyOfHeld(hold: FieldHold, live: KubeObject): boolean {
+  const moved = unmarked(hold).filter(isMoved);
+  return (
+    moved.some(({ edit }) => edit.after !== null) && moved.every((field) => stillHas(live, editAsLeft(live, field)))
+  );
+}
+
 export const heldFields: HoldKind<FieldHold> = {
   ledger: FIELD_LEDGER,
 
@@ -97,7 +105,7 @@ export const heldFields: HoldKind<FieldHold> = {
     const staying = nowWanted(recorded, wanted);
     const hold = { ...recorded, fields: recorded.fields.filter((field) => !staying.includes(field)) };
     const freed = freedFields(hold);
-    if (live?.object.metadata.uid !== hold.uid) {
+    if (!live || (live.object.metadata.uid !== hold.uid && !isCopyOfHeld(recorded, live.object))) {
       const what = live ? 'it was re-created' : 'it no longer exists';
       const message = `${what}; ${earlierValues(freedFields(recorded).map(({ edit }) => edit))}`;
       return {

@@ -180,3 +180,24 @@ test('a held field follows its item in a list with no names, and no other item t
     expect(await specOf(web)).toHaveProperty('template.spec.tolerations', expected);
   }
 });
+
+test('a held list keeps the items that others add, and a copy of a held object gets its values back', async ({
+  ns,
+}) => {
+  const { resource, database } = await databaseType();
+  const [a, b, added] = ['A', 'B', 'NEW'].map((name) => ({ name, value: 'v' }));
+  const spec = { args: ['a', 'b', 'c'], env: [a, b], whole: ['x', 'y'] };
+  const [pg, copy] = await Promise.all(['pg', 'copy'].map((name) => api.create(database(ns, name, spec))));
+  const set = { '/spec/args/1': 'held', '/spec/env/A': null, '/spec/whole': ['held'] };
+  const plan = [{ hold: { resources: [resource], all: true, set } }, restore];
+  expectExit(await runPlan(ns, plan, on('pre-upgrade')), 0);
+  const held = await specOf(copy);
+  await api.remove(copy);
+  await api.create(database(ns, 'copy', held));
+  await api.patch(pg, { spec: { args: ['new', 'a', 'held', 'c'], env: [b, added], whole: ['held', 'new'] } });
+
+  expectExit(await runPlan(ns, plan, on('post-upgrade')), 0);
+
+  expect(await specOf(pg)).toEqual({ args: ['new', 'a', 'b', 'c'], env: [a, b, added], whole: ['x', 'y', 'new'] });
+  expect(await specOf(copy)).toEqual(spec);
+});
