@@ -15,7 +15,7 @@ function digestOf({ takers, namespace: home }: Scope): string {
       ...[resources, names].map((list) => list?.toSorted()),
       ...[selector, namespaceSelector].map((it) => it && formatSelector(it)),
       release,
-      namespace,
+      namespace === home ? undefined : namespace,
     ]),
   );
   return createHash('sha256')
