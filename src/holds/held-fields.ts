@@ -80,6 +80,12 @@ function nowWanted(hold: FieldHold, wanted: Wanted | undefined): HeldField[] {
 
 const unmarked = ({ fields }: FieldHold): HeldField[] => fields.filter(({ edit }) => !isMark(edit));
 
+/** The earlier values that neither a report nor the object has. */
+function unshown(edits: FieldEdit[], live: KubeObject): Ending['dropped'] {
+  const lost = edits.filter(({ path, before }) => !isPlain(before) && !isSameValue(valueAt(live, path), before, path));
+  return lost.length > 0 ? Object.fromEntries(lost.map((edit) => [pointerOf(edit), edit.before])) : undefined;
+}
+
 /** An object that was re-created from what it was while held. An absent field alone does not show that. */
 function isCopyOfHeld(hold: FieldHold, live: KubeObject): boolean {
   const moved = unmarked(hold).filter(isMoved);
@@ -113,6 +119,12 @@ export const heldFields: HoldKind<FieldHold> = {
         reason: live ? 'replaced' : 'not-found',
         message,
         lost: message,
+        dropped:
+          live &&
+          unshown(
+            freedFields(recorded).map(({ edit }) => edit),
+            live.object,
+          ),
       };
     }
     const { edits, changed } = wayBack(hold, live.object);
@@ -136,6 +148,7 @@ export const heldFields: HoldKind<FieldHold> = {
           ? { ...change.write, mayBePruned: true }
           : change?.write,
       lost,
+      dropped: unshown(changed, live.object),
       awaited: !lost && !left && Boolean(hold.releasedBy?.untilRestored) && freed.some(isMoved),
     };
     // A new holder voids this write by making it and taking it back, which only the generation shows.

@@ -22,6 +22,8 @@ export type WantedReader = (live: Target, claim?: Claim) => Promise<Wanted | und
 export interface Ending extends Pick<Change, 'outcome' | 'reason' | 'message' | 'write' | 'recheck'> {
   /** What is dropped from the record with no return, for a warning. */
   lost?: string;
+  /** Those of the lost values that may not be shown, by pointer. */
+  dropped?: Record<string, unknown>;
   /** It is on its way back, and can be waited for. */
   awaited?: boolean;
 }

@@ -60,7 +60,7 @@ function changeFor(
   // Another user's run has recorded its hold, and may be about to write. Nothing short of a real change would void that.
   const writer = others.find(({ shared }) => live && shared?.writing === live.object.metadata.resourceVersion);
   const released = { ...left, releasedBy: writer ?? claims[0] };
-  const { lost, awaited, message, ...ending } = kindOfHold(hold).release(released, live, wanted);
+  const { lost, dropped, awaited, message, ...ending } = kindOfHold(hold).release(released, live, wanted);
   // A run that was killed just after its write has not waited.
   const isResumed = isOnCount(hold) && hold.releasedBy && hold.replicas > 0 && ending.reason === 'released';
   const isLast = left.holders.length === 0;
@@ -68,8 +68,16 @@ function changeFor(
     ...target,
     ...ending,
     message: isLast ? message : `${message}; its other fields are ${stillHeld}`,
-    warning: lost && `The hold on ${describe(ref)} is dropped: ${lost}.`,
-    hold: { ledger, hold: released, lingers: writer && !ending.write, awaited: (awaited || isResumed) && isLast },
+    warning:
+      lost &&
+      `The hold on ${describe(ref)} is dropped: ${lost}.${dropped ? ` The earlier values stay under "dropped" in the ${ledger.seen ? 'Secret' : 'ConfigMap'} ${ledger.namespace}/${ledger.name}.` : ''}`,
+    hold: {
+      ledger,
+      hold: released,
+      dropped,
+      lingers: writer && !ending.write,
+      awaited: (awaited || isResumed) && isLast,
+    },
     after: isOnCount(hold) ? resume(scaler, hold.keda) : undefined,
   };
 }

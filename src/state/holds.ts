@@ -80,6 +80,10 @@ const fieldHoldSchema = v.object({
   fields: v.array(heldFieldSchema),
 });
 
+/** The earlier values of one object that were not put back, and that no report shows. */
+const droppedSchema = v.object({ resource: v.string(), name: v.string(), values: v.record(v.string(), v.unknown()) });
+type Dropped = v.InferOutput<typeof droppedSchema>;
+
 export type SharedServer = v.InferOutput<typeof serverSchema>;
 export type Holder = v.InferOutput<typeof holderSchema>;
 export type Claim = v.InferOutput<typeof claimSchema>;
@@ -93,6 +97,8 @@ interface Content {
   holds: Hold[];
   /** Holds that have ended, whose objects `run` has not yet seen ready. Its retry waits for them. */
   starting?: { run: string; hold: Hold }[];
+  /** Oldest first. */
+  dropped?: Dropped[];
 }
 
 /** The holds of one kind in one namespace. */
@@ -117,9 +123,13 @@ function ownersOf({ holds, starting }: Content): object[] {
 const formatFor = (kind: string, hold: v.GenericSchema<unknown, Hold>): Format<Content> => ({
   kind,
   version: 1,
-  schema: v.object({ holds: v.array(hold), starting: v.optional(v.array(v.object({ run: v.string(), hold }))) }),
+  schema: v.object({
+    holds: v.array(hold),
+    starting: v.optional(v.array(v.object({ run: v.string(), hold }))),
+    dropped: v.optional(v.array(droppedSchema)),
+  }),
   empty: { holds: [] },
-  isEmpty: ({ holds, starting }) => holds.length === 0 && !starting?.length,
+  isEmpty: ({ holds, starting, dropped }) => holds.length === 0 && !starting?.length && !dropped?.length,
   ownersOf,
 });
 
@@ -165,6 +175,7 @@ function joined(ledger: Ledger, former: Ledger | undefined): Ledger {
   const content = {
     holds: [...new Map(all.map((hold) => [hold.uid, hold])).values()],
     starting: ledger.content.starting ?? starting,
+    dropped: ledger.content.dropped ?? former.content.dropped,
   };
   return { ...ledger, content, former: former.seen };
 }
@@ -240,20 +251,47 @@ export interface HoldEdit {
   awaited?: boolean;
   /** The run that will wait for it. */
   awaitedBy?: string;
+  /** The earlier values to keep, by pointer. */
+  dropped?: Dropped['values'];
   /** If the write is not made as it was asked, the hold is given up, whatever becomes of the run's others. */
   allOrNothing?: boolean;
 }
 
-const keyOfHold = ({ resource, name }: Hold): string => `${resource}/${name}`;
+const keyOfHold = ({ resource, name }: Pick<Hold, 'resource' | 'name'>): string => `${resource}/${name}`;
 
-export function applyEdits({ holds, starting }: Ledger['content'], edits: HoldEdit[]): Ledger['content'] {
+const DROPPED_CHARACTERS_KEPT = 32_000;
+
+/** Each field keeps its latest dropped value. Older objects' values make way for those of these edits. */
+function withDropped(earlier: Dropped[] | undefined, edits: HoldEdit[]): Dropped[] | undefined {
+  const rest = new Map(earlier?.map((it) => [keyOfHold(it), it]));
+  const added = edits.flatMap(({ hold: { resource, name }, dropped }) => {
+    if (!dropped) return [];
+    const key = keyOfHold({ resource, name });
+    const values = { ...rest.get(key)?.values, ...dropped };
+    rest.delete(key);
+    return { resource, name, values };
+  });
+  if (added.length === 0) return earlier;
+  let room = DROPPED_CHARACTERS_KEPT;
+  const kept = [...rest.values()].toReversed().filter((it) => {
+    room -= JSON.stringify(it).length;
+    return room >= 0;
+  });
+  return [...kept.toReversed(), ...added];
+}
+
+export function applyEdits({ holds, starting, dropped }: Ledger['content'], edits: HoldEdit[]): Ledger['content'] {
   const byUid = new Map(holds.map((hold) => [hold.uid, hold]));
   for (const { hold, replaces } of edits) {
     if (replaces) byUid.delete(replaces);
     byUid.set(hold.uid, hold);
   }
   const names = new Set(edits.map(({ hold }) => keyOfHold(hold)));
-  return { holds: [...byUid.values()], starting: starting?.filter(({ hold }) => !names.has(keyOfHold(hold))) };
+  return {
+    holds: [...byUid.values()],
+    starting: starting?.filter(({ hold }) => !names.has(keyOfHold(hold))),
+    dropped: withDropped(dropped, edits),
+  };
 }
 
 const releaseOf = ({ releasedBy }: Hold): string => JSON.stringify([releasedBy?.run, releasedBy?.shared]);

@@ -46,6 +46,12 @@ test('no report, warning, log, listing or ConfigMap has a held text, and numbers
   expect(last.stdout).toContain('/spec/size is 3 again');
   expect(last.stdout).toContain('/spec/env/KEY/value');
   expect(await specOf(pg)).toEqual({ ...spec, password: 'hush-7' });
+  // The value that was not put back can still be had.
+  expect(last.stdout).toContain(`in the Secret ${ns}/${FIELD_LEDGER}`);
+  expect(JSON.parse(atob((await fieldLedger(ns))?.data?.['state.json'] ?? ''))).toMatchObject({
+    holds: [],
+    dropped: [{ name: 'pg', values: { '/spec/password': 'hush-6' } }],
+  });
 });
 
 test('a held or patched map keeps the keys that others add, and not the defaults of the server', async ({ ns }) => {
