@@ -27,6 +27,9 @@ export interface Returning {
   assumed: boolean;
 }
 
+/** Kubernetes' own controllers adopt whatever these select. */
+const ADOPTING = /^(\w+\.apps|replicationcontrollers)$/;
+
 const RE_CREATED = { outcome: 'restored', reason: 're-created', message: 're-created from the backup' } as const;
 
 function creatable({ resource, deleted }: Deleted, ownerReferences: V1OwnerReference[]): Creatable {
@@ -157,6 +160,9 @@ export async function recreate(reader: Reader, stored: Deleted, all: Returning):
     isMoved && `${version} is no longer served, so it is back in ${type.version}, with no conversion`,
     gone.length > 0 &&
       `its owner ${listSome(gone.map((it) => `${it.kind} ${it.name}`))} is gone, and no longer owns it`,
+    saved.orphaning &&
+      !ADOPTING.test(type.resource) &&
+      'any dependents that it orphaned are not owned by it again, unless a controller adopts them',
     without && `it is back without ${without}`,
     along && `${along} went with it unsaved, and cannot be brought back`,
   ]

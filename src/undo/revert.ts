@@ -10,7 +10,9 @@ import { splitResource } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import { describe } from '../kube/objects.ts';
 import type { Edited, FieldEdit } from '../state/backups.ts';
+import { formatPointer } from '../syntax/pointer.ts';
 import { listSome } from '../syntax/text.ts';
+import { isMapping } from '../syntax/yaml.ts';
 import { sinceThen, staysChanged } from './changed-since.ts';
 import { type Reversal, refusedFor } from './reversal.ts';
 import { volumeLossFrom } from './volume-loss.ts';
@@ -20,6 +22,14 @@ export interface Rebinding {
   claims: Set<string>;
   /** A dry run decides only once, so it takes them as already back. */
   assumed: boolean;
+}
+
+/** The pointers of the nulls in a map. A merge patch takes them for removals. */
+function nullsIn(value: unknown, path: string[]): string[] {
+  return Object.entries(isMapping(value) ? value : {}).flatMap(([key, child]) =>
+    // Kubernetes writes this null into every template by itself.
+    child === null && key !== 'creationTimestamp' ? formatPointer([...path, key]) : nullsIn(child, [...path, key]),
+  );
 }
 
 export async function revert(
@@ -50,6 +60,7 @@ export async function revert(
   const left = [
     ...[...theirs, ...changed].map(staysChanged),
     ...edits.flatMap((field) => (whyNot(field) ? `${pointerOf(field)} stays, since ${whyNot(field)}` : [])),
+    ...edits.flatMap(({ path, after }) => nullsIn(after, path)).map((it) => `${it} was null, and is absent now`),
   ].join('; ');
   const back = [...ours, ...edits.filter((field) => !whyNot(field))];
   const cleared = editsFor(object, clearedBy(target, Object.fromEntries(back.map((it) => [pointerOf(it), it.after]))));

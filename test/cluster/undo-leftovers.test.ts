@@ -261,3 +261,23 @@ test('a patch and a hold of one field are taken back in the reverse of their ord
   expect(await counts(ns)).toEqual({ web: 1 });
   for (const map of maps) expect((await api.get(map)).data).toEqual(map.data);
 });
+
+test('orphaned dependents and explicit nulls are named, since they are not as they were', async ({ ns }) => {
+  const { apiVersion, kind, resource } = await createCrd();
+  await api.create({ apiVersion, kind, metadata: { namespace: ns, name: 'a' }, spec: { map: { x: null, y: 1 } } });
+  await api.create(configMap(ns, 'owner'));
+  const { report } = expectExit(
+    await runPlan(ns, [
+      { patch: { resources: [resource], names: ['a'], set: { '/spec/map': { z: 1 } } } },
+      { delete: { resources: ['configmaps'], names: ['owner'], cascade: 'orphan' } },
+    ]),
+    0,
+  );
+
+  const { warnings = [] } = expectExit(await undo(ns, report.run), 0).report.steps[0];
+
+  expect(warnings.toSorted()).toEqual([
+    expect.stringMatching(/owner: any dependents that it orphaned/),
+    expect.stringContaining('/spec/map/x was null'),
+  ]);
+});
