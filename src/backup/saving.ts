@@ -9,7 +9,7 @@ import { volumeSpecOf } from '../kinds/volumes.ts';
 import type { Reader, WithText } from '../kube/client.ts';
 import { concurrently, groupBy } from '../kube/concurrently.ts';
 import { describe, type KubeObject, type ResourceType } from '../kube/objects.ts';
-import type { Edited } from '../state/backups.ts';
+import type { Deleted, Edited } from '../state/backups.ts';
 import { COUNT_LEDGER, FIELD_LEDGER } from '../state/holds.ts';
 import { parseExactly, stringifyExactly } from '../syntax/json.ts';
 import { listSome } from '../syntax/text.ts';
@@ -57,13 +57,23 @@ export function loseTheirBackup(changes: Change[], home: string): boolean {
   );
 }
 
-function deletedText({ resource }: ResourceType, { object, text }: WithText, along?: string, held?: number): string {
+function deletedText(
+  { resource }: ResourceType,
+  { object, text }: WithText,
+  { along, orphaning }: Pick<Deleted, 'along' | 'orphaning'> = {},
+  held?: number,
+): string {
   const { replicas } = (object.spec ?? {}) as { replicas?: number };
   if (held && replicas !== undefined) {
     const deleted = parseExactly<KubeObject<object>>(text);
-    return stringifyExactly({ resource, along, deleted: { ...deleted, spec: { ...deleted.spec, replicas: held } } });
+    return stringifyExactly({
+      resource,
+      along,
+      orphaning,
+      deleted: { ...deleted, spec: { ...deleted.spec, replicas: held } },
+    });
   }
-  const head = JSON.stringify({ resource, along, heldFrom: replicas === undefined ? held : undefined });
+  const head = JSON.stringify({ resource, along, orphaning, heldFrom: replicas === undefined ? held : undefined });
   return `${head.slice(0, -1)},"deleted":${text.trimEnd()}}`;
 }
 
@@ -131,7 +141,8 @@ export async function prepareBackup(
   const seen = new Map<Change, Change>();
   function addDeleted(change: Change, body: WithText, along?: string): void {
     const { body: saved = body, count } = asUnheld?.(change, body) ?? {};
-    add(body.object, deletedText(change.type, saved, along, count), [along, count]);
+    const orphaning = (change.write?.verb === 'delete' && change.write.cascade === 'orphan') || undefined;
+    add(body.object, deletedText(change.type, saved, { along, orphaning }, count), [along, count]);
   }
   const services: Change[] = [];
   await fetchBodies(reader, deletions, (change, body) => {

@@ -30,6 +30,8 @@ export interface Deleted {
   deleted: KubeObject;
   /** What went with it unsaved, in words. */
   along?: string;
+  /** Its dependents were left, with no reference to it. */
+  orphaning?: boolean;
   /** The count that it was held from, for a type that does not keep it in `spec.replicas`. */
   heldFrom?: number;
 }
