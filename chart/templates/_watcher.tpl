@@ -91,7 +91,7 @@ why there is none. Only a step that `asksForFailure` makes a missing watcher an 
 {{- define "chartsweep-0.1.0.watcher" }}
 {{- $root := .root }}{{ $facts := .chart.facts.watcher }}
 {{- $records := list }}
-{{- range concat (untilStep 1 (min (add1 $facts.first) .revision | int) 1) (untilStep (sub .revision $facts.reach | max 1 | int) (add .revision $facts.reach 1 | int) 1) }}
+{{- range concat (untilStep 1 (min (add1 $facts.first) .revision | int) 1) (untilStep .revision (add .revision $facts.reach 1 | int) 1) }}
   {{- $records = append $records (printf "sh.helm.release.v1.%s.v%d" $root.Release.Name .) }}
 {{- end }}
 {{- $_ := set . "needs" (dict "of" $facts.needs "spec" (set .place "records" $records)) }}

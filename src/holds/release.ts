@@ -145,7 +145,7 @@ function keptFor(migration: string, { ledger, hold, claims }: Leaving, live: Tar
     outcome: 'kept',
     reason: FAILED_MIGRATION,
     message: `still held, since ${migration} did not succeed`,
-    warning: `The migration ${migration} did not succeed, so the release's own workloads stay stopped. Once the data is sound, upgrade again, or start them with: ${restoreCommand(claims[0], ledger.namespace)}`,
+    warning: `The migration ${migration} did not succeed, so the release's own workloads stay stopped, even through a rollback to a revision with no restore. Once the data is sound, upgrade again, or start them with: ${restoreCommand(claims[0], ledger.namespace)}`,
   };
 }
 

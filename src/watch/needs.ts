@@ -19,7 +19,7 @@ const RECORDS: Grant = { of: ['$stores'], verbs: ['get'], names: ['$records'], i
 const HOOKS: Grant = { of: ['jobs.batch', 'pods', 'events'], verbs: ['list'] };
 
 export const WATCHER = {
-  /** How many later and earlier revisions it can see, and how many earlier watchers it can remove. */
+  /** How many later revisions it can see, and how many earlier watchers it can remove. */
   reach: 16,
   /** It also sees this many of the first revisions, where a reinstall starts again. */
   first: 3,
@@ -38,11 +38,8 @@ const range = (first: number, last: number): number[] =>
 export const fromOwn = ({ revision }: Watcher): number[] => range(revision, revision + WATCHER.reach);
 export const reinstalled = ({ revision }: Watcher): number[] => range(1, Math.min(WATCHER.first, revision - 1));
 
-export const beforeOwn = ({ revision }: Watcher): number[] =>
-  range(Math.max(1, revision - WATCHER.reach), revision - 1);
-
-export const earlierNames = (watcher: Watcher): string[] =>
-  beforeOwn(watcher).map((earlier) => watcher.name.replace(/\d+$/, `${earlier}`));
+export const earlierNames = ({ name, revision }: Watcher): string[] =>
+  range(Math.max(1, revision - WATCHER.reach), revision - 1).map((earlier) => name.replace(/\d+$/, `${earlier}`));
 
 export const gateNames = ({ name }: Watcher): string[] =>
   ['pre-install', 'pre-upgrade'].map((event) => name.replace(/watcher-\d+$/, event));
@@ -58,7 +55,7 @@ function rulesOn(needs: Grant[], watcher: Watcher, revisions: number[]): Rule[] 
 }
 
 export const watchingRules = (watcher: Watcher): Rule[] =>
-  rulesOn(WATCHER.needs, watcher, [...new Set([...reinstalled(watcher), ...beforeOwn(watcher), ...fromOwn(watcher)])]);
+  rulesOn(WATCHER.needs, watcher, [...reinstalled(watcher), ...fromOwn(watcher)]);
 
 export const gateRules = (watcher: Watcher): Rule[] => rulesOn(WATCHER.gateNeeds, watcher, [watcher.revision]);
 

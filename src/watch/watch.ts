@@ -1,7 +1,6 @@
 // The watcher, from its start to its removal. Helm has no hook for a failure, so the pre hook leaves this behind.
 import { isTrouble, type Report, type StepReport } from '../change/report.ts';
 import { Failure, messageOf, Refusal } from '../errors.ts';
-import { FAILED_MIGRATION } from '../holds/migration.ts';
 import { sleep } from '../kube/api.ts';
 import { hasStatus } from '../kube/status.ts';
 import { checkPermissions } from '../run/before/permissions.ts';
@@ -16,7 +15,6 @@ import { NO_ROOM } from './quota.ts';
 import type { Unproven } from './recorded-hooks.ts';
 import { findRecords, getRecord, readSummary } from './records.ts';
 import { adoptOwn, removeSelf, removeUnstarted } from './removal.ts';
-import { standBy } from './stand-by.ts';
 
 export interface Assignment {
   watcher: Watcher;
@@ -113,20 +111,13 @@ function tasksFor({ recoveredBy }: Rest, tasks: Task[]): Task[] {
   });
 }
 
-interface Pass {
-  /** Why some steps are still left, if any are. */
-  left?: 'moved' | 'held';
-  /** The namespaces in which workloads stay held after a failed migration. */
-  keptIn: string[];
-}
-
-/** Runs the steps that are left, once. */
+/** Runs the steps that are left, once. It says why some are still left, if any are. */
 async function runSteps(
   { watcher, note, client }: Watching,
   { jobAt, run }: Assignment,
   surroundings: Surroundings,
   rest: Rest,
-): Promise<Pass> {
+): Promise<'moved' | 'held' | undefined> {
   const { newest, failedMigration } = rest;
   async function isAtRest(): Promise<boolean> {
     // A run that is being stopped still releases holds, so this must outlast the stop.
@@ -138,7 +129,7 @@ async function runSteps(
   const { finished = [] } = note.memory;
   const job = jobAt(Math.max(newest?.number ?? 0, watcher.revision), failedMigration);
   const tasks = tasksFor(rest, job.tasks).filter(({ scope }) => !finished.includes(scope.order));
-  if (tasks.length === 0) return { keptIn: [] };
+  if (tasks.length === 0) return undefined;
   const { steps } = await run({ ...job, tasks: tasks.map((task) => whileAtRest(task, isAtRest)) });
   client.signal.throwIfAborted();
 
@@ -155,14 +146,10 @@ async function runSteps(
     if (moved) return isTrouble(report) || report.status === 'not-run';
     return held.includes(task) || (report.status === 'not-run' && haltedByRestore);
   });
-  // A restore that has kept something has its turn again, should the release move.
-  const kept = steps.map(({ objects }) => objects.filter(({ reason }) => reason === FAILED_MIGRATION));
-  const ended = tasks
-    .filter((task, index) => !left.includes(task) && !kept[index]?.length)
-    .map(({ scope }) => scope.order);
+  const ended = tasks.filter((task) => !left.includes(task)).map(({ scope }) => scope.order);
   await persist(surroundings, () => remember(client, watcher, note, { finished: [...finished, ...ended] }));
-  const keptIn = [...new Set(kept.flat().map(({ namespace }) => namespace ?? watcher.namespace))];
-  return left.length === 0 ? { keptIn } : { keptIn, left: moved ? 'moved' : 'held' };
+  if (left.length === 0) return undefined;
+  return moved ? 'moved' : 'held';
 }
 
 async function follow(watching: Watching, assignment: Assignment, surroundings: Surroundings): Promise<void> {
@@ -174,10 +161,7 @@ async function follow(watching: Watching, assignment: Assignment, surroundings: 
     if (ending.kind === 'out-of-reach')
       return log.warn('The release has moved on further than this watcher can see. Nothing is run.');
     log.info(`revision ${watcher.revision} did not succeed, and the release is at rest`);
-    const { left, keptIn } = await runSteps(watching, assignment, surroundings, ending);
-    const { newest } = ending;
-    if (!left && newest && keptIn.length > 0 && (await persist(surroundings, () => standBy(watching, newest, keptIn))))
-      continue;
+    const left = await runSteps(watching, assignment, surroundings, ending);
     if (!left || (left === 'held' && attempts++ === RELEASE.attempts)) return;
     if (left === 'held') await sleep(RELEASE.pauseMs, client.signal);
   }

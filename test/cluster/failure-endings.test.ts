@@ -23,7 +23,7 @@ async function scene(
   major: 3 | 4,
   ns: string,
   annotate: (text: string) => unknown,
-  { first = [] as object[], env = {}, adopts = true } = {},
+  { first = [] as object[], env = {} } = {},
 ) {
   const sharedNs = await namespace();
   const shared = await api.create(idle('ollama', { ns: sharedNs, replicas: 3 }));
@@ -34,7 +34,7 @@ async function scene(
     { restore: { wait: false } },
   ];
   const shop = app(major, ns, 'shop', env);
-  await shop.deploy([writer, configMap(undefined, 'settings'), ...first], adopts ? {} : { steps });
+  await shop.deploy([writer, configMap(undefined, 'settings'), ...first]);
   const chart = (...templates: object[]) =>
     parentChart({
       templates: [writer, configMap(undefined, 'settings'), ...templates],
@@ -49,11 +49,8 @@ async function scene(
     fail: async (templates: object[], ...args: string[]) =>
       (await shop.deploy([writer, ...templates], { steps, args, allowFailure: true })).stderr,
 
-    /**
-     * `act` stops the workload, and returns when the release has come to rest. `writers` is the own count afterwards.
-     * `release` starts the own writer after a failed migration, for which the watcher has stayed.
-     */
-    async ending(name: string, act: () => Promise<unknown>, writers?: number, release?: () => Promise<unknown>) {
+    /** `act` stops the workload, and returns when the release has come to rest. `writers` is the own count afterwards. */
+    async ending(name: string, act: () => Promise<unknown>, writers?: number) {
       const before = await generation();
       await act();
       const atRest = performance.now();
@@ -62,11 +59,6 @@ async function scene(
       await annotate(`Helm ${major}, ${name}: back after ${ms} ms`);
       expect(ms, name).toBeLessThan(30_000);
       expect(await generation(), name).toBeGreaterThan(before);
-      if (release) {
-        await watcherSays(ns, 'waiting for a rollback');
-        expect(await replicasOf(writer), name).toBe(0);
-        await release();
-      }
       await watchersGone(ns);
       expect([await replicasOf(shared), await holdsRecord(sharedNs)], name).toEqual([3, undefined]);
       expect(await replicasOf(writer), name).toBe(writers);
@@ -87,10 +79,10 @@ async function scene(
   };
 }
 
-const watcherSays = (ns: string, text: string) =>
+const watcherSays = (ns: string, revision: number, text: string) =>
   eventually(
     async () => {
-      const selector = 'chartsweep/release=shop,!job-name';
+      const selector = `chartsweep/job=shop-chartsweep-watcher-${revision}`;
       expect((await kubectl(['logs', '-n', ns, '-l', selector])).stdout).toContain(text);
     },
     { interval: 1000 },
@@ -116,22 +108,12 @@ for (const major of HELM_MAJORS) {
       await ending('a failed rollback', notRolledBack, 1);
       // Under Helm 4 nothing is left of the Job.
       const job = migration('exit 1', 'pre-upgrade', major === 4 ? 'before-hook-creation,hook-failed' : undefined);
-      await ending(
-        'a failed hook',
-        async () => expect(await fail([job])).toContain('pre-upgrade hooks failed'),
-        1,
-        () => chartsweep(['restore', '--all', '--no-wait', '-n', ns]),
-      );
+      await ending('a failed hook', async () => expect(await fail([job])).toContain('pre-upgrade hooks failed'), 0);
       const { runs } = await historyOf(ns);
       expect(runs.filter(({ event }) => event === 'failure').map(({ status }) => status)).toEqual(
         Array(4).fill('succeeded'),
       );
-      const { stdout } = await chartsweep([
-        'history',
-        `${runs.findLast(({ event }) => event === 'failure')?.run}`,
-        '-n',
-        ns,
-      ]);
+      const { stdout } = await chartsweep(['history', `${runs.at(-1)?.run}`, '-n', ns]);
       expect(stdout).toMatch(/Job migration.*chartsweep restore/s);
     },
     LONG,
@@ -147,8 +129,10 @@ for (const major of HELM_MAJORS) {
         expect(await fail([rejected('pre-upgrade')], atomic)).toContain('while rolling back');
         expect(await shop.status()).toBe('pending-rollback');
       };
-      await ending('a failed rollback hook', stuck, 1, () => shop.run(['rollback', 'shop', '1', '--no-hooks']));
+      await ending('a failed rollback hook', stuck, 0);
+      await shop.run(['rollback', 'shop', '1', '--no-hooks']);
       await api.remove({ ...migration(), metadata: { namespace: ns, name: 'migration' } });
+      await chartsweep(['restore', '--all', '--no-wait', '-n', ns]);
 
       await ending(
         'a timeout of --wait',
@@ -190,7 +174,7 @@ for (const major of HELM_MAJORS) {
   podTest(
     after('a cancelled Helm whose migration goes on, an evicted watcher, and a killed Helm'),
     async ({ ns, annotate }) => {
-      const { shop, shared, chart, ending, untilMigration } = await scene(major, ns, annotate, { adopts: false });
+      const { shop, shared, chart, ending, untilMigration } = await scene(major, ns, annotate);
       await ending(
         'a cancelled Helm and an evicted watcher',
         async () => {
@@ -198,7 +182,7 @@ for (const major of HELM_MAJORS) {
           helm.child.kill('SIGTERM');
           await helm.result;
           expect(await shop.status()).toBe('failed');
-          await watcherSays(ns, 'waiting for Job/migration to end');
+          await watcherSays(ns, 2, 'waiting for Job/migration to end');
 
           const watchers = () =>
             api.list('v1', 'Pod', { namespace: ns, labelSelector: 'chartsweep/job=shop-chartsweep-watcher-2' });
@@ -206,7 +190,7 @@ for (const major of HELM_MAJORS) {
           const eviction = { apiVersion: 'policy/v1', kind: 'Eviction', metadata: { namespace: ns, name } };
           await api.request('POST', `/api/v1/namespaces/${ns}/pods/${name}/eviction`, eviction);
           await eventually(async () => (await watchers()).every(({ metadata }) => metadata.name !== name));
-          await watcherSays(ns, 'waiting for Job/migration to end');
+          await watcherSays(ns, 2, 'waiting for Job/migration to end');
           expect(await replicasOf(shared)).toBe(0);
           await api.remove(helm.job);
         },
