@@ -22,35 +22,12 @@ import { renderReport, summarize } from './report-text.ts';
 export type PlanFlags = Flags &
   Omit<Invocation, 'namespace'> & { watcher?: string; unwatched?: keyof typeof UNWATCHED };
 
-export const invocationOf = (
-  {
-    event,
-    release,
-    revision,
-    job,
-    copy,
-    kedaRbac,
-    hook,
-    storageNamespace,
-    storageDriver,
-    olderRevisions,
-    optionalNamespaces,
-  }: PlanFlags,
-  namespace: string,
-): Invocation => ({
-  namespace,
-  event,
-  release,
-  revision,
-  job,
-  copy,
-  kedaRbac,
-  hook,
-  storageNamespace,
-  storageDriver,
-  olderRevisions,
-  optionalNamespaces,
-});
+export function invocationOf(flags: PlanFlags, namespace: string): Invocation {
+  const { event, release, revision, job, copy, hook, kedaRbac, optionalNamespaces } = flags;
+  const { storageNamespace, storageDriver, olderRevisions } = flags;
+  const records = { storageNamespace, storageDriver, olderRevisions };
+  return { namespace, event, release, revision, job, copy, hook, kedaRbac, optionalNamespaces, ...records };
+}
 
 export function watcherOf(flags: PlanFlags, namespace: string): Watcher | undefined {
   const { watcher: name, release, revision, storageNamespace = namespace, storageDriver: driver } = flags;
