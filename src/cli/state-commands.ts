@@ -156,15 +156,10 @@ export async function forget(host: Host, flags: Flags, marker = ''): Promise<num
   const { server, stop, namespace, dryRun } = connect(host, flags);
   const client = server().client(stop);
   const matches: SuccessFilter = (it, { copy }) => it.step === step && [it.plan, copy].includes(plan);
-  const found = dryRun
-    ? (await loadMarkers(client, namespace)).content.markers.some((it) =>
-        successesOf(it).some((done) => matches(it, done)),
-      )
-    : (await clearMarkers(client, namespace, matches)).length > 0;
-  const names = found
-    ? []
-    : (await loadMarkers(client, namespace)).content.markers.map((it) => `${it.plan}/${it.step}`);
-  const meant = meantBy(marker, names);
+  const { markers } = (await loadMarkers(client, namespace)).content;
+  const found = markers.some((it) => successesOf(it).some((done) => matches(it, done)));
+  if (found && !dryRun) await clearMarkers(client, namespace, matches);
+  const meant = meantBy(marker, found ? [] : markers.map((it) => `${it.plan}/${it.step}`));
   if (meant) throw new Refusal('not-found', `Namespace ${namespace} has no marker ${marker}. Did you mean "${meant}"?`);
   const text = found
     ? `${dryRun ? 'Would forget' : 'Forgot'} ${marker}: the next run performs it.`

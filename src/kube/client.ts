@@ -7,7 +7,7 @@ import { createDiscovery, type Discovery } from './discovery.ts';
 import { type ListOptions, listAll, metadataOnlyAs } from './listing.ts';
 import { apiVersionOf, FIELD_MANAGER, type KubeObject, type ResourceType } from './objects.ts';
 import { type Address, addressInWords, collectionPath, objectPath } from './paths.ts';
-import { causesOf, hasStatus } from './status.ts';
+import { hasStatus, isUnknownField } from './status.ts';
 import { droppedFields, fullerView, hasTwoViews, inStorageVersion, pagesInBothViews } from './versions.ts';
 
 export interface GetOptions {
@@ -87,9 +87,6 @@ const asStored = (address: Address): Address => ({ ...address, type: inStorageVe
 /** Metadata and a count mean the same in every version that has them. */
 const isSameInStorage = ({ storage }: ResourceType, { metadataOnly, subresource }: GetOptions): boolean =>
   Boolean(subresource ? subresource === 'scale' && storage?.scalable : metadataOnly);
-
-const isUnknownField = (error: unknown): boolean =>
-  hasStatus(error, 422) && causesOf(error).some(({ field }) => field === 'patch');
 
 function createClient(api: Api, discovery: Discovery, signal: AbortSignal): Client {
   const request = <T>(details: ApiRequest): Promise<T> => api.request<T>(details, signal);

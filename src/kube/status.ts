@@ -42,6 +42,10 @@ export function isConflict(error: unknown): boolean {
   );
 }
 
+/** A strict patch has a field that its type lacks. */
+export const isUnknownField = (error: unknown): boolean =>
+  hasStatus(error, 422) && causesOf(error).some(({ field }) => field === 'patch');
+
 export const isMissingNamespace = (error: unknown): boolean =>
   hasStatus(error, 404) && error.details.said?.details?.kind === 'namespaces';
 

@@ -140,11 +140,15 @@ test('a workload that its HPA has idled is held, with a warning that it can wake
 test('a name or a type that selects nothing is named in a warning', async ({ ns }) => {
   await api.create(idle('api', { ns }));
   const { report } = expectExit(
-    await runPlan(ns, [
-      { scaleDown: { names: ['api', 'wroker'] } },
-      { scaleDown: { resources: ['deployments.apps', 'rollouts.absent.test'], names: ['api'] } },
-      { unstick: { names: ['bd'] } },
-    ]),
+    await runPlan(
+      ns,
+      [
+        { scaleDown: { names: ['api', 'wroker'] } },
+        { scaleDown: { resources: ['deployments.apps', 'rollouts.absent.test'], names: ['api'] } },
+        { unstick: { names: ['bd'] } },
+      ].map((step) => ({ ...step, events: ['rollout'] })),
+      { args: ['--event', 'rollout'] },
+    ),
     0,
   );
   expect(report.steps.map(({ warnings }) => warnings)).toEqual(

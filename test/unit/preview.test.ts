@@ -147,7 +147,8 @@ describe('values', () => {
   test.for([
     ['{scaleDown: {all: true}}', true],
     ['{scaleDown: {all: true}}, {restore: {}}', false],
-    ['{scaleDown: {all: true}, events: [pre-install]}, {restore: {}}', true],
+    ['{scaleDown: {all: true}, events: [pre-install]}, {restore: {}}', false],
+    ['{scaleDown: {all: true}, events: [pre-install]}, {restore: {}, events: [post-upgrade]}', true],
     ['{scaleDown: {all: true}}, {restore: {}, events: [failure]}', true],
     ['{scaleDown: {all: true, holder: a}}, {restore: {holder: b}}', true],
     ['{scaleDown: {all: true, holder: a}}, {restore: {}}', false],

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { GetOptions, Patch } from '../../kube/client.ts';
 import { FIELD_MANAGER, type KubeObject, type ManagedFields } from '../../kube/objects.ts';
+import { isUnknownField } from '../../kube/status.ts';
 import type { FieldEdit } from '../../state/backups.ts';
 import { valueAt, withValue } from '../../syntax/paths.ts';
 import { listSome } from '../../syntax/text.ts';
@@ -55,11 +56,16 @@ export const isOurEntry = ({ manager, subresource }: ManagedFields): boolean =>
   manager === FIELD_MANAGER && !subresource;
 
 export const setFieldsVerb: WriteVerb<SetFields> = {
-  send: (client, address, object, { fields, patch, mayBePruned }) =>
-    client.patch(address, object.metadata, patch ?? withFields({}, fields, null), {
-      ...viewOf(fields),
-      strict: Boolean(patch) && !mayBePruned,
-    }),
+  send(client, address, object, { fields, patch, mayBePruned }) {
+    const send = (strict: boolean): Promise<KubeObject> =>
+      client.patch(address, object.metadata, patch ?? withFields({}, fields, null), { ...viewOf(fields), strict });
+    // Strict comes first even so, since that is how the client finds a version that has the field.
+    return send(Boolean(patch)).catch((error: unknown) => {
+      if (!mayBePruned || !isUnknownField(error)) throw error;
+      return send(false);
+    });
+  },
+
   read: (client, address, { fields }) => client.get(address, viewOf(fields)),
   hasLanded: ({ fields }, before, live) =>
     isSameObject(before, live) && fields.every((field) => stillHas(live, field) && hasMoved(live, field)),
