@@ -62,7 +62,9 @@ test("a rejected patch names the field and the cause, and nothing of the object'
   ]);
 });
 
-test('a denial names its policy and its reason, and not the values that it repeats', async ({ ns }) => {
+test('a denial names its policy and its reason, and not the values that it repeats', async ({ ns, skip }) => {
+  const { resources } = await api.request('GET', '/apis/admissionregistration.k8s.io/v1');
+  skip(!resources.some(({ kind }) => kind === 'ValidatingAdmissionPolicy'), 'it is served from Kubernetes 1.30');
   const name = unique('no-deletions');
   const settings = await api.create(configMap(ns, 'settings', {}, { password: PASSWORD }));
   const rule = { apiGroups: [''], apiVersions: ['v1'], operations: ['DELETE'], resources: ['configmaps'] };

@@ -28,7 +28,11 @@ async function confirmed(ns: string, ...args: string[]) {
 }
 
 function essenceOf(object: KubeObject | undefined) {
-  const { annotations, ...content } = contentOf(object) ?? {};
+  // Kubernetes before 1.34 gives every template this null, and the recordings were made on 1.34.
+  const text = JSON.stringify(contentOf(object) ?? {}, (key, value) =>
+    key === 'creationTimestamp' && value === null ? undefined : value,
+  );
+  const { annotations, ...content } = JSON.parse(text);
   // The server counts a DaemonSet's templates here.
   return { ...content, annotations: { ...annotations, 'deprecated.daemonset.template.generation': undefined } };
 }
