@@ -1,7 +1,7 @@
 // Fields of which an object may have only one, such as a probe's handlers.
 
 import type { FieldSet } from '../kube/managed-fields.ts';
-import { valueAt } from '../syntax/paths.ts';
+import { isTree, valueAt } from '../syntax/paths.ts';
 
 const HANDLERS = /^(exec|httpGet|tcpSocket|grpc|sleep)$/;
 const BACKENDS = /^(service|resource)$/;
@@ -27,8 +27,6 @@ const ALTERNATIVES = new Map<string, RegExp>(
     updateStrategy: STRATEGY,
   }),
 );
-
-const isTree = (node: unknown): node is Record<string, unknown> => typeof node === 'object' && node !== null;
 
 /** The paths of the fields in `before` that have made way for an alternative in `after`. */
 export function replacedIn(before: unknown, after: unknown, path: string[] = [], parent = ''): string[][] {

@@ -2,7 +2,9 @@
 // any write: also one to the metadata or to `/scale`, and a deletion that a finalizer holds up. The storage version
 // loses nothing. But a plan's pointers are written for the preferred version, whose fields a conversion webhook may
 // have renamed. A namespace's account cannot read the CRD, so the two views of an object have to show which it is.
+
 import { createHash } from 'node:crypto';
+import { isTree } from '../syntax/paths.ts';
 import { formatPointer } from '../syntax/pointer.ts';
 import type { ApiRequest } from './api.ts';
 import type { KubeObject, ResourceType } from './objects.ts';
@@ -16,8 +18,6 @@ export const inStorageVersion = ({ storage, ...type }: ResourceType): ResourceTy
 
 export const hasTwoViews = ({ storage, version }: ResourceType): boolean =>
   storage !== undefined && storage.version !== version;
-
-const isTree = (node: unknown): node is Record<string, unknown> => typeof node === 'object' && node !== null;
 
 /** The pointers of what `other` has, and `view` does not have so. */
 function lacking(view: unknown, other: unknown, path: string[] = []): string[] {

@@ -1,7 +1,7 @@
 // Helm's marks are not the last word. An upgrade with `--take-ownership` that fails leaves them on an object which
 // another release still deploys.
 
-import { Refusal } from '../errors.ts';
+import { unlessRefused } from '../errors.ts';
 import { type Head, revisionsBefore } from '../helm/history.ts';
 import { describeRelease, isSameRelease, type Release } from '../helm/marks.ts';
 import { DRIVERS, type Driver, resourceOf } from '../helm/storage.ts';
@@ -91,9 +91,6 @@ async function inventoriesOf(reader: Reader, records: Standing[]): Promise<Inven
 /** Gives whether a release's own records show that it did not create an object. A trimmed history shows nothing. */
 async function creationsIn(store: ReleaseStore, head: Head, home?: string): Promise<(it: Typed) => Promise<boolean>> {
   const revisions = [head.newest];
-  const unlessRefused = (error: unknown): undefined => {
-    if (!(error instanceof Refusal)) throw error;
-  };
   try {
     for await (const revision of revisionsBefore(store, head)) revisions.push(revision);
   } catch (error) {

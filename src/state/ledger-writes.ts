@@ -3,9 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Client } from '../kube/client.ts';
 import { isConflict, isMissingNamespace } from '../kube/status.ts';
 import { FIELDS_IN_CONFIG_MAP, formatOf, type Ledger, loadLedger } from './holds.ts';
-import { pauseAfterConflict, save } from './store.ts';
-
-const UPDATE_ATTEMPTS = 20;
+import { pauseAfterConflict, save, UPDATE_ATTEMPTS } from './store.ts';
 
 /** Throws a conflict unless the ledger is as it was read. Only a step that `takes` holds may create a Secret. */
 export async function saveLedger(

@@ -53,7 +53,7 @@ const PACKED_KEY = 'state.json.gz';
 /** Small documents stay readable with kubectl. */
 const PLAIN_UP_TO_BYTES = 64 * 1024;
 const MAX_UNPACKED_BYTES = 64 * 1024 * 1024;
-const UPDATE_ATTEMPTS = 20;
+export const UPDATE_ATTEMPTS = 20;
 
 /** A Secret's type cannot be changed, so one of ours never becomes an account's token. */
 const SECRET_TYPE = 'chartsweep/state';

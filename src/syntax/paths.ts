@@ -1,6 +1,6 @@
 // Fields of a parsed document, each given as the keys that lead to it. In a list, a key is an index or an item's name.
 
-const isTree = (node: unknown): node is Record<string, unknown> => typeof node === 'object' && node !== null;
+export const isTree = (node: unknown): node is Record<string, unknown> => typeof node === 'object' && node !== null;
 
 export const isIndex = (key: string): boolean => /^(0|[1-9]\d*)$/.test(key);
 

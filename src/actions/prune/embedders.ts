@@ -2,7 +2,7 @@
 // every copy of Helm's marks alike. Having written a record is therefore not enough to count as Helm.
 
 import type { Target } from '../../change/change.ts';
-import { Refusal } from '../../errors.ts';
+import { unlessRefused } from '../../errors.ts';
 import { type Head, revisionsBefore } from '../../helm/history.ts';
 import { isHelm, programOf } from '../../helm/marks.ts';
 import { REACH } from '../../helm/storage.ts';
@@ -30,9 +30,6 @@ export async function findEmbedders(
 
   // Otherwise it counts only for what some revision's manifest lists, which a copy never is.
   const indexes: ReturnType<typeof indexOf>[] = [];
-  const unlessRefused = (error: unknown): void => {
-    if (!(error instanceof Refusal)) throw error;
-  };
   try {
     for await (const revision of revisionsBefore(store, head)) {
       const entries = await store

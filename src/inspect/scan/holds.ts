@@ -1,6 +1,7 @@
 // Every hold, with what has become of its holder's release.
 
 import { findHead } from '../../helm/history.ts';
+import { DRIVERS } from '../../helm/storage.ts';
 import { releaseStore } from '../../helm/store.ts';
 import { labelOf } from '../../holds/holders.ts';
 import { listHolds, type StandingHold } from '../../holds/listing.ts';
@@ -11,7 +12,7 @@ import { DNS_LABEL, LABEL_VALUE } from '../../syntax/names.ts';
 import { stillAsSeen } from './backends.ts';
 import { type Finding, formatAge, type StepFields } from './finding.ts';
 import type { Look } from './look.ts';
-import { DRIVERS, type Installed, keyOfRelease } from './releases.ts';
+import { type Installed, keyOfRelease } from './releases.ts';
 
 interface Fate {
   words: string;

@@ -3,7 +3,7 @@
 import { messageOf } from '../../errors.ts';
 import type { Head } from '../../helm/history.ts';
 import type { ManifestEntry } from '../../helm/record.ts';
-import { type Driver, resourceOf, type Storage } from '../../helm/storage.ts';
+import { DRIVERS, type Driver, resourceOf, type Storage } from '../../helm/storage.ts';
 import { encodedIn, type Revision, revisionOf, writtenAt } from '../../helm/store.ts';
 import { createSurveyor, type Placement } from '../../helm/survey.ts';
 import { builtIn } from '../../kube/built-in.ts';
@@ -13,8 +13,6 @@ import type { KubeObject } from '../../kube/objects.ts';
 import { listSome } from '../../syntax/text.ts';
 import { type Finding, formatAge } from './finding.ts';
 import type { Look } from './look.ts';
-
-export const DRIVERS: Driver[] = ['secret', 'configmap'];
 
 export interface Installed {
   name: string;

@@ -4,12 +4,12 @@ import { prune } from '../../actions/prune/index.ts';
 import { refOfTarget } from '../../change/builders.ts';
 import type { Change } from '../../change/change.ts';
 import type { Release } from '../../helm/marks.ts';
-import { resourceOf } from '../../helm/storage.ts';
+import { DRIVERS, resourceOf } from '../../helm/storage.ts';
 import { check } from '../../syntax/fields.ts';
 import { type Finding, type Mend, type StepFields, sentence } from './finding.ts';
 import type { Look } from './look.ts';
 import { doubtAboutSharing, pinnedTo, type Suspect } from './pruning.ts';
-import { DRIVERS, type Installed, keyOfRelease } from './releases.ts';
+import { type Installed, keyOfRelease } from './releases.ts';
 import { lookAround, objectionIn, UNCHECKED, vetoesOf } from './trial.ts';
 
 /** A new install adopts an object with its release's marks and need not change it, so the condition is on the records. */
