@@ -5,7 +5,7 @@ import { FORMAT, slim } from './slim.mjs';
 
 const { outputFiles } = await build({
   ...FORMAT,
-  entryPoints: ['src/main.ts'],
+  entryPoints: ['src/cli/main.ts'],
   banner: { js: '#!/usr/bin/env node' },
   plugins: [slim],
   logLevel: 'warning',

@@ -1,4 +1,4 @@
-{{/* Reads the actions' needs from facts.json, as src/change/needs.ts does. That file explains their form. */}}
+{{/* Reads the actions' needs from facts.json, as src/rbac/permissions.ts does. That file explains their form. */}}
 
 {{/* Gives text if the `if` and `unless` of `of` hold for `spec`, and for `custom` where it is given. */}}
 {{- define "chartsweep-0.1.0.applies" -}}

@@ -1,6 +1,6 @@
 {{/*
 A Job's or a watcher's parts are the objects made for it. In mode `hooks` it removes them itself when its run ends, as
-src/watch/parts.ts describes, since no deployer does so after every ending.
+src/failure-watcher/parts.ts describes, since no deployer does so after every ending.
 */}}
 
 {{/*

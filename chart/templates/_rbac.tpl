@@ -69,7 +69,7 @@ subjects:
 {{- end }}
 {{- end }}
 
-{{/* A restore on failure looks at the Jobs that the plan waits for, as src/run/awaited-jobs.ts does. */}}
+{{/* A restore on failure looks at the Jobs that the plan waits for, as src/engine/awaited-jobs.ts does. */}}
 {{- define "chartsweep-0.1.0.grantAwaitedJobs" -}}
 {{- range .chart.steps }}
   {{- $isForward := without .events "pre-delete" "post-delete" "pre-rollback" "post-rollback" "failure" }}

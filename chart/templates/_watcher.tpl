@@ -1,6 +1,6 @@
 {{/*
 The steps on `failure`, in mode `hooks`. Helm has no hook for them, so the pre hook leaves a watcher behind: a
-ReplicaSet, which Helm does not wait for. src/watch/ is its program. Argo CD has a hook, and skips the watcher.
+ReplicaSet, which Helm does not wait for. src/failure-watcher/ is its program. Argo CD has a hook, and skips the watcher.
 */}}
 
 {{/*
@@ -38,7 +38,7 @@ why there is none. Only a step that `asksForFailure` makes a missing watcher an 
 
 {{- /* Argo CD renders only installs, and Helm never runs a post-upgrade hook that only an install has. */}}
 {{- if and $isFirst (not $lacksRbac) }}
-  {{- $_ := merge $failure (dict "hook" "post-upgrade" "asksDeployer" true "needs" (dict "of" .chart.facts.watcher.syncFailNeeds "spec" dict)) }}
+  {{- $_ := merge $failure (dict "hook" "post-upgrade" "asksDeployer" true "needs" (dict "of" .chart.facts.watcher.syncFailPermissions "spec" dict)) }}
 {{- else }}
   {{- $_ := unset $jobs "failure" }}
 {{- end }}
@@ -65,7 +65,7 @@ why there is none. Only a step that `asksForFailure` makes a missing watcher an 
 {{- $stores := ternary (list "secrets" "configmaps") (list (print .chart.storage.driver "s")) (empty .chart.storage.driver) }}
 {{- $place := dict "note" $name "stores" $stores "storage" (print (.chart.storage.namespace | default $root.Release.Namespace) "/") }}
 {{- $_ := set $gate "asksDeployer" (eq $gate.revision 1) }}
-{{- $_ := set $gate "needs" (dict "of" .chart.facts.watcher.gateNeeds "spec" (merge (dict "records" (list (printf "sh.helm.release.v1.%s.v%d" $root.Release.Name $gate.revision))) $place)) }}
+{{- $_ := set $gate "needs" (dict "of" .chart.facts.watcher.gatePermissions "spec" (merge (dict "records" (list (printf "sh.helm.release.v1.%s.v%d" $root.Release.Name $gate.revision))) $place)) }}
 {{- $watcher := merge (dict "name" $name "hook" .event "phase" "Skip" "weight" (sub $gate.weight 2) "outlives" true) (pick $failure "event" "revision") }}
 {{- $_ := set (set (set $watcher "chart" .chart) "root" $root) "steps" $failure.steps }}
 {{- $_ := set $watcher "flags" (append $flags (print "--abandon-after=" (include "chartsweep-0.1.0.abandonAfter" .))) }}

@@ -2,15 +2,15 @@
 
 import { version } from '../../package.json';
 import { backupRules } from '../../src/backup/rules.ts';
+import { WATCHER } from '../../src/failure-watcher/permissions.ts';
 import { REACH } from '../../src/helm/storage.ts';
 import { PAUSABLE } from '../../src/holds/fields.ts';
 import { BUILT_IN_TYPES } from '../../src/kube/built-in.ts';
 import { actions } from '../../src/plan/schema.ts';
-import { LOOKUP_NEEDS, LOOKUPS, NO_VERSION_ON_ROLLBACK } from '../../src/plan/when.ts';
+import { LOOKUP_PERMISSIONS, LOOKUPS, NO_VERSION_ON_ROLLBACK } from '../../src/plan/when.ts';
 import { historyRule } from '../../src/state/history.ts';
 import { markerRule } from '../../src/state/markers.ts';
-import { EVENTS } from '../../src/syntax/events.ts';
-import { WATCHER } from '../../src/watch/needs.ts';
+import { EVENTS } from '../../src/util/events.ts';
 
 export const facts = {
   note: 'Written by "npm run generate".',
@@ -24,7 +24,7 @@ export const facts = {
       ],
     ),
   ),
-  when: { lookups: LOOKUPS, needs: LOOKUP_NEEDS, notOnRollback: NO_VERSION_ON_ROLLBACK },
+  when: { lookups: LOOKUPS, needs: LOOKUP_PERMISSIONS, notOnRollback: NO_VERSION_ON_ROLLBACK },
   reach: REACH,
   watcher: WATCHER,
   state: {

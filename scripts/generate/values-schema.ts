@@ -1,7 +1,7 @@
-import { DURATION_PATTERN } from '../../src/syntax/duration.ts';
-import { EVENTS } from '../../src/syntax/events.ts';
-import { DNS_LABEL } from '../../src/syntax/names.ts';
-import { isMapping } from '../../src/syntax/yaml.ts';
+import { DURATION_PATTERN } from '../../src/util/duration.ts';
+import { EVENTS } from '../../src/util/events.ts';
+import { DNS_LABEL } from '../../src/util/names.ts';
+import { isMapping } from '../../src/util/yaml.ts';
 import { planSchema, type Schema } from './plan-schema.ts';
 
 const TEMPLATE = '[{][{]';

@@ -1,7 +1,8 @@
-import type { Context, Decision, Scope } from '../change/change.ts';
-import type { Conditions, Need } from '../change/needs.ts';
-import type { Event } from '../syntax/events.ts';
-import type { Field, Problem } from '../syntax/fields.ts';
+import type { Context, Decision } from '../change/change.ts';
+import type { Conditions, Permission } from '../rbac/permissions.ts';
+import type { Scope } from '../resources/scope.ts';
+import type { HookEvent } from '../util/events.ts';
+import type { Field, Problem } from '../util/fields.ts';
 
 export interface Action<Spec> {
   description: string;
@@ -19,14 +20,14 @@ export interface Action<Spec> {
   // The rest is data, which "npm run generate" also writes into the chart's facts.
 
   /** Its permissions. */
-  needs: Need[];
+  needs: Permission[];
   /** What `$resources` stands for in a step that has none. */
   resources?: string[];
   /** When it runs if the step does not say. */
-  defaultEvents?: Conditions & { events: Event[] };
+  defaultEvents?: Conditions & { events: HookEvent[] };
   /** When it runs as well, whatever the step says. */
-  extraEvents?: Conditions & { events: Event[] };
-  neverOn?: { events: Event[]; why: string };
+  extraEvents?: Conditions & { events: HookEvent[] };
+  neverOn?: { events: HookEvent[]; why: string };
   /** When Argo CD does its work, and how. It is skipped there. */
   notUnderArgoCd?: Conditions & { why: string };
   /** Whether it saves backups, and whether it goes on when they cannot be stored. */

@@ -1,9 +1,9 @@
 // A Job or a pod that a plan waits for may be a migration. The report says when one is not known to have succeeded.
 
-import type { Context, Straggler, Target } from '../change/change.ts';
+import type { Context, PendingResource, Target } from '../change/change.ts';
 import { NOT_COMPLETED } from '../holds/migration.ts';
-import { conditionOf, type Observed } from '../kinds/conditions.ts';
 import { idOf } from '../kube/objects.ts';
+import { conditionOf, type Observed } from '../resources/conditions.ts';
 
 const hasFailed = (object: Observed): boolean =>
   object.status?.phase === 'Failed' || conditionOf(object, 'Failed')?.status === 'True';
@@ -15,11 +15,16 @@ export function isNotCompleted(goal: string, { type, object, found }: Target, is
 }
 
 /** By step. Its list of changes is the one thing that lasts from look to look. */
-const lastSeen = new WeakMap<Context['done'], Straggler[]>();
+const lastSeen = new WeakMap<Context['done'], PendingResource[]>();
 
 /** A Job with a time to live is gone as soon as it has ended, in whichever way. */
-export function withVanished({ done }: Context, pending: Straggler[], missing: Straggler[]): Straggler[] {
-  const isMissing = (seen: Straggler): boolean => missing.some((it) => it.name === '*' || idOf(it) === idOf(seen));
+export function withVanished(
+  { done }: Context,
+  pending: PendingResource[],
+  missing: PendingResource[],
+): PendingResource[] {
+  const isMissing = (seen: PendingResource): boolean =>
+    missing.some((it) => it.name === '*' || idOf(it) === idOf(seen));
   const message = 'it was deleted before it was seen to succeed';
   const vanished = (lastSeen.get(done) ?? [])
     .filter(isMissing)

@@ -1,10 +1,6 @@
 import { deletion } from '../change/builders.ts';
 import type { Change, Context, Target } from '../change/change.ts';
-import type { Need } from '../change/needs.ts';
 import { select } from '../change/select.ts';
-import { filterFields, hasFilter, maxDeletesField, type Selection } from '../change/selection.ts';
-import { Refusal } from '../errors.ts';
-import { ENDPOINT_SLICES, type Obstacle, obstaclesTo } from '../kinds/webhook.ts';
 import type { Configuration } from '../kube/objects.ts';
 import { hasStatus } from '../kube/status.ts';
 import { unlessAdopted } from '../ownership/adoption.ts';
@@ -12,9 +8,13 @@ import { findApplication } from '../ownership/deployer.ts';
 import { type Claimant, ownershipOf, siblingOf } from '../ownership/index.ts';
 import type { Tracker } from '../ownership/trackers.ts';
 import { proofByBackends } from '../ownership/webhook.ts';
-import { parseDuration } from '../syntax/duration.ts';
-import * as f from '../syntax/fields.ts';
-import { parseObjectName } from '../syntax/names.ts';
+import type { Permission } from '../rbac/permissions.ts';
+import { filterFields, hasFilter, maxDeletesField, type Selection } from '../resources/selection.ts';
+import { ENDPOINT_SLICES, type Obstacle, obstaclesTo } from '../resources/webhook.ts';
+import { parseDuration } from '../util/duration.ts';
+import { Refusal } from '../util/errors.ts';
+import * as f from '../util/fields.ts';
+import { parseObjectName } from '../util/names.ts';
 import type { Action } from './action.ts';
 
 const TYPES = ['mutating', 'validating'] as const;
@@ -51,7 +51,7 @@ type Spec = f.Infer<typeof schema>;
 const resourceOf = (type: string): string => `${type}webhookconfigurations.admissionregistration.k8s.io`;
 const resourcesOf = ({ type }: Spec): string[] => (type ? [type] : TYPES).map(resourceOf);
 
-function configurationNeeds(type: string): Need[] {
+function configurationPermissions(type: string): Permission[] {
   const of = [resourceOf(type)];
   const unless = TYPES.filter((other) => other !== type).map((other) => `type=${other}`);
   return [
@@ -120,7 +120,7 @@ export const deleteWebhookConfigurations: Action<Spec> = {
   limits: ({ maxDeletes }) => ({ maxDeletes }),
 
   needs: [
-    ...TYPES.flatMap(configurationNeeds),
+    ...TYPES.flatMap(configurationPermissions),
     { of: [ENDPOINT_SLICES], verbs: ['list'], if: ['renamed'] },
     { of: [ENDPOINT_SLICES], verbs: ['list'], if: ['renamed'], in: 'backend' },
     { of: ['services'], verbs: ['get'] },

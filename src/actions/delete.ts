@@ -1,26 +1,26 @@
-import { ADDRESS_NEEDS } from '../backup/dependents.ts';
+import { ADDRESS_PERMISSIONS } from '../backup/dependents.ts';
 import { deletion, refOfTarget, whileOnlyStatusMoves } from '../change/builders.ts';
 import type { Change, Context, Target } from '../change/change.ts';
 import { forced } from '../change/finalizers.ts';
-import { type Need, selectionNeeds, watchNeed } from '../change/needs.ts';
 import { select } from '../change/select.ts';
-import { anyResourceFields, checkSelection, maxDeletesField } from '../change/selection.ts';
-import { Refusal } from '../errors.ts';
-import { neighbourNeeds } from '../guards/neighbours/needs.ts';
+import { neighbourPermissions } from '../guards/neighbours/permissions.ts';
 import { findHead } from '../helm/history.ts';
 import { storageOf } from '../helm/storage.ts';
 import { releaseStore } from '../helm/store.ts';
-import { UNHELD_NEEDS } from '../holds/unheld.ts';
-import { CRDS } from '../kinds/index.ts';
+import { UNHELD_PERMISSIONS } from '../holds/unheld.ts';
 import { describe } from '../kube/objects.ts';
 import { unlessAdopted } from '../ownership/adoption.ts';
 import { findApplication } from '../ownership/deployer.ts';
 import { neighbourOf, ownershipIn } from '../ownership/index.ts';
 import { INSTANCE, instanceOf } from '../ownership/release.ts';
 import type { Ownership } from '../ownership/verdict.ts';
-import { parseDuration } from '../syntax/duration.ts';
-import * as f from '../syntax/fields.ts';
-import { formatSelector } from '../syntax/selector.ts';
+import { type Permission, selectionPermissions, watchPermission } from '../rbac/permissions.ts';
+import { CRDS } from '../resources/index.ts';
+import { anyResourceFields, checkSelection, maxDeletesField } from '../resources/selection.ts';
+import { parseDuration } from '../util/duration.ts';
+import { Refusal } from '../util/errors.ts';
+import * as f from '../util/fields.ts';
+import { formatSelector } from '../util/selector.ts';
 import type { Action } from './action.ts';
 
 const DEFAULT_GRACE = '30s';
@@ -106,12 +106,12 @@ export const deleteObjects: Action<Spec> = {
   backups: 'required',
   limits: ({ maxDeletes }) => ({ maxDeletes }),
   needs: [
-    ...selectionNeeds(['delete']),
-    watchNeed(),
-    ...UNHELD_NEEDS,
-    ...ADDRESS_NEEDS,
-    ...neighbourNeeds({ unless: ['names'] }),
-    ...DEFINE_TYPES.map((it): Need => ({ case: 'records', on: ['pre-delete'], if: [`resources=${it}`] })),
+    ...selectionPermissions(['delete']),
+    watchPermission(),
+    ...UNHELD_PERMISSIONS,
+    ...ADDRESS_PERMISSIONS,
+    ...neighbourPermissions({ unless: ['names'] }),
+    ...DEFINE_TYPES.map((it): Permission => ({ case: 'records', on: ['pre-delete'], if: [`resources=${it}`] })),
     { of: ['$resources'], verbs: ['patch'], names: ['$names'], if: ['removeFinalizers'] },
   ],
 

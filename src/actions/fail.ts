@@ -1,5 +1,5 @@
-import { Refusal } from '../errors.ts';
-import * as f from '../syntax/fields.ts';
+import { Refusal } from '../util/errors.ts';
+import * as f from '../util/fields.ts';
 import type { Action } from './action.ts';
 
 const schema = f.object({ message: f.required(f.text(), 'What the user reads: why, and what to do next.') });

@@ -1,18 +1,18 @@
-import { stragglerOf } from '../change/builders.ts';
-import type { Change, Straggler } from '../change/change.ts';
-import { goalField, goalNeeds, misfitOf, shortfallOf } from '../change/goals.ts';
-import { selectionNeeds, watchNeed } from '../change/needs.ts';
-import { CUSTOM_OBJECTS_NEED } from '../change/objections.ts';
-import { anyResourceFields, checkSelection } from '../change/selection.ts';
+import { pendingOf } from '../change/builders.ts';
+import type { Change, PendingResource } from '../change/change.ts';
+import { goalField, goalPermissions, misfitOf, resourceStatusOf } from '../change/goals.ts';
 import { checkSet, setField } from '../change/set-field.ts';
-import { FIELD_NEEDS, holderField, strictField } from '../holds/fields.ts';
-import { STRICT_NEED } from '../holds/strictness.ts';
+import { CUSTOM_OBJECTS_PERMISSION } from '../crds/objections.ts';
+import { deployerWarnings } from '../holds/controller-warnings.ts';
+import { FIELD_PERMISSIONS, holderField, strictField } from '../holds/fields.ts';
+import { STRICT_PERMISSION } from '../holds/strictness.ts';
 import { decisionOf } from '../holds/take.ts';
 import { stillHeld, takeFields } from '../holds/take-fields.ts';
-import { deployerWarnings } from '../holds/wakers.ts';
 import type { Reader } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
-import * as f from '../syntax/fields.ts';
+import { selectionPermissions, watchPermission } from '../rbac/permissions.ts';
+import { anyResourceFields, checkSelection } from '../resources/selection.ts';
+import * as f from '../util/fields.ts';
 import type { Action } from './action.ts';
 
 const schema = f.object({
@@ -38,16 +38,16 @@ function checkGoals(spec: Spec): f.Problem[] {
   return spec.untilRestored === 'absent' ? [...misfits, absent] : misfits;
 }
 
-async function notStoppedYet(spec: Spec, reader: Reader, done: Change[]): Promise<Straggler[]> {
+async function notStoppedYet(spec: Spec, reader: Reader, done: Change[]): Promise<PendingResource[]> {
   const { until } = spec;
   const { held, gone, overridden } = await stillHeld(reader, done, () => spec);
   if (overridden.length > 0 || !until) return overridden;
-  const shortfalls = await concurrently(held, async (target) => {
-    const shortfall = await shortfallOf(until, target, reader);
-    return shortfall ? [stragglerOf(target, 'not-stopped', shortfall)] : [];
+  const unmetGoals = await concurrently(held, async (target) => {
+    const unmet = await resourceStatusOf(until, target, reader);
+    return unmet ? [pendingOf(target, 'not-stopped', unmet)] : [];
   });
   const deleted = { why: `it has been deleted, so it cannot reach ${until}`, hopeless: true };
-  return [...shortfalls.flat(), ...(until === 'absent' ? [] : gone.map((it) => stragglerOf(it, 'not-found', deleted)))];
+  return [...unmetGoals.flat(), ...(until === 'absent' ? [] : gone.map((it) => pendingOf(it, 'not-found', deleted)))];
 }
 
 export const hold: Action<Spec> = {
@@ -56,7 +56,14 @@ export const hold: Action<Spec> = {
   check: (spec) => [...checkSelection(spec), ...checkSet(spec), ...checkGoals(spec)],
   defaultEvents: { events: ['pre-upgrade'] },
   holds: 'takes',
-  needs: [...selectionNeeds(), watchNeed(), ...FIELD_NEEDS, CUSTOM_OBJECTS_NEED, ...goalNeeds('until'), STRICT_NEED],
+  needs: [
+    ...selectionPermissions(),
+    watchPermission(),
+    ...FIELD_PERMISSIONS,
+    CUSTOM_OBJECTS_PERMISSION,
+    ...goalPermissions('until'),
+    STRICT_PERMISSION,
+  ],
 
   async decide(spec, context) {
     const taking = await takeFields(spec.resources, () => spec, spec, context);

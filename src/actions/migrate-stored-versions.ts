@@ -1,22 +1,22 @@
 import { resultOf, slim } from '../change/builders.ts';
 import type { Change, Finding } from '../change/change.ts';
 import { listMetadata } from '../change/custom-objects.ts';
-import { DEFINITIONS_AT_ONCE } from '../change/definitions.ts';
-import { lossInMigration } from '../change/losses.ts';
-import { resourceList } from '../change/selection.ts';
+import { DEFINITIONS_AT_ONCE } from '../crds/definitions.ts';
+import { lossInMigration } from '../crds/losses.ts';
+import { builtIn, findBuiltIn } from '../kube/built-in.ts';
+import type { Reader } from '../kube/client.ts';
+import { concurrently } from '../kube/concurrently.ts';
 import {
   currentVersionsOf,
   type Definition,
   servedTypeOf,
   servedVersionsOf,
   storageVersionOf,
-} from '../kinds/definition.ts';
-import { CRDS } from '../kinds/index.ts';
-import { writtenVersionsOf } from '../kinds/version-users.ts';
-import { builtIn, findBuiltIn } from '../kube/built-in.ts';
-import type { Reader } from '../kube/client.ts';
-import { concurrently } from '../kube/concurrently.ts';
-import * as f from '../syntax/fields.ts';
+} from '../resources/definition.ts';
+import { CRDS } from '../resources/index.ts';
+import { resourceList } from '../resources/selection.ts';
+import { writtenVersionsOf } from '../resources/version-users.ts';
+import * as f from '../util/fields.ts';
 import type { Action } from './action.ts';
 
 const schema = f.object({
@@ -25,7 +25,7 @@ const schema = f.object({
 
 /** The retired versions that some object's managedFields name, as after a late write through one. */
 async function lingeringVersions(reader: Reader, live: Definition, kept: string[]): Promise<string[]> {
-  if (live.status?.rehearsedMigration || servedVersionsOf(live.spec).length === 0) return [];
+  if (live.status?.preflightedMigration || servedVersionsOf(live.spec).length === 0) return [];
   const versions = await listMetadata(reader, live, (it) => writtenVersionsOf(it).find((name) => !kept.includes(name)));
   return [...new Set(versions)];
 }

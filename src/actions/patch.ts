@@ -1,24 +1,24 @@
-import { refOfTarget, resultOf, stragglerOf } from '../change/builders.ts';
+import { pendingOf, refOfTarget, resultOf } from '../change/builders.ts';
 import type { Decision, Target } from '../change/change.ts';
 import { clearedBy } from '../change/cleared.ts';
 import { editsFor, fieldsChange, leftToAppliers } from '../change/field-edits.ts';
 import { asEdit } from '../change/metadata.ts';
-import { selectionNeeds } from '../change/needs.ts';
-import { CUSTOM_OBJECTS_NEED } from '../change/objections.ts';
 import { select } from '../change/select.ts';
-import { anyResourceFields, checkSelection } from '../change/selection.ts';
 import { checkSet, type SetSpec, setField, setsOnlyMetadata } from '../change/set-field.ts';
 import { checkEditedFound } from '../change/unmatched.ts';
 import { type FieldEdit, withFields } from '../change/writes/set-fields.ts';
+import { CUSTOM_OBJECTS_PERMISSION } from '../crds/objections.ts';
 import { isHelm } from '../helm/marks.ts';
-import { replacedIn } from '../kinds/alternatives.ts';
-import { kindOf } from '../kinds/index.ts';
 import { describe } from '../kube/objects.ts';
 import { isChartsweep } from '../ownership/chartsweep.ts';
+import { selectionPermissions } from '../rbac/permissions.ts';
+import { replacedIn } from '../resources/alternatives.ts';
+import { kindOf } from '../resources/index.ts';
+import { anyResourceFields, checkSelection } from '../resources/selection.ts';
 import { isStoredState } from '../state/store.ts';
-import * as f from '../syntax/fields.ts';
-import { formatPointer } from '../syntax/pointer.ts';
-import { listSome } from '../syntax/text.ts';
+import * as f from '../util/fields.ts';
+import { formatPointer } from '../util/pointer.ts';
+import { listSome } from '../util/text.ts';
 import type { Action } from './action.ts';
 
 const schema = f.object({ ...anyResourceFields, set: setField });
@@ -34,7 +34,7 @@ function clashWithHelm({ object }: Target, fields: FieldEdit[]): string | undefi
 
 function decideOne(target: Target, set: SetSpec): Decision {
   const edits = editsFor(target.object, { ...clearedBy(target, set), ...set });
-  if ('nowhere' in edits) return { pending: [stragglerOf(target, 'no-field', { why: edits.nowhere, hopeless: true })] };
+  if ('nowhere' in edits) return { pending: [pendingOf(target, 'no-field', { why: edits.nowhere, hopeless: true })] };
   const change = leftToAppliers(fieldsChange(target, edits, 'selected'), target);
   if (change?.write?.verb !== 'set')
     return { findings: [resultOf(target, 'unchanged', 'already-set', 'already has these values')] };
@@ -51,7 +51,7 @@ export const patch: Action<f.Infer<typeof schema>> = {
   schema,
   check: (spec) => [...checkSelection(spec), ...checkSet(spec)],
   backups: 'required',
-  needs: [...selectionNeeds(['patch']), CUSTOM_OBJECTS_NEED],
+  needs: [...selectionPermissions(['patch']), CUSTOM_OBJECTS_PERMISSION],
 
   async decide(spec, context) {
     const { picked, absent, warnings } = await select(context, {

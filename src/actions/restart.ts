@@ -1,19 +1,19 @@
 import type { V1StatefulSetSpec } from '@kubernetes/client-node';
-import { resultOf, stragglerOf } from '../change/builders.ts';
-import type { Change, Context, Finding, Straggler, Target } from '../change/change.ts';
+import { pendingOf, resultOf } from '../change/builders.ts';
+import type { Change, Context, Finding, PendingResource, Target } from '../change/change.ts';
 import { fieldsChange } from '../change/field-edits.ts';
-import { selectionNeeds, watchNeed } from '../change/needs.ts';
 import { select } from '../change/select.ts';
-import { checkSelection, selectionFields } from '../change/selection.ts';
 import { unmatched } from '../change/unmatched.ts';
-import { Refusal } from '../errors.ts';
-import type { Observed } from '../kinds/conditions.ts';
-import { unreadiness } from '../kinds/index.ts';
 import type { Reader } from '../kube/client.ts';
 import { describe, type KubeObject } from '../kube/objects.ts';
-import { isDelete } from '../syntax/events.ts';
-import * as f from '../syntax/fields.ts';
-import { valueAt } from '../syntax/paths.ts';
+import { selectionPermissions, watchPermission } from '../rbac/permissions.ts';
+import type { Observed } from '../resources/conditions.ts';
+import { unreadiness } from '../resources/index.ts';
+import { checkSelection, selectionFields } from '../resources/selection.ts';
+import { Refusal } from '../util/errors.ts';
+import { isDelete } from '../util/events.ts';
+import * as f from '../util/fields.ts';
+import { valueAt } from '../util/paths.ts';
 import type { Action } from './action.ts';
 
 const WORKLOADS = ['deployments.apps', 'statefulsets.apps', 'daemonsets.apps'] as const;
@@ -70,7 +70,7 @@ async function unfinished(
   context: Context,
   reader: Reader,
   before: Map<string, unknown>,
-): Promise<Straggler[]> {
+): Promise<PendingResource[]> {
   if (before.size === 0) return [];
   const { picked } = await select(
     { ...context, reader },
@@ -83,10 +83,10 @@ async function unfinished(
         // Somebody else's later restart serves as well as ours.
         if ([null, before.get(object.metadata.uid)].includes(valueAt(object, STAMP) ?? null)) {
           const why = 'something has put its earlier template back, so some old pods may be left';
-          return stragglerOf(target, 'reverted', { why, hopeless: true });
+          return pendingOf(target, 'reverted', { why, hopeless: true });
         }
-        const shortfall = unreadiness(type.resource, object as Observed);
-        return shortfall && stragglerOf(target, 'not-ready', shortfall);
+        const unmet = unreadiness(type.resource, object as Observed);
+        return unmet && pendingOf(target, 'not-ready', unmet);
       },
     },
   );
@@ -118,7 +118,7 @@ export const restart: Action<Spec> = {
   schema,
   check: checkSelection,
   resources: [...WORKLOADS],
-  needs: [...selectionNeeds(['patch']), watchNeed()],
+  needs: [...selectionPermissions(['patch']), watchPermission()],
 
   async decide(spec, context) {
     const stamp = context.startedAt;
@@ -140,7 +140,7 @@ export const restart: Action<Spec> = {
     const findings = picked.flatMap(({ finding }) => finding ?? []);
     if (spec.names) refuseUnlessAllRestart(findings, absent, context);
     const earlier = picked.flatMap(({ uid }) => (uid ? [[uid, null] as const] : []));
-    const verify = (reader: Reader, done: Change[]): Promise<Straggler[]> =>
+    const verify = (reader: Reader, done: Change[]): Promise<PendingResource[]> =>
       unfinished(
         spec,
         context,

@@ -1,32 +1,33 @@
-import type { Context, HoldSpec } from '../change/change.ts';
-import { goalNeeds } from '../change/goals.ts';
-import { isHeldByFields } from '../change/needs.ts';
+import type { Context } from '../change/change.ts';
+import { goalPermissions } from '../change/goals.ts';
 import { namespaceMatcher } from '../change/select.ts';
-import { checkPlace, clusterScopedField, namespaceOf, resourceList, selectionFields } from '../change/selection.ts';
-import { coverageOf, followsTakers, hasSelection, holderField, RESTORING_NEEDS } from '../holds/fields.ts';
+import { coverageOf, followsTakers, hasSelection, holderField, RESTORING_PERMISSIONS } from '../holds/fields.ts';
 import { identityOf, isSameHolder, restoreCommand } from '../holds/holders.ts';
 import { leftHeld } from '../holds/left-held.ts';
 import { type Restoring, release } from '../holds/restoring.ts';
-import { holdMatcher, ledgerNamesOf, type Reach } from '../holds/servers.ts';
+import { holdMatcher, type Reach, storeNamesOf } from '../holds/servers.ts';
 import { tryToRead } from '../holds/unreadable.ts';
 import { APPLIED, wantedBy } from '../holds/wanted.ts';
-import { DEFAULT_RESOURCES, READY_PODS_NEED } from '../holds/workloads.ts';
+import { DEFAULT_RESOURCES, READY_PODS_PERMISSION } from '../holds/workloads.ts';
 import { concurrently } from '../kube/concurrently.ts';
 import type { ResourceType } from '../kube/objects.ts';
+import { isHeldByFields } from '../rbac/permissions.ts';
+import type { HoldSpec } from '../resources/scope.ts';
+import { checkPlace, clusterScopedField, namespaceOf, resourceList, selectionFields } from '../resources/selection.ts';
 import {
   type Claim,
-  FIELD_LEDGER,
+  FIELD_STORE,
   type Hold,
   type Holder,
+  type HoldStore,
   isOnCount,
-  keyOfLedger,
   keyOfPlace,
-  type Ledger,
+  keyOfStore,
   NOBODY,
 } from '../state/holds.ts';
-import { isDelete, isRollback } from '../syntax/events.ts';
-import * as f from '../syntax/fields.ts';
-import { parsePointer } from '../syntax/pointer.ts';
+import { isDelete, isRollback } from '../util/events.ts';
+import * as f from '../util/fields.ts';
+import { parsePointer } from '../util/pointer.ts';
 import type { Action } from './action.ts';
 
 const fieldsField = f.field({ type: ['boolean', 'array'], items: { type: 'string', pattern: '^/' } }, (input) => {
@@ -87,20 +88,20 @@ async function keepsAtHome(spec: Spec, place: HoldSpec, context: Context): Promi
 const holdersOf = (spec: Spec, context: Context): Holder[] =>
   (spec.holder ? [spec] : [spec, ...context.takers]).map((it) => identityOf(it, context));
 
-/** The step's claims in a ledger. `isUsed` tells the shared servers that its holder is a user of. */
+/** The step's claims in a hold store. `isUsed` tells the shared servers that its holder is a user of. */
 function reachIn(
-  ledger: Ledger,
+  store: HoldStore,
   holders: Holder[],
   context: Context,
   isCovered: (hold: Hold) => boolean,
   isUsed: (hold: Hold) => boolean = () => false,
 ): Reach {
   // A run that is being stopped leaves alone what its own retry has taken since.
-  const isRetrys = (run: string): boolean => context.ending && run !== context.run && !ledger.earlierRuns?.has(run);
+  const isRetrys = (run: string): boolean => context.ending && run !== context.run && !store.earlierRuns?.has(run);
   const isOwn = (claim: Claim): boolean =>
     claim.holder === NOBODY.holder || (holders.some((it) => isSameHolder(it, claim)) && !isRetrys(claim.run));
   return {
-    ledger,
+    store,
     matches: (hold, claim) => isOwn(claim) && isCovered(hold),
     starts: (hold) => isUsed(hold) && isCovered(hold) && !hold.holders.some(({ run }) => isRetrys(run)),
   };
@@ -109,9 +110,9 @@ function reachIn(
 async function reachesOf(spec: Spec, place: HoldSpec, holders: Holder[], context: Context): Promise<Reach[]> {
   const inNamespace = await namespaceMatcher(context.reader, place);
   const namespace = namespaceOf(place, context);
-  const read = await concurrently(ledgerNamesOf(place), (name) => tryToRead(context.ledgers, namespace, name));
+  const read = await concurrently(storeNamesOf(place), (name) => tryToRead(context.stores, namespace, name));
   const atHome = (await keepsAtHome(spec, place, context))
-    ? await tryToRead(context.ledgers, context.namespace, FIELD_LEDGER)
+    ? await tryToRead(context.stores, context.namespace, FIELD_STORE)
     : [];
   const isSelected = holdMatcher(spec);
   // A plan that holds a server only for its own upgrade is not thereby one of its users.
@@ -119,29 +120,29 @@ async function reachesOf(spec: Spec, place: HoldSpec, holders: Holder[], context
     followsTakers(spec, context) && !place.unlessUsedBy
       ? undefined
       : holdMatcher({ resources: DEFAULT_RESOURCES, ...place });
-  return [...read.flat().filter((it) => !it.namespace || inNamespace(it.namespace)), ...atHome].map((ledger) => {
+  return [...read.flat().filter((it) => !it.namespace || inNamespace(it.namespace)), ...atHome].map((store) => {
     const isCovered = (hold: Hold): boolean =>
-      isSelected(hold) && (!atHome.includes(ledger) || (!isOnCount(hold) && Boolean(hold.clusterScoped)));
-    const byChance = namespace === undefined && Boolean(ledger.namespace);
-    return { ...reachIn(ledger, holders, context, isCovered, isUsed), byChance };
+      isSelected(hold) && (!atHome.includes(store) || (!isOnCount(hold) && Boolean(hold.clusterScoped)));
+    const byChance = namespace === undefined && Boolean(store.namespace);
+    return { ...reachIn(store, holders, context, isCovered, isUsed), byChance };
   });
 }
 
-/** Adds the other ledgers in which the holders took holds. Any of those that cannot be read fails the step. */
+/** Adds the other hold stores in which the holders took holds. Any of those that cannot be read fails the step. */
 async function withTaken(reaches: Reach[], spec: Spec, holders: Holder[], context: Context): Promise<Reach[]> {
   const places = ((await context.heldPlaces?.()) ?? []).flatMap((place) => {
     const holder = holders.find((own) => place.holders.some((it) => isSameHolder(it, own)));
     return holder ? [[keyOfPlace(place), { ...place, holder }] as const] : [];
   });
   const taken = new Map(places);
-  const known = reaches.map((reach) => (taken.has(keyOfLedger(reach.ledger)) ? { ...reach, byChance: false } : reach));
+  const known = reaches.map((reach) => (taken.has(keyOfStore(reach.store)) ? { ...reach, byChance: false } : reach));
   if (hasSelection(spec) || spec.resources) return known;
-  const read = new Map(reaches.map(({ ledger }) => [keyOfLedger(ledger), ledger]));
+  const read = new Map(reaches.map(({ store }) => [keyOfStore(store), store]));
   const others = await concurrently(taken, async ([key, { namespace, ledger: name, holder }]) => {
     const advice = `This holder took holds there, which may still stand. To end them, run: ${restoreCommand(holder, context.namespace, true)}`;
     const seen = read.get(key);
-    const ledgers = seen ? [seen] : await tryToRead(context.ledgers, namespace, name);
-    return ledgers.map((ledger) => ({ ...reachIn(ledger, holders, context, () => true), ...(!seen && { advice }) }));
+    const stores = seen ? [seen] : await tryToRead(context.stores, namespace, name);
+    return stores.map((store) => ({ ...reachIn(store, holders, context, () => true), ...(!seen && { advice }) }));
   });
   return [...known, ...others.flat()];
 }
@@ -164,9 +165,9 @@ export const restore: Action<Spec> = {
   holds: 'releases',
   resources: DEFAULT_RESOURCES,
   needs: [
-    ...RESTORING_NEEDS,
-    { ...READY_PODS_NEED, for: 'counts' },
-    ...goalNeeds('untilRestored'),
+    ...RESTORING_PERMISSIONS,
+    { ...READY_PODS_PERMISSION, for: 'counts' },
+    ...goalPermissions('untilRestored'),
     { case: 'records', on: [...APPLIED, 'failure'] },
   ],
 

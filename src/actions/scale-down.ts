@@ -1,25 +1,31 @@
-import { refOfTarget, stragglerOf } from '../change/builders.ts';
-import type { Change, Context, Straggler } from '../change/change.ts';
-import { type Need, selectionNeeds, watchNeed } from '../change/needs.ts';
-import { checkSelection, namespaceOf, resourceList, selectionFields } from '../change/selection.ts';
+import { pendingOf, refOfTarget } from '../change/builders.ts';
+import type { Change, Context, PendingResource } from '../change/change.ts';
 import { takenIn, uidOf } from '../holds/claims.ts';
+import { AUTOSCALER_PERMISSION, autoscalerWarnings, deployerWarnings } from '../holds/controller-warnings.ts';
 import { findJams, podsLeft } from '../holds/draining.ts';
-import { checkStoppable, holderField, SCALING_NEEDS, splitByKind, strictField } from '../holds/fields.ts';
+import { checkStoppable, holderField, SCALING_PERMISSIONS, splitByKind, strictField } from '../holds/fields.ts';
 import { earlyStartWarnings } from '../holds/hook-jobs.ts';
-import { checkLeftRunning, LEFT_RUNNING_NEEDS } from '../holds/left-running.ts';
+import { checkLeftRunning, LEFT_RUNNING_PERMISSIONS } from '../holds/left-running.ts';
 import { pauseOf, stillRunning } from '../holds/pauses.ts';
-import { STRICT_NEED } from '../holds/strictness.ts';
+import { STRICT_PERMISSION } from '../holds/strictness.ts';
 import { decisionOf } from '../holds/take.ts';
 import { takeCounts } from '../holds/take-counts.ts';
 import { takeFields } from '../holds/take-fields.ts';
 import { unlessUsed } from '../holds/users.ts';
-import { AUTOSCALER_NEED, autoscalerWarnings, deployerWarnings } from '../holds/wakers.ts';
-import { DEFAULT_RESOURCES, POD_OWNER_NEED, selectWorkloads, type Workload, whoScaled } from '../holds/workloads.ts';
+import {
+  DEFAULT_RESOURCES,
+  POD_OWNER_PERMISSION,
+  selectWorkloads,
+  type Workload,
+  whoScaled,
+} from '../holds/workloads.ts';
 import type { Reader } from '../kube/client.ts';
 import { groupBy } from '../kube/concurrently.ts';
 import { idOf } from '../kube/objects.ts';
 import { keepMarkOn } from '../ownership/keep-marks.ts';
-import * as f from '../syntax/fields.ts';
+import { type Permission, selectionPermissions, watchPermission } from '../rbac/permissions.ts';
+import { checkSelection, namespaceOf, resourceList, selectionFields } from '../resources/selection.ts';
+import * as f from '../util/fields.ts';
 import type { Action } from './action.ts';
 
 const workloadFields = {
@@ -50,10 +56,15 @@ const JAMMED = 'pods-stuck';
 
 const isOf =
   (workload: Workload) =>
-  (straggler: Straggler): boolean =>
-    idOf(straggler) === idOf(refOfTarget(workload));
+  (pendingResource: PendingResource): boolean =>
+    idOf(pendingResource) === idOf(refOfTarget(workload));
 
-async function stragglersOf(spec: Spec, context: Context, reader: Reader, workloads: Workload[]): Promise<Straggler[]> {
+async function pendingResourcesOf(
+  spec: Spec,
+  context: Context,
+  reader: Reader,
+  workloads: Workload[],
+): Promise<PendingResource[]> {
   if (workloads.length === 0) return [];
   const namespace = namespaceOf(spec, context);
   const left = await podsLeft(reader, namespace, workloads);
@@ -67,7 +78,7 @@ async function stragglersOf(spec: Spec, context: Context, reader: Reader, worklo
   if (risen.length > 0) {
     return risen.map((workload) => {
       const why = `it was scaled back up to ${workload.replicas} by ${whoScaled(workload)}; stop or pause that first`;
-      return stragglerOf(workload, 'scaled-back-up', { why, hopeless: true });
+      return pendingOf(workload, 'scaled-back-up', { why, hopeless: true });
     });
   }
   // Pods that need a quorum stop being Ready as their peers go, so a jam may form at any time.
@@ -75,10 +86,10 @@ async function stragglersOf(spec: Spec, context: Context, reader: Reader, worklo
   return left.concat(
     jams.flatMap(({ workload, obstacle, deletion, delay }) => {
       // A pod that has ended writes nothing, so it matters only while others are left.
-      if (delay) return left.some(isOf(workload)) ? stragglerOf(workload, 'pods-remain', { why: delay }) : [];
-      if (obstacle) return stragglerOf(workload, JAMMED, { why: obstacle, hopeless: true });
+      if (delay) return left.some(isOf(workload)) ? pendingOf(workload, 'pods-remain', { why: delay }) : [];
+      if (obstacle) return pendingOf(workload, JAMMED, { why: obstacle, hopeless: true });
       return deletion
-        ? { ...stragglerOf(workload, JAMMED, { why: `${deletion.object.metadata.name} is stuck` }), mendable: true }
+        ? { ...pendingOf(workload, JAMMED, { why: `${deletion.object.metadata.name} is stuck` }), mendable: true }
         : [];
     }),
   );
@@ -99,8 +110,8 @@ function checkWorkloads(spec: Omit<Spec, 'unlessUsedBy'>, ...path: string[]): f.
   return [...checkSelection(spec), ...checkStoppable(spec)].map((it) => ({ ...it, path: [...path, ...it.path] }));
 }
 
-const USER_NEEDS: Need[] = [
-  ...selectionNeeds(),
+const USER_PERMISSIONS: Permission[] = [
+  ...selectionPermissions(),
   { of: ['$resources'], subresource: 'scale', verbs: ['get'], names: ['$names'], if: ['custom'] },
 ];
 
@@ -115,19 +126,19 @@ export const scaleDown: Action<Spec> = {
   holds: 'takes',
   resources: DEFAULT_RESOURCES,
   needs: [
-    ...SCALING_NEEDS,
-    ...LEFT_RUNNING_NEEDS,
-    STRICT_NEED,
+    ...SCALING_PERMISSIONS,
+    ...LEFT_RUNNING_PERMISSIONS,
+    STRICT_PERMISSION,
     { of: ['pods'], verbs: ['list'], for: 'counts' },
     { of: ['pods'], verbs: ['list'], if: ['resources=daemonsets.apps'] },
     { of: ['jobs.batch'], verbs: ['list'], if: ['resources=cronjobs.batch'] },
-    { ...watchNeed(['pods'], []), for: 'counts' },
-    { ...watchNeed(['pods'], []), if: ['resources=daemonsets.apps'] },
-    { ...watchNeed(['jobs.batch'], []), if: ['resources=cronjobs.batch'] },
+    { ...watchPermission(['pods'], []), for: 'counts' },
+    { ...watchPermission(['pods'], []), if: ['resources=daemonsets.apps'] },
+    { ...watchPermission(['jobs.batch'], []), if: ['resources=cronjobs.batch'] },
     { of: ['pods'], verbs: ['get', 'delete'], if: ['deleteStuckPods'] },
-    { ...POD_OWNER_NEED, for: 'counts' },
-    { ...AUTOSCALER_NEED, for: 'counts' },
-    ...USER_NEEDS.map((need) => ({ ...need, within: { field: 'unlessUsedBy', resources: DEFAULT_RESOURCES } })),
+    { ...POD_OWNER_PERMISSION, for: 'counts' },
+    { ...AUTOSCALER_PERMISSION, for: 'counts' },
+    ...USER_PERMISSIONS.map((need) => ({ ...need, within: { field: 'unlessUsedBy', resources: DEFAULT_RESOURCES } })),
   ],
 
   async decide(spec, context) {
@@ -170,7 +181,7 @@ export const scaleDown: Action<Spec> = {
         ...[...pausing].flatMap(([{ set }, own]) => deployerWarnings(own, context, Object.keys(set))),
       ],
       verify: async (reader, done) => [
-        ...(await stragglersOf(spec, context, reader, heldOf(done))),
+        ...(await pendingResourcesOf(spec, context, reader, heldOf(done))),
         ...(await stillRunning(reader, namespace, done)),
       ],
     });

@@ -1,12 +1,12 @@
 import { resultOf } from '../change/builders.ts';
 import { asEdit, metadataChange } from '../change/metadata.ts';
-import { selectionNeeds } from '../change/needs.ts';
 import { select } from '../change/select.ts';
-import { anyResourceFields, checkSelection } from '../change/selection.ts';
 import { checkEditedFound } from '../change/unmatched.ts';
+import { selectionPermissions } from '../rbac/permissions.ts';
+import { anyResourceFields, checkSelection } from '../resources/selection.ts';
 import { isStoredState } from '../state/store.ts';
-import * as f from '../syntax/fields.ts';
-import { parseLabelKey } from '../syntax/names.ts';
+import * as f from '../util/fields.ts';
+import { parseLabelKey } from '../util/names.ts';
 import type { Action } from './action.ts';
 
 const TYPES = ['string', 'number', 'boolean', 'null'];
@@ -35,7 +35,7 @@ export const setMetadata: Action<f.Infer<typeof schema>> = {
     ...(spec.labels || spec.annotations ? [] : [{ path: [], message: 'needs labels or annotations' }]),
   ],
   backups: 'required',
-  needs: selectionNeeds(['patch']),
+  needs: selectionPermissions(['patch']),
 
   async decide(spec, context) {
     const wanted = { labels: spec.labels, annotations: spec.annotations };

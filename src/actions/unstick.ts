@@ -1,11 +1,16 @@
-import { deletion, resultOf, slim, stragglerOf } from '../change/builders.ts';
-import type { Change, Decision, Finding, Straggler, Target } from '../change/change.ts';
-import { selectionNeeds, watchNeed } from '../change/needs.ts';
+import { deletion, pendingOf, resultOf, slim } from '../change/builders.ts';
+import type { Change, Decision, Finding, PendingResource, Target } from '../change/change.ts';
 import { select } from '../change/select.ts';
-import { checkSelection, maxDeletesField, namespaceOf, selectionFields } from '../change/selection.ts';
 import { checkNamesFound } from '../change/unmatched.ts';
-import { staleness } from '../kinds/conditions.ts';
-import { isBroken, isReady, overdueMs, type Pod, troubleWith, unreadySince, whyOverdue } from '../kinds/pod.ts';
+import { builtIn } from '../kube/built-in.ts';
+import type { Reader } from '../kube/client.ts';
+import { concurrently } from '../kube/concurrently.ts';
+import { controllerOf, describe, refOf } from '../kube/objects.ts';
+import { keepMarkOn } from '../ownership/keep-marks.ts';
+import { selectionPermissions, watchPermission } from '../rbac/permissions.ts';
+import { staleness } from '../resources/conditions.ts';
+import { isBroken, isReady, overdueMs, type Pod, troubleWith, unreadySince, whyOverdue } from '../resources/pod.ts';
+import { checkSelection, maxDeletesField, namespaceOf, selectionFields } from '../resources/selection.ts';
 import {
   type Clock,
   findStuckPods,
@@ -18,15 +23,10 @@ import {
   type StatefulSet,
   type StuckPod,
   setEssentials,
-} from '../kinds/stuck-pods.ts';
-import { builtIn } from '../kube/built-in.ts';
-import type { Reader } from '../kube/client.ts';
-import { concurrently } from '../kube/concurrently.ts';
-import { controllerOf, describe, refOf } from '../kube/objects.ts';
-import { keepMarkOn } from '../ownership/keep-marks.ts';
-import { parseDuration } from '../syntax/duration.ts';
-import * as f from '../syntax/fields.ts';
-import { listSome } from '../syntax/text.ts';
+} from '../resources/stuck-pods.ts';
+import { parseDuration } from '../util/duration.ts';
+import * as f from '../util/fields.ts';
+import { listSome } from '../util/text.ts';
 import type { Action } from './action.ts';
 
 const schema = f.object({
@@ -50,9 +50,9 @@ function awaitedReplacement(
   deleted: Change,
   pod: Pod | undefined,
   { now, patienceMs }: Clock,
-): Straggler | undefined {
-  const waiting = (why: string, hopeless = false): Straggler =>
-    stragglerOf(deleted, 'replacement-not-ready', { why, hopeless });
+): PendingResource | undefined {
+  const waiting = (why: string, hopeless = false): PendingResource =>
+    pendingOf(deleted, 'replacement-not-ready', { why, hopeless });
   if (!pod) return waiting('it was deleted, and has not been replaced');
   if (pod.metadata.uid === deleted.object.metadata.uid)
     return waiting(`it was deleted, and ${overdueMs(pod, now) > 0 ? whyOverdue(pod) : 'is still terminating'}`);
@@ -131,7 +131,7 @@ function decideOn(set: Selected, stuck: StuckPod[]): Decision {
     // What is behind a pod that will never move is not waited for.
     changes: final.length ? changes.filter(({ notYet }) => !notYet) : changes,
     pending: immovable.flatMap((it) =>
-      it.notYet && !final.length ? stragglerOf(about(it), 'blocked', { why: it.notYet }) : [],
+      it.notYet && !final.length ? pendingOf(about(it), 'blocked', { why: it.notYet }) : [],
     ),
     ...(final.length > 0 && {
       findings: final.map((it) =>
@@ -147,7 +147,7 @@ function judgeSet(set: Selected, pods: Pod[], deleted: readonly Change[], clock:
   if (spec?.updateStrategy?.type === 'OnDelete')
     return { findings: [resultOf(set, 'unchanged', 'on-delete', 'its update strategy is OnDelete')] };
   const stale = staleness(set.object, status?.updateRevision ? (status.observedGeneration ?? 0) : 0);
-  if (stale) return { pending: [stragglerOf(set, 'stale-status', stale)] };
+  if (stale) return { pending: [pendingOf(set, 'stale-status', stale)] };
 
   const own = deleted.filter(({ object }) => controllerOf(object)?.uid === metadata.uid);
   const replacementOf = ({ object }: Change): Pod | undefined =>
@@ -185,9 +185,9 @@ export const unstick: Action<f.Infer<typeof schema>> = {
   backups: 'required',
   limits: ({ maxDeletes }) => ({ maxDeletes }),
   needs: [
-    ...selectionNeeds([], [STATEFUL_SETS]),
+    ...selectionPermissions([], [STATEFUL_SETS]),
     { of: ['pods'], verbs: ['get', 'list', 'delete'] },
-    watchNeed(['pods'], []),
+    watchPermission(['pods'], []),
   ],
 
   async decide(spec, context) {

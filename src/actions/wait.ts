@@ -1,22 +1,22 @@
-import { resultOf, stragglerOf } from '../change/builders.ts';
-import type { Finding, Straggler, Target } from '../change/change.ts';
+import { pendingOf, resultOf } from '../change/builders.ts';
+import type { Finding, PendingResource, Target } from '../change/change.ts';
 import {
   goalField,
-  goalNeeds,
+  goalPermissions,
   looksFurther,
   misfitOf,
   needsBody,
-  ownShortfallOf,
-  shortfallOf,
+  ownStatusOf,
+  resourceStatusOf,
 } from '../change/goals.ts';
-import { selectionNeeds, watchNeed } from '../change/needs.ts';
 import { select } from '../change/select.ts';
-import { anyResourceFields, checkSelection, namespaceOf } from '../change/selection.ts';
 import { FINISHED_BADLY, NOT_COMPLETED } from '../holds/migration.ts';
-import type { Shortfall } from '../kinds/conditions.ts';
 import { concurrently } from '../kube/concurrently.ts';
 import { isChartsweep } from '../ownership/chartsweep.ts';
-import * as f from '../syntax/fields.ts';
+import { selectionPermissions, watchPermission } from '../rbac/permissions.ts';
+import type { ResourceStatus } from '../resources/conditions.ts';
+import { anyResourceFields, checkSelection, namespaceOf } from '../resources/selection.ts';
+import * as f from '../util/fields.ts';
 import type { Action } from './action.ts';
 import { isNotCompleted, withVanished } from './awaited-tasks.ts';
 
@@ -30,16 +30,16 @@ const schema = f.object({
 });
 
 interface Seen {
-  straggler?: Straggler;
+  pendingResource?: PendingResource;
   finding?: Finding;
   /** It is judged once the list has ended. */
   later?: Target;
 }
 
-function seen(goal: string, target: Target, shortfall: Shortfall | undefined): Seen {
-  const isOpen = isNotCompleted(goal, target, !shortfall);
+function seen(goal: string, target: Target, unmet: ResourceStatus | undefined): Seen {
+  const isOpen = isNotCompleted(goal, target, !unmet);
   const reason = goal === 'absent' ? 'still-present' : 'not-ready';
-  if (shortfall) return { straggler: stragglerOf(target, isOpen ? NOT_COMPLETED : reason, shortfall) };
+  if (unmet) return { pendingResource: pendingOf(target, isOpen ? NOT_COMPLETED : reason, unmet) };
   if (isOpen) return { finding: resultOf(target, 'unchanged', FINISHED_BADLY, 'has finished, and failed') };
   return { finding: resultOf(target, 'unchanged', 'ready', `${goal.includes('=') ? 'has' : 'is'} ${goal}`) };
 }
@@ -54,7 +54,7 @@ export const wait: Action<f.Infer<typeof schema>> = {
     return [...checkSelection(spec), ...(message ? [{ path: ['for'], message }] : [])];
   },
   limits: ({ timeout }) => ({ timeout }),
-  needs: [...selectionNeeds(), watchNeed(), ...goalNeeds('for')],
+  needs: [...selectionPermissions(), watchPermission(), ...goalPermissions('for')],
 
   async decide(spec, context) {
     const goal = spec.for;
@@ -65,17 +65,17 @@ export const wait: Action<f.Infer<typeof schema>> = {
       pick(target): Seen | undefined {
         // The job would otherwise wait for its own end.
         if (isChartsweep(target.object) && !spec.names) return undefined;
-        return looksFurther(goal, target) ? { later: target } : seen(goal, target, ownShortfallOf(goal, target));
+        return looksFurther(goal, target) ? { later: target } : seen(goal, target, ownStatusOf(goal, target));
       },
     });
     const picked = await concurrently(first, async (it) =>
-      it.later ? seen(goal, it.later, await shortfallOf(goal, it.later, context.reader)) : it,
+      it.later ? seen(goal, it.later, await resourceStatusOf(goal, it.later, context.reader)) : it,
     );
-    const pending = picked.flatMap(({ straggler }) => straggler ?? []);
+    const pending = picked.flatMap(({ pendingResource }) => pendingResource ?? []);
     if (goal === 'absent') return { findings: absent, pending };
 
     // What does not exist is not ready, and neither is a selection that matches nothing.
-    const missing: Straggler[] = absent.map(({ outcome: _, ...rest }) => rest);
+    const missing: PendingResource[] = absent.map(({ outcome: _, ...rest }) => rest);
     if (picked.length + missing.length === 0) {
       const namespace = namespaceOf(spec, context);
       missing.push({

@@ -6,7 +6,7 @@ import { concurrently, groupBy } from '../kube/concurrently.ts';
 import type { ListOptions } from '../kube/listing.ts';
 import { apiVersionOf, type KubeObject } from '../kube/objects.ts';
 import { inStorageVersion } from '../kube/versions.ts';
-import { hasInexactNumber } from '../syntax/json.ts';
+import { hasInexactNumber } from '../util/json.ts';
 
 /** Up to this many objects, a request for each is as quick as a list. */
 const FEW = 16;

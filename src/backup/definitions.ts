@@ -2,12 +2,12 @@
 
 import { editOf, fieldsOf } from '../change/metadata.ts';
 import { type Apply, definitionOf } from '../change/writes/apply.ts';
-import { CA_BUNDLE, type Definition, type DefinitionSpec, digestOf } from '../kinds/definition.ts';
 import type { WithText } from '../kube/client.ts';
 import type { ResourceType } from '../kube/objects.ts';
+import { CA_BUNDLE, type Definition, type DefinitionSpec, digestOf } from '../resources/definition.ts';
 import { REDEFINED_VERSION, type Redefined } from '../state/backups.ts';
-import { parseExactly, stringifyExactly } from '../syntax/json.ts';
-import { valueAt, withValue } from '../syntax/paths.ts';
+import { parseExactly, stringifyExactly } from '../util/json.ts';
+import { valueAt, withValue } from '../util/paths.ts';
 
 export const bundleOf = (spec: object): string | undefined => valueAt(spec, CA_BUNDLE) as string | undefined;
 

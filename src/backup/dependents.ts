@@ -1,17 +1,17 @@
 // Fetches what Kubernetes deletes along with an object, and no controller would make again.
 
 import type { Change, Target } from '../change/change.ts';
-import type { Grant } from '../change/needs.ts';
 import { builtIn } from '../kube/built-in.ts';
 import type { Reader, WithText } from '../kube/client.ts';
 import type { ListOptions } from '../kube/listing.ts';
 import { apiVersionOf, controllerOf, type KubeObject, type ResourceType } from '../kube/objects.ts';
 import { nameSelector } from '../kube/paths.ts';
+import type { Grant } from '../rbac/permissions.ts';
 
 const [ENDPOINTS, SLICES] = [builtIn('endpoints'), builtIn('endpointslices.discovery.k8s.io')];
 
 /** The other dependents are listed for the guards already. */
-export const ADDRESS_NEEDS: Grant[] = [
+export const ADDRESS_PERMISSIONS: Grant[] = [
   { of: [ENDPOINTS.resource, SLICES.resource], verbs: ['list'], if: ['resources=services'] },
 ];
 

@@ -2,12 +2,12 @@
 
 import type { Change } from '../change/change.ts';
 import { type Report, tally } from '../change/report.ts';
-import { Refusal } from '../errors.ts';
-import { isLeftToController } from '../kinds/index.ts';
 import type { Client, Reader } from '../kube/client.ts';
+import { isLeftToController } from '../resources/index.ts';
 import { BACKUP, layOut, loadSlot, SLOT_CHARACTERS, SLOTS, slotName } from '../state/backups.ts';
 import { HISTORY, HISTORY_NAME, packReport, type RunEntry, trimmed, withEntry } from '../state/history.ts';
 import type { Document } from '../state/store.ts';
+import { Refusal } from '../util/errors.ts';
 import { createEntry } from './entry.ts';
 import { eraseExpired } from './erasing.ts';
 import { afterExpiry, noteErasable } from './expiry.ts';
@@ -55,7 +55,7 @@ export function createJournal(
   const entry = createEntry(namespace, head);
   const slots = createSlots(entry);
   const foreseen: { size: number }[] = [];
-  /** The small backups that the rehearsal made, one for each step that has not saved yet. */
+  /** The small backups that the preflight made, one for each step that has not saved yet. */
   let expected: Pack[][] = [];
   /** How many of those are in the slot already. */
   let ahead = 0;

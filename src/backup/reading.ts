@@ -1,10 +1,11 @@
 // Reads a run's backup. Damage to one part of it costs that part and no other.
-import { Failure, Refusal } from '../errors.ts';
+
 import type { Reader } from '../kube/client.ts';
 import { loadSlot, loadV1Slot, type Part, type Saved, unpackPart } from '../state/backups.ts';
 import type { RunEntry } from '../state/history.ts';
 import { unreadableState } from '../state/store.ts';
-import { parseExactly } from '../syntax/json.ts';
+import { Failure, Refusal } from '../util/errors.ts';
+import { parseExactly } from '../util/json.ts';
 
 export interface ReadBackup {
   /** By the kubeconfig of the step that saved them, in the order in which they were saved. */

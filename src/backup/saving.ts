@@ -4,15 +4,15 @@ import { refOfTarget } from '../change/builders.ts';
 import type { Change } from '../change/change.ts';
 import { editOf, isMetadata, mayBeSaved } from '../change/metadata.ts';
 import type { FieldEdit } from '../change/writes/set-fields.ts';
-import { kindOf } from '../kinds/index.ts';
-import { volumeSpecOf } from '../kinds/volumes.ts';
 import type { Reader, WithText } from '../kube/client.ts';
 import { concurrently, groupBy } from '../kube/concurrently.ts';
 import { describe, type KubeObject, type ResourceType } from '../kube/objects.ts';
+import { kindOf } from '../resources/index.ts';
+import { volumeSpecOf } from '../resources/volumes.ts';
 import type { Deleted, Edited } from '../state/backups.ts';
-import { COUNT_LEDGER, FIELD_LEDGER } from '../state/holds.ts';
-import { parseExactly, stringifyExactly } from '../syntax/json.ts';
-import { listSome } from '../syntax/text.ts';
+import { COUNT_STORE, FIELD_STORE } from '../state/holds.ts';
+import { parseExactly, stringifyExactly } from '../util/json.ts';
+import { listSome } from '../util/text.ts';
 import { fetchBodies } from './bodies.ts';
 import { redefinedText } from './definitions.ts';
 import { fetchAddresses, fetchDependent, hasOwnAddresses } from './dependents.ts';
@@ -99,10 +99,10 @@ function withBody(change: Change, body: KubeObject, along: string | undefined): 
   return { ...seen, stage: -1, write: { ...change.write, clearsRemnant: true } };
 }
 
-/** The deletions that the garbage collector will add to this one. A ledger that goes with its object is left out. */
+/** The deletions that the garbage collector will add to this one. A hold store that goes with its object is left out. */
 function dependentsOf(change: Change): Change[] {
   return (change.neighbours?.uncontrolled ?? []).flatMap(({ type, ref: { namespace, name }, uid }) =>
-    [COUNT_LEDGER, FIELD_LEDGER].includes(name)
+    [COUNT_STORE, FIELD_STORE].includes(name)
       ? []
       : { ...change, type, object: { metadata: { namespace, name, uid, resourceVersion: '' } } },
   );

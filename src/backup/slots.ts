@@ -1,11 +1,11 @@
 // Writes a run's backup into its shares of the slots, beside the backups of other runs.
 
-import { Failure } from '../errors.ts';
 import type { Client } from '../kube/client.ts';
 import { isConflict, isMissingNamespace } from '../kube/status.ts';
 import { BACKUP, loadSlot, type RunBackup, type Slot } from '../state/backups.ts';
 import { type RunEntry, type Share, sharesOf } from '../state/history.ts';
 import { pauseAfterConflict, save } from '../state/store.ts';
+import { Failure } from '../util/errors.ts';
 import type { OwnEntry } from './entry.ts';
 import { noteErasable } from './expiry.ts';
 import type { Pack } from './packs.ts';

@@ -1,8 +1,8 @@
 // Finds room for a run's backup. The history knows how full each slot is, so none has to be read for that.
 
-import { Refusal } from '../errors.ts';
 import { SLOT_CHARACTERS, SLOTS } from '../state/backups.ts';
 import { type RunEntry, type Share, sharesOf, withEntry } from '../state/history.ts';
+import { Refusal } from '../util/errors.ts';
 import { expireForRoom } from './expiry.ts';
 
 interface Sized {

@@ -1,8 +1,8 @@
 // A map that was set whole may have gained keys since. They are not ours to take back.
 
 import type { KubeObject } from '../kube/objects.ts';
-import { valueAt } from '../syntax/paths.ts';
-import { isMapping } from '../syntax/yaml.ts';
+import { valueAt } from '../util/paths.ts';
+import { isMapping } from '../util/yaml.ts';
 import type { FieldEdit } from './writes/set-fields.ts';
 
 /** Maps whose keys are the user's own, so that the server adds none. */

@@ -1,14 +1,13 @@
 // Builders for the changes and results that several actions make.
 import { createHash } from 'node:crypto';
-
-import { lingering, type Shortfall } from '../kinds/conditions.ts';
-import { kindOf } from '../kinds/index.ts';
-import { volumeSpecOf } from '../kinds/volumes.ts';
 import { addressOf, type Cascade } from '../kube/client.ts';
 import { type KubeObject, type Ref, refOf, type Strings } from '../kube/objects.ts';
 import type { Address } from '../kube/paths.ts';
 import { isMarkKey, isProtectingKey } from '../ownership/keep-marks.ts';
-import type { Change, Straggler, Target } from './change.ts';
+import { lingering, type ResourceStatus } from '../resources/conditions.ts';
+import { kindOf } from '../resources/index.ts';
+import { volumeSpecOf } from '../resources/volumes.ts';
+import type { Change, PendingResource, Target } from './change.ts';
 import type { ObjectResult, Outcome } from './report.ts';
 
 export const refOfTarget = ({ type, object }: Target): Ref => refOf(type, object);
@@ -17,7 +16,11 @@ export function resultOf({ type, object }: Target, outcome: Outcome, reason: str
   return { ...refOf(type, object), outcome, reason, message };
 }
 
-export function stragglerOf({ type, object }: Target, reason: string, { why, hopeless }: Shortfall): Straggler {
+export function pendingOf(
+  { type, object }: Target,
+  reason: string,
+  { why, hopeless }: ResourceStatus,
+): PendingResource {
   return { ...refOf(type, object), reason, message: why, hopeless };
 }
 

@@ -1,62 +1,21 @@
 // What passes between an action and the engine.
 
-import type { Run } from '../helm/storage.ts';
 import type { Client, Reader } from '../kube/client.ts';
 import type { ListOptions } from '../kube/listing.ts';
 import type { KubeObject, Ref, ResourceType } from '../kube/objects.ts';
 import type { Ownership } from '../ownership/verdict.ts';
-import type { HoldEdit, Holder, LedgerReader, Place } from '../state/holds.ts';
+import type { Scope } from '../resources/scope.ts';
+import type { HoldEdit, Holder, HoldStoreReader, Place } from '../state/holds.ts';
 import type { Neighbours } from './neighbours.ts';
 import type { ObjectResult, Outcome } from './report.ts';
-import type { Selection } from './selection.ts';
 import type { Write } from './writes/index.ts';
-
-/** The fields that say which holds a step takes or releases. */
-export interface HoldSpec extends Selection {
-  resources?: string[];
-  holder?: string;
-  strict?: boolean;
-  unlessUsedBy?: Selection & { resources?: string[] };
-  /** Either of these says that the holds are on fields, whatever the types. */
-  set?: object;
-  fields?: boolean | string[];
-}
-
-/** What a step knows of its run before any request. */
-export interface Scope extends Run {
-  plan: string;
-  /** Which copy of the chart in the release the plan is from. Undefined if the plan has a name of its own. */
-  copy?: string;
-  /** The Job that the run is in. */
-  job?: string;
-  /** `false` when the run's permissions were derived without KEDA's. */
-  kedaRbac?: boolean;
-  /** The name of a migration's Job that is known to have failed. */
-  failedMigration?: string;
-  /** The names of the migrations that have succeeded since the holds were last taken. `*` stands for every hook. */
-  passedMigrations?: string[];
-  /** The `applicationKey` of the Argo CD Application that deploys the release, where the run has found it out. */
-  application?: string;
-  /** An earlier step of the run has failed. */
-  failing?: boolean;
-  /** The step's position in the plan. */
-  order: number;
-  /** The plan's steps that take holds on the same API server, whatever their events. */
-  takers: HoldSpec[];
-  /** Those of them that are sure to run if this step does. */
-  stoppedToo?: HoldSpec[];
-  /** The types that the run's later steps delete. `*` stands for any. */
-  deletedLater?: string[];
-  /** Those that release holds there when all goes well. */
-  restores?: HoldSpec[];
-}
 
 export interface Context extends Scope {
   run: string;
   /** When the run started, to the millisecond. */
   startedAt: string;
   reader: Reader;
-  ledgers: LedgerReader;
+  stores: HoldStoreReader;
   /** Where runs of this namespace took holds on this API server, and who may still have some. */
   heldPlaces?(): Promise<(Place & { holders: Holder[]; plan?: string })[]>;
   /** What this step has changed so far. An action is asked again after a conflict and while it waits. */
@@ -120,7 +79,7 @@ export interface Change extends Target {
   /** The finalizers that it removes, now or once their controller has had its time. */
   finalizers?: string[];
   /** Why the change must wait. */
-  notYet?: Pick<Straggler, 'reason' | 'message' | 'hopeless'>;
+  notYet?: Pick<PendingResource, 'reason' | 'message' | 'hopeless'>;
   /** It only clears the way: the action is asked again afterwards. */
   interim?: boolean;
   hold?: HoldEdit;
@@ -133,7 +92,7 @@ export interface Change extends Target {
 }
 
 /** Something that is not yet as it should be. `hopeless` ends the wait at once. */
-export interface Straggler extends Ref {
+export interface PendingResource extends Ref {
   reason: string;
   message: string;
   hopeless?: boolean;
@@ -150,7 +109,7 @@ export interface Decision {
   changes?: Change[];
   findings?: Finding[];
   /** While there are any, the action is asked again. */
-  pending?: Straggler[];
+  pending?: PendingResource[];
   warnings?: string[];
   /** Why the wanted set looks like a mistake. */
   empty?: string;
@@ -165,7 +124,7 @@ export interface Decision {
   /** Called last thing before the writes. False means: decide again. */
   stillValid?(reader: Reader): Promise<boolean>;
   /** Polled after the writes until nothing is left. The executor verifies deletions itself. */
-  verify?(reader: Reader, done: Change[]): Promise<Straggler[]>;
+  verify?(reader: Reader, done: Change[]): Promise<PendingResource[]>;
   /** Tidies chartsweep's own state, once nothing is left. */
   conclude?(client: Client, done: Change[]): Promise<void>;
 }

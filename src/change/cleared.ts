@@ -1,4 +1,4 @@
-import { kindOf } from '../kinds/index.ts';
+import { kindOf } from '../resources/index.ts';
 import type { Target } from './change.ts';
 import type { SetSpec } from './set-field.ts';
 

@@ -1,15 +1,16 @@
 // Reads a CRD's objects, in the whole cluster, for the checks that come before a change to the CRD.
-import { type Definition, servedTypeOf, servedVersionsOf } from '../kinds/definition.ts';
+
 import type { Reader } from '../kube/client.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import { ApiError } from '../kube/status.ts';
+import { type Definition, servedTypeOf, servedVersionsOf } from '../resources/definition.ts';
 
 /** The objects could not be read. `cause` is in whole sentences, and ends with the way out. */
 export class Unseen {
   constructor(readonly cause: string) {}
 }
 
-/** In a rehearsal, a version that an earlier step would add is not served yet, so discovery chooses the version. */
+/** In a preflight, a version that an earlier step would add is not served yet, so discovery chooses the version. */
 export async function listMetadata<R>(
   reader: Reader,
   live: Definition,

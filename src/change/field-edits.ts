@@ -1,12 +1,12 @@
 // Changes to any fields of an object, and the way back from them.
 
-import { Refusal } from '../errors.ts';
 import { describe, type KubeObject } from '../kube/objects.ts';
-import { hasInexactNumber } from '../syntax/json.ts';
-import { valueAt, withValue } from '../syntax/paths.ts';
-import { formatPointer, type Nowhere, parsePointer, resolvePointer } from '../syntax/pointer.ts';
-import { listSome } from '../syntax/text.ts';
-import { isEmpty, isSameValue, mergePatch } from '../syntax/values.ts';
+import { Refusal } from '../util/errors.ts';
+import { hasInexactNumber } from '../util/json.ts';
+import { valueAt, withValue } from '../util/paths.ts';
+import { formatPointer, type Nowhere, parsePointer, resolvePointer } from '../util/pointer.ts';
+import { listSome } from '../util/text.ts';
+import { isEmpty, isSameValue, mergePatch } from '../util/values.ts';
 import { withAddedKeys } from './added-keys.ts';
 import { refOfTarget, slim, whileOnlyStatusMoves } from './builders.ts';
 import type { Change, Target } from './change.ts';

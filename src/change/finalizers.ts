@@ -1,8 +1,8 @@
 // Deletions that do not wait for ever on a controller that may be gone.
 
-import { formatDuration } from '../syntax/duration.ts';
+import { formatDuration } from '../util/duration.ts';
 import { refOfTarget } from './builders.ts';
-import type { Change, Straggler } from './change.ts';
+import type { Change, PendingResource } from './change.ts';
 import { finalizersAmong } from './writes/finalize.ts';
 import type { Write } from './writes/index.ts';
 
@@ -22,7 +22,7 @@ const ROUNDING_MS = 1000;
 export function forced(
   change: Change,
   { names, graceMs, now, written }: Forcing,
-): { change?: Change; pending?: Straggler } {
+): { change?: Change; pending?: PendingResource } {
   const { uid, deletionTimestamp } = change.object.metadata;
   const finalizers = finalizersAmong(change.object, names);
   // Admission may put a finalizer back. The wait then ends with its name.

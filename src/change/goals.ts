@@ -1,26 +1,26 @@
 // The values of a wait's `for`: what an object should come to be, and how it falls short.
 
+import type { Reader } from '../kube/client.ts';
+import { valuesIn } from '../kube/explanation.ts';
+import type { Configuration } from '../kube/objects.ts';
+import { hasStatus } from '../kube/status.ts';
+import type { Grant } from '../rbac/permissions.ts';
 import {
   conditionOf,
   lingering,
   missingCondition,
   type Observed,
-  type Shortfall,
+  type ResourceStatus,
   staleness,
-} from '../kinds/conditions.ts';
-import { kindOf, unreadiness } from '../kinds/index.ts';
-import { ENDPOINT_SLICES, obstaclesTo } from '../kinds/webhook.ts';
-import type { Reader } from '../kube/client.ts';
-import { valuesIn } from '../kube/explanation.ts';
-import type { Configuration } from '../kube/objects.ts';
-import { hasStatus } from '../kube/status.ts';
-import * as f from '../syntax/fields.ts';
-import { checkJsonPath, matchesOf } from '../syntax/json-path.ts';
-import { redact } from '../syntax/redact.ts';
-import { suggest } from '../syntax/spelling.ts';
-import { isSameQuantity } from '../syntax/values.ts';
+} from '../resources/conditions.ts';
+import { kindOf, unreadiness } from '../resources/index.ts';
+import { ENDPOINT_SLICES, obstaclesTo } from '../resources/webhook.ts';
+import * as f from '../util/fields.ts';
+import { checkJsonPath, matchesOf } from '../util/json-path.ts';
+import { redact } from '../util/redact.ts';
+import { suggest } from '../util/spelling.ts';
+import { isSameQuantity } from '../util/values.ts';
 import type { Target } from './change.ts';
-import type { Grant } from './needs.ts';
 
 const WORDS = ['absent', 'present', 'ready', 'finished'];
 const CONDITION = /^condition=([A-Za-z0-9][-A-Za-z0-9_./]*)(?:=(.+))?$/;
@@ -58,7 +58,7 @@ export function misfitOf(goal: string, resources: string[]): string | undefined 
 export const needsBody = (goal: string): boolean => goal !== 'absent' && goal !== 'present';
 
 /** What it takes to see whether a webhook can be called, for a step that has its goal in `field`. */
-export function goalNeeds(field: string): Grant[] {
+export function goalPermissions(field: string): Grant[] {
   return WEBHOOKS.flatMap((resource): Grant[] => {
     const needed = { if: [`${field}=ready`, `resources=${resource}`], optional: true };
     return [
@@ -68,7 +68,7 @@ export function goalNeeds(field: string): Grant[] {
   });
 }
 
-function unfinished(object: Observed): Shortfall | undefined {
+function unfinished(object: Observed): ResourceStatus | undefined {
   const ended = ['Complete', 'Failed'].some((type) => conditionOf(object, type)?.status === 'True');
   return ended || ['Succeeded', 'Failed'].includes(object.status?.phase ?? '')
     ? undefined
@@ -83,7 +83,7 @@ const mayShow = ([top, next]: readonly unknown[], value: unknown): boolean =>
   (top === 'metadata' && next !== 'annotations');
 
 /** Every value that the path finds must pass. A path that finds nothing does not pass, even with `!=`. */
-function unmatched({ object }: Target, path: string, operator?: string, wanted?: string): Shortfall | undefined {
+function unmatched({ object }: Target, path: string, operator?: string, wanted?: string): ResourceStatus | undefined {
   const matches = matchesOf(object, path);
   const isOfStatus = /^\s*\$?\.?status\b/.test(path) || matches.some((it) => it.path[0] === 'status');
   const stale = isOfStatus && staleness(object, (object as Observed).status?.observedGeneration);
@@ -106,7 +106,7 @@ function unmatched({ object }: Target, path: string, operator?: string, wanted?:
 }
 
 /** How an object falls short, as far as the object itself shows. */
-export function ownShortfallOf(goal: string, { type, object }: Target): Shortfall | undefined {
+export function ownStatusOf(goal: string, { type, object }: Target): ResourceStatus | undefined {
   const observed = object as Observed;
   if (goal === 'absent') return { why: lingering(object) };
   if (goal === 'present') return object.metadata.deletionTimestamp ? { why: 'it is being deleted' } : undefined;
@@ -121,8 +121,12 @@ export function ownShortfallOf(goal: string, { type, object }: Target): Shortfal
 export const looksFurther = (goal: string, { type }: Target): boolean =>
   goal === 'ready' && WEBHOOKS.includes(type.resource);
 
-export async function shortfallOf(goal: string, target: Target, reader: Reader): Promise<Shortfall | undefined> {
-  if (!looksFurther(goal, target)) return ownShortfallOf(goal, target);
+export async function resourceStatusOf(
+  goal: string,
+  target: Target,
+  reader: Reader,
+): Promise<ResourceStatus | undefined> {
+  if (!looksFurther(goal, target)) return ownStatusOf(goal, target);
   try {
     const [obstacle] = await obstaclesTo(reader, target.object as Configuration, { handshake: true });
     return obstacle && { why: `it ${obstacle.why}`, hopeless: obstacle.unproven };

@@ -1,8 +1,8 @@
 // Takes back an edit in a list that others have changed since.
 import { createHash } from 'node:crypto';
 import type { KubeObject } from '../kube/objects.ts';
-import { isIndex, valueAt, withValue } from '../syntax/paths.ts';
-import { isSameValue, isStoredForm } from '../syntax/values.ts';
+import { isIndex, valueAt, withValue } from '../util/paths.ts';
+import { isSameValue, isStoredForm } from '../util/values.ts';
 import type { FieldEdit } from './writes/set-fields.ts';
 
 /** Of an item without the field that is edited. */

@@ -1,12 +1,12 @@
 // Changes to labels and annotations.
 
-import { kindOf } from '../kinds/index.ts';
 import { groupBy } from '../kube/concurrently.ts';
 import type { KubeObject, ResourceType } from '../kube/objects.ts';
 import { isMarkKey } from '../ownership/keep-marks.ts';
+import { kindOf } from '../resources/index.ts';
 import type { MetadataEdit } from '../state/backups.ts';
-import { valueAt } from '../syntax/paths.ts';
-import { formatPointer } from '../syntax/pointer.ts';
+import { valueAt } from '../util/paths.ts';
+import { formatPointer } from '../util/pointer.ts';
 import { SECRET, slim, whileOnlyStatusMoves } from './builders.ts';
 import type { Change, Target } from './change.ts';
 import { type FieldEdit, isOurEntry } from './writes/set-fields.ts';

@@ -1,6 +1,5 @@
 // Finds the objects of a selection.
-import { Refusal } from '../errors.ts';
-import { kindOf } from '../kinds/index.ts';
+
 import { builtIn, splitResource } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
@@ -9,10 +8,13 @@ import { nameSelector } from '../kube/paths.ts';
 import { findApplication } from '../ownership/deployer.ts';
 import { createNamesakes, type Trace } from '../ownership/namesakes.ts';
 import { isInRelease } from '../ownership/release.ts';
-import { formatSelector, labelMatcher } from '../syntax/selector.ts';
-import type { Scope, Target } from './change.ts';
+import { kindOf } from '../resources/index.ts';
+import type { Scope } from '../resources/scope.ts';
+import { misplaced, namespaceOf, type Selection } from '../resources/selection.ts';
+import { Refusal } from '../util/errors.ts';
+import { formatSelector, labelMatcher } from '../util/selector.ts';
+import type { Target } from './change.ts';
 import type { ObjectResult } from './report.ts';
-import { misplaced, namespaceOf, type Selection } from './selection.ts';
 
 /** Says whether a namespace matches the selection's `namespaceSelector`. */
 export async function namespaceMatcher(

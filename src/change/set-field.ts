@@ -1,11 +1,11 @@
 // A step's `set`: pointers and their values, as a plan gives them.
 
-import { kindOf } from '../kinds/index.ts';
-import * as f from '../syntax/fields.ts';
-import { parseLabelKey } from '../syntax/names.ts';
-import { isIndex } from '../syntax/paths.ts';
-import { parsePointer } from '../syntax/pointer.ts';
-import { Ambiguous, isMapping } from '../syntax/yaml.ts';
+import { kindOf } from '../resources/index.ts';
+import * as f from '../util/fields.ts';
+import { parseLabelKey } from '../util/names.ts';
+import { isIndex } from '../util/paths.ts';
+import { parsePointer } from '../util/pointer.ts';
+import { Ambiguous, isMapping } from '../util/yaml.ts';
 
 export type SetSpec = Record<string, unknown>;
 

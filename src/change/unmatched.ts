@@ -1,8 +1,8 @@
-import { Refusal } from '../errors.ts';
-import { listSome } from '../syntax/text.ts';
-import type { Scope } from './change.ts';
+import type { Scope } from '../resources/scope.ts';
+import type { Selection } from '../resources/selection.ts';
+import { Refusal } from '../util/errors.ts';
+import { listSome } from '../util/text.ts';
 import type { ObjectResult } from './report.ts';
-import type { Selection } from './selection.ts';
 
 /** Warnings for the names and types in a selection that found nothing. Either may be a slip of the pen. */
 export function unmatched(absent: ObjectResult[], noun = 'workload'): string[] {

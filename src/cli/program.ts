@@ -1,21 +1,21 @@
 import { Command, CommanderError, InvalidArgumentError, Option } from 'commander';
 import { version } from '../../package.json';
-import { messageOf, UsageError } from '../errors.ts';
+import { EXIT, type Host } from '../commands/host.ts';
+import { runInJob } from '../commands/job-command.ts';
+import { rbac, validate } from '../commands/plan-commands.ts';
+import { preview } from '../commands/preview/command.ts';
+import { scan } from '../commands/scan/command.ts';
+import { forget, history, holds, restore, undo } from '../commands/state-commands.ts';
+import { watch } from '../commands/watch-command.ts';
+import { troubleOf } from '../engine/results.ts';
+import { UNWATCHED } from '../failure-watcher/gate.ts';
 import { DRIVERS } from '../helm/storage.ts';
 import { PlanError } from '../plan/plan.ts';
-import { troubleOf } from '../run/results.ts';
-import { parseDuration } from '../syntax/duration.ts';
-import { EVENTS } from '../syntax/events.ts';
-import { parseNamespace, parseObjectName, parseReleaseName } from '../syntax/names.ts';
-import { printable, printableLines } from '../syntax/text.ts';
-import { UNWATCHED } from '../watch/gate.ts';
-import { EXIT, type Host } from './host.ts';
-import { runInJob } from './job-command.ts';
-import { rbac, validate } from './plan-commands.ts';
-import { preview } from './preview-command.ts';
-import { scan } from './scan-command.ts';
-import { forget, history, holds, restore, undo } from './state-commands.ts';
-import { watch } from './watch-command.ts';
+import { parseDuration } from '../util/duration.ts';
+import { messageOf, UsageError } from '../util/errors.ts';
+import { EVENTS } from '../util/events.ts';
+import { parseNamespace, parseObjectName, parseReleaseName } from '../util/names.ts';
+import { printable, printableLines } from '../util/text.ts';
 
 function checked<T>(parse: (text: string) => T): (text: string) => T {
   return (text) => {

@@ -1,5 +1,5 @@
 import { isRecord } from '../helm/storage.ts';
-import { parseSelector } from '../syntax/selector.ts';
+import { parseSelector } from '../util/selector.ts';
 import type { Guard } from './guard.ts';
 
 const OWN_STATUS = /^(superseded|uninstall(ing|ed)|pending-(install|upgrade|rollback))$/;

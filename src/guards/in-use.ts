@@ -1,5 +1,5 @@
 import type { Change } from '../change/change.ts';
-import { listSome } from '../syntax/text.ts';
+import { listSome } from '../util/text.ts';
 import { type Guard, waiver } from './guard.ts';
 
 export function withoutUsersIn(gone: ReadonlySet<string>, change: Change): Change {

@@ -1,7 +1,7 @@
 import { refOfTarget, resultOf } from '../change/builders.ts';
 import type { Change, Decision, Finding } from '../change/change.ts';
-import { Refusal } from '../errors.ts';
 import { describe } from '../kube/objects.ts';
+import { Refusal } from '../util/errors.ts';
 import { dependentVolume, keptDependent } from './cascade.ts';
 import { companion } from './companion.ts';
 import { controlled } from './controlled.ts';

@@ -1,7 +1,7 @@
 import type { Decision, Finding } from '../change/change.ts';
-import { Refusal } from '../errors.ts';
 import { describe } from '../kube/objects.ts';
-import { listSome } from '../syntax/text.ts';
+import { Refusal } from '../util/errors.ts';
+import { listSome } from '../util/text.ts';
 
 /** chartsweep's own objects write nothing, and what the release has yet to create is not running. */
 const HARMLESS = ['hook', 'not-deployed'];

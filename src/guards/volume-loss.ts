@@ -1,7 +1,7 @@
 import type { Change } from '../change/change.ts';
 import type { FieldEdit } from '../change/writes/set-fields.ts';
-import { kindOf } from '../kinds/index.ts';
-import { type Moment, volumesLost } from '../kinds/volumes.ts';
+import { kindOf } from '../resources/index.ts';
+import { type Moment, volumesLost } from '../resources/volumes.ts';
 import { type Guard, waiver } from './guard.ts';
 
 const COUNTS = ['replicas', 'instances'];

@@ -1,6 +1,6 @@
 // What a release record holds. It holds secrets too, so no error quotes it.
 import * as v from 'valibot';
-import { readVersion } from '../syntax/version.ts';
+import { readVersion } from '../util/version.ts';
 import { type Manifest, readManifest } from './record.ts';
 import { chartFilesIn, chartVersionIn, documentsIn, fieldsIn } from './record-bytes.ts';
 

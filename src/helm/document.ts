@@ -1,8 +1,8 @@
 // One document of a manifest, as the objects that Helm makes of it.
-import { firstDocument, parseAsGo, Unreadable, withPlainBreaks } from '../syntax/go-yaml.ts';
-import { type Shortened, shorten } from '../syntax/long-yaml.ts';
-import { Fields, outline, type Value } from '../syntax/outline.ts';
-import { hasMoreValuesThan } from '../syntax/yaml.ts';
+import { firstDocument, parseAsGo, Unreadable, withPlainBreaks } from '../util/go-yaml.ts';
+import { type Shortened, shorten } from '../util/long-yaml.ts';
+import { Fields, outline, type Value } from '../util/outline.ts';
+import { hasMoreValuesThan } from '../util/yaml.ts';
 
 export interface ManifestEntry {
   /** Empty for the core group. Undefined when the document has no `apiVersion`. */

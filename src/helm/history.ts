@@ -1,7 +1,8 @@
 // Which of a release's revisions is the newest, which one a hook runs in, and which are deployed.
-import { Refusal } from '../errors.ts';
+
 import { concurrently } from '../kube/concurrently.ts';
 import { hasStatus } from '../kube/status.ts';
+import { Refusal } from '../util/errors.ts';
 import { isReplayed, REACH, reachOf } from './storage.ts';
 import { isUnderWay, type ReleaseStore, type Revision } from './store.ts';
 

@@ -1,5 +1,5 @@
 // Which install of a release a run belongs to. A name comes back after an uninstall, and so may a revision's number.
-import { Refusal } from '../errors.ts';
+import { Refusal } from '../util/errors.ts';
 import { findOwn } from './history.ts';
 import type { ReleaseStore } from './store.ts';
 

@@ -1,5 +1,5 @@
 import { type KubeObject, type ManagedFields, ownersOfField } from '../kube/objects.ts';
-import { readVersion } from '../syntax/version.ts';
+import { readVersion } from '../util/version.ts';
 
 const RELEASE_NAME = 'meta.helm.sh/release-name';
 const RELEASE_NAMESPACE = 'meta.helm.sh/release-namespace';

@@ -1,7 +1,7 @@
 // Finds the manifest's documents in a release record without parsing the rest of it. The chart and its values are most
 // of a record, and as objects they would take many times its size.
 import { constants, gunzipSync } from 'node:zlib';
-import { codeOf } from '../errors.ts';
+import { codeOf } from '../util/errors.ts';
 
 /** Helm's storage holds 1 MiB packed, and real charts pack about tenfold. */
 const MAX_UNPACKED_BYTES = 16 * 1024 * 1024;

@@ -1,5 +1,5 @@
-import { Unreadable } from '../syntax/go-yaml.ts';
-import { shellCommand } from '../syntax/shell.ts';
+import { Unreadable } from '../util/go-yaml.ts';
+import { shellCommand } from '../util/shell.ts';
 import { type ManifestEntry, objectsIn } from './document.ts';
 import { checkObjectCount, documentsIn } from './record-bytes.ts';
 

@@ -1,8 +1,9 @@
 // Which release a step means, where its records are, and which of them a hook may read.
-import { UsageError } from '../errors.ts';
+
 import type { Rule } from '../kube/access.ts';
 import type { KubeObject, ResourceType } from '../kube/objects.ts';
-import type { Event } from '../syntax/events.ts';
+import { UsageError } from '../util/errors.ts';
+import type { HookEvent } from '../util/events.ts';
 import type { Release } from './marks.ts';
 
 export const DRIVERS = ['secret', 'configmap'] as const;
@@ -16,7 +17,7 @@ export interface Storage {
   driver?: Driver;
   /** The revision that the hook was rendered for. `findOwn` gives the one that it runs in. */
   revision?: number;
-  event?: Event;
+  event?: HookEvent;
   /** The revisions that may be the last deployed one, however old. Undefined when the chart did not look. */
   olderRevisions?: number[];
 }
@@ -26,7 +27,7 @@ export interface Run {
   namespace: string;
   release?: string;
   revision?: number;
-  event?: Event;
+  event?: HookEvent;
   storageNamespace?: string;
   storageDriver?: Driver;
   /** Namespaces that steps name, and that may not exist. */
@@ -51,7 +52,7 @@ export const REACH = {
   /** The chart names at most this many older revisions. */
   older: 64,
   /** Helm runs these Jobs as an earlier revision stored them, so only they look further ahead than the next record. */
-  replayed: ['pre-rollback', 'post-rollback', 'pre-delete', 'post-delete', 'rollout'] as Event[],
+  replayed: ['pre-rollback', 'post-rollback', 'pre-delete', 'post-delete', 'rollout'] as HookEvent[],
 };
 
 export const isReplayed = ({ event }: Pick<Storage, 'event'>): boolean => REACH.replayed.some((it) => it === event);

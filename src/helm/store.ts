@@ -1,9 +1,10 @@
 // Reads one release's records, whichever driver keeps them.
-import { messageOf, Refusal } from '../errors.ts';
+
 import { builtIn } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import { type KubeObject, type ManagedFields, ownersOfField } from '../kube/objects.ts';
 import type { Address } from '../kube/paths.ts';
+import { messageOf, Refusal } from '../util/errors.ts';
 import { type Content, contentOf } from './content.ts';
 import { type Driver, driversOf, recordName, resourceOf, type Storage } from './storage.ts';
 

@@ -1,7 +1,7 @@
 // A quick look at a release record, for those who read thousands. It says where to look and what needs no second look.
 // Nothing may be deleted on its word: `readManifest` says what is wanted.
 import { groupOf } from '../kube/objects.ts';
-import { Unreadable } from '../syntax/go-yaml.ts';
+import { Unreadable } from '../util/go-yaml.ts';
 import { detach, type ManifestEntry, objectsIn } from './document.ts';
 import { checkObjectCount, openRecord } from './record-bytes.ts';
 

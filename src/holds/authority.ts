@@ -1,19 +1,20 @@
-// Whoever has the edit role in a namespace can write its ledgers. So a plan does more on a ledger's word than that role
+// Whoever has the edit role in a namespace can write its hold stores. So a plan does more on a hold store's word than that role
 // could only for the types and fields that the plan itself names.
 
-import type { HoldSpec, Scope, Target } from '../change/change.ts';
+import type { Target } from '../change/change.ts';
 import { clearedBy } from '../change/cleared.ts';
 import { editsFor, pointerOf } from '../change/field-edits.ts';
-import { namespaceOf } from '../change/selection.ts';
 import type { SetSpec } from '../change/set-field.ts';
 import { type FieldEdit, stillHas } from '../change/writes/set-fields.ts';
 import { findBuiltIn } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import { beyondEditRole } from '../kube/edit-role.ts';
 import { claimedRelease } from '../ownership/release.ts';
+import type { HoldSpec, Scope } from '../resources/scope.ts';
+import { namespaceOf } from '../resources/selection.ts';
 import { claimsOn, type FieldHold, type Hold, isOnCount, NOBODY } from '../state/holds.ts';
-import { labelMatcher } from '../syntax/selector.ts';
-import { listSome } from '../syntax/text.ts';
+import { labelMatcher } from '../util/selector.ts';
+import { listSome } from '../util/text.ts';
 import { isMark, isUnmarked, isVouchedFor, needsMarks, overlaps } from './field-marks.ts';
 import { freedFields, isPlain, unheld, wayBack } from './held-fields.ts';
 import { restoreCommand } from './holders.ts';
@@ -38,7 +39,7 @@ function isAsStepSets(steps: HoldSpec[], hold: FieldHold, live: Target, edit: Fi
   });
 }
 
-function stepsFor(plan: Authority, { ledger, hold }: Placed, live: Target): HoldSpec[] {
+function stepsFor(plan: Authority, { store, hold }: Placed, live: Target): HoldSpec[] {
   const { type } = live;
   return plan.takers.filter(
     (step) =>
@@ -46,7 +47,7 @@ function stepsFor(plan: Authority, { ledger, hold }: Placed, live: Target): Hold
       (step.names?.includes(hold.name) ?? true) &&
       // A mark is better proof than labels, which an upgrade may change.
       (needsMarks(type) || selects(step, hold, live)) &&
-      ledger.namespace === (type.namespaced ? (namespaceOf(step, plan) ?? ledger.namespace) : plan.namespace),
+      store.namespace === (type.namespaced ? (namespaceOf(step, plan) ?? store.namespace) : plan.namespace),
   );
 }
 
@@ -84,25 +85,25 @@ export async function objectionTo(
   placed: Placed,
   live: Target,
 ): Promise<string | undefined> {
-  const { ledger, hold } = placed;
+  const { store, hold } = placed;
   const steps = stepsFor(plan, placed, live);
   const unnamed = isOnCount(hold) ? (steps.length ? [] : ['its count']) : unnamedFields(steps, hold, live);
   const edits = isOnCount(hold) || !needsMarks(live.type) ? [] : writtenEdits(hold, live);
   const isConfirmed = (edit: FieldEdit): boolean =>
-    isVouchedFor(live.object, edit, ledger.namespace) ||
+    isVouchedFor(live.object, edit, store.namespace) ||
     (isUnmarked(live.object, edit) && isAsStepSets(steps, hold as FieldHold, live, edit));
   const unvouched = edits.filter((edit) => !isConfirmed(edit)).map(pointerOf);
   if (unnamed.length + unvouched.length === 0) return undefined;
-  const why = await beyondEditRole(reader, ledger.namespace, {
+  const why = await beyondEditRole(reader, store.namespace, {
     type: live.type,
     namespace: live.object.metadata.namespace,
     subresource: isOnCount(hold) ? 'scale' : undefined,
   });
   const [claim = NOBODY] = claimsOn(hold);
   if (why && unnamed.length === 0)
-    return `it stays held, since nothing on it confirms the recorded value of ${listSome(unvouched)}, and ${why}. Review it with: ${restoreCommand(claim, ledger.namespace)}`;
+    return `it stays held, since nothing on it confirms the recorded value of ${listSome(unvouched)}, and ${why}. Review it with: ${restoreCommand(claim, store.namespace)}`;
   return (
     why &&
-    `it stays held, since no step of this plan holds ${listSome(unnamed)}, and ${why}. Name it in the "resources"${isOnCount(hold) ? '' : ' and "fields"'} of a restore step, or review it with: ${restoreCommand(claim, ledger.namespace)}`
+    `it stays held, since no step of this plan holds ${listSome(unnamed)}, and ${why}. Name it in the "resources"${isOnCount(hold) ? '' : ' and "fields"'} of a restore step, or review it with: ${restoreCommand(claim, store.namespace)}`
   );
 }

@@ -2,10 +2,10 @@
 import { refOfTarget } from '../change/builders.ts';
 import type { Context } from '../change/change.ts';
 import { select } from '../change/select.ts';
-import type { Selection } from '../change/selection.ts';
-import { conditionOf, type Observed } from '../kinds/conditions.ts';
 import { describe } from '../kube/objects.ts';
 import { isChartsweep } from '../ownership/chartsweep.ts';
+import { conditionOf, type Observed } from '../resources/conditions.ts';
+import type { Selection } from '../resources/selection.ts';
 
 const JOBS = 'jobs.batch';
 

@@ -1,7 +1,7 @@
 // What a step would hold, and what it holds by now.
 
 import type { Change, Finding, Target } from '../change/change.ts';
-import type { Ledger } from '../state/holds.ts';
+import type { HoldStore } from '../state/holds.ts';
 
 /** What a step would hold of one kind. */
 export interface Taking<T extends Target = Target> {
@@ -10,7 +10,7 @@ export interface Taking<T extends Target = Target> {
   absent: Finding[];
   warnings: string[];
   /** As they were before the objects were read. */
-  ledgers: Ledger[];
+  stores: HoldStore[];
 }
 
 export const uidOf = ({ object }: Target): string => object.metadata.uid;

@@ -1,8 +1,7 @@
 // Whether the run's release has been deployed, and what its manifests have.
 
-import type { Context, HoldSpec } from '../change/change.ts';
+import type { Context } from '../change/change.ts';
 import { select } from '../change/select.ts';
-import { Refusal } from '../errors.ts';
 import { findOwn, revisionsBefore } from '../helm/history.ts';
 import { findPrevious } from '../helm/previous.ts';
 import { storageOf } from '../helm/storage.ts';
@@ -12,8 +11,10 @@ import type { KubeObject, ResourceType } from '../kube/objects.ts';
 import { hasStatus } from '../kube/status.ts';
 import { findApplication, findDeployer } from '../ownership/deployer.ts';
 import { applicationOf } from '../ownership/trackers.ts';
+import type { HoldSpec } from '../resources/scope.ts';
 import { loadHistory } from '../state/history.ts';
-import { manifestsIn } from '../syntax/manifests.ts';
+import { Refusal } from '../util/errors.ts';
+import { manifestsIn } from '../util/manifests.ts';
 
 /** What the deployer shows of the run's release. */
 export interface Deployment {

@@ -1,15 +1,15 @@
 // Getting held workloads from a count of zero to no pods.
 
-import { resultOf, slim, stragglerOf } from '../change/builders.ts';
-import type { Change, Straggler } from '../change/change.ts';
+import { pendingOf, resultOf, slim } from '../change/builders.ts';
+import type { Change, PendingResource } from '../change/change.ts';
 import type { ObjectResult } from '../change/report.ts';
-import { ownPods, type PodOwner } from '../kinds/own-pods.ts';
-import { overdueMs, type Pod, troubleWith, whyOverdue } from '../kinds/pod.ts';
-import { podsOfSets, shrinkingStopsAt, unremovable } from '../kinds/stuck-pods.ts';
 import { builtIn } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import { keepMarkOn } from '../ownership/keep-marks.ts';
-import { listSome } from '../syntax/text.ts';
+import { ownPods, type PodOwner } from '../resources/own-pods.ts';
+import { overdueMs, type Pod, troubleWith, whyOverdue } from '../resources/pod.ts';
+import { podsOfSets, shrinkingStopsAt, unremovable } from '../resources/stuck-pods.ts';
+import { listSome } from '../util/text.ts';
 import type { Workload } from './workloads.ts';
 
 /** An ordered StatefulSet that Kubernetes will not bring to zero. */
@@ -32,7 +32,7 @@ export async function podsLeft(
   reader: Reader,
   namespace: string | undefined,
   workloads: PodOwner[],
-): Promise<Straggler[]> {
+): Promise<PendingResource[]> {
   const pods = await ownPods(reader, { namespace, metadataOnly: true }, workloads, (pod) => ({
     name: `${pod.metadata.name}${pod.metadata.deletionTimestamp ? ' (terminating)' : ''}`,
     trouble: overdueMs(pod, reader.now()) > 0 ? `${pod.metadata.name}: ${whyOverdue(pod)}` : undefined,
@@ -40,7 +40,7 @@ export async function podsLeft(
   return [...pods].map(([workload, own]) => {
     const trouble = own.find((it) => it.trouble)?.trouble;
     const why = `its pods are left: ${listSome(own.map(({ name }) => name))}${trouble ? `. ${trouble}` : ''}`;
-    return stragglerOf(workload, 'pods-remain', { why });
+    return pendingOf(workload, 'pods-remain', { why });
   });
 }
 

@@ -1,6 +1,6 @@
 // A held field of an object that the edit role cannot write has an annotation, which comes and goes in the same write.
-// It names the ledger's namespace, since runs in different namespaces keep their holds on a cluster-scoped object apart.
-// And it has a digest of the earlier value, which whoever can edit the ledger cannot change.
+// It names the hold store's namespace, since runs in different namespaces keep their holds on a cluster-scoped object apart.
+// And it has a digest of the earlier value, which whoever can edit the hold store cannot change.
 import { createHash } from 'node:crypto';
 import { pointerOf } from '../change/field-edits.ts';
 import { type FieldEdit, stillHas } from '../change/writes/set-fields.ts';
@@ -53,7 +53,7 @@ export function foreignMark(
   return undefined;
 }
 
-/** The namespaces whose ledgers hold fields of this object, by its marks. */
+/** The namespaces whose hold stores hold fields of this object, by its marks. */
 export const markingNamespaces = ({ metadata }: KubeObject): string[] =>
   Object.entries(metadata.annotations ?? {}).flatMap(
     ([key, value]) => (key.startsWith(PREFIX) && /^([a-z0-9-]+)[:/]/.exec(value)?.[1]) || [],

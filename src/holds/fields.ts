@@ -1,13 +1,19 @@
 // What the steps that take and release holds have in common.
 
-import type { HoldSpec, Scope } from '../change/change.ts';
-import { type Grant, isHeldByFields, type Need, selectionNeeds, watchNeed } from '../change/needs.ts';
-import { CUSTOM_OBJECTS_NEED } from '../change/objections.ts';
-import { hasFilter } from '../change/selection.ts';
+import { CUSTOM_OBJECTS_PERMISSION } from '../crds/objections.ts';
 import { findBuiltIn } from '../kube/built-in.ts';
-import { COUNT_LEDGER, FIELD_LEDGER } from '../state/holds.ts';
-import * as f from '../syntax/fields.ts';
-import { KEDA_NEED } from './keda.ts';
+import {
+  type Grant,
+  isHeldByFields,
+  type Permission,
+  selectionPermissions,
+  watchPermission,
+} from '../rbac/permissions.ts';
+import type { HoldSpec, Scope } from '../resources/scope.ts';
+import { hasFilter } from '../resources/selection.ts';
+import { COUNT_STORE, FIELD_STORE } from '../state/holds.ts';
+import * as f from '../util/fields.ts';
+import { KEDA_PERMISSION } from './keda.ts';
 import { DEFAULT_RESOURCES } from './workloads.ts';
 
 /** The types with no replica count that a scale-down can stop. `pauses.ts` says how. */
@@ -48,7 +54,7 @@ export const splitByKind = ({ resources = DEFAULT_RESOURCES }: HoldSpec): { coun
   paused: resources.filter((resource) => isHeldByFields({}, resource)),
 });
 
-function ledgerNeeds(of: string, name: string, kind: Grant['for'], creates: boolean): Grant[] {
+function holdStorePermissions(of: string, name: string, kind: Grant['for'], creates: boolean): Grant[] {
   const own: Grant = {
     of: [of],
     verbs: ['get', ...(creates ? ['create' as const] : []), 'patch', 'delete'],
@@ -59,29 +65,37 @@ function ledgerNeeds(of: string, name: string, kind: Grant['for'], creates: bool
 }
 
 /** Whoever may create a Secret can make it an account's token, so only a step that `takes` holds may. */
-const fieldNeeds = (takes: boolean): Need[] => [
+const fieldPermissions = (takes: boolean): Permission[] => [
   { of: ['$resources'], verbs: ['patch'], names: ['$names'], for: 'fields' },
   ...(['fields', 'cluster-fields'] as const).flatMap((kind) => [
-    ...ledgerNeeds('secrets', FIELD_LEDGER, kind, takes),
-    ...ledgerNeeds('configmaps', FIELD_LEDGER, kind, false),
+    ...holdStorePermissions('secrets', FIELD_STORE, kind, takes),
+    ...holdStorePermissions('configmaps', FIELD_STORE, kind, false),
   ]),
 ];
 
-const COUNT_NEEDS: Need[] = [
+const COUNT_PERMISSIONS: Permission[] = [
   { of: ['$resources'], subresource: 'scale', verbs: ['patch'], names: ['$names'], for: 'counts' },
   { of: ['$resources'], subresource: 'scale', verbs: ['get'], names: ['$names'], if: ['custom'], for: 'counts' },
-  ...ledgerNeeds('configmaps', COUNT_LEDGER, 'counts', true),
+  ...holdStorePermissions('configmaps', COUNT_STORE, 'counts', true),
 ];
 
-export const FIELD_NEEDS = fieldNeeds(true);
+export const FIELD_PERMISSIONS = fieldPermissions(true);
 
 /** What it takes to put back counts or fields, and to end their holds. */
-export const HOLD_NEEDS: Need[] = [...COUNT_NEEDS, ...fieldNeeds(false)];
+export const HOLD_PERMISSIONS: Permission[] = [...COUNT_PERMISSIONS, ...fieldPermissions(false)];
 
-const FINDING_NEEDS: Need[] = [...selectionNeeds(), watchNeed(), { ...KEDA_NEED, for: 'counts' }];
+const FINDING_PERMISSIONS: Permission[] = [
+  ...selectionPermissions(),
+  watchPermission(),
+  { ...KEDA_PERMISSION, for: 'counts' },
+];
 
-export const SCALING_NEEDS: Need[] = [...FINDING_NEEDS, ...COUNT_NEEDS, ...FIELD_NEEDS];
-export const RESTORING_NEEDS: Need[] = [...FINDING_NEEDS, ...HOLD_NEEDS, CUSTOM_OBJECTS_NEED];
+export const SCALING_PERMISSIONS: Permission[] = [...FINDING_PERMISSIONS, ...COUNT_PERMISSIONS, ...FIELD_PERMISSIONS];
+export const RESTORING_PERMISSIONS: Permission[] = [
+  ...FINDING_PERMISSIONS,
+  ...HOLD_PERMISSIONS,
+  CUSTOM_OBJECTS_PERMISSION,
+];
 
 /** With a place or a filter of its own, a restore still covers the types that the plan holds, or else all that a scale-down knows. */
 function coverageWithin(spec: HoldSpec, takers: HoldSpec[]): HoldSpec[] {

@@ -2,15 +2,15 @@
 
 import type { Change, Target } from '../change/change.ts';
 import { fieldsChange, pointerOf, reversal } from '../change/field-edits.ts';
-import { shortfallOf } from '../change/goals.ts';
+import { resourceStatusOf } from '../change/goals.ts';
 import { select } from '../change/select.ts';
 import { type FieldEdit, stillHas, withFields } from '../change/writes/set-fields.ts';
 import { findBuiltIn } from '../kube/built-in.ts';
 import type { KubeObject } from '../kube/objects.ts';
-import { FIELD_LEDGER, type FieldHold, type HeldField, neededFields } from '../state/holds.ts';
-import { valueAt } from '../syntax/paths.ts';
-import { listSome } from '../syntax/text.ts';
-import { isSameValue } from '../syntax/values.ts';
+import { FIELD_STORE, type FieldHold, type HeldField, neededFields } from '../state/holds.ts';
+import { valueAt } from '../util/paths.ts';
+import { listSome } from '../util/text.ts';
+import { isSameValue } from '../util/values.ts';
 import { isMark, withoutLostRaces } from './field-marks.ts';
 import type { Ending, HoldKind, Wanted } from './kind.ts';
 
@@ -95,7 +95,7 @@ function isCopyOfHeld(hold: FieldHold, live: KubeObject): boolean {
 }
 
 export const heldFields: HoldKind<FieldHold> = {
-  ledger: FIELD_LEDGER,
+  store: FIELD_STORE,
 
   select: (context, resources, selection, only = () => true) =>
     select(context, { resources, selection, pick: (target: Target) => (only(target.object) ? target : undefined) }),
@@ -161,8 +161,8 @@ export const heldFields: HoldKind<FieldHold> = {
       const why = `its fields were back, but ${listSome(edits.map(pointerOf))} has been given the held value again`;
       return { reason: 'scaled-back-down', why, hopeless: true };
     }
-    const shortfall = await shortfallOf(hold.releasedBy?.untilRestored ?? 'present', live, reader);
-    return shortfall && { ...shortfall, reason: 'not-ready', why: `its fields are back, but ${shortfall.why}` };
+    const unmet = await resourceStatusOf(hold.releasedBy?.untilRestored ?? 'present', live, reader);
+    return unmet && { ...unmet, reason: 'not-ready', why: `its fields are back, but ${unmet.why}` };
   },
 
   values: (hold, live) => ({

@@ -1,9 +1,9 @@
 // Who takes a hold. A name alone is not enough: copies of the chart in one release, and plans with no name, share one.
 import { createHash } from 'node:crypto';
-import type { HoldSpec, Scope } from '../change/change.ts';
+import type { HoldSpec, Scope } from '../resources/scope.ts';
 import type { Holder } from '../state/holds.ts';
-import { formatSelector } from '../syntax/selector.ts';
-import { shellCommand } from '../syntax/shell.ts';
+import { formatSelector } from '../util/selector.ts';
+import { shellCommand } from '../util/shell.ts';
 import { holderOf } from './fields.ts';
 
 export const isUnnamed = ({ plan, release }: Scope): boolean => plan === 'default' && !release;

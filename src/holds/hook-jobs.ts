@@ -9,7 +9,7 @@ import { releaseStore } from '../helm/store.ts';
 import type { Reader } from '../kube/client.ts';
 import { describe, type KubeObject } from '../kube/objects.ts';
 import { isChartsweep } from '../ownership/chartsweep.ts';
-import { listSome } from '../syntax/text.ts';
+import { listSome } from '../util/text.ts';
 import { unlessUnreadable } from './deployed.ts';
 import { wantedCount } from './replica-count.ts';
 import { objectsIn, wantedBy } from './wanted.ts';

@@ -1,9 +1,9 @@
 import type { Change, Context, Target } from '../change/change.ts';
 import { metadataChange } from '../change/metadata.ts';
-import type { Grant } from '../change/needs.ts';
 import type { Reader } from '../kube/client.ts';
 import { groupOf, idOf, type KubeObject, type Ref } from '../kube/objects.ts';
 import { hasStatus } from '../kube/status.ts';
+import type { Grant } from '../rbac/permissions.ts';
 import type { CountHold } from '../state/holds.ts';
 
 type ScaledObject = KubeObject<{ scaleTargetRef?: { apiVersion?: string; kind?: string; name?: string } }>;
@@ -16,7 +16,7 @@ export type ScalerFinder = (workload: Ref) => Target | undefined;
 const RESOURCE = 'scaledobjects.keda.sh';
 const PAUSED = 'autoscaling.keda.sh/paused-replicas';
 
-export const KEDA_NEED: Grant = { of: [RESOURCE], verbs: ['get', 'list', 'patch'], keda: true };
+export const KEDA_PERMISSION: Grant = { of: [RESOURCE], verbs: ['get', 'list', 'patch'], keda: true };
 
 /** KEDA finds a kind in lower case too. */
 const keyOf = (ref: Ref): string => idOf({ ...ref, kind: ref.kind.toLowerCase() });

@@ -1,9 +1,10 @@
-import type { Change, Scope, Target } from '../change/change.ts';
+import type { Change, Target } from '../change/change.ts';
 import type { Selected } from '../change/select.ts';
-import type { Selection } from '../change/selection.ts';
-import type { Shortfall } from '../kinds/conditions.ts';
 import type { Reader } from '../kube/client.ts';
 import type { KubeObject } from '../kube/objects.ts';
+import type { ResourceStatus } from '../resources/conditions.ts';
+import type { Scope } from '../resources/scope.ts';
+import type { Selection } from '../resources/selection.ts';
 import type { Claim, Hold } from '../state/holds.ts';
 
 export type HoldState = 'held' | 'overridden' | 'gone';
@@ -28,10 +29,10 @@ export interface Ending extends Pick<Change, 'outcome' | 'reason' | 'message' | 
   awaited?: boolean;
 }
 
-/** What one kind of hold does to an object. Holders, their order and the ledger are the same for every kind. */
+/** What one kind of hold does to an object. Holders, their order and the hold store are the same for every kind. */
 export interface HoldKind<Record extends Hold = Hold, Live extends Target = Target> {
-  /** The name of its ledgers. */
-  ledger: string;
+  /** The name of its hold stores. */
+  store: string;
   select(
     context: Pick<Scope, 'namespace'> & { reader: Reader },
     resources: string[],
@@ -42,7 +43,7 @@ export interface HoldKind<Record extends Hold = Hold, Live extends Target = Targ
   /** Brings back whatever none of the record's holders needs. `live` is the very object that was held, or its successor. */
   release(hold: Record, live: Live | undefined, wanted?: Wanted): Ending;
   /** Why an object that has been released is not back. `reason` is `scaled-back-down` if it has been stopped again. */
-  awaited(reader: Reader, hold: Record, live: Live): Promise<(Shortfall & { reason: string }) | undefined>;
+  awaited(reader: Reader, hold: Record, live: Live): Promise<(ResourceStatus & { reason: string }) | undefined>;
   /** The recorded and the live values, for a listing. */
   values(hold: Record, live: Live | undefined): Values;
 }

@@ -1,13 +1,14 @@
 // What a restore leaves held because of a wrong name or selection. That must not pass for "nothing to do".
 
-import type { Context, Decision, HoldSpec } from '../change/change.ts';
+import type { Context, Decision } from '../change/change.ts';
 import { select } from '../change/select.ts';
-import { hasFilter, namespaceOf } from '../change/selection.ts';
 import { groupBy } from '../kube/concurrently.ts';
 import { describe } from '../kube/objects.ts';
-import { type Claim, claimsOn, type Holder, isOnCount, keyOfLedger, refOfHold } from '../state/holds.ts';
-import { isDelete, isRollback } from '../syntax/events.ts';
-import { listSome } from '../syntax/text.ts';
+import type { HoldSpec } from '../resources/scope.ts';
+import { hasFilter, namespaceOf } from '../resources/selection.ts';
+import { type Claim, claimsOn, type Holder, isOnCount, keyOfStore, refOfHold } from '../state/holds.ts';
+import { isDelete, isRollback } from '../util/events.ts';
+import { listSome } from '../util/text.ts';
 import { hasSelection } from './fields.ts';
 import { identityOf, isSameHolder, isUnnamed, labelOf, restoreCommand } from './holders.ts';
 import type { Placed } from './observe.ts';
@@ -17,19 +18,19 @@ type Standing = Placed & { claim: Claim };
 type Verdict = Required<Pick<Decision, 'findings' | 'warnings'>>;
 
 function standingIn(reaches: Reach[]): Standing[] {
-  const ledgers = new Map(reaches.map(({ ledger }) => [keyOfLedger(ledger), ledger]));
-  return [...ledgers.values()].flatMap((ledger) =>
-    ledger.content.holds.flatMap((hold) => claimsOn(hold).map((claim) => ({ ledger, hold, claim }))),
+  const stores = new Map(reaches.map(({ store }) => [keyOfStore(store), store]));
+  return [...stores.values()].flatMap((store) =>
+    store.content.holds.flatMap((hold) => claimsOn(hold).map((claim) => ({ store, hold, claim }))),
   );
 }
 
 function verdictOn(left: Standing[], why: string, fails: boolean): Verdict {
-  const wayOut = ({ ledger, claim }: Standing): string =>
-    `To bring it back, run: ${restoreCommand(claim, ledger.namespace)}`;
+  const wayOut = ({ store, claim }: Standing): string =>
+    `To bring it back, run: ${restoreCommand(claim, store.namespace)}`;
   const cause = ({ claim }: Standing): string => `held by ${labelOf(claim)}, ${why}.`;
   if (fails) {
     const findings = left.map((it) => ({
-      ...refOfHold(it.ledger, it.hold),
+      ...refOfHold(it.store, it.hold),
       outcome: 'failed' as const,
       reason: 'left-held',
       message: `it stays ${cause(it)} ${wayOut(it)}`,
@@ -37,7 +38,7 @@ function verdictOn(left: Standing[], why: string, fails: boolean): Verdict {
     return { findings, warnings: [] };
   }
   const warnings = [...groupBy(left, wayOut)].map(([command, own]) => {
-    const names = listSome(own.map(({ ledger, hold }) => describe(refOfHold(ledger, hold))));
+    const names = listSome(own.map(({ store, hold }) => describe(refOfHold(store, hold))));
     return `Left alone: ${names}, ${cause(own[0])} ${command}`;
   });
   return { findings: [], warnings };
@@ -66,16 +67,14 @@ async function unselected(
   context: Context,
 ): Promise<Verdict> {
   const { restores = [] } = context;
-  const left = own.filter(({ ledger, hold }) => {
-    // A cluster-scoped object's ledger is at home, wherever the step looks.
+  const left = own.filter(({ store, hold }) => {
+    // A cluster-scoped object's hold store is at home, wherever the step looks.
     const isAnywhere = !isOnCount(hold) && hold.clusterScoped;
-    return !restores.some(
-      (step) => holdMatcher(step)(hold) && (isAnywhere || looksIn(step, ledger.namespace, context)),
-    );
+    return !restores.some((step) => holdMatcher(step)(hold) && (isAnywhere || looksIn(step, store.namespace, context)));
   });
   const elsewhere = ((await context.heldPlaces?.()) ?? []).flatMap(({ namespace, holders: there }) => {
     const holder = there.find((it) => holders.some((one) => isSameHolder(one, it)));
-    const isSeen = own.some(({ ledger }) => ledger.namespace === namespace);
+    const isSeen = own.some(({ store }) => store.namespace === namespace);
     return holder && !isSeen && !restores.some((step) => looksIn(step, namespace, context))
       ? { namespace, holder }
       : [];
@@ -132,10 +131,10 @@ export async function leftHeld(
     isDelete(event)
   );
   if (isMeantToEnd && done.length === 0) {
-    const isIdle = !standing.some(({ ledger, hold, claim }) =>
+    const isIdle = !standing.some(({ store, hold, claim }) =>
       reaches.some(
         (it) =>
-          keyOfLedger(it.ledger) === keyOfLedger(ledger) &&
+          keyOfStore(it.store) === keyOfStore(store) &&
           (it.matches?.(hold, claim) || (claim.shared && it.starts?.(hold))),
       ),
     );

@@ -1,23 +1,24 @@
 // A scale-down's default types leave out CronJobs and DaemonSets. Whoever selects one must say what is to become of it.
 
 import { refOfTarget } from '../change/builders.ts';
-import type { Context, HoldSpec, Target } from '../change/change.ts';
-import { type Need, selectionNeeds } from '../change/needs.ts';
+import type { Context, Target } from '../change/change.ts';
 import { select } from '../change/select.ts';
-import { namespaceOf } from '../change/selection.ts';
-import { Refusal } from '../errors.ts';
 import { describe } from '../kube/objects.ts';
 import { isChartsweep } from '../ownership/chartsweep.ts';
 import { keepMarkOn } from '../ownership/keep-marks.ts';
 import { isInRelease } from '../ownership/release.ts';
-import { labelMatcher } from '../syntax/selector.ts';
-import { listSome } from '../syntax/text.ts';
+import { type Permission, selectionPermissions } from '../rbac/permissions.ts';
+import type { HoldSpec } from '../resources/scope.ts';
+import { namespaceOf } from '../resources/selection.ts';
+import { Refusal } from '../util/errors.ts';
+import { labelMatcher } from '../util/selector.ts';
+import { listSome } from '../util/text.ts';
 import { isPaused, pauseOf } from './pauses.ts';
 import { DEFAULT_RESOURCES } from './workloads.ts';
 
 const OTHERS = ['cronjobs.batch', 'daemonsets.apps'];
 
-export const LEFT_RUNNING_NEEDS: Need[] = selectionNeeds([], OTHERS).map((need) => ({
+export const LEFT_RUNNING_PERMISSIONS: Permission[] = selectionPermissions([], OTHERS).map((need) => ({
   ...need,
   if: [...(need.if ?? []), 'defaultResources'],
 }));

@@ -1,15 +1,16 @@
 // The one exception to "what was stopped comes back": a release's own workloads do not start on half-migrated data.
 
-import type { Scope, Target } from '../change/change.ts';
+import type { Target } from '../change/change.ts';
 import { isTrouble, reportOf, type StepReport } from '../change/report.ts';
 import { isSameRelease, markedRelease } from '../helm/marks.ts';
 import { describe } from '../kube/objects.ts';
 import { applicationKey } from '../ownership/application.ts';
 import { instanceOf } from '../ownership/release.ts';
 import { applicationOf } from '../ownership/trackers.ts';
+import type { Scope } from '../resources/scope.ts';
 import type { History } from '../state/history.ts';
 import type { Claim } from '../state/holds.ts';
-import { isDelete, isRollback } from '../syntax/events.ts';
+import { isDelete, isRollback } from '../util/events.ts';
 import type { Placed } from './observe.ts';
 
 export const FAILED_MIGRATION = 'failed-migration';
@@ -56,18 +57,18 @@ export function scopeAfter(scope: Scope, reports: StepReport[]): Scope {
 }
 
 /** A run with no release goes by its namespace, less the other releases there if its plan is named after one. */
-function isOwn(scope: Scope, { ledger, hold }: Placed, live: Target): boolean {
+function isOwn(scope: Scope, { store, hold }: Placed, live: Target): boolean {
   const { namespace, plan } = scope;
-  const name = scope.release ?? (ledger.content.holds.some(({ release }) => release === plan) ? plan : undefined);
+  const name = scope.release ?? (store.content.holds.some(({ release }) => release === plan) ? plan : undefined);
   const marked = markedRelease(live.object);
   if (name && marked) return isSameRelease(marked, { name, namespace });
   // An Application may have another name than its release.
   if (scope.application && applicationKey(live) === scope.application) return true;
-  if (!scope.application && applicationOf(live) && !instanceOf(live.object)) return ledger.namespace === namespace;
-  if (ledger.namespace !== namespace || !name) return ledger.namespace === namespace;
+  if (!scope.application && applicationOf(live) && !instanceOf(live.object)) return store.namespace === namespace;
+  if (store.namespace !== namespace || !name) return store.namespace === namespace;
   // A deployer marks all that it deploys. Elsewhere an object with no mark may be the release's, unless its others have one.
   const isMarking =
-    Boolean(scope.revision || scope.copy) || ledger.content.holds.some(({ release }) => release === name);
+    Boolean(scope.revision || scope.copy) || store.content.holds.some(({ release }) => release === name);
   return hold.release ? hold.release === name : !isMarking;
 }
 

@@ -1,11 +1,11 @@
 // Reads the objects that holds are on.
 
 import type { Target } from '../change/change.ts';
-import type { Selection } from '../change/selection.ts';
 import type { Reader } from '../kube/client.ts';
 import { concurrently, groupBy } from '../kube/concurrently.ts';
 import { hasStatus } from '../kube/status.ts';
-import { type Hold, isOnCount, keyOfLedger, type Ledger } from '../state/holds.ts';
+import type { Selection } from '../resources/selection.ts';
+import { type Hold, type HoldStore, isOnCount, keyOfStore } from '../state/holds.ts';
 import { heldFields } from './held-fields.ts';
 import type { HoldKind } from './kind.ts';
 import { replicaCount } from './replica-count.ts';
@@ -13,7 +13,7 @@ import { replicaCount } from './replica-count.ts';
 export const kindOfHold = (hold: Hold): HoldKind => (isOnCount(hold) ? replicaCount : heldFields);
 
 export interface Placed {
-  ledger: Ledger;
+  store: HoldStore;
   hold: Hold;
 }
 
@@ -31,11 +31,11 @@ interface Reading {
 
 /** Reads the objects of one type in one namespace, whatever their labels are now. One error keeps no other held. */
 async function readObjects(reader: Reader, group: [Placed, ...Placed[]]): Promise<Reading> {
-  const [{ ledger, hold }] = group;
+  const [{ store, hold }] = group;
   const names = new Set(group.map((it) => it.hold.name));
   const reading: Reading = { objects: new Map(), errors: new Map() };
   const read = async (selection: Selection): Promise<void> => {
-    const context = { namespace: ledger.namespace, reader };
+    const context = { namespace: store.namespace, reader };
     const { picked } = await kindOfHold(hold).select(context, [hold.resource], selection, ({ metadata }) =>
       names.has(metadata.name),
     );
@@ -54,7 +54,7 @@ async function readObjects(reader: Reader, group: [Placed, ...Placed[]]): Promis
 }
 
 export async function observe<P extends Placed>(reader: Reader, holds: P[]): Promise<Sighting<P>[]> {
-  const groups = groupBy(holds, ({ ledger, hold }) => `${keyOfLedger(ledger)}/${hold.resource}`).values();
+  const groups = groupBy(holds, ({ store, hold }) => `${keyOfStore(store)}/${hold.resource}`).values();
   const sightings = await concurrently(groups, async (group) => {
     const { objects, errors } = await readObjects(reader, group);
     return group.map((it) => ({ ...it, live: objects.get(it.hold.name), error: errors.get(it.hold.name) }));

@@ -1,30 +1,30 @@
 // How CronJobs and DaemonSets, which have no replica count, are stopped: by a field, and a wait.
 
 import type { V1JobStatus } from '@kubernetes/client-node';
-import { stragglerOf } from '../change/builders.ts';
-import type { Change, Straggler, Target } from '../change/change.ts';
+import { pendingOf } from '../change/builders.ts';
+import type { Change, PendingResource, Target } from '../change/change.ts';
 import { editsFor } from '../change/field-edits.ts';
 import { stillHas } from '../change/writes/set-fields.ts';
-import { conditionOf, type Observed, staleness } from '../kinds/conditions.ts';
 import { builtIn } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import { concurrently, groupBy } from '../kube/concurrently.ts';
 import { isChartsweep } from '../ownership/chartsweep.ts';
-import { valueAt } from '../syntax/paths.ts';
-import { listSome } from '../syntax/text.ts';
+import { conditionOf, type Observed, staleness } from '../resources/conditions.ts';
+import { valueAt } from '../util/paths.ts';
+import { listSome } from '../util/text.ts';
 import { uidOf } from './claims.ts';
 import { podsLeft } from './draining.ts';
 import { type Setting, stillHeld } from './take-fields.ts';
 
 interface Pause extends Setting {
   /** What these objects still have running. */
-  running(reader: Reader, namespace: string | undefined, targets: Target[]): Promise<Straggler[]>;
+  running(reader: Reader, namespace: string | undefined, targets: Target[]): Promise<PendingResource[]>;
 }
 
 type Job = Observed & { spec?: { suspend?: boolean }; status?: Pick<V1JobStatus, 'terminating'> };
 
 /** A CronJob's status may not have its newest Job yet, and never has one that `kubectl create job --from` made. */
-async function jobsLeft(reader: Reader, namespace: string | undefined, cronJobs: Target[]): Promise<Straggler[]> {
+async function jobsLeft(reader: Reader, namespace: string | undefined, cronJobs: Target[]): Promise<PendingResource[]> {
   const byUid = new Map(cronJobs.map((it) => [uidOf(it), it]));
   const jobs = await reader.list(builtIn('jobs.batch'), { namespace }, (job: Job) => {
     const owner = job.metadata.ownerReferences?.map(({ uid }) => byUid.get(uid)).find(Boolean);
@@ -34,15 +34,15 @@ async function jobsLeft(reader: Reader, namespace: string | undefined, cronJobs:
     return { owner, name: `${job.metadata.name}${job.spec?.suspend ? ' (suspended)' : ''}` };
   });
   return [...groupBy(jobs, ({ owner }) => owner)].map(([owner, own]) =>
-    stragglerOf(owner, 'jobs-remain', { why: `its Jobs have not finished: ${listSome(own.map(({ name }) => name))}` }),
+    pendingOf(owner, 'jobs-remain', { why: `its Jobs have not finished: ${listSome(own.map(({ name }) => name))}` }),
   );
 }
 
-async function daemonsLeft(reader: Reader, namespace: string | undefined, sets: Target[]): Promise<Straggler[]> {
+async function daemonsLeft(reader: Reader, namespace: string | undefined, sets: Target[]): Promise<PendingResource[]> {
   // Until its controller has seen the change, it may still start a pod.
   const unseen = sets.flatMap((set) => {
     const stale = staleness(set.object, (set.object as Observed).status?.observedGeneration ?? 0);
-    return stale ? stragglerOf(set, 'pods-remain', stale) : [];
+    return stale ? pendingOf(set, 'pods-remain', stale) : [];
   });
   return unseen.length > 0 ? unseen : podsLeft(reader, namespace, sets);
 }
@@ -74,7 +74,7 @@ export async function stillRunning(
   reader: Reader,
   namespace: string | undefined,
   done: Change[],
-): Promise<Straggler[]> {
+): Promise<PendingResource[]> {
   const { held, overridden } = await stillHeld(reader, done, pauseOf);
   if (overridden.length > 0) return overridden;
   const byPause = groupBy(held, pauseOf);

@@ -1,21 +1,22 @@
 // Releasing holds with no plan to go by.
 
-import type { Context, Decision, HoldSpec } from '../change/change.ts';
-import { type Need, rulesFor } from '../change/needs.ts';
+import type { Context, Decision } from '../change/change.ts';
 import type { Rule } from '../kube/access.ts';
 import { concurrently, groupBy } from '../kube/concurrently.ts';
+import { type Permission, rulesFor } from '../rbac/permissions.ts';
+import type { HoldSpec } from '../resources/scope.ts';
 import {
   type Claim,
   claimsOn,
-  emptyLedger,
+  emptyHoldStore,
   type Hold,
+  type HoldStore,
   isOnCount,
-  type Ledger,
   type Place,
   placeOf,
 } from '../state/holds.ts';
-import { HOLD_NEEDS } from './fields.ts';
-import { KEDA_NEED } from './keda.ts';
+import { HOLD_PERMISSIONS } from './fields.ts';
+import { KEDA_PERMISSION } from './keda.ts';
 import { FAILED_MIGRATION } from './migration.ts';
 import { FEW } from './observe.ts';
 import { release } from './restoring.ts';
@@ -36,13 +37,13 @@ export interface Releasing {
 }
 
 export async function releaseIn({ places, matches, wait, ofPlan }: Releasing, context: Context): Promise<Decision> {
-  const ledgers = await concurrently(places, ({ namespace, ledger }) =>
-    // One ledger that cannot be read must keep no other namespace at zero.
-    context.ledgers
+  const stores = await concurrently(places, ({ namespace, ledger }) =>
+    // One hold store that cannot be read must keep no other namespace at zero.
+    context.stores
       .read(namespace || undefined, ledger)
-      .catch((error: unknown) => [{ ...emptyLedger(namespace, ledger), unreadable: error as Error }]),
+      .catch((error: unknown) => [{ ...emptyHoldStore(namespace, ledger), unreadable: error as Error }]),
   );
-  const reaches = ledgers.flat().map((ledger) => ({ ledger, matches }));
+  const reaches = stores.flat().map((store) => ({ store, matches }));
   const terms = ofPlan && { authority: context, protects: context };
   const decision = await release(context, reaches, { wait, starting: wait ? 'await' : 'forget', ...terms });
   if (ofPlan !== 'keeps') return decision;
@@ -51,27 +52,27 @@ export async function releaseIn({ places, matches, wait, ofPlan }: Releasing, co
 
 function rulesToRelease(namespace: string, holds: Hold[]): Rule[] {
   return [...groupBy(holds, ({ resource }) => resource)].flatMap(([resource, own]) => {
-    const read: Need =
+    const read: Permission =
       own.length > FEW ? { of: [resource], verbs: ['list'] } : { of: [resource], verbs: ['get'], names: ['$names'] };
     const spec: HoldSpec = { resources: [resource], names: own.map(({ name }) => name), fields: !isOnCount(own[0]) };
-    const keda = own.some((hold) => isOnCount(hold) && hold.keda) ? [KEDA_NEED] : [];
-    return rulesFor([read, ...HOLD_NEEDS, ...keda], spec, { namespace });
+    const keda = own.some((hold) => isOnCount(hold) && hold.keda) ? [KEDA_PERMISSION] : [];
+    return rulesFor([read, ...HOLD_PERMISSIONS, ...keda], spec, { namespace });
   });
 }
 
-/** The places and permissions for releasing the matching claims in these ledgers. */
+/** The places and permissions for releasing the matching claims in these hold stores. */
 export function reachOf(
-  ledgers: Ledger[],
+  stores: HoldStore[],
   matches: Releasing['matches'],
 ): Pick<Releasing, 'places' | 'matches' | 'rules'> {
-  const reach = ledgers.flatMap((ledger) => {
+  const reach = stores.flatMap((store) => {
     // One that could not be read is tried again, and fails the step.
-    if (ledger.unreadable) return { place: placeOf(ledger), rules: [] };
-    const { holds: standing, starting = [] } = ledger.content;
+    if (store.unreadable) return { place: placeOf(store), rules: [] };
+    const { holds: standing, starting = [] } = store.content;
     const holds = [...standing, ...starting.map(({ hold }) => hold)].filter((hold) =>
       claimsOn(hold).some((claim) => matches(hold, claim)),
     );
-    return holds.length ? { place: placeOf(ledger), rules: rulesToRelease(ledger.namespace, holds) } : [];
+    return holds.length ? { place: placeOf(store), rules: rulesToRelease(store.namespace, holds) } : [];
   });
   return { matches, places: reach.map(({ place }) => place), rules: reach.flatMap(({ rules }) => rules) };
 }

@@ -7,53 +7,53 @@ import type { Client, Reader } from '../kube/client.ts';
 import { concurrently, groupBy } from '../kube/concurrently.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import { hasStatus, isConflict, isWebhookDown } from '../kube/status.ts';
+import { saveHoldStore, updateHoldStore } from '../state/hold-store-writes.ts';
 import {
   applyEdits,
   dropReleased,
   type Hold,
   type HoldEdit,
+  type HoldStore,
   isOnCount,
-  keyOfLedger,
-  type Ledger,
-  loadLedger,
+  keyOfStore,
+  loadHoldStore,
 } from '../state/holds.ts';
-import { saveLedger, updateLedger } from '../state/ledger-writes.ts';
 import { withValuesLeft } from './held-fields.ts';
 import type { Placed } from './observe.ts';
 
-/** How writing each ledger went, by its key. One in neither had a conflict. */
+/** How writing each hold store went, by its key. One in neither had a conflict. */
 export interface Recorded {
-  stored: Map<string, Ledger>;
+  stored: Map<string, HoldStore>;
   rejected: Map<string, Rejection>;
 }
 
 interface Rejection {
   error: unknown;
-  /** Nobody has taken a hold since the ledger was read, and nobody can until the obstacle is gone. */
+  /** Nobody has taken a hold since the hold store was read, and nobody can until the obstacle is gone. */
   frozen: boolean;
 }
 
-async function isFrozen(reader: Reader, ledger: Ledger, error: unknown): Promise<boolean> {
+async function isFrozen(reader: Reader, store: HoldStore, error: unknown): Promise<boolean> {
   // A server in trouble, or a token that has expired, may still let another holder write.
   if (!isWebhookDown(error) && !hasStatus(error, 400, 403, 422)) return false;
   // Admission comes before the check for a conflict, so a rejection may hide one.
-  const latest = await loadLedger(reader, ledger).catch(() => undefined);
-  return Boolean(latest) && isDeepStrictEqual([latest?.seen, latest?.former], [ledger.seen, ledger.former]);
+  const latest = await loadHoldStore(reader, store).catch(() => undefined);
+  return Boolean(latest) && isDeepStrictEqual([latest?.seen, latest?.former], [store.seen, store.former]);
 }
 
-/** Stores each ledger's edits, unless it has changed since it was read. */
+/** Stores each hold store's edits, unless it has changed since it was read. */
 export async function recordHolds(client: Client, changes: Change[]): Promise<Recorded> {
   const recorded: Recorded = { stored: new Map(), rejected: new Map() };
   const edits = changes.flatMap(({ hold, intent }) => (hold ? { ...hold, takes: Boolean(intent) } : []));
   await concurrently(
-    groupBy(edits, ({ ledger }) => keyOfLedger(ledger)),
+    groupBy(edits, ({ store }) => keyOfStore(store)),
     async ([key, own]) => {
-      const [{ ledger }] = own;
+      const [{ store }] = own;
       const takes = own.some((it) => it.takes);
       try {
-        recorded.stored.set(key, await saveLedger(client, ledger, applyEdits(ledger.content, own), takes));
+        recorded.stored.set(key, await saveHoldStore(client, store, applyEdits(store.content, own), takes));
       } catch (error) {
-        if (!isConflict(error)) recorded.rejected.set(key, { error, frozen: await isFrozen(client, ledger, error) });
+        if (!isConflict(error)) recorded.rejected.set(key, { error, frozen: await isFrozen(client, store, error) });
       }
     },
   );
@@ -68,8 +68,8 @@ export async function confirmHolds(client: Client, finished: Change[], run: stri
   const written = finished.flatMap(({ hold, intent, write, interim }) =>
     intent && write && !interim && hold?.hold.holders.some((it) => it.run === run && !it.shared) ? hold : [],
   );
-  await concurrently(groupBy(written, ({ ledger }) => keyOfLedger(ledger)).values(), async (own) => {
-    const reinstated = (content: Ledger['content']): Ledger['content'] => {
+  await concurrently(groupBy(written, ({ store }) => keyOfStore(store)).values(), async (own) => {
+    const reinstated = (content: HoldStore['content']): HoldStore['content'] => {
       const held = new Set(content.holds.flatMap(({ uid, holders }) => (holders.length ? uid : [])));
       const lost = own.flatMap((edit) => {
         const holders = edit.hold.holders.filter((it) => it.run === run);
@@ -77,7 +77,7 @@ export async function confirmHolds(client: Client, finished: Change[], run: stri
       });
       return lost.length > 0 ? applyEdits(content, lost) : content;
     };
-    await updateLedger(client, await loadLedger(client, own[0].ledger), reinstated, true);
+    await updateHoldStore(client, await loadHoldStore(client, own[0].store), reinstated, true);
   });
 }
 
@@ -96,10 +96,10 @@ export async function dropHolds(
   );
   const errors: unknown[] = [];
   await concurrently(
-    groupBy(settled, ({ ledger }) => keyOfLedger(ledger)),
+    groupBy(settled, ({ store }) => keyOfStore(store)),
     async ([key, own]) => {
       const holds = own.map(({ hold }) => hold);
-      await updateLedger(client, stored.get(key) as Ledger, (content) => {
+      await updateHoldStore(client, stored.get(key) as HoldStore, (content) => {
         const rest = dropReleased(content, holds);
         const [before, after] = [content, rest].map((it) => new Set(it.holds.map(({ uid }) => uid)));
         const starting = own.flatMap(({ hold, liveUid, awaitedBy: run }) =>
@@ -114,9 +114,9 @@ export async function dropHolds(
 
 /** Notes that nobody has to wait for these any more. */
 export async function dropStarting(client: Client, started: Placed[]): Promise<void> {
-  await concurrently(groupBy(started, ({ ledger }) => keyOfLedger(ledger)).values(), async (own) => {
+  await concurrently(groupBy(started, ({ store }) => keyOfStore(store)).values(), async (own) => {
     const uids = new Set(own.map(({ hold }) => hold.uid));
-    await updateLedger(client, await loadLedger(client, own[0].ledger), (content) =>
+    await updateHoldStore(client, await loadHoldStore(client, own[0].store), (content) =>
       content.starting ? { ...content, starting: content.starting.filter(({ hold }) => !uids.has(hold.uid)) } : content,
     );
   });
@@ -125,7 +125,7 @@ export async function dropStarting(client: Client, started: Placed[]): Promise<v
 /** Records what the server made of a write, so that it is not later taken for somebody's own choice. */
 export async function noteRewritten(
   client: Client,
-  { ledger, hold }: HoldEdit,
+  { store, hold }: HoldEdit,
   write: Write | undefined,
   answer: KubeObject,
 ): Promise<void> {
@@ -133,7 +133,7 @@ export async function noteRewritten(
     isOnCount(it)
       ? { ...it, leftAt: countOf(answer) }
       : withValuesLeft(it, answer, write?.verb === 'set' ? write.fields : []);
-  await updateLedger(client, await loadLedger(client, ledger), (content) => ({
+  await updateHoldStore(client, await loadHoldStore(client, store), (content) => ({
     ...content,
     holds: content.holds.map((it) => (it.uid === hold.uid ? noted(it) : it)),
   }));

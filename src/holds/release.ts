@@ -1,14 +1,15 @@
 // Releasing holds. `restore`, a failed run and `undo` all do it this way, and differ only in which claims they mean.
 
 import { refOfTarget, slim } from '../change/builders.ts';
-import type { Change, Finding, Scope, Straggler, Target } from '../change/change.ts';
-import { withObjections } from '../change/objections.ts';
-import { messageOf } from '../errors.ts';
+import type { Change, Finding, PendingResource, Target } from '../change/change.ts';
+import { withObjections } from '../crds/objections.ts';
 import type { Reader } from '../kube/client.ts';
 import { concurrently, groupBy } from '../kube/concurrently.ts';
 import { describe, idOf, type ResourceType } from '../kube/objects.ts';
-import { type Claim, claimsOn, isOnCount, keyOfLedger, neededFields, refOfHold } from '../state/holds.ts';
-import { shellCommand } from '../syntax/shell.ts';
+import type { Scope } from '../resources/scope.ts';
+import { type Claim, claimsOn, isOnCount, keyOfStore, neededFields, refOfHold } from '../state/holds.ts';
+import { messageOf } from '../util/errors.ts';
+import { shellCommand } from '../util/shell.ts';
 import { type Authority, objectionTo } from './authority.ts';
 import { labelOf, restoreCommand } from './holders.ts';
 import { findScalers, resume } from './keda.ts';
@@ -27,26 +28,26 @@ interface Leaving extends Placed {
 }
 
 export function leavingIn(reaches: Reach[]): Leaving[] {
-  return [...groupBy(reaches, ({ ledger }) => keyOfLedger(ledger)).values()].flatMap((group) => {
-    const [{ ledger }] = group;
-    return ledger.content.holds.flatMap((hold): Leaving[] => {
+  return [...groupBy(reaches, ({ store }) => keyOfStore(store)).values()].flatMap((group) => {
+    const [{ store }] = group;
+    return store.content.holds.flatMap((hold): Leaving[] => {
       const own = claimsOn(hold).filter((claim) => group.some(({ matches }) => matches?.(hold, claim)));
       // One user that starts is enough, however many have stopped.
       const isStarted = own.some(({ shared }) => shared) || group.some(({ starts }) => starts?.(hold));
       const others = claimsOn(hold).filter((claim) => isStarted && claim.shared && !own.includes(claim));
       const [first, ...rest] = [...own, ...others];
-      return first ? [{ ledger, hold, claims: [first, ...rest], others }] : [];
+      return first ? [{ store, hold, claims: [first, ...rest], others }] : [];
     });
   });
 }
 
 function changeFor(
-  { ledger, hold, claims, others = [], live }: Sighting<Leaving>,
+  { store, hold, claims, others = [], live }: Sighting<Leaving>,
   scaler: Target | undefined,
   wanted?: Wanted,
 ): Change {
   const { resource, uid } = hold;
-  const ref = refOfHold(ledger, hold);
+  const ref = refOfHold(store, hold);
   // Only the names of a vanished object's type are ever looked at.
   const type = live?.type ?? ({ resource, group: ref.group, kind: ref.kind } as ResourceType);
   const object = live?.object ?? { metadata: { namespace: ref.namespace, name: ref.name, uid, resourceVersion: '' } };
@@ -54,8 +55,8 @@ function changeFor(
   const left = { ...hold, holders: hold.holders.filter((claim) => !claims.includes(claim)) };
   const stillHeld = `still held by ${left.holders.map((it) => (it.holder === claims[0].holder ? labelOf(it) : it.holder)).join(', ')}`;
   if (left.holders.length > 0 && (isOnCount(left) || neededFields(left).length === left.fields.length)) {
-    const warning = `${describe(ref)} is ${stillHeld}. "chartsweep holds -n ${ledger.namespace}" says since when.`;
-    return { ...target, hold: { ledger, hold: left }, outcome: 'kept', reason: 'held', message: stillHeld, warning };
+    const warning = `${describe(ref)} is ${stillHeld}. "chartsweep holds -n ${store.namespace}" says since when.`;
+    return { ...target, hold: { store, hold: left }, outcome: 'kept', reason: 'held', message: stillHeld, warning };
   }
   // Another user's run has recorded its hold, and may be about to write. Nothing short of a real change would void that.
   const writer = others.find(({ shared }) => live && shared?.writing === live.object.metadata.resourceVersion);
@@ -70,9 +71,9 @@ function changeFor(
     message: isLast ? message : `${message}; its other fields are ${stillHeld}`,
     warning:
       lost &&
-      `The hold on ${describe(ref)} is dropped: ${lost}.${dropped ? ` The earlier values stay under "dropped" in the ${ledger.seen ? 'Secret' : 'ConfigMap'} ${ledger.namespace}/${ledger.name}.` : ''}`,
+      `The hold on ${describe(ref)} is dropped: ${lost}.${dropped ? ` The earlier values stay under "dropped" in the ${store.seen ? 'Secret' : 'ConfigMap'} ${store.namespace}/${store.name}.` : ''}`,
     hold: {
-      ledger,
+      store,
       hold: released,
       dropped,
       lingers: writer && !ending.write,
@@ -85,15 +86,15 @@ function changeFor(
 /** Adds each hold's ScaledObject, or the error that kept it from being read. */
 async function withScalers<S extends Sighting>(reader: Reader, sightings: S[]): Promise<(S & { scaler?: Target })[]> {
   const groups = await concurrently(
-    groupBy(sightings, ({ ledger }) => ledger.namespace),
+    groupBy(sightings, ({ store }) => store.namespace),
     async ([namespace, own]) => {
-      const paused = own.flatMap(({ ledger, hold }) =>
-        isOnCount(hold) && hold.keda ? { ...refOfHold(ledger, hold), scaler: hold.keda.name } : [],
+      const paused = own.flatMap(({ store, hold }) =>
+        isOnCount(hold) && hold.keda ? { ...refOfHold(store, hold), scaler: hold.keda.name } : [],
       );
       if (paused.length === 0) return own;
       try {
         const scalerOf = await findScalers(reader, namespace, paused);
-        return own.map((it) => ({ ...it, scaler: scalerOf(refOfHold(it.ledger, it.hold)) }));
+        return own.map((it) => ({ ...it, scaler: scalerOf(refOfHold(it.store, it.hold)) }));
       } catch (error) {
         return own.map((it) => (isOnCount(it.hold) && it.hold.keda ? { ...it, error } : it));
       }
@@ -102,7 +103,7 @@ async function withScalers<S extends Sighting>(reader: Reader, sightings: S[]): 
   return groups.flat();
 }
 
-/** Changes that drop the records of deleted objects, whoever held them, from the ledgers that `changes` write anyway. */
+/** Changes that drop the records of deleted objects, whoever held them, from the hold stores that `changes` write anyway. */
 export async function dropGone(reader: Reader, changes: Change[]): Promise<Change[]> {
   const edits = changes.flatMap(({ hold }) => hold ?? []);
   const takers = new Set(
@@ -110,12 +111,12 @@ export async function dropGone(reader: Reader, changes: Change[]): Promise<Chang
   );
   // The upgrade that a holder is stopping things for may create its object again.
   const isTaking = (claim: Claim): boolean => takers.has(labelOf(claim));
-  const others = [...groupBy(edits, ({ ledger }) => keyOfLedger(ledger)).values()].flatMap((own) => {
-    const [{ ledger }] = own;
-    const taken = new Set(own.map(({ hold }) => idOf(refOfHold(ledger, hold))));
-    return ledger.content.holds
-      .filter((hold) => !taken.has(idOf(refOfHold(ledger, hold))) && !hold.holders.some(isTaking))
-      .map((hold): Leaving => ({ ledger, hold, claims: claimsOn(hold) as Leaving['claims'] }));
+  const others = [...groupBy(edits, ({ store }) => keyOfStore(store)).values()].flatMap((own) => {
+    const [{ store }] = own;
+    const taken = new Set(own.map(({ hold }) => idOf(refOfHold(store, hold))));
+    return store.content.holds
+      .filter((hold) => !taken.has(idOf(refOfHold(store, hold))) && !hold.holders.some(isTaking))
+      .map((hold): Leaving => ({ store, hold, claims: claimsOn(hold) as Leaving['claims'] }));
   });
   const gone = (await observe(reader, others)).filter(({ live, error }) => !live && !error);
   // A ScaledObject that is still there is its holder's to resume. A record that is in doubt does no harm.
@@ -124,7 +125,7 @@ export async function dropGone(reader: Reader, changes: Change[]): Promise<Chang
 
 const isOverridden = ({ hold, live }: Sighting): boolean => kindOfHold(hold).observe(hold, live) === 'overridden';
 
-/** What a release goes by, besides the ledgers. The commands, which a person confirms, have none of it. */
+/** What a release goes by, besides the hold stores. The commands, which a person confirms, have none of it. */
 export interface Terms {
   /** What the plan may put back. */
   authority?: Authority;
@@ -134,28 +135,28 @@ export interface Terms {
 }
 
 /** Leaves the claims, and notes why in them, so that no later failure ends them either. */
-function keptFor(migration: string, { ledger, hold, claims }: Leaving, live: Target): Change {
+function keptFor(migration: string, { store, hold, claims }: Leaving, live: Target): Change {
   const holders = hold.holders.map((claim) =>
     claims.includes(claim) ? { ...claim, failedMigration: migration } : claim,
   );
   return {
     type: live.type,
     object: slim(live.object),
-    hold: { ledger, hold: { ...hold, holders }, lingers: true },
+    hold: { store, hold: { ...hold, holders }, lingers: true },
     outcome: 'kept',
     reason: FAILED_MIGRATION,
     message: `still held, since ${migration} did not succeed`,
-    warning: `The migration ${migration} did not succeed, so the release's own workloads stay stopped, even through a rollback to a revision with no restore. Once the data is sound, upgrade again, or start them with: ${restoreCommand(claims[0], ledger.namespace)}`,
+    warning: `The migration ${migration} did not succeed, so the release's own workloads stay stopped, even through a rollback to a revision with no restore. Once the data is sound, upgrade again, or start them with: ${restoreCommand(claims[0], store.namespace)}`,
   };
 }
 
 /** Its hold was overridden, and stopping it now would be a change that no step has asked for. */
-function runningAfter(migration: string, { ledger, hold }: Leaving, live: Workload): string {
+function runningAfter(migration: string, { store, hold }: Leaving, live: Workload): string {
   const stop = shellCommand('kubectl scale', [`${hold.resource}/${hold.name}`], {
-    '-n': ledger.namespace,
+    '-n': store.namespace,
     '--replicas': 0,
   });
-  return `The migration ${migration} did not succeed, and ${describe(refOfHold(ledger, hold))} is running: ${whoScaled(live)} has set its count to ${live.replicas}. If it must not use that data, stop it with: ${stop}`;
+  return `The migration ${migration} did not succeed, and ${describe(refOfHold(store, hold))} is running: ${whoScaled(live)} has set its count to ${live.replicas}. If it must not use that data, stop it with: ${stop}`;
 }
 
 async function verdictOn(
@@ -163,10 +164,10 @@ async function verdictOn(
   sighting: Sighting<Leaving> & { scaler?: Target },
   { authority, protects, wanted }: Terms,
 ): Promise<{ change: Change } | { finding: Finding }> {
-  const { ledger, hold, claims, live, error, scaler } = sighting;
-  const ref = refOfHold(ledger, hold);
+  const { store, hold, claims, live, error, scaler } = sighting;
+  const ref = refOfHold(store, hold);
   if (error) {
-    const message = `it stays held. ${asSentence(messageOf(error))} To bring it back, run: ${restoreCommand(claims[0], ledger.namespace)}`;
+    const message = `it stays held. ${asSentence(messageOf(error))} To bring it back, run: ${restoreCommand(claims[0], store.namespace)}`;
     return { finding: { ...ref, outcome: 'failed', reason: 'unreadable', message } };
   }
   if (!live) return { change: changeFor(sighting, scaler) };
@@ -213,7 +214,7 @@ export async function releasesIn(
 }
 
 /** The shared servers among these reaches that are held for want of a user, though one is running. */
-export async function heldInVain(reader: Reader, reaches: Reach[], authority?: Authority): Promise<Straggler[]> {
+export async function heldInVain(reader: Reader, reaches: Reach[], authority?: Authority): Promise<PendingResource[]> {
   const message = 'it was stopped while one of its users started';
   return (await releasesIn(reader, reaches, { authority })).changes.flatMap((change) =>
     change.hold?.lingers ? [] : { ...refOfTarget(change), reason: 'in-use', message, mendable: true },

@@ -6,7 +6,7 @@ import { isHelm } from '../helm/marks.ts';
 import { findBuiltIn } from '../kube/built-in.ts';
 import { addressOf, type Reader } from '../kube/client.ts';
 import { FIELD_MANAGER, type KubeObject, ownersOfField } from '../kube/objects.ts';
-import { COUNT_LEDGER, type CountHold, ledgerReader } from '../state/holds.ts';
+import { COUNT_STORE, type CountHold, holdStoreReader } from '../state/holds.ts';
 import type { Ending, HoldKind, Wanted } from './kind.ts';
 import { selectWorkloads, type Workload, whoScaled } from './workloads.ts';
 
@@ -27,10 +27,10 @@ async function stillAtOurZero(
   const first = await look();
   if (!first || first.metadata.generation === object.metadata.generation) return first;
 
-  // A Deployment's generation also counts changes to its annotations. The ledger shows that no holder came before the
+  // A Deployment's generation also counts changes to its annotations. The hold store shows that no holder came before the
   // first look, and one step of the generation is too few for one to have come between the two looks.
-  const [second, [ledger]] = await Promise.all([look(), ledgerReader(reader).read(object.metadata.namespace)]);
-  const isReleased = ledger?.content.holds.some(
+  const [second, [store]] = await Promise.all([look(), holdStoreReader(reader).read(object.metadata.namespace)]);
+  const isReleased = store?.content.holds.some(
     ({ uid, releasedBy }) => uid === hold.uid && releasedBy?.run === hold.releasedBy?.run,
   );
   const steps = Number(second?.metadata.generation) - Number(first.metadata.generation);
@@ -60,7 +60,7 @@ export const isUnasked = ({ setBy }: Workload, wanted: Wanted | undefined): bool
   wanted ? wantedCount(wanted) === undefined : setBy.length === 0;
 
 export const replicaCount: HoldKind<CountHold, Workload> = {
-  ledger: COUNT_LEDGER,
+  store: COUNT_STORE,
 
   select: selectWorkloads,
 

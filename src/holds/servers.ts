@@ -1,34 +1,34 @@
 // Finds the holds on shared servers. Their last user to stop takes them, and any user that starts ends them.
 
-import type { HoldSpec, Scope } from '../change/change.ts';
-import { isHeldByFields } from '../change/needs.ts';
-import { namespaceOf } from '../change/selection.ts';
 import { concurrently } from '../kube/concurrently.ts';
+import { isHeldByFields } from '../rbac/permissions.ts';
+import type { HoldSpec, Scope } from '../resources/scope.ts';
+import { namespaceOf } from '../resources/selection.ts';
 import {
   type Claim,
-  COUNT_LEDGER,
-  FIELD_LEDGER,
+  COUNT_STORE,
+  FIELD_STORE,
   type Hold,
-  type Ledger,
-  type LedgerReader,
+  type HoldStore,
+  type HoldStoreReader,
   type SharedServer,
 } from '../state/holds.ts';
-import { formatSelector, labelMatcher } from '../syntax/selector.ts';
+import { formatSelector, labelMatcher } from '../util/selector.ts';
 import type { Authority } from './authority.ts';
 import { tryToRead } from './unreadable.ts';
 import { DEFAULT_RESOURCES } from './workloads.ts';
 
-/** Some claims to release in one ledger. */
+/** Some claims to release in one hold store. */
 export interface Reach {
-  ledger: Ledger;
+  store: HoldStore;
   matches?(hold: Hold, claim: Claim): boolean;
   /** Whether a user of this shared server is starting, which ends the claims of all its users. */
   starts?(hold: Hold): boolean;
   /** Whether a user's record asks for this server, and the plan does not. */
   withholds?(hold: Hold): boolean;
-  /** A look at every namespace found the ledger, and nothing says that it has such claims. */
+  /** A look at every namespace found the hold store, and nothing says that it has such claims. */
   byChance?: boolean;
-  /** What to add if the ledger cannot be read. */
+  /** What to add if the hold store cannot be read. */
   advice?: string;
 }
 
@@ -42,9 +42,9 @@ export function holdMatcher({ resources, names, release, selector }: HoldSpec): 
     hasLabels(hold.labels);
 }
 
-/** The ledgers that a step's types are held in. */
-export const ledgerNamesOf = ({ resources = DEFAULT_RESOURCES, ...spec }: HoldSpec): string[] => [
-  ...new Set(resources.map((resource) => (isHeldByFields(spec, resource) ? FIELD_LEDGER : COUNT_LEDGER))),
+/** The hold stores that a step's types are held in. */
+export const storeNamesOf = ({ resources = DEFAULT_RESOURCES, ...spec }: HoldSpec): string[] => [
+  ...new Set(resources.map((resource) => (isHeldByFields(spec, resource) ? FIELD_STORE : COUNT_STORE))),
 ];
 
 /** The shared servers that a plan stops. */
@@ -63,25 +63,25 @@ export interface User {
 }
 
 /** Whether a plan's own steps stop this server, or say to start it. */
-function isNamedBy(plan: Authority, { namespace }: Ledger, hold: Hold): boolean {
+function isNamedBy(plan: Authority, { namespace }: HoldStore, hold: Hold): boolean {
   const steps = [...plan.takers.filter(({ unlessUsedBy }) => unlessUsedBy), ...(plan.restores ?? [])];
   return steps.some((step) => (namespaceOf(step, plan) ?? namespace) === namespace && holdMatcher(step)(hold));
 }
 
 /** The servers that these users name. A plan takes a user's word only for a server in that user's namespace. */
-export async function reachServers(ledgers: LedgerReader, users: User[], plan?: Authority): Promise<Reach[]> {
+export async function reachServers(stores: HoldStoreReader, users: User[], plan?: Authority): Promise<Reach[]> {
   const named = users.flatMap(({ claim: { uses = [] }, namespace: home }) => uses.map((server) => ({ server, home })));
   const servers = new Map(named.map((it) => [JSON.stringify(it), it]));
-  const places = [...servers.values()].flatMap((it) => ledgerNamesOf(it.server).map((name) => ({ ...it, name })));
+  const places = [...servers.values()].flatMap((it) => storeNamesOf(it.server).map((name) => ({ ...it, name })));
   const reaches = await concurrently(places, async ({ server, home, name }) =>
-    (await tryToRead(ledgers, server.namespace, name)).map((ledger): Reach => {
+    (await tryToRead(stores, server.namespace, name)).map((store): Reach => {
       const isUsed = holdMatcher(server);
-      const mayStart = (hold: Hold): boolean => !plan || ledger.namespace === home || isNamedBy(plan, ledger, hold);
+      const mayStart = (hold: Hold): boolean => !plan || store.namespace === home || isNamedBy(plan, store, hold);
       return {
-        ledger,
+        store,
         starts: (hold) => isUsed(hold) && mayStart(hold),
         withholds: (hold) => isUsed(hold) && !mayStart(hold),
-        byChance: !server.namespace && Boolean(ledger.namespace),
+        byChance: !server.namespace && Boolean(store.namespace),
         advice: 'A shared server that is held there may still be stopped.',
       };
     }),

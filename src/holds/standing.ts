@@ -2,13 +2,13 @@
 // has to stop the workloads again. A failed upgrade may end in an older revision's hook, or in none, so nothing depends
 // on the failure being recorded: the success is provisional until a later run confirms it.
 
-import type { Scope } from '../change/change.ts';
 import { reportOf } from '../change/report.ts';
 import type { Reader } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
 import { hasStatus } from '../kube/status.ts';
+import type { Scope } from '../resources/scope.ts';
 import { loadHistory } from '../state/history.ts';
-import { ledgerReader, placeOfKey } from '../state/holds.ts';
+import { holdStoreReader, placeOfKey } from '../state/holds.ts';
 import type { Marker } from '../state/markers.ts';
 import { RELEASING } from './reach.ts';
 
@@ -33,10 +33,8 @@ export async function hasEndedWell(home: Reader, { namespace, plan }: Scope, { r
 
 /** Whether the holds are still as that run left them in every namespace. */
 export async function isStillHeld(reader: Reader, { run, held = [] }: Success): Promise<boolean> {
-  const ledgers = (
-    await concurrently(held.map(placeOfKey), ({ namespace, ledger }) => ledgerReader(reader).read(namespace, ledger))
+  const stores = (
+    await concurrently(held.map(placeOfKey), ({ namespace, ledger }) => holdStoreReader(reader).read(namespace, ledger))
   ).flat();
-  return ledgers.every(({ content }) =>
-    content.holds.some(({ holders }) => holders.some((claim) => claim.run === run)),
-  );
+  return stores.every(({ content }) => content.holds.some(({ holders }) => holders.some((claim) => claim.run === run)));
 }

@@ -1,11 +1,8 @@
 // Whether a step that stops things must find them all. On an upgrade it must, unless the release accounts for them.
 
 import { refOfTarget, resultOf } from '../change/builders.ts';
-import type { Context, Finding, HoldSpec, Target } from '../change/change.ts';
-import type { Need } from '../change/needs.ts';
+import type { Context, Finding, Target } from '../change/change.ts';
 import { reportOf } from '../change/report.ts';
-import { namespaceOf } from '../change/selection.ts';
-import { Refusal } from '../errors.ts';
 import { splitResource } from '../kube/built-in.ts';
 import { addressOf } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
@@ -13,17 +10,21 @@ import { groupOf, idOf, type KubeObject, type ResourceType } from '../kube/objec
 import { hasStatus } from '../kube/status.ts';
 import { isChartsweep } from '../ownership/chartsweep.ts';
 import { keepMarkOn } from '../ownership/keep-marks.ts';
+import type { Permission } from '../rbac/permissions.ts';
+import type { HoldSpec } from '../resources/scope.ts';
+import { namespaceOf } from '../resources/selection.ts';
 import { loadHistory } from '../state/history.ts';
-import type { Event } from '../syntax/events.ts';
-import { formatSelector, labelMatcher } from '../syntax/selector.ts';
+import { Refusal } from '../util/errors.ts';
+import type { HookEvent } from '../util/events.ts';
+import { formatSelector, labelMatcher } from '../util/selector.ts';
 import type { Taking } from './claims.ts';
 import { findDeployment, unlessUnreadable, withoutRecords } from './deployed.ts';
 import { DEFAULT_RESOURCES } from './workloads.ts';
 
-const UPGRADES: Event[] = ['pre-upgrade', 'post-upgrade'];
+const UPGRADES: HookEvent[] = ['pre-upgrade', 'post-upgrade'];
 
 /** The records can only excuse what a step misses, so without them it is refused. */
-export const STRICT_NEED: Need = { case: 'records', on: UPGRADES };
+export const STRICT_PERMISSION: Permission = { case: 'records', on: UPGRADES };
 
 /** An object of a manifest, with the namespace that Helm gives it. */
 type Rendered = Target & { object: KubeObject<{ replicas?: number; suspend?: boolean }> };
@@ -130,7 +131,7 @@ async function excuseRetired(
 /** A hold on a label takes an object out of the selection that found it, and a retry then misses it. */
 function namesHeld(spec: HoldSpec, resources: string[], takings: Taking[]): string[] {
   const hasLabels = labelMatcher(spec.selector);
-  const holds = takings.flatMap(({ ledgers }) => ledgers.flatMap(({ content }) => content.holds));
+  const holds = takings.flatMap(({ stores }) => stores.flatMap(({ content }) => content.holds));
   return holds
     .filter((it) => 'fields' in it && it.fields.some(({ pointer }) => pointer.startsWith('/metadata/')))
     .filter((it) => resources.includes(it.resource) && (spec.names?.includes(it.name) ?? true) && hasLabels(it.labels))

@@ -1,10 +1,11 @@
 // What a hold on a replica count records and writes.
 
 import { refOfTarget } from '../change/builders.ts';
-import type { Context, HoldSpec, Target } from '../change/change.ts';
-import { namespaceOf } from '../change/selection.ts';
+import type { Context, Target } from '../change/change.ts';
 import { describe } from '../kube/objects.ts';
 import { claimedRelease } from '../ownership/release.ts';
+import type { HoldSpec } from '../resources/scope.ts';
+import { namespaceOf } from '../resources/selection.ts';
 import type { CountHold } from '../state/holds.ts';
 import type { Taking } from './claims.ts';
 import { pause, scalersToPause, stateOf } from './keda.ts';

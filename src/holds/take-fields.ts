@@ -1,23 +1,24 @@
 // What a hold on fields records and writes.
 
-import { refOfTarget, slim, stragglerOf } from '../change/builders.ts';
-import type { Change, Context, HoldSpec, Straggler, Target } from '../change/change.ts';
+import { pendingOf, refOfTarget, slim } from '../change/builders.ts';
+import type { Change, Context, PendingResource, Target } from '../change/change.ts';
 import { clearedBy } from '../change/cleared.ts';
 import { editsFor, pointerOf } from '../change/field-edits.ts';
 import { mayBeSaved } from '../change/metadata.ts';
 import type { SetSpec } from '../change/set-field.ts';
 import { type FieldEdit, stillHas } from '../change/writes/set-fields.ts';
-import { Failure, Refusal } from '../errors.ts';
-import type { Shortfall } from '../kinds/conditions.ts';
-import { kindOf } from '../kinds/index.ts';
 import type { Reader } from '../kube/client.ts';
 import { describe, FIELD_MANAGER, nameManagers, ownersOfField } from '../kube/objects.ts';
 import { keepMarkOn } from '../ownership/keep-marks.ts';
-import { type Claim, FIELD_LEDGER, type FieldHold, type HeldField, neededFields } from '../state/holds.ts';
-import { valueAt } from '../syntax/paths.ts';
-import { shellCommand } from '../syntax/shell.ts';
-import { listSome } from '../syntax/text.ts';
-import { isSameValue } from '../syntax/values.ts';
+import type { ResourceStatus } from '../resources/conditions.ts';
+import { kindOf } from '../resources/index.ts';
+import type { HoldSpec } from '../resources/scope.ts';
+import { type Claim, FIELD_STORE, type FieldHold, type HeldField, neededFields } from '../state/holds.ts';
+import { Failure, Refusal } from '../util/errors.ts';
+import { valueAt } from '../util/paths.ts';
+import { shellCommand } from '../util/shell.ts';
+import { listSome } from '../util/text.ts';
+import { isSameValue } from '../util/values.ts';
 import type { Taking } from './claims.ts';
 import { foreignMark, isMark, isUnmarked, isVouchedFor, markFor, needsMarks } from './field-marks.ts';
 import {
@@ -101,7 +102,7 @@ function marksOf(target: Target, fields: HeldField[], namespace: string): FieldE
         `${name}: ${pointer} is held from namespace ${mark.namespace}. Restore it there first, or run this step there. If that hold is gone, remove the annotation ${mark.key}. To see it, run: ${shellCommand('chartsweep holds', [], { '-n': mark.namespace })}`,
       );
     }
-    // A new mark would vouch for whatever the ledger says. A field with none must have the value that this step sets.
+    // A new mark would vouch for whatever the hold store says. A field with none must have the value that this step sets.
     const isConfirmed = isUnmarked(object, edit) ? stillHas(object, edit) : isVouchedFor(object, edit, namespace);
     if (!isConfirmed && !isSameValue(valueAt(object, edit.path), edit.before, edit.path)) {
       throw new Refusal(
@@ -203,7 +204,7 @@ export function takeFields(
   }));
 }
 
-function overriding({ object }: Target, { set }: Setting): Shortfall | undefined {
+function overriding({ object }: Target, { set }: Setting): ResourceStatus | undefined {
   const edits = editsFor(object, set);
   if ('nowhere' in edits) return { why: edits.nowhere, hopeless: true };
   const [lost] = edits.filter((edit) => !stillHas(object, edit));
@@ -219,9 +220,9 @@ export async function stillHeld(
   reader: Reader,
   done: Change[],
   settingOf: (target: Target) => Setting,
-): Promise<{ held: Target[]; gone: Change[]; overridden: Straggler[] }> {
+): Promise<{ held: Target[]; gone: Change[]; overridden: PendingResource[] }> {
   const taken = done.flatMap((change) =>
-    change.intent && change.hold?.ledger.name === FIELD_LEDGER ? { ...change.hold, change } : [],
+    change.intent && change.hold?.store.name === FIELD_STORE ? { ...change.hold, change } : [],
   );
   const sightings = await observe(reader, [...new Map(taken.map((it) => [it.hold.uid, it])).values()]);
   const unread = sightings.find(({ error }) => error);
@@ -231,8 +232,8 @@ export async function stillHeld(
     held,
     gone: sightings.flatMap(({ hold, live, change }) => (live?.object.metadata.uid === hold.uid ? [] : change)),
     overridden: held.flatMap((target) => {
-      const shortfall = overriding(target, settingOf(target));
-      return shortfall ? stragglerOf(target, 'overridden', shortfall) : [];
+      const unmet = overriding(target, settingOf(target));
+      return unmet ? pendingOf(target, 'overridden', unmet) : [];
     }),
   };
 }

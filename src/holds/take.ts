@@ -1,9 +1,10 @@
 // One decision from what a step would hold of each kind.
 
-import type { Context, Decision, HoldSpec } from '../change/change.ts';
-import { namespaceOf } from '../change/selection.ts';
+import type { Context, Decision } from '../change/change.ts';
 import { unmatched } from '../change/unmatched.ts';
 import { createNamesakes } from '../ownership/namesakes.ts';
+import type { HoldSpec } from '../resources/scope.ts';
+import { namespaceOf } from '../resources/selection.ts';
 import type { Taking } from './claims.ts';
 import { dropGone } from './release.ts';
 import { strictnessOf } from './strictness.ts';

@@ -1,10 +1,10 @@
-// Where holders have holds, by the history of the run's namespace. A ledger is where its objects are, so this is all
+// Where holders have holds, by the history of the run's namespace. A hold store is where its objects are, so this is all
 // that a plan knows of the holds of a step that it no longer has, or of another plan's.
 
 import type { Client } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
 import { HISTORY, type History, loadHistory, type RunEntry } from '../state/history.ts';
-import { claimsOn, type Holder, keyOfPlace, type Ledger, type Place } from '../state/holds.ts';
+import { claimsOn, type Holder, type HoldStore, keyOfPlace, type Place } from '../state/holds.ts';
 import { update } from '../state/store.ts';
 import { isSameHolder } from './holders.ts';
 
@@ -48,12 +48,12 @@ export function addHolder(places: Taken[], place: Omit<Taken, 'holders'>, { hold
   return true;
 }
 
-/** Notes which holders have left. `read` gives undefined for a ledger that this run cannot see. */
+/** Notes which holders have left. `read` gives undefined for a hold store that this run cannot see. */
 export async function noteEnded(
   home: Client,
   namespace: string,
   only: (entry: RunEntry) => boolean,
-  read: (place: Taken) => Promise<Ledger | undefined>,
+  read: (place: Taken) => Promise<HoldStore | undefined>,
 ): Promise<void> {
   const history = await loadHistory(home, namespace);
   const places = new Map(openPlaces(history, only).map((place) => [keyOf(place), place]));
@@ -65,7 +65,7 @@ export async function noteEnded(
   );
   const stays = (place: Taken, holder: Holder): boolean =>
     claims.get(keyOf(place))?.some((claim) => isSameHolder(claim, holder)) ?? true;
-  // A run that has begun since the ledgers were read may have holds that they did not show.
+  // A run that has begun since the hold stores were read may have holds that they did not show.
   const ended = new Map(
     history.content.runs.filter(only).flatMap((entry) => {
       const taken = takenBy(entry, history);

@@ -1,23 +1,24 @@
 // Taking holds, of either kind. A kind says only what it records and what it writes.
 
 import { refOfTarget } from '../change/builders.ts';
-import type { Change, Context, HoldSpec, Target } from '../change/change.ts';
+import type { Change, Context, Target } from '../change/change.ts';
 import type { Selected } from '../change/select.ts';
-import { namespaceOf } from '../change/selection.ts';
 import type { Write } from '../change/writes/index.ts';
-import { Refusal } from '../errors.ts';
 import { concurrently } from '../kube/concurrently.ts';
 import { apiVersionOf, describe, idOf } from '../kube/objects.ts';
 import { claimedRelease } from '../ownership/release.ts';
-import { type Claim, type CommonHold, emptyLedger, type Hold, type Ledger, refOfHold } from '../state/holds.ts';
+import type { HoldSpec } from '../resources/scope.ts';
+import { namespaceOf } from '../resources/selection.ts';
+import { type Claim, type CommonHold, emptyHoldStore, type Hold, type HoldStore, refOfHold } from '../state/holds.ts';
 import { isStoredState } from '../state/store.ts';
+import { Refusal } from '../util/errors.ts';
 import { objectionTo } from './authority.ts';
 import { type Taking, takenIn, uidOf } from './claims.ts';
 import { identityOf, isSameHolder } from './holders.ts';
 import type { HoldKind } from './kind.ts';
 import { serversOf } from './servers.ts';
 
-/** What a ledger has under an object's name. */
+/** What a hold store has under an object's name. */
 export interface Earlier<H extends Hold> {
   /** It may be the record of a deleted predecessor. */
   recorded?: H;
@@ -50,12 +51,17 @@ export interface Stopper<H extends Hold, T extends Target> {
   warnings?: string[];
 }
 
-/** Read these before the objects. Writing a ledger then fails if any holder has acted on a later state. */
-async function openLedgers(context: Context, name: string, resources: string[], spec: HoldSpec): Promise<Ledger[]> {
+/** Read these before the objects. Writing a hold store then fails if any holder has acted on a later state. */
+async function openHoldStores(
+  context: Context,
+  name: string,
+  resources: string[],
+  spec: HoldSpec,
+): Promise<HoldStore[]> {
   const types = await concurrently(resources, (resource) => context.reader.type(resource));
   const namespace = namespaceOf(spec, context);
   const homes = types.flatMap((type) => (type ? [type.namespaced ? namespace : namespace && context.namespace] : []));
-  return (await concurrently(new Set(homes), (it) => context.ledgers.read(it, name))).flat();
+  return (await concurrently(new Set(homes), (it) => context.stores.read(it, name))).flat();
 }
 
 function claimOf(target: Target, mine: Claim | undefined, writes: boolean, spec: HoldSpec, context: Context): Claim {
@@ -73,7 +79,7 @@ function claimOf(target: Target, mine: Claim | undefined, writes: boolean, spec:
 
 async function changeFor<H extends Hold, T extends Target>(
   stopper: Stopper<H, T>,
-  { target, ledger, recorded }: { target: T; ledger: Ledger; recorded?: H },
+  { target, store, recorded }: { target: T; store: HoldStore; recorded?: H },
   spec: HoldSpec,
   context: Context,
 ): Promise<Change> {
@@ -83,11 +89,11 @@ async function changeFor<H extends Hold, T extends Target>(
   const old = recorded?.uid === uid ? recorded : undefined;
   const unfinished = old?.releasedBy && stopper.unfinished(old, target);
   if (old && unfinished) {
-    const objection = await objectionTo(context.reader, context, { ledger, hold: old }, target);
+    const objection = await objectionTo(context.reader, context, { store, hold: old }, target);
     if (objection) throw new Refusal('not-in-plan', `${describe(refOfTarget(target))}: ${objection}`);
     // The holder that left may be about to bring it back. Doing that for it voids its write, which stopping what is
     // stopped would not.
-    return { ...base, ...unfinished, hold: { ledger, hold: old }, interim: true };
+    return { ...base, ...unfinished, hold: { store, hold: old }, interim: true };
   }
 
   const holder = identityOf(spec, context);
@@ -109,9 +115,9 @@ async function changeFor<H extends Hold, T extends Target>(
     ...(context.event === 'pre-delete' && type.namespaced && !outlivesObject && { ownerVersion: apiVersionOf(type) }),
   };
   const hold = { ...common, ...record } as H;
-  const held = { ...base, ...change, hold: { ledger, hold, replaces: old ? undefined : recorded?.uid, allOrNothing } };
-  // A ledger that was absent may have come and gone, with this state in it, so the object is read again once one exists.
-  return stops ? held : { ...held, interim: !ledger.seen, outcome: 'unchanged' };
+  const held = { ...base, ...change, hold: { store, hold, replaces: old ? undefined : recorded?.uid, allOrNothing } };
+  // A hold store that was absent may have come and gone, with this state in it, so the object is read again once one exists.
+  return stops ? held : { ...held, interim: !store.seen, outcome: 'unchanged' };
 }
 
 /** `prepare` is asked once the objects are known, unless there are none. */
@@ -122,16 +128,16 @@ export async function take<H extends Hold, T extends Target>(
   context: Context,
   prepare: (picked: T[]) => Promise<Stopper<H, T>>,
 ): Promise<Taking<T>> {
-  const ledgers = await openLedgers(context, kind.ledger, resources, spec);
+  const stores = await openHoldStores(context, kind.store, resources, spec);
   const selected: Selected<T> = await kind.select(context, resources, spec);
   const picked = selected.picked.filter(({ type, object }) => !isStoredState(type, object));
-  if (picked.length === 0) return { ...selected, picked, changes: [], ledgers };
+  if (picked.length === 0) return { ...selected, picked, changes: [], stores };
 
   const stopper = await prepare(picked);
-  const byNamespace = new Map(ledgers.map((ledger) => [ledger.namespace, ledger]));
+  const byNamespace = new Map(stores.map((store) => [store.namespace, store]));
   const records = new Map(
-    ledgers.flatMap((ledger) =>
-      ledger.content.holds.map((hold) => [`${ledger.namespace} ${idOf(refOfHold(ledger, hold))}`, hold as H] as const),
+    stores.flatMap((store) =>
+      store.content.holds.map((hold) => [`${store.namespace} ${idOf(refOfHold(store, hold))}`, hold as H] as const),
     ),
   );
   const { written } = takenIn(context.done);
@@ -139,10 +145,10 @@ export async function take<H extends Hold, T extends Target>(
   // A second write would hide a fight with another controller, and record that controller's values.
   for (const target of picked.filter((it) => !written.has(uidOf(it)))) {
     const { namespace = context.namespace } = target.object.metadata;
-    const ledger = byNamespace.get(namespace) ?? emptyLedger(namespace, kind.ledger);
-    if (ledger.unreadable) throw ledger.unreadable;
+    const store = byNamespace.get(namespace) ?? emptyHoldStore(namespace, kind.store);
+    if (store.unreadable) throw store.unreadable;
     const recorded = records.get(`${namespace} ${idOf(refOfTarget(target))}`);
-    changes.push(stopper.passOver?.(target) ?? (await changeFor(stopper, { target, ledger, recorded }, spec, context)));
+    changes.push(stopper.passOver?.(target) ?? (await changeFor(stopper, { target, store, recorded }, spec, context)));
   }
-  return { ...selected, picked, changes, warnings: [...selected.warnings, ...(stopper.warnings ?? [])], ledgers };
+  return { ...selected, picked, changes, warnings: [...selected.warnings, ...(stopper.warnings ?? [])], stores };
 }

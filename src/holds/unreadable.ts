@@ -1,30 +1,30 @@
-// One ledger that cannot be read must keep no other's objects stopped. It still fails the step.
+// One hold store that cannot be read must keep no other's objects stopped. It still fails the step.
 
 import type { Finding } from '../change/change.ts';
-import { Failure, Refusal } from '../errors.ts';
 import { hasStatus } from '../kube/status.ts';
-import { COUNT_LEDGER, emptyLedger, formatOf, type Ledger, type LedgerReader } from '../state/holds.ts';
+import { COUNT_STORE, emptyHoldStore, formatOf, type HoldStore, type HoldStoreReader } from '../state/holds.ts';
+import { Failure, Refusal } from '../util/errors.ts';
 
-const isAboutLedger = (error: unknown): boolean =>
+const isAboutHoldStore = (error: unknown): boolean =>
   hasStatus(error, 403) ||
   ((error instanceof Failure || error instanceof Refusal) &&
     ['unreadable-state', 'unknown-format'].includes(error.reason));
 
-/** A ledger that is damaged or forbidden comes back empty, with `unreadable`. */
+/** A hold store that is damaged or forbidden comes back empty, with `unreadable`. */
 export function tryToRead(
-  ledgers: LedgerReader,
+  stores: HoldStoreReader,
   namespace: string | undefined,
-  name = COUNT_LEDGER,
-): Promise<Ledger[]> {
-  return ledgers.read(namespace, name).catch((error: unknown) => {
-    if (!isAboutLedger(error)) throw error;
-    return [{ ...emptyLedger(namespace ?? '', name), unreadable: error as Error }];
+  name = COUNT_STORE,
+): Promise<HoldStore[]> {
+  return stores.read(namespace, name).catch((error: unknown) => {
+    if (!isAboutHoldStore(error)) throw error;
+    return [{ ...emptyHoldStore(namespace ?? '', name), unreadable: error as Error }];
   });
 }
 
 export const asSentence = (text: string): string => (text.endsWith('.') ? text : `${text}.`);
 
-export function findingOn({ namespace, name, unreadable }: Ledger, advice?: string): Finding[] {
+export function findingOn({ namespace, name, unreadable }: HoldStore, advice?: string): Finding[] {
   if (!unreadable) return [];
   const ref = { group: '', kind: formatOf(name).medium ?? 'ConfigMap', namespace: namespace || undefined, name };
   const outcome = unreadable instanceof Refusal ? 'refused' : 'failed';

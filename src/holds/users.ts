@@ -1,13 +1,14 @@
 // `unlessUsedBy`: a shared server is held only while none of its users is running.
 
 import { refOfTarget, resultOf } from '../change/builders.ts';
-import type { Change, Context, Decision, HoldSpec, Straggler, Target } from '../change/change.ts';
+import type { Change, Context, Decision, PendingResource, Target } from '../change/change.ts';
 import type { Reader } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
 import { describe, idOf } from '../kube/objects.ts';
 import { keepMarkOn } from '../ownership/keep-marks.ts';
-import { keyOfLedger, type Ledger, ledgerReader, refOfHold } from '../state/holds.ts';
-import { listSome } from '../syntax/text.ts';
+import type { HoldSpec } from '../resources/scope.ts';
+import { type HoldStore, holdStoreReader, keyOfStore, refOfHold } from '../state/holds.ts';
+import { listSome } from '../util/text.ts';
 import { type Taking, takenIn, uidOf } from './claims.ts';
 import { splitByKind } from './fields.ts';
 import { heldFields } from './held-fields.ts';
@@ -47,7 +48,7 @@ async function findUsers(
   };
 }
 
-/** Makes a decision to stop some servers depend on their users. The takings' ledgers were read before the users are. */
+/** Makes a decision to stop some servers depend on their users. The takings' hold stores were read before the users are. */
 export async function unlessUsed(
   spec: HoldSpec,
   context: Context,
@@ -60,32 +61,32 @@ export async function unlessUsed(
   const uids = new Set(servers.map(uidOf));
 
   /** All users' claims while one is running, and a release that a user began while this step's write was on its way. */
-  function givingBack(ledgers: Ledger[], running: Target[], done: readonly Change[]): Reach[] {
+  function givingBack(stores: HoldStore[], running: Target[], done: readonly Change[]): Reach[] {
     const { written } = takenIn(done);
-    return ledgers.map((ledger) => ({
-      ledger,
+    return stores.map((store) => ({
+      store,
       starts: ({ uid }) => running.length > 0 && uids.has(uid),
       matches: ({ uid, releasedBy }, claim) => claim === releasedBy && claim.run === context.run && written.has(uid),
     }));
   }
 
   // A user that starts reads the holds after its count is back, and this reads the counts after the hold is taken.
-  async function verify(reader: Reader, done: Change[]): Promise<Straggler[]> {
+  async function verify(reader: Reader, done: Change[]): Promise<PendingResource[]> {
     const places = new Map(
-      done.flatMap(({ hold, intent }) => (hold && intent ? [[keyOfLedger(hold.ledger), hold.ledger] as const] : [])),
+      done.flatMap(({ hold, intent }) => (hold && intent ? [[keyOfStore(hold.store), hold.store] as const] : [])),
     );
     if (places.size === 0) return [];
     const left = (await stop.verify?.(reader, done)) ?? [];
-    const ledgers = (
-      await concurrently(places.values(), ({ namespace, name }) => ledgerReader(reader).read(namespace, name))
+    const stores = (
+      await concurrently(places.values(), ({ namespace, name }) => holdStoreReader(reader).read(namespace, name))
     ).flat();
     const { running } = await findUsers({ ...context, reader }, unlessUsedBy as HoldSpec, servers);
-    const vain = await heldInVain(reader, givingBack(ledgers, running, done), context);
+    const vain = await heldInVain(reader, givingBack(stores, running, done), context);
     if (vain.length > 0 || spec.strict) return vain.length > 0 ? vain : left;
     const standing = new Set(
-      ledgers.flatMap((ledger) =>
-        ledger.content.holds.flatMap((hold) =>
-          hold.holders.some(({ run }) => run === context.run) ? idOf(refOfHold(ledger, hold)) : [],
+      stores.flatMap((store) =>
+        store.content.holds.flatMap((hold) =>
+          hold.holders.some(({ run }) => run === context.run) ? idOf(refOfHold(store, hold)) : [],
         ),
       ),
     );
@@ -98,7 +99,7 @@ export async function unlessUsed(
   const back = await releasesIn(
     context.reader,
     givingBack(
-      takings.flatMap(({ ledgers }) => ledgers),
+      takings.flatMap(({ stores }) => stores),
       running,
       context.done,
     ),

@@ -2,20 +2,20 @@
 // nothing for a value that is there already, and one that creates an object owns the server's defaults too.
 
 import type { Context, Target } from '../change/change.ts';
-import { messageOf } from '../errors.ts';
 import { findOwn } from '../helm/history.ts';
 import { isSameRelease, markedRelease } from '../helm/marks.ts';
 import { storageOf } from '../helm/storage.ts';
 import { releaseStore } from '../helm/store.ts';
 import { groupOf, idOf, type KubeObject, refOf } from '../kube/objects.ts';
 import { claimedRelease } from '../ownership/release.ts';
-import type { Event } from '../syntax/events.ts';
-import { manifestsIn } from '../syntax/manifests.ts';
+import { messageOf } from '../util/errors.ts';
+import type { HookEvent } from '../util/events.ts';
+import { manifestsIn } from '../util/manifests.ts';
 import type { WantedReader } from './kind.ts';
 import { lastApplied, type Workload } from './workloads.ts';
 
 /** The events that follow the deployer's apply. */
-export const APPLIED: Event[] = ['rollout', 'post-install', 'post-upgrade', 'post-rollback'];
+export const APPLIED: HookEvent[] = ['rollout', 'post-install', 'post-upgrade', 'post-rollback'];
 
 type Document = Partial<KubeObject> & { items?: Document[] };
 

@@ -1,21 +1,22 @@
 // Reading what can be scaled: its count, who set it, and its pods.
 
 import { slim } from '../change/builders.ts';
-import type { Scope, Target } from '../change/change.ts';
-import type { Grant } from '../change/needs.ts';
+import type { Target } from '../change/change.ts';
 import { type Selected, select } from '../change/select.ts';
-import type { Selection } from '../change/selection.ts';
-import { Refusal } from '../errors.ts';
-import { type Observed, type Shortfall, staleness } from '../kinds/conditions.ts';
-import { readinessOf, unreadyAtScale } from '../kinds/custom.ts';
-import { type PodOwner, podSelectorOf } from '../kinds/own-pods.ts';
-import { mayJam } from '../kinds/stuck-pods.ts';
-import { missingPods } from '../kinds/workloads.ts';
 import { findBuiltIn } from '../kube/built-in.ts';
 import { addressOf, type Reader } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
 import { FIELD_MANAGER, type KubeObject, type ManagedFields, nameManagers, ownersOfField } from '../kube/objects.ts';
-import { withValue } from '../syntax/paths.ts';
+import type { Grant } from '../rbac/permissions.ts';
+import { type Observed, type ResourceStatus, staleness } from '../resources/conditions.ts';
+import { readinessOf, unreadyAtScale } from '../resources/custom.ts';
+import { type PodOwner, podSelectorOf } from '../resources/own-pods.ts';
+import type { Scope } from '../resources/scope.ts';
+import type { Selection } from '../resources/selection.ts';
+import { mayJam } from '../resources/stuck-pods.ts';
+import { missingPods } from '../resources/workloads.ts';
+import { Refusal } from '../util/errors.ts';
+import { withValue } from '../util/paths.ts';
 
 export interface Workload extends Target, PodOwner {
   replicas: number;
@@ -23,7 +24,7 @@ export interface Workload extends Target, PodOwner {
   setBy: ManagedFields[];
   /** The count in the manifest that kubectl or Argo CD last applied. */
   applied?: KubeObject;
-  unready?: Shortfall;
+  unready?: ResourceStatus;
   /** Its controller has not seen its count yet. */
   stale?: boolean;
   /** It may have pods that Kubernetes will not remove. */
@@ -38,10 +39,10 @@ type Scale = KubeObject<{ replicas?: number }, { replicas?: number; selector?: s
 export const DEFAULT_RESOURCES = ['deployments.apps', 'statefulsets.apps'];
 
 /** A Deployment owns its pods through these. Without it, their labels and their owner's name must do. */
-export const POD_OWNER_NEED: Grant = { of: ['replicasets.apps'], verbs: ['list'], optional: true };
+export const POD_OWNER_PERMISSION: Grant = { of: ['replicasets.apps'], verbs: ['list'], optional: true };
 
 /** For a custom resource whose status does not count its ready pods. Only a step with `resources` can meet one. */
-export const READY_PODS_NEED: Grant = { of: ['pods'], verbs: ['list'], if: ['resources'], optional: true };
+export const READY_PODS_PERMISSION: Grant = { of: ['pods'], verbs: ['list'], if: ['resources'], optional: true };
 
 const otherOwners = (object: KubeObject): ManagedFields[] =>
   ownersOfField(object, 'spec', 'replicas').filter(({ manager }) => manager !== FIELD_MANAGER);

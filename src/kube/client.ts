@@ -1,6 +1,6 @@
 import type { V1APIResourceList } from '@kubernetes/client-node';
-import { Refusal } from '../errors.ts';
-import { listSome } from '../syntax/text.ts';
+import { Refusal } from '../util/errors.ts';
+import { listSome } from '../util/text.ts';
 import { type Access, findDenied } from './access.ts';
 import type { Api, ApiRequest } from './api.ts';
 import { createDiscovery, type Discovery } from './discovery.ts';

@@ -5,7 +5,7 @@ import { isIPv6 } from 'node:net';
 import { createSecureContext } from 'node:tls';
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import pRetry from 'p-retry';
-import { Failure, messageOf } from '../errors.ts';
+import { Failure, messageOf } from '../util/errors.ts';
 import { type Proof, proofOf } from './authorization.ts';
 import type { Sink } from './exec-plugin.ts';
 import type { Connection } from './kubeconfig.ts';

@@ -1,6 +1,6 @@
 import type { V1APIGroup, V1APIGroupList, V1APIResource, V1APIResourceList } from '@kubernetes/client-node';
-import { Refusal } from '../errors.ts';
-import { nearest } from '../syntax/spelling.ts';
+import { Refusal } from '../util/errors.ts';
+import { nearest } from '../util/spelling.ts';
 import type { Api } from './api.ts';
 import { BUILT_IN_TYPES, splitResource, withoutVersion } from './built-in.ts';
 import type { ResourceType } from './objects.ts';

@@ -5,7 +5,7 @@ import { readFileSync } from 'node:fs';
 import { text } from 'node:stream/consumers';
 import { setTimeout as delay } from 'node:timers/promises';
 import { isatty } from 'node:tty';
-import { codeOf } from '../errors.ts';
+import { codeOf } from '../util/errors.ts';
 import type { Plugin } from './exec-entry.ts';
 
 export interface ExecStatus {

@@ -1,8 +1,8 @@
 // Why the server turned a request down, in words that are safe to print and to store.
 
 import type { V1Status, V1StatusCause } from '@kubernetes/client-node';
-import { redact } from '../syntax/redact.ts';
-import { listSome } from '../syntax/text.ts';
+import { redact } from '../util/redact.ts';
+import { listSome } from '../util/text.ts';
 
 /** Kubernetes has no reason for a denial, but begins it with fixed words. The rest is a webhook's or a policy's own. */
 const DENIAL = /admission webhook "[^"]*" denied the request:|Policy '[^']*'(?: with binding '[^']*')? denied request:/;

@@ -1,6 +1,6 @@
 import http from 'node:http';
 import https from 'node:https';
-import { Failure } from '../errors.ts';
+import { Failure } from '../util/errors.ts';
 import { type Credentials, credentialStore } from './credentials.ts';
 import type { Sink } from './exec-plugin.ts';
 import type { Connection } from './kubeconfig.ts';

@@ -1,5 +1,5 @@
 import { BlockList, isIP } from 'node:net';
-import { UsageError } from '../errors.ts';
+import { UsageError } from '../util/errors.ts';
 
 export type Environment = Record<string, string | undefined>;
 

@@ -1,6 +1,6 @@
 // Where a request may follow a redirect. It takes its credentials and its body along, so doubt ends it.
 import type { Cluster } from '@kubernetes/client-node/dist/config_types.js';
-import { Failure } from '../errors.ts';
+import { Failure } from '../util/errors.ts';
 
 const MOST_REQUESTS = 10;
 

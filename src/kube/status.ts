@@ -1,7 +1,7 @@
 // What went wrong with a request. It is read from the server's Status, since a message also holds users' own words.
 
 import type { V1Status, V1StatusCause } from '@kubernetes/client-node';
-import { Failure } from '../errors.ts';
+import { Failure } from '../util/errors.ts';
 
 export class ApiError extends Error {
   /** An attempt got no clear answer, so the write may have been made. */

@@ -6,7 +6,7 @@ import { isIP } from 'node:net';
 import { delimiter, join } from 'node:path';
 import { checkServerIdentity, type PeerCertificate } from 'node:tls';
 import type { Cluster } from '@kubernetes/client-node/dist/config_types.js';
-import { codeOf } from '../errors.ts';
+import { codeOf } from '../util/errors.ts';
 import type { Environment } from './proxy.ts';
 
 /** Where Linux distributions keep the system's authorities. */

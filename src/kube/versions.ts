@@ -4,8 +4,8 @@
 // have renamed. A namespace's account cannot read the CRD, so the two views of an object have to show which it is.
 
 import { createHash } from 'node:crypto';
-import { isTree } from '../syntax/paths.ts';
-import { formatPointer } from '../syntax/pointer.ts';
+import { isTree } from '../util/paths.ts';
+import { formatPointer } from '../util/pointer.ts';
 import type { ApiRequest } from './api.ts';
 import type { KubeObject, ResourceType } from './objects.ts';
 import { collectionPath } from './paths.ts';

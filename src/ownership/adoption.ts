@@ -1,7 +1,6 @@
 // Helm's marks are not the last word. An upgrade with `--take-ownership` that fails leaves them on an object which
 // another release still deploys.
 
-import { unlessRefused } from '../errors.ts';
 import { type Head, revisionsBefore } from '../helm/history.ts';
 import { describeRelease, isSameRelease, type Release } from '../helm/marks.ts';
 import { DRIVERS, type Driver, resourceOf } from '../helm/storage.ts';
@@ -12,6 +11,7 @@ import type { Reader } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
 import type { Metadata } from '../kube/objects.ts';
 import { hasStatus } from '../kube/status.ts';
+import { unlessRefused } from '../util/errors.ts';
 import type { Typed } from './trackers.ts';
 import { type Ownership, unproven } from './verdict.ts';
 

@@ -10,7 +10,7 @@ import {
   writersOfMark,
 } from '../helm/marks.ts';
 import { type KubeObject, nameManagers } from '../kube/objects.ts';
-import { shellWord } from '../syntax/shell.ts';
+import { shellWord } from '../util/shell.ts';
 import { creatorOf, isByHand, isKubectl } from './creator.ts';
 import { instanceOf } from './release.ts';
 import { type Rival, rivalByLabel, rivalsByFields } from './takeover.ts';

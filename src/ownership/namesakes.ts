@@ -1,8 +1,8 @@
 // Tells apart releases that have one name. A release is its name and its namespace, which is called its home here.
 
-import { Refusal } from '../errors.ts';
 import { describeRelease, markedRelease } from '../helm/marks.ts';
-import { listSome } from '../syntax/text.ts';
+import { Refusal } from '../util/errors.ts';
+import { listSome } from '../util/text.ts';
 import { applicationOf, type Tracker, type Typed } from './trackers.ts';
 
 /** What an object shows of its release. Objects that show the same share one. */

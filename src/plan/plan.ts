@@ -1,12 +1,12 @@
 import * as v from 'valibot';
 import type { Action } from '../actions/action.ts';
-import { applies } from '../change/needs.ts';
-import { UsageError } from '../errors.ts';
 import type { Waivable } from '../guards/guard.ts';
-import { type Event, isDelete, isRollback } from '../syntax/events.ts';
-import { check, type Problem } from '../syntax/fields.ts';
-import { decodeText } from '../syntax/text.ts';
-import { isMapping, locator, type Path, readYaml, YamlError } from '../syntax/yaml.ts';
+import { applies } from '../rbac/permissions.ts';
+import { UsageError } from '../util/errors.ts';
+import { type HookEvent, isDelete, isRollback } from '../util/events.ts';
+import { check, type Problem } from '../util/fields.ts';
+import { decodeText } from '../util/text.ts';
+import { isMapping, locator, type Path, readYaml, YamlError } from '../util/yaml.ts';
 import { actions, planSchemaWith, stepSchema } from './schema.ts';
 import { checkWhen, type When } from './when.ts';
 
@@ -16,7 +16,7 @@ export interface Step {
   action: string;
   spec: unknown;
   /** Its own, or else its action's. Undefined when neither has any. */
-  events?: Event[];
+  events?: HookEvent[];
   /** It is on `failure`, and not merely by its action's default. */
   asksForFailure?: true;
   when?: When;
@@ -41,11 +41,11 @@ const MOST_PROBLEMS_SHOWN = 50;
 const under = (prefix: Path, problems: Problem[]): Problem[] =>
   problems.map((it) => ({ ...it, path: [...prefix, ...it.path] }));
 
-export function defaultEventsOf({ defaultEvents }: Action<unknown>, spec: object): Event[] | undefined {
+export function defaultEventsOf({ defaultEvents }: Action<unknown>, spec: object): HookEvent[] | undefined {
   return defaultEvents && applies(defaultEvents, spec) ? defaultEvents.events : undefined;
 }
 
-function eventsOf(action: Action<unknown>, spec: object, given: Event[] | undefined): Event[] | undefined {
+function eventsOf(action: Action<unknown>, spec: object, given: HookEvent[] | undefined): HookEvent[] | undefined {
   const events = given ?? defaultEventsOf(action, spec);
   const { extraEvents } = action;
   return extraEvents && applies(extraEvents, spec) ? [...new Set([...(events ?? []), ...extraEvents.events])] : events;
@@ -168,7 +168,7 @@ export function parsePlan(bytes: Uint8Array, source: string, { needsEvents = fal
   }
 }
 
-export function runsOn({ events }: Step, event: Event | undefined): boolean {
+export function runsOn({ events }: Step, event: HookEvent | undefined): boolean {
   if (event) return events?.includes(event) ?? false;
   return !events?.every((it) => isDelete(it) || isRollback(it) || it === 'failure');
 }

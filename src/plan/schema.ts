@@ -3,8 +3,8 @@ import * as v from 'valibot';
 import type { Action } from '../actions/action.ts';
 import { ACTIONS } from '../actions/index.ts';
 import { WAIVABLE } from '../guards/guard.ts';
-import { EVENTS } from '../syntax/events.ts';
-import * as f from '../syntax/fields.ts';
+import { EVENTS } from '../util/events.ts';
+import * as f from '../util/fields.ts';
 import { whenSchema } from './when.ts';
 
 export const actions: Record<string, Action<unknown>> = ACTIONS;

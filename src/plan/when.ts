@@ -1,11 +1,11 @@
 // A step's conditions, as a plan writes them.
 import * as v from 'valibot';
-import { goalField, goalNeeds, misfitOf } from '../change/goals.ts';
-import { type Need, selectionNeeds } from '../change/needs.ts';
-import { anyResourceFields, checkSelection } from '../change/selection.ts';
-import { type Event, isRollback } from '../syntax/events.ts';
-import * as f from '../syntax/fields.ts';
-import { parseRange } from '../syntax/version.ts';
+import { goalField, goalPermissions, misfitOf } from '../change/goals.ts';
+import { type Permission, selectionPermissions } from '../rbac/permissions.ts';
+import { anyResourceFields, checkSelection } from '../resources/selection.ts';
+import { type HookEvent, isRollback } from '../util/events.ts';
+import * as f from '../util/fields.ts';
+import { parseRange } from '../util/version.ts';
 
 /** Never a number, since Helm would make 1.1 of 1.10. */
 const range = f.text(parseRange, { type: 'string', minLength: 1 });
@@ -32,7 +32,7 @@ export type Lookup = f.Infer<typeof lookup>;
 export const LOOKUPS = ['exists', 'absent'] as const;
 
 /** What each of `exists` and `absent` needs. */
-export const LOOKUP_NEEDS: Need[] = [...selectionNeeds(), ...goalNeeds('where')];
+export const LOOKUP_PERMISSIONS: Permission[] = [...selectionPermissions(), ...goalPermissions('where')];
 
 export const NO_VERSION_ON_ROLLBACK =
   'a rollback runs the hooks of an earlier revision, which cannot see the later ones';
@@ -46,7 +46,7 @@ function checkLookup(lookup: Lookup): f.Problem[] {
   return [...checkSelection(lookup), ...(message ? [{ path: ['where'], message }] : [])];
 }
 
-export function checkWhen(when: When, events: Event[] = []): f.Problem[] {
+export function checkWhen(when: When, events: HookEvent[] = []): f.Problem[] {
   const problems = LOOKUPS.flatMap((key) =>
     (when[key] ? checkLookup(when[key]) : []).map(({ path, message }) => ({ path: [key, ...path], message })),
   );

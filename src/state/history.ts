@@ -1,8 +1,8 @@
 // The index of a namespace's runs. It holds their reports, and says where their backups are.
 import * as v from 'valibot';
-import { Failure, Refusal } from '../errors.ts';
 import type { Rule } from '../kube/access.ts';
 import type { Reader } from '../kube/client.ts';
+import { Failure, Refusal } from '../util/errors.ts';
 import { type Format, load, pack, type Stored, storeRule, unpack, unreadableState } from './store.ts';
 
 /** The room that a run has in one slot, in characters. */
@@ -26,7 +26,7 @@ const entrySchema = v.object({
   needless: v.optional(v.boolean()),
   /** It deleted nothing that `undo` would bring back, so its backup expires before those of deletions. */
   editsOnly: v.optional(v.boolean()),
-  /** Where it took holds. `ledger` names the ConfigMap, unless it is that of counts. */
+  /** Where it took holds. `ledger` is the name of the hold store, unless it is that of counts. */
   holds: v.array(
     v.object({
       namespace: v.string(),

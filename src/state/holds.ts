@@ -1,4 +1,4 @@
-// A namespace has two ledgers: a ConfigMap of replica counts, and a Secret of fields, whose values may be private.
+// A namespace has two hold stores: a ConfigMap of replica counts, and a Secret of fields, whose values may be private.
 import * as v from 'valibot';
 import { splitResource } from '../kube/built-in.ts';
 import type { Preconditions, Reader } from '../kube/client.ts';
@@ -75,7 +75,7 @@ const heldFieldSchema = v.object({
 
 const fieldHoldSchema = v.object({
   ...everyHold,
-  /** Its ledger is then that of the namespace of the run that took it. */
+  /** Its hold store is then that of the namespace of the run that took it. */
   clusterScoped: v.optional(v.boolean()),
   fields: v.array(heldFieldSchema),
 });
@@ -102,19 +102,19 @@ interface Content {
 }
 
 /** The holds of one kind in one namespace. */
-export interface Ledger extends Stored<Content> {
+export interface HoldStore extends Stored<Content> {
   /** The ConfigMap that some of its holds on fields were read from. `seen` is the Secret's. */
   former?: Preconditions;
-  /** Why it could not be decoded. One bad ledger among many must not stop the work in the other namespaces. */
+  /** Why it could not be decoded. One bad hold store among many must not stop the work in the other namespaces. */
   unreadable?: Error;
   /** The runs that had claims here when this run first looked. */
   earlierRuns?: ReadonlySet<string>;
 }
 
-export const COUNT_LEDGER = 'chartsweep-holds';
-export const FIELD_LEDGER = 'chartsweep-field-holds';
+export const COUNT_STORE = 'chartsweep-holds';
+export const FIELD_STORE = 'chartsweep-field-holds';
 
-/** Kubernetes deletes a ledger once all its owners are gone, so it has owners only if every record is to go with its object. */
+/** Kubernetes deletes a hold store once all its owners are gone, so it has owners only if every record is to go with its object. */
 function ownersOf({ holds, starting }: Content): object[] {
   const owners = holds.map(({ ownerVersion: apiVersion, kind, name, uid }) => ({ apiVersion, kind, name, uid }));
   return owners.every(({ apiVersion }) => apiVersion) && !starting?.length ? owners : [];
@@ -138,89 +138,89 @@ const COUNTS = formatFor('Holds', countHoldSchema);
 export const FIELDS_IN_CONFIG_MAP = formatFor('FieldHolds', fieldHoldSchema);
 const FIELDS: Format<Content> = { ...FIELDS_IN_CONFIG_MAP, medium: 'Secret' };
 
-export const formatOf = (name: string): Format<Content> => (name === FIELD_LEDGER ? FIELDS : COUNTS);
+export const formatOf = (name: string): Format<Content> => (name === FIELD_STORE ? FIELDS : COUNTS);
 
 export const isOnCount = (hold: Hold): hold is CountHold => 'replicas' in hold;
 
-/** Which ledger. The history stores these, and a missing `ledger` is that of counts. */
+/** Which hold store. The history stores these, and a missing `ledger` is that of counts. */
 export interface Place {
   namespace: string;
   ledger?: string;
 }
 
-export const placeOf = ({ namespace, name }: Ledger): Place =>
-  name === COUNT_LEDGER ? { namespace } : { namespace, ledger: name };
+export const placeOf = ({ namespace, name }: HoldStore): Place =>
+  name === COUNT_STORE ? { namespace } : { namespace, ledger: name };
 
-/** A ledger's key in any map, and in `once` markers. That of counts is its namespace alone. */
+/** A hold store's key in any map, and in `once` markers. That of counts is its namespace alone. */
 export const keyOfPlace = ({ namespace, ledger }: Place): string => (ledger ? `${namespace}/${ledger}` : namespace);
 
-export const keyOfLedger = (ledger: Ledger): string => keyOfPlace(placeOf(ledger));
+export const keyOfStore = (store: HoldStore): string => keyOfPlace(placeOf(store));
 
 export function placeOfKey(key: string): Place {
   const [namespace = '', ledger] = key.split('/');
   return { namespace, ledger };
 }
 
-export interface LedgerReader {
-  /** The namespace's ledger, or with no namespace every ledger of that name. The default is that of counts. */
-  read(namespace: string | undefined, name?: string): Promise<Ledger[]>;
+export interface HoldStoreReader {
+  /** The namespace's hold store, or with no namespace every hold store of that name. The default is that of counts. */
+  read(namespace: string | undefined, name?: string): Promise<HoldStore[]>;
 }
 
 /** An object is in both only after a move that did not finish. A release since then is in the ConfigMap. */
-function joined(ledger: Ledger, former: Ledger | undefined): Ledger {
+function joined(store: HoldStore, former: HoldStore | undefined): HoldStore {
   if (former?.unreadable) return former;
-  if (!former?.seen || ledger.unreadable) return ledger;
+  if (!former?.seen || store.unreadable) return store;
   const { holds, starting = [] } = former.content;
-  const all = [...holds, ...ledger.content.holds, ...holds.filter(({ releasedBy }) => releasedBy)];
+  const all = [...holds, ...store.content.holds, ...holds.filter(({ releasedBy }) => releasedBy)];
   const content = {
     holds: [...new Map(all.map((hold) => [hold.uid, hold])).values()],
-    starting: ledger.content.starting ?? starting,
-    dropped: ledger.content.dropped ?? former.content.dropped,
+    starting: store.content.starting ?? starting,
+    dropped: store.content.dropped ?? former.content.dropped,
   };
-  return { ...ledger, content, former: former.seen };
+  return { ...store, content, former: former.seen };
 }
 
 /** A move writes the Secret before it deletes the ConfigMap, so reading them the other way round misses nothing. */
-export async function loadLedger(
+export async function loadHoldStore(
   reader: Reader,
-  { namespace, name }: Pick<Ledger, 'namespace' | 'name'>,
-): Promise<Ledger> {
-  const former = name === FIELD_LEDGER ? await load(reader, FIELDS_IN_CONFIG_MAP, namespace, name) : undefined;
+  { namespace, name }: Pick<HoldStore, 'namespace' | 'name'>,
+): Promise<HoldStore> {
+  const former = name === FIELD_STORE ? await load(reader, FIELDS_IN_CONFIG_MAP, namespace, name) : undefined;
   return joined(await load(reader, formatOf(name), namespace, name), former);
 }
 
-function listAll(reader: Reader, format: Format<Content>, name: string): Promise<Ledger[]> {
-  return reader.list(typeOfMedium(format.medium), { fields: nameSelector(name) }, (item: ConfigMap): Ledger => {
+function listAll(reader: Reader, format: Format<Content>, name: string): Promise<HoldStore[]> {
+  return reader.list(typeOfMedium(format.medium), { fields: nameSelector(name) }, (item: ConfigMap): HoldStore => {
     try {
       return decode(format, item);
     } catch (error) {
-      return { ...emptyLedger(item.metadata.namespace ?? '', name), unreadable: error as Error };
+      return { ...emptyHoldStore(item.metadata.namespace ?? '', name), unreadable: error as Error };
     }
   });
 }
 
-async function listLedgers(reader: Reader, name: string): Promise<Ledger[]> {
-  const formers = name === FIELD_LEDGER ? await listAll(reader, FIELDS_IN_CONFIG_MAP, name) : [];
-  const ledgers = new Map((await listAll(reader, formatOf(name), name)).map((it) => [it.namespace, it]));
+async function listHoldStores(reader: Reader, name: string): Promise<HoldStore[]> {
+  const formers = name === FIELD_STORE ? await listAll(reader, FIELDS_IN_CONFIG_MAP, name) : [];
+  const stores = new Map((await listAll(reader, formatOf(name), name)).map((it) => [it.namespace, it]));
   for (const former of formers) {
     const { namespace } = former;
-    ledgers.set(namespace, joined(ledgers.get(namespace) ?? emptyLedger(namespace, name), former));
+    stores.set(namespace, joined(stores.get(namespace) ?? emptyHoldStore(namespace, name), former));
   }
-  return [...ledgers.values()];
+  return [...stores.values()];
 }
 
-export function unreadableAmong(ledgers: Ledger[]): string[] {
-  return ledgers.flatMap(({ unreadable }) => unreadable?.message ?? []);
+export function unreadableAmong(stores: HoldStore[]): string[] {
+  return stores.flatMap(({ unreadable }) => unreadable?.message ?? []);
 }
 
-export function ledgerReader(reader: Reader): LedgerReader {
+export function holdStoreReader(reader: Reader): HoldStoreReader {
   return {
-    read: async (namespace, name = COUNT_LEDGER) =>
-      namespace === undefined ? listLedgers(reader, name) : [await loadLedger(reader, { namespace, name })],
+    read: async (namespace, name = COUNT_STORE) =>
+      namespace === undefined ? listHoldStores(reader, name) : [await loadHoldStore(reader, { namespace, name })],
   };
 }
 
-export function emptyLedger(namespace: string, name = COUNT_LEDGER): Ledger {
+export function emptyHoldStore(namespace: string, name = COUNT_STORE): HoldStore {
   return { namespace, name, content: { holds: [] } };
 }
 
@@ -237,10 +237,10 @@ export function claimsOn({ holders, releasedBy }: Hold): Claim[] {
 export const neededFields = ({ fields, holders }: FieldHold): HeldField[] =>
   fields.filter(({ pointer }) => holders.some(({ pointers }) => pointers?.includes(pointer)));
 
-/** What a change does to a ledger. */
+/** What a change does to a hold store. */
 export interface HoldEdit {
   /** As it was read, before the object was. */
-  ledger: Ledger;
+  store: HoldStore;
   /** The record to store before the object is touched. */
   hold: Hold;
   /** The record of a deleted object whose name this one has taken. */
@@ -280,7 +280,10 @@ function withDropped(earlier: Dropped[] | undefined, edits: HoldEdit[]): Dropped
   return [...kept.toReversed(), ...added];
 }
 
-export function applyEdits({ holds, starting, dropped }: Ledger['content'], edits: HoldEdit[]): Ledger['content'] {
+export function applyEdits(
+  { holds, starting, dropped }: HoldStore['content'],
+  edits: HoldEdit[],
+): HoldStore['content'] {
   const byUid = new Map(holds.map((hold) => [hold.uid, hold]));
   for (const { hold, replaces } of edits) {
     if (replaces) byUid.delete(replaces);
@@ -297,7 +300,7 @@ export function applyEdits({ holds, starting, dropped }: Ledger['content'], edit
 const releaseOf = ({ releasedBy }: Hold): string => JSON.stringify([releasedBy?.run, releasedBy?.shared]);
 
 /** Drops what finished releases have brought back, unless an object has been held again since. */
-export function dropReleased(content: Ledger['content'], finished: Hold[]): Ledger['content'] {
+export function dropReleased(content: HoldStore['content'], finished: Hold[]): HoldStore['content'] {
   const releases = new Map(finished.map((hold) => [hold.uid, releaseOf(hold)]));
   return {
     ...content,
@@ -309,7 +312,7 @@ export function dropReleased(content: Ledger['content'], finished: Hold[]): Ledg
   };
 }
 
-export const refOfHold = ({ namespace }: Ledger, hold: Hold): Ref => ({
+export const refOfHold = ({ namespace }: HoldStore, hold: Hold): Ref => ({
   group: splitResource(hold.resource).group,
   kind: hold.kind,
   namespace: !isOnCount(hold) && hold.clusterScoped ? undefined : namespace,

@@ -1,6 +1,5 @@
 // How a versioned document is kept in one named ConfigMap or Secret.
 import { gunzipSync, gzipSync } from 'node:zlib';
-import { Failure, Refusal } from '../errors.ts';
 import type { Rule } from '../kube/access.ts';
 import { sleep } from '../kube/api.ts';
 import { builtIn } from '../kube/built-in.ts';
@@ -8,7 +7,8 @@ import type { Client, Preconditions, Reader } from '../kube/client.ts';
 import { FIELD_MANAGER, type KubeObject, type ResourceType, type Strings } from '../kube/objects.ts';
 import { addressInWords, objectPath } from '../kube/paths.ts';
 import { isConflict, isMissingNamespace, REWRITTEN } from '../kube/status.ts';
-import { check, type Field } from '../syntax/fields.ts';
+import { Failure, Refusal } from '../util/errors.ts';
+import { check, type Field } from '../util/fields.ts';
 
 /** The kind of object that holds a document. Whatever has other objects' content goes in a Secret. */
 export type Medium = 'ConfigMap' | 'Secret';

@@ -184,7 +184,7 @@ test("a webhook that never comes up fails the step at its timeout, with the serv
   ]);
 });
 
-test("restore brings back the webhook's own server though that blocks the ledger, and then clears the hold", async () => {
+test("restore brings back the webhook's own server though that blocks the hold store, and then clears the hold", async () => {
   const { ns, admit, run, options, holds, count } = await scene();
   const workload = await second.api.create(idle('api', { ns, replicas: 2 }));
   await run([DOWN]);

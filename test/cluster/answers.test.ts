@@ -48,7 +48,7 @@ test('namesakes of one kind in two API groups are two objects', async ({ ns }) =
 
 test.for([
   ['keeps answering 500', { status: 500 }],
-  ['refuses a stale ledger', { status: 403 }],
+  ['refuses a stale store', { status: 403 }],
 ])(
   'in a namespace with "webhook" in its name, restore does not overrule another holder when the server %s',
   async ([, fault]) => {
@@ -122,7 +122,7 @@ test.for([
 ])('restore lands on a workload whose %s keeps being written', async ([, write], { ns }) => {
   const workload = await api.create(idle('busy', { ns, replicas: 3 }));
   await runPlan(ns, [DOWN]);
-  // A slow link, with no clock: the object changes whenever the ledger is written, and before the first 20 scale-ups.
+  // A slow link, with no clock: the object changes whenever the hold store is written, and before the first 20 scale-ups.
   let [turn, scaleUps] = [0, 0];
   const proxy = await faultProxy({
     async hook({ path, isWrite }) {

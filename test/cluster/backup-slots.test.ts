@@ -274,7 +274,7 @@ test('a held custom resource that keeps its count elsewhere comes back with that
   expect((await api.get(widget)).spec).toEqual({ size: 4 });
 });
 
-test('an unreadable ledger stops only the deletion of a workload that may be held', async ({ ns }) => {
+test('an unreadable hold store stops only the deletion of a workload that may be held', async ({ ns }) => {
   await api.create(configMap(ns, 'chartsweep-holds', {}, { 'state.json': 'not JSON' }));
   await Promise.all([
     api.create(idle('running', { ns, replicas: 3 })),

@@ -22,7 +22,7 @@ import {
   unique,
 } from '../support/index.ts';
 import { askedTo, databaseType } from '../support/operator.ts';
-import { cronJob, daemonSet, FIELD_LEDGER, fieldLedger, PAUSABLE, specOf } from '../support/pausable.ts';
+import { cronJob, daemonSet, FIELD_STORE, fieldStore, PAUSABLE, specOf } from '../support/pausable.ts';
 import { configMap, historyOf, leastPrivileged, undo } from '../support/state.ts';
 import { rejected, watchersGone } from '../support/watcher.ts';
 
@@ -93,7 +93,7 @@ test('a Helm 4 release is held and restored to the same specs, and its next upgr
 
   const back = expectExit(await runThoroughly(ns, plan, on('post-upgrade')), 0);
   expect(new Set(Object.values(outcomes(back.report)))).toEqual(new Set(['restored/released']));
-  expect([await specs(), await fieldLedger(ns)]).toEqual([before, undefined]);
+  expect([await specs(), await fieldStore(ns)]).toEqual([before, undefined]);
 
   await shop.deploy(chart(true, 'b', 5, 'later'));
   const upgraded = await specs();
@@ -153,7 +153,7 @@ test('hold waits for until, and a restore with no plan for untilRestored', async
   await api.patch(pg, { spec: { stop: false } }, { fieldManager: 'a-rival' });
   const { report } = expectExit(await fought.result, 1);
   expect(report.steps[0]).toMatchObject({ reason: 'overridden', message: expect.stringContaining('"a-rival"') });
-  expect([await specOf(pg), await fieldLedger(ns)]).toEqual([{ size: 1, stop: false }, undefined]);
+  expect([await specOf(pg), await fieldStore(ns)]).toEqual([{ size: 1, stop: false }, undefined]);
 });
 
 test('each field comes back when its last holder leaves, and no field is held at two values', async ({ ns }) => {
@@ -175,7 +175,7 @@ test('each field comes back when its last holder leaves, and no field is held at
   expect(young.stdout).toContain('Nothing has been held for longer than 24h');
 
   expectExit(await chartsweep(['restore', '--holder', 'b', '-n', ns]), 0);
-  expect([await dataOf(settings), await fieldLedger(ns)]).toEqual([{ both: 'on', a: 'on' }, undefined]);
+  expect([await dataOf(settings), await fieldStore(ns)]).toEqual([{ both: 'on', a: 'on' }, undefined]);
 });
 
 test('a pointer that leads nowhere, or a value that is rejected, dropped or defaulted, leaves nothing held', async ({
@@ -201,7 +201,7 @@ test('a pointer that leads nowhere, or a value that is rejected, dropped or defa
   ] as const) {
     const { report } = expectExit(await attempt(set), 1);
     expect(report.steps[1].message).toContain(words);
-    expect([await specOf(web), await dataOf(other), await fieldLedger(ns)]).toEqual([before, other.data, undefined]);
+    expect([await specOf(web), await dataOf(other), await fieldStore(ns)]).toEqual([before, other.data, undefined]);
   }
 
   // A plan that keeps its holds after a failure keeps only those that are whole.
@@ -266,7 +266,7 @@ test('the guards judge a hold as they do a scale-down, and strict refuses whatev
     );
     expect(report.steps[1]).toMatchObject({ reason, message: expect.stringContaining(words) });
   }
-  expect([objectWrites(proxy.writes()), await fieldLedger(ns), await holdsRecord(ns)]).toEqual([
+  expect([objectWrites(proxy.writes()), await fieldStore(ns), await holdsRecord(ns)]).toEqual([
     [],
     undefined,
     undefined,
@@ -298,7 +298,7 @@ test("a hold on a cluster-scoped object is kept in the run's namespace, and a pl
 
   expectExit(await runPlan(ns, start, { kubeconfig: await withLeastRbac(ns, start) }), 0);
   expect(await api.get(handler)).not.toHaveProperty('scheduling');
-  expect(await fieldLedger(ns)).toBeUndefined();
+  expect(await fieldStore(ns)).toBeUndefined();
 });
 
 test('a restore of a type that cannot be scaled means its fields, and fails if its RBAC lacks them', async ({ ns }) => {
@@ -336,7 +336,7 @@ test('a once hold stands or falls with its fields, and the failure event release
   expect(expectExit(await runPlan(ns, plan.slice(0, 1)), 0).report.steps[0].status).toBe('skipped');
   await api.remove(gone);
   expect(outcomes(await on('failure'))).toEqual({ settings: 'restored/released', gone: 'absent/not-found' });
-  expect([await dataOf(settings), await fieldLedger(elsewhere)]).toEqual([settings.data, undefined]);
+  expect([await dataOf(settings), await fieldStore(elsewhere)]).toEqual([settings.data, undefined]);
 
   expect(outcomes(await on('pre-upgrade'))).toMatchObject({ settings: 'patched/held' });
   await on('post-upgrade');
@@ -349,7 +349,7 @@ test('a CronJob that is deleted while it is suspended is undone to the spec that
   const selection = { resources: ['cronjobs.batch'], names: ['nightly'] };
   const { report } = expectExit(await runPlan(ns, [{ scaleDown: selection }, { delete: selection }]), 0);
   expectExit(await undo(ns, report.run), 0);
-  expect([await specOf(nightly), await fieldLedger(ns)]).toEqual([nightly.spec, undefined]);
+  expect([await specOf(nightly), await fieldStore(ns)]).toEqual([nightly.spec, undefined]);
 });
 
 podTest("after a failed upgrade, the chart's watcher puts back a CronJob and a custom resource", async ({ ns }) => {
@@ -372,28 +372,28 @@ podTest("after a failed upgrade, the chart's watcher puts back a CronJob and a c
 
   const live = await Promise.all(objects.map((it) => api.get(it)));
   expect(live).toMatchObject(objects.map(() => ({ metadata: { generation: 3 } })));
-  expect([live.map((it) => it?.spec), await fieldLedger(ns)]).toEqual([objects.map(({ spec }) => spec), undefined]);
+  expect([live.map((it) => it?.spec), await fieldStore(ns)]).toEqual([objects.map(({ spec }) => spec), undefined]);
 });
 
-test('a plan of counts alone asks for nothing in the ledger of fields, and never touches it', async ({ ns }) => {
+test('a plan of counts alone asks for nothing in the hold store of fields, and never touches it', async ({ ns }) => {
   const web = await api.create(idle('web', { ns, replicas: 2 }));
   const plan = [
     { name: 'stop', once: true, scaleDown: { all: true } },
     { restore: { namespace: ns, wait: false } },
     restore,
   ];
-  expect(expectExit(await chartsweep(['rbac', '-n', ns], { plan }), 0).stdout).not.toContain(FIELD_LEDGER);
+  expect(expectExit(await chartsweep(['rbac', '-n', ns], { plan }), 0).stdout).not.toContain(FIELD_STORE);
   const { kubeconfig, requests } = await faultProxy({ kubeconfig: await withLeastRbac(ns, plan) });
 
   expectExit(await runPlan(ns, plan, { kubeconfig }), 0);
   const { report } = expectExit(await runPlan(ns, [{ scaleDown: { all: true } }], { kubeconfig }), 0);
   expect(JSON.stringify(requests)).toContain('chartsweep-holds');
-  expect(JSON.stringify(requests)).not.toContain(FIELD_LEDGER);
+  expect(JSON.stringify(requests)).not.toContain(FIELD_STORE);
 
-  // The commands have no plan to go by, so they do what they can, and fail for the ledger that they may not read.
+  // The commands have no plan to go by, so they do what they can, and fail for the hold store that they may not read.
   const listed = expectExit(await chartsweep(['holds', '-n', ns, '-o', 'json'], { kubeconfig }), 1);
   expect(listed.report.holds).toMatchObject([{ name: 'web', run: report.run }]);
-  expect(listed.stderr).toContain(FIELD_LEDGER);
+  expect(listed.stderr).toContain(FIELD_STORE);
   expectExit(await chartsweep(['restore', '--all', '--no-wait', '-n', ns], { kubeconfig }), 1);
   expect(await replicasOf(web)).toBe(2);
 });

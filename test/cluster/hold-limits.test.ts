@@ -12,7 +12,7 @@ import {
   test,
   unique,
 } from '../support/index.ts';
-import { cronJob, fieldLedger, specOf } from '../support/pausable.ts';
+import { cronJob, fieldStore, specOf } from '../support/pausable.ts';
 import { configMap, leastPrivileged } from '../support/state.ts';
 
 const restore = { restore: { wait: false } };
@@ -30,7 +30,7 @@ test("a hold on a Secret's annotation can be repeated, and never shows what some
   const listed = expectExit(await chartsweep(['holds', '-n', ns, '-o', 'json']), 0);
   expect(listed.report.holds).toMatchObject([{ state: 'overridden' }]);
   const refused = expectExit(await runPlan(ns, stop), 3);
-  expect(JSON.stringify([listed.report, refused.report, await fieldLedger(ns)])).not.toContain('hunter2');
+  expect(JSON.stringify([listed.report, refused.report, await fieldStore(ns)])).not.toContain('hunter2');
 });
 
 test('a count that both hold and scaleDown have set comes back whole, in either order', async ({ ns }) => {
@@ -42,7 +42,7 @@ test('a count that both hold and scaleDown have set comes back whole, in either 
   const start = ['restore', '-n', ns, '--all', '--no-wait', '-o', 'json'];
   for (const args of [[...start, '--dry-run'], start])
     expect(JSON.stringify(expectExit(await chartsweep(args), 0).report)).not.toContain('is dropped');
-  expect([await replicasOf(one), await replicasOf(other), await fieldLedger(ns)]).toEqual([3, 3, undefined]);
+  expect([await replicasOf(one), await replicasOf(other), await fieldStore(ns)]).toEqual([3, 3, undefined]);
 });
 
 test('a restore with fields also brings back the counts of its types', async ({ ns }) => {

@@ -3,7 +3,7 @@ import { expect } from 'vitest';
 import { idle } from '../support/app.ts';
 import { api, chartsweep, eventually, expectExit, outcomes, runPlan, test, unique } from '../support/index.ts';
 import { databaseType } from '../support/operator.ts';
-import { FIELD_LEDGER, fieldLedger, specOf } from '../support/pausable.ts';
+import { FIELD_STORE, fieldStore, specOf } from '../support/pausable.ts';
 import { configMap, leastPrivileged, undo } from '../support/state.ts';
 
 const restore = { restore: { wait: false } };
@@ -14,9 +14,9 @@ interface Stored {
   holds: Record<string, unknown>[];
 }
 
-/** Rewrites the ledger of fields, as anybody with the edit role may. */
-async function editLedger(ns: string, edit: (stored: Stored) => void) {
-  const secret = await fieldLedger(ns);
+/** Rewrites the hold store of fields, as anybody with the edit role may. */
+async function editHoldStore(ns: string, edit: (stored: Stored) => void) {
+  const secret = await fieldStore(ns);
   const stored = JSON.parse(Buffer.from(secret?.data?.['state.json'] ?? '', 'base64').toString());
   edit(stored);
   if (secret) await api.patch(secret, { stringData: { 'state.json': JSON.stringify(stored) } });
@@ -47,8 +47,8 @@ test('no report, warning, log, listing or ConfigMap has a held text, and numbers
   expect(last.stdout).toContain('/spec/env/KEY/value');
   expect(await specOf(pg)).toEqual({ ...spec, password: 'hush-7' });
   // The value that was not put back can still be had.
-  expect(last.stdout).toContain(`in the Secret ${ns}/${FIELD_LEDGER}`);
-  expect(JSON.parse(atob((await fieldLedger(ns))?.data?.['state.json'] ?? ''))).toMatchObject({
+  expect(last.stdout).toContain(`in the Secret ${ns}/${FIELD_STORE}`);
+  expect(JSON.parse(atob((await fieldStore(ns))?.data?.['state.json'] ?? ''))).toMatchObject({
     holds: [],
     dropped: [{ name: 'pg', values: { '/spec/password': 'hush-6' } }],
   });
@@ -84,7 +84,7 @@ test('holds that were stored in a ConfigMap move to the Secret when they are joi
   const fields = [{ pointer: '/spec/mode', edit: { path: ['spec', 'mode'], before: 'on', after: 'off' } }];
   const holds = [{ resource, kind: pg.kind, name: 'pg', uid: pg.metadata.uid, holders: [claim], fields }];
   const data = { 'state.json': JSON.stringify({ kind: 'FieldHolds', formatVersion: 1, holds }) };
-  await api.create(configMap(ns, FIELD_LEDGER, {}, data));
+  await api.create(configMap(ns, FIELD_STORE, {}, data));
   const hold = { resources: [resource], names: ['pg'], set: { '/spec/mode': 'off', '/spec/password': '' } };
   const plan = [{ hold }, restore];
   const kubeconfig = await leastPrivileged(ns, plan);
@@ -95,7 +95,7 @@ test('holds that were stored in a ConfigMap move to the Secret when they are joi
   expectExit(await runPlan(ns, plan, { kubeconfig, ...on('post-upgrade') }), 0);
   expect(await specOf(pg)).toEqual({ mode: 'off', password: 'hush' });
   expectExit(await runPlan(ns, [{ restore: { holder: 'old' } }, { hold }], on('post-upgrade')), 0);
-  expect([await specOf(pg), await fieldLedger(ns)]).toEqual([{ mode: 'on', password: 'hush' }, undefined]);
+  expect([await specOf(pg), await fieldStore(ns)]).toEqual([{ mode: 'on', password: 'hush' }, undefined]);
 });
 
 test("beyond the edit role, a plan's restore writes only the types and fields that its steps hold", async ({ ns }) => {
@@ -113,7 +113,7 @@ test("beyond the edit role, a plan's restore writes only the types and fields th
   expectExit(await runPlan(ns, plan, on('pre-upgrade')), 0);
   let honest: Stored['holds'] = [];
   const edit = { path: ['subjects'], before: user('mallory'), after: user('alice') };
-  await editLedger(ns, (stored) => {
+  await editHoldStore(ns, (stored) => {
     honest = stored.holds;
     stored.holds = [{ ...honest[0], fields: [{ pointer: '/metadata/labels/held', edit }] }];
   });
@@ -123,7 +123,7 @@ test("beyond the edit role, a plan's restore writes only the types and fields th
   expect(refused.report.steps[0].message).toMatch(/\/subjects.*chartsweep restore -n/);
   for (const step of [{}, { ...selection, fields: true }]) expectExit(await start(step), 3);
   // A step that takes a hold finishes a release that it finds begun.
-  await editLedger(ns, ({ holds: [hold] }) =>
+  await editHoldStore(ns, ({ holds: [hold] }) =>
     Object.assign(hold, { releasedBy: (hold.holders as object[])[0], holders: [] }),
   );
   expectExit(await runPlan(ns, plan, on('pre-upgrade')), 3);
@@ -134,13 +134,13 @@ test("beyond the edit role, a plan's restore writes only the types and fields th
     pointer: '/metadata/labels/held',
     edit: { path: ['metadata', 'labels', 'held'], before: 'forged', after: 'yes' },
   };
-  await editLedger(ns, (stored) => Object.assign(stored, { holds: [{ ...honest[0], fields: [forged] }] }));
+  await editHoldStore(ns, (stored) => Object.assign(stored, { holds: [{ ...honest[0], fields: [forged] }] }));
   for (const event of ['post-upgrade', 'pre-upgrade'])
     expect(expectExit(await runPlan(ns, plan, on(event)), 3).report.steps[0].message).toContain(
       'nothing on it confirms',
     );
 
-  await editLedger(ns, (stored) => Object.assign(stored, { holds: honest }));
+  await editHoldStore(ns, (stored) => Object.assign(stored, { holds: honest }));
   expectExit(await start({ ...selection, fields: ['/metadata/labels/held'] }), 0);
   expect((await api.get(binding))?.metadata.labels).toBeUndefined();
 });
@@ -158,7 +158,7 @@ test("a record cannot stretch a plan's restore to an object or a switch that it 
     pointer: `/spec/${key}`,
     edit: { path: ['spec', key], before: !after, after },
   });
-  await editLedger(ns, ({ holds }) => {
+  await editHoldStore(ns, ({ holds }) => {
     holds.push({ ...holds[0], name: 'other', uid: other.metadata.uid, fields: [flip('stop', false)] });
     holds[0].fields = [flip('stop', true), flip('safe', true)];
   });

@@ -28,7 +28,7 @@ const holds = async (ns, options) =>
   expectExit(await chartsweep(['holds', '-n', ns, '-o', 'json'], options), 0).report.holds;
 const warningsOf = ({ report }) => report.steps.flatMap(({ warnings = [] }) => warnings);
 
-async function editLedger(ns, edit) {
+async function editHoldStore(ns, edit) {
   const record = await holdsRecord(ns);
   const state = JSON.parse(record.data['state.json']);
   await api.patch(record, { data: { 'state.json': JSON.stringify({ ...state, holds: state.holds.map(edit) }) } });
@@ -82,7 +82,7 @@ test('a count that a forced upgrade resets is told by whichever step drops it', 
   ]);
 });
 
-test("the record of a deleted workload is dropped by the next run that writes its ledger, even another holder's", async ({
+test("the record of a deleted workload is dropped by the next run that writes its hold store, even another holder's", async ({
   ns,
 }) => {
   const [old] = await Promise.all(['old', 'held', 'api'].map((name) => api.create(idle(name, { ns, replicas: 2 }))));
@@ -104,7 +104,7 @@ test('a workload that may not be read is neither shown as gone nor dropped', asy
 
   await eventually(async () => expectExit(await runPlan(ns, plan, options), 0));
 
-  // This account may not read the ledger of fields either, so the listing is not whole.
+  // This account may not read the hold store of fields either, so the listing is not whole.
   const listed = expectExit(await chartsweep(['holds', '-n', ns, '-o', 'json'], options), 1).report.holds;
   expect(listed).toMatchObject([{ name: 'theirs', state: 'held' }]);
   expect(listed).not.toHaveProperty('0.live');
@@ -147,7 +147,7 @@ test.for([
     await api.create(idle('api', { ns, replicas: 2 }));
     async function take() {
       await runPlan(ns, [DOWN]);
-      await editLedger(ns, (hold) => ({ ...hold, holders: hold.holders.map((claim) => ({ ...claim, run })) }));
+      await editHoldStore(ns, (hold) => ({ ...hold, holders: hold.holders.map((claim) => ({ ...claim, run })) }));
     }
     if (before) await take();
     const job = startChartsweep(runArgs(ns), { plan: [ENDLESS, UP] });
@@ -166,7 +166,7 @@ test.for([['restore', '--all', '--no-wait'], ['run']])(
   async (args, { ns }) => {
     await api.create(idle('api', { ns, replicas: 2 }));
     await runPlan(ns, [DOWN]);
-    await editLedger(ns, (hold) => ({ ...hold, holders: [] }));
+    await editHoldStore(ns, (hold) => ({ ...hold, holders: [] }));
     expect(await holds(ns)).toMatchObject([{ name: 'api', replicas: 2, holder: '(nobody)' }]);
 
     expectExit(await chartsweep([...args, '-n', ns], { plan: [UP] }), 0);

@@ -12,7 +12,7 @@ import {
   test,
 } from '../support/index.ts';
 import { podsIn } from '../support/paper-pods.ts';
-import { cronJob, daemonSet, fieldLedger, specOf } from '../support/pausable.ts';
+import { cronJob, daemonSet, fieldStore, specOf } from '../support/pausable.ts';
 
 test('a CronJob is suspended and its running Job is waited for, and one that was suspended stays so', async ({
   ns,
@@ -50,7 +50,7 @@ test('a CronJob is suspended and its running Job is waited for, and one that was
   expect(await api.get(writer)).toMatchObject({ status: { succeeded: 1 } });
 
   expectExit(await runPlan(ns, plan, { args: ['--event', 'post-upgrade'] }), 0);
-  expect([await specOf(nightly), await specOf(retired), await fieldLedger(ns)]).toEqual([
+  expect([await specOf(nightly), await specOf(retired), await fieldStore(ns)]).toEqual([
     nightly.spec,
     retired.spec,
     undefined,

@@ -1,8 +1,8 @@
 // What `chartsweep rbac` prints is enough for each action, and the permission check misses none of it.
 import type { V1PolicyRule } from '@kubernetes/client-node';
 import { expect } from 'vitest';
+import { jobOf, rulesOf } from '../../src/engine/task.ts';
 import { parsePlan } from '../../src/plan/plan.ts';
-import { jobOf, rulesOf } from '../../src/run/task.ts';
 import {
   api,
   chartsweep,

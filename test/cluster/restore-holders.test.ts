@@ -16,7 +16,7 @@ import {
   test,
   unique,
 } from '../support/index.ts';
-import { cronJob, fieldLedger, specOf } from '../support/pausable.ts';
+import { cronJob, fieldStore, specOf } from '../support/pausable.ts';
 import { configMap, leastPrivileged } from '../support/state.ts';
 
 const restore = { restore: { wait: false } };
@@ -70,7 +70,7 @@ test('a start plan of only restore ends all that a stop plan holds, whose report
 
   expectExit(await runPlan(ns, [own]), 0);
   expectExit(await runPlan(ns, start, { kubeconfig: await withLeastRbac(ns, start) }), 0);
-  expect([await specOf(nightly), await counts(ns), await fieldLedger(ns)]).toEqual([
+  expect([await specOf(nightly), await counts(ns), await fieldStore(ns)]).toEqual([
     nightly.spec,
     { web: 2 },
     undefined,
@@ -165,7 +165,7 @@ test('the holds that were taken for an uninstall go with their objects', async (
 
   await Promise.all(objects.map((it) => api.remove(it)));
 
-  await eventually(async () => !(await holdsRecord(ns)) && !(await fieldLedger(ns)), { timeout: 45_000 });
+  await eventually(async () => !(await holdsRecord(ns)) && !(await fieldStore(ns)), { timeout: 45_000 });
 });
 
 test('a hold that is released just before its write is recorded again', async ({ ns }) => {

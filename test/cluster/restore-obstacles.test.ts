@@ -37,7 +37,9 @@ test('workloads that RBAC allows by name only come back, though another is out o
   expect(await holdsRecord(ns)).toBeUndefined();
 });
 
-test('a count comes back even while its ledger cannot be written, and nothing is scaled down then', async ({ ns }) => {
+test('a count comes back even while its hold store cannot be written, and nothing is scaled down then', async ({
+  ns,
+}) => {
   await makeAll(ns, ['webhook-server']);
   await runPlan(ns, [DOWN]);
   const denied = { status: 400, body: { message: 'admission webhook "policy" denied the request' } };
@@ -54,7 +56,7 @@ test('a count comes back even while its ledger cannot be written, and nothing is
   expect(await holdsRecord(ns)).toBeUndefined();
 });
 
-test('an unreadable ledger is a warning in other namespaces, and stops a scale-down in its own', async ({ ns }) => {
+test('an unreadable hold store is a warning in other namespaces, and stops a scale-down in its own', async ({ ns }) => {
   const [broken, name] = [await namespace(), unique('api')];
   const data = { 'state.json': 'not JSON' };
   await api.create({

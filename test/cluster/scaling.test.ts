@@ -84,7 +84,7 @@ test('a workload that several releases hold at the same instant comes back with 
   await api.create(idle('shared', { ns, replicas: 3 }));
   const holders = await Promise.all([namespace(), namespace(), namespace()]);
   const steps = [{ scaleDown: { namespace: ns, all: true } }, UP];
-  // No run may write its hold until all have read the ledger, so they do collide.
+  // No run may write its hold until all have read the hold store, so they do collide.
   let arrived = 0;
   const proxy = await faultProxy({
     async hook({ path, isWrite }) {

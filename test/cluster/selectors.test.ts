@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect } from 'vitest';
-import { formatSelector, labelMatcher } from '../../src/syntax/selector.ts';
+import { formatSelector, labelMatcher } from '../../src/util/selector.ts';
 import { api, expectExit, outcomes, runPlan, test } from '../support/index.ts';
 import { labelSet, selectorSoup, selectorText } from '../support/selectors.ts';
 

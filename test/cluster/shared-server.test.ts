@@ -15,7 +15,7 @@ import {
   test,
   unique,
 } from '../support/index.ts';
-import { cronJob, daemonSet, fieldLedger, specOf } from '../support/pausable.ts';
+import { cronJob, daemonSet, fieldStore, specOf } from '../support/pausable.ts';
 import { leastPrivileged, undo } from '../support/state.ts';
 
 async function scene(ns: string) {
@@ -107,7 +107,7 @@ test('a CronJob is a user until it is suspended, and a DaemonSet can be the serv
   expect(await run('a', { scaleDown: user }, stopServer)).toEqual({ nightly: 'scaled/held', agent: 'scaled/held' });
   expect(await run('b', stopServer)).toEqual({ agent: 'unchanged/held' });
   expect(await run('a', { restore: user })).toEqual({ nightly: 'restored/released', agent: 'restored/released' });
-  expect([await specOf(agent), await fieldLedger(ns)]).toEqual([agent.spec, undefined]);
+  expect([await specOf(agent), await fieldStore(ns)]).toEqual([agent.spec, undefined]);
 });
 
 test("a plan starts a server in another namespace only if it names it, whatever a user's record says", async ({

@@ -122,7 +122,7 @@ test('a claim is ready once it is Bound, and a ConfigMap once it exists', async 
   expect(report.steps[1].message).toContain('it is Pending, not Bound');
 });
 
-test('a timeout names each straggler and why', async ({ ns }) => {
+test('a timeout names each pending resource and why', async ({ ns }) => {
   const { apiVersion, kind, resource } = await createCrd();
   for (const name of ['silent', 'sick']) await api.create({ apiVersion, kind, metadata: { namespace: ns, name } });
   const conditions = [{ type: 'Ready', status: 'False', reason: 'NoDisk' }];

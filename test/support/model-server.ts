@@ -1,13 +1,13 @@
 // An API server in memory, with Kubernetes' rules for versions and preconditions. Property tests use it to go through
 // thousands of states and orders; that the real server behaves so is shown by the cluster tests.
 import pino from 'pino';
+import { runJob } from '../../src/engine/run.ts';
+import { type Invocation, jobOf } from '../../src/engine/task.ts';
 import { createApi } from '../../src/kube/api.ts';
 import { createServer } from '../../src/kube/client.ts';
 import type { HttpRequest, HttpResponse, Transport } from '../../src/kube/http.ts';
 import { parsePlan } from '../../src/plan/plan.ts';
-import { runJob } from '../../src/run/run.ts';
-import { type Invocation, jobOf } from '../../src/run/task.ts';
-import { labelMatcher } from '../../src/syntax/selector.ts';
+import { labelMatcher } from '../../src/util/selector.ts';
 
 export interface ModelObject {
   metadata: {

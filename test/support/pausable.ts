@@ -1,13 +1,13 @@
-// CronJobs and DaemonSets, and the ledger that their holds are in.
+// CronJobs and DaemonSets, and the hold store that their holds are in.
 import { api } from './api.ts';
 import type { Manifest } from './objects.ts';
 import { podSpec } from './workloads.ts';
 
-export const FIELD_LEDGER = 'chartsweep-field-holds';
+export const FIELD_STORE = 'chartsweep-field-holds';
 export const PAUSABLE = ['cronjobs.batch', 'daemonsets.apps'];
 
-export const fieldLedger = (namespace: string) =>
-  api.get({ apiVersion: 'v1', kind: 'Secret', namespace, name: FIELD_LEDGER });
+export const fieldStore = (namespace: string) =>
+  api.get({ apiVersion: 'v1', kind: 'Secret', namespace, name: FIELD_STORE });
 
 /** It is due once in four years, and no scheduler takes its pods. */
 export const cronJob = (namespace: string | undefined, name: string, spec: object = {}): Manifest => ({

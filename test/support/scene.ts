@@ -6,7 +6,7 @@ import { eventually } from './eventually.ts';
 import { faultProxy } from './fault-proxy.ts';
 import type { FaultHook } from './faults.ts';
 import type { KubeObject } from './objects.ts';
-import { fieldLedger } from './pausable.ts';
+import { fieldStore } from './pausable.ts';
 import type { Report } from './program.ts';
 import { stateOf } from './state.ts';
 import type { WriteKind } from './write-kinds.ts';
@@ -87,7 +87,7 @@ export async function createScene(ns: string, kinds: WriteKind[]) {
           Object.entries(kind.holds ?? {}).map(([name, replicas]) => ({ name, replicas, holders })),
         ),
       );
-      const ofFields = JSON.parse(atob((await fieldLedger(ns))?.data?.['state.json'] ?? btoa('{}'))).holds ?? [];
+      const ofFields = JSON.parse(atob((await fieldStore(ns))?.data?.['state.json'] ?? btoa('{}'))).holds ?? [];
       expect(ofFields).toMatchObject(
         kinds.flatMap(({ fieldHolds = [] }) => fieldHolds.map((name) => ({ name, holders }))),
       );
@@ -95,7 +95,7 @@ export async function createScene(ns: string, kinds: WriteKind[]) {
 
     async expectAsBefore(): Promise<void> {
       expect(await state()).toEqual(start.before);
-      expect([await holdsRecord(ns), await fieldLedger(ns)]).toEqual([undefined, undefined]);
+      expect([await holdsRecord(ns), await fieldStore(ns)]).toEqual([undefined, undefined]);
     },
   };
 }

@@ -3,7 +3,7 @@ import { cpSync } from 'node:fs';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
-import { onceKeyOf } from '../../src/run/task.ts';
+import { onceKeyOf } from '../../src/engine/task.ts';
 import { writeFiles } from '../support/cleanup.ts';
 import { helm, parentChart, tempDir } from '../support/index.ts';
 import {

@@ -1,9 +1,9 @@
 // What the chart renders for steps on `failure`.
 import { expect, test } from 'vitest';
-import { rbacObjects } from '../../src/cli/rbac-objects.ts';
+import { jobOf, rulesOf } from '../../src/engine/task.ts';
+import { earlierNames, watchingRules } from '../../src/failure-watcher/permissions.ts';
 import { parsePlan, runsOn } from '../../src/plan/plan.ts';
-import { jobOf, rulesOf } from '../../src/run/task.ts';
-import { earlierNames, watchingRules } from '../../src/watch/needs.ts';
+import { rbacObjects } from '../../src/rbac/objects.ts';
 import { copyOfChart, pretend } from '../support/charts.ts';
 import { containerOf, grantsOf, jobsOf, type Rendered, render, template } from '../support/rendering.ts';
 

@@ -1,12 +1,12 @@
 // The chart derives RBAC in Go templates and the program in TypeScript. They must agree on every grant.
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { rbacObjects } from '../../src/cli/rbac-objects.ts';
+import { jobOf, rulesOf } from '../../src/engine/task.ts';
+import { syncFailRules } from '../../src/failure-watcher/permissions.ts';
 import { defaultEventsOf, parsePlan } from '../../src/plan/plan.ts';
 import { actions } from '../../src/plan/schema.ts';
-import { jobOf, rulesOf } from '../../src/run/task.ts';
-import { EVENTS, type Event } from '../../src/syntax/events.ts';
-import { syncFailRules } from '../../src/watch/needs.ts';
+import { rbacObjects } from '../../src/rbac/objects.ts';
+import { EVENTS, type HookEvent } from '../../src/util/events.ts';
 import { copyOfChart, pretend } from '../support/charts.ts';
 import { chartPath, chartsweep } from '../support/index.ts';
 import { containerOf, grantsOf, jobsOf, parseManifests, planOf, type Rendered, render } from '../support/rendering.ts';
@@ -127,7 +127,7 @@ async function expectSameGrants(
     const isSyncFail = hook && flagOf(job, 'event') === 'failure';
     for (const event of hook && !isSyncFail ? hook.split(',') : [flagOf(job, 'event')]) {
       const kedaRbac = !containerOf(job).args?.includes('--no-keda-rbac');
-      const run = jobOf(plan, { ...invocation, event: event as Event, job: flagOf(job, 'job'), kedaRbac });
+      const run = jobOf(plan, { ...invocation, event: event as HookEvent, job: flagOf(job, 'job'), kedaRbac });
       const rules = [...rulesOf(run), ...(isSyncFail ? syncFailRules('shop') : [])];
       const wanted = rbacObjects(rules, { name: 'any', namespace: 'shop' }) as Rendered[];
       expect(sorted(rolesOf(objects, job)), `${event} of ${JSON.stringify(steps)}`).toEqual(sorted(wanted));

@@ -2,11 +2,11 @@
 import { brotliCompressSync, gzipSync } from 'node:zlib';
 import { dump } from 'js-yaml';
 import { expect, test } from 'vitest';
-import { findDefinitions, MAX_BYTES } from '../../src/actions/apply-crds/files.ts';
-import { wantedOf } from '../../src/actions/apply-crds/wanted.ts';
 import { definitionOf } from '../../src/change/writes/apply.ts';
-import { type Definition, type DefinitionSpec, digestOf } from '../../src/kinds/definition.ts';
-import { manifestsIn } from '../../src/syntax/manifests.ts';
+import { findDefinitions, MAX_BYTES } from '../../src/crds/files.ts';
+import { wantedOf } from '../../src/crds/wanted.ts';
+import { type Definition, type DefinitionSpec, digestOf } from '../../src/resources/definition.ts';
+import { manifestsIn } from '../../src/util/manifests.ts';
 
 const spec = {
   group: 'shop.test',

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { load } from 'js-yaml';
 import { expect, test } from 'vitest';
-import { parseDuration } from '../../src/syntax/duration.ts';
+import { parseDuration } from '../../src/util/duration.ts';
 import { projectRoot } from '../support/process.ts';
 
 const read = (path: string) => readFileSync(join(projectRoot, path), 'utf8');

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { formatDuration, parseDuration } from '../../src/syntax/duration.ts';
+import { formatDuration, parseDuration } from '../../src/util/duration.ts';
 
 const seeded = { seed: 20_240_611, numRuns: 500 };
 const WEEK_MS = 168 * 3_600_000;

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { ownShortfallOf } from '../../src/change/goals.ts';
+import { ownStatusOf } from '../../src/change/goals.ts';
 import { builtIn } from '../../src/kube/built-in.ts';
 import { parsePlan } from '../../src/plan/plan.ts';
 
@@ -19,7 +19,7 @@ const planFor = (goal, resource = 'jobs.batch') =>
     Buffer.from(JSON.stringify({ steps: [{ wait: { resources: [resource], all: true, for: goal } }] })),
     'plan',
   );
-const whyNot = (goal, live = object) => ownShortfallOf(goal, { type: builtIn('jobs.batch'), object: live })?.why;
+const whyNot = (goal, live = object) => ownStatusOf(goal, { type: builtIn('jobs.batch'), object: live })?.why;
 
 test.for([
   ['present', undefined],
@@ -84,12 +84,12 @@ test.for([
   ['jsonpath={.status.phase}=Done', 2, false],
 ])('for %s, with a status of generation %i, doubt is %s', ([goal, observedGeneration, expected]) => {
   const live = { ...object, status: { ...object.status, observedGeneration } };
-  expect(Boolean(ownShortfallOf(goal, { type: builtIn('jobs.batch'), object: live }).doubtful)).toBe(expected);
+  expect(Boolean(ownStatusOf(goal, { type: builtIn('jobs.batch'), object: live }).doubtful)).toBe(expected);
 });
 
 test("a Secret's annotation is compared, but never quoted", () => {
   const secret = { metadata: { name: 'a', annotations: { copy: 'hunter2' } } };
-  const why = (goal) => ownShortfallOf(goal, { type: builtIn('secrets'), object: secret })?.why;
+  const why = (goal) => ownStatusOf(goal, { type: builtIn('secrets'), object: secret })?.why;
   expect(why('jsonpath={.metadata.annotations.*}=x')).toBe('{.metadata.annotations.*} is not as wanted');
   expect(why('jsonpath={.metadata..copy}!=hunter2')).toBe('{.metadata..copy} is not as wanted');
   expect(why('jsonpath={.metadata.annotations.copy}=hunter2')).toBeUndefined();

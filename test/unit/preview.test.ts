@@ -2,10 +2,10 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { checkFile } from '../../src/inspect/check-file.ts';
-import { readHelmsOutput } from '../../src/inspect/preview/jobs.ts';
-import { merge } from '../../src/inspect/preview/merge.ts';
-import { crdFileOf, isInManifest, readRendered } from '../../src/inspect/preview/rendered.ts';
+import { checkFile } from '../../src/commands/check-file.ts';
+import { readHelmsOutput } from '../../src/commands/preview/jobs.ts';
+import { crdFileOf, isInManifest, readRendered } from '../../src/helm/rendered.ts';
+import { merge } from '../../src/upgrade/merge.ts';
 import { projectFile, projectRoot } from '../support/process.ts';
 import { chartsweep } from '../support/program.ts';
 import { template } from '../support/rendering.ts';

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { lingering, missingCondition, type Observed } from '../../src/kinds/conditions.ts';
-import { unreadiness } from '../../src/kinds/index.ts';
+import { lingering, missingCondition, type Observed } from '../../src/resources/conditions.ts';
+import { unreadiness } from '../../src/resources/index.ts';
 
 const metadata = { name: 'it', uid: 'uid', resourceVersion: '1', generation: 2 };
 const observed = (spec: object, status: object) =>
@@ -102,8 +102,8 @@ test.for<[string, object, boolean]>([
   ['widgets.example.com', readyBut('Stalled'), true],
   ['widgets.example.com', readyBut('Stalled', { observedGeneration: 1 }), false],
 ])('%s with status %j is not ready, and ends a wait at once: %s', ([resource, status, hopeless]) => {
-  const shortfall = unreadiness(resource, observed(two, status));
-  expect([shortfall !== undefined, shortfall?.hopeless ?? false]).toEqual([true, hopeless]);
+  const unmet = unreadiness(resource, observed(two, status));
+  expect([unmet !== undefined, unmet?.hopeless ?? false]).toEqual([true, hopeless]);
 });
 
 test('an object that is being deleted is not ready, and says which finalizers hold it', () => {

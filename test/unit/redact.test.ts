@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { expect, test } from 'vitest';
-import { redact } from '../../src/syntax/redact.ts';
-import { shellCommand, shellLine } from '../../src/syntax/shell.ts';
+import { redact } from '../../src/util/redact.ts';
+import { shellCommand, shellLine } from '../../src/util/shell.ts';
 
 test.for([
   [

@@ -1,7 +1,7 @@
 // The fixtures have what the released programs made of these plans and steps.
 import { expect, test } from 'vitest';
+import { onceKeyOf } from '../../src/engine/task.ts';
 import { parsePlan } from '../../src/plan/plan.ts';
-import { onceKeyOf } from '../../src/run/task.ts';
 import { projectFile } from '../support/process.ts';
 
 const fixture = (name: string) => JSON.parse(projectFile('test/fixtures', name));

@@ -1,13 +1,13 @@
 // test/fixtures/state/redefined-v1.json is a backup's item for a CRD. Every later build must still undo it.
 import { expect, test } from 'vitest';
 import { redefinedText } from '../../src/backup/definitions.ts';
-import { redefinition } from '../../src/change/definitions.ts';
 import { type Apply, definitionOf } from '../../src/change/writes/apply.ts';
-import type { Definition } from '../../src/kinds/definition.ts';
-import { CRDS } from '../../src/kinds/index.ts';
+import { redefine } from '../../src/commands/undo/redefine.ts';
+import { redefinition } from '../../src/crds/definitions.ts';
 import { builtIn } from '../../src/kube/built-in.ts';
 import type { Reader } from '../../src/kube/client.ts';
-import { redefine } from '../../src/undo/redefine.ts';
+import type { Definition } from '../../src/resources/definition.ts';
+import { CRDS } from '../../src/resources/index.ts';
 import { projectFile } from '../support/process.ts';
 
 const name = 'orders.shop.test';

@@ -1,10 +1,10 @@
 import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
-import { commandFor, renderScan } from '../../src/cli/scan-text.ts';
+import { planOf } from '../../src/commands/scan/plan.ts';
+import { commandFor, renderScan } from '../../src/commands/scan/text.ts';
+import { effectOf, trafficOf } from '../../src/commands/scan/webhooks.ts';
 import { readManifest } from '../../src/helm/record.ts';
 import { createSurveyor } from '../../src/helm/survey.ts';
-import { planOf } from '../../src/inspect/scan/plan.ts';
-import { effectOf, trafficOf } from '../../src/inspect/scan/webhooks.ts';
 import { parsePlan } from '../../src/plan/plan.ts';
 import { layouts } from '../support/layouts.ts';
 import { run } from '../support/process.ts';

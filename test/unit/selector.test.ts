@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { formatSelector, labelMatcher, parseSelector } from '../../src/syntax/selector.ts';
+import { formatSelector, labelMatcher, parseSelector } from '../../src/util/selector.ts';
 import { labelSet, selectorSoup, selectorText } from '../support/selectors.ts';
 
 const seeded = { seed: 20_240_611, numRuns: 500 };

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { findStuckPods, shrinkingStopsAt } from '../../src/kinds/stuck-pods.ts';
+import { findStuckPods, shrinkingStopsAt } from '../../src/resources/stuck-pods.ts';
 
 const now = Date.parse('2026-01-01T01:00:00Z');
 const ago = (seconds: number) => new Date(now - seconds * 1000).toISOString();

@@ -1,15 +1,15 @@
 import fc from 'fast-check';
 import pino from 'pino';
 import { expect, test } from 'vitest';
+import { confined } from '../../src/commands/undo/confirmation.ts';
+import { undoJob } from '../../src/commands/undo/job.ts';
+import { restoreJob } from '../../src/commands/undo/restore-job.ts';
+import { runJob } from '../../src/engine/run.ts';
 import { createApi } from '../../src/kube/api.ts';
 import { createServer } from '../../src/kube/client.ts';
 import type { HttpRequest, Transport } from '../../src/kube/http.ts';
-import { runJob } from '../../src/run/run.ts';
 import { loadHistory } from '../../src/state/history.ts';
-import { ledgerReader } from '../../src/state/holds.ts';
-import { confined } from '../../src/undo/confirmation.ts';
-import { undoJob } from '../../src/undo/job.ts';
-import { restoreJob } from '../../src/undo/restore-job.ts';
+import { holdStoreReader } from '../../src/state/holds.ts';
 import { interleave } from '../support/interleaving.ts';
 import { modelDeployment } from '../support/model-deployment.ts';
 import { modelServer, runOver } from '../support/model-server.ts';
@@ -20,18 +20,18 @@ const HOLDING = [{ scaleDown: { ...WEB, strict: false } }, { restore: { wait: fa
 const log = pino({ level: 'silent' });
 const stop = new AbortController().signal;
 
-function surroundingsOver(transport: Transport) {
+function runtimeOver(transport: Transport) {
   const server = createServer(createApi(transport, log));
   return { server: () => server, log, stop, dryRun: false, inPod: false };
 }
 
 const runsOver = async (transport: Transport) =>
-  (await loadHistory(surroundingsOver(transport).server().client(stop), 'ns')).content.runs;
+  (await loadHistory(runtimeOver(transport).server().client(stop), 'ns')).content.runs;
 
 /** As the command runs it, with nothing confirmed. */
 async function command(transport: Transport, jobFor) {
-  const surroundings = surroundingsOver(transport);
-  return runJob(confined(await jobFor(surroundings), surroundings, []), surroundings);
+  const runtime = runtimeOver(transport);
+  return runJob(confined(await jobFor(runtime), runtime, []), runtime);
 }
 
 const undo = (transport: Transport, run: string) =>
@@ -124,12 +124,12 @@ test('no interleaving of scaleDown, restore, delete and undo, with kills, loses 
     // This may fail while the workload is held, and then says to come back after the restore.
     await undoAll();
     const reports = [await restoreAll(plain), ...(await undoAll())];
-    const ledgers = await ledgerReader(surroundingsOver(plain).server().client(stop)).read('ns');
+    const stores = await holdStoreReader(runtimeOver(plain).server().client(stop)).read('ns');
     expect(
       {
         troubles: reports.flatMap(({ steps }) => steps.flatMap(({ message }) => message ?? [])),
         count: web.live()?.spec.replicas,
-        holds: ledgers.flatMap(({ content }) => content.holds),
+        holds: stores.flatMap(({ content }) => content.holds),
       },
       trace.join('\n'),
     ).toEqual({ troubles: [], count: COUNT, holds: [] });

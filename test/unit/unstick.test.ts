@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { blockersOf } from '../../src/actions/unstick.ts';
-import type { Observed } from '../../src/kinds/conditions.ts';
 import { builtIn } from '../../src/kube/built-in.ts';
+import type { Observed } from '../../src/resources/conditions.ts';
 
 const clock = { now: Date.parse('2026-01-01T00:01:00Z'), patienceMs: 30_000 };
 const STATES = ['ready', 'stuck', 'young', 'updated', 'terminating', 'missing'] as const;

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
+import { onceKeyOf } from '../../src/engine/task.ts';
 import { labelledVersion } from '../../src/helm/marks.ts';
 import { parsePlan } from '../../src/plan/plan.ts';
-import { onceKeyOf } from '../../src/run/task.ts';
-import { isInRange, parseRange, readVersion } from '../../src/syntax/version.ts';
+import { isInRange, parseRange, readVersion } from '../../src/util/version.ts';
 import { containerOf, jobsOf, planOf, render, template } from '../support/rendering.ts';
 
 const RANGES = [

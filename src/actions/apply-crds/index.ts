@@ -1,26 +1,26 @@
-import { resultOf, stragglerOf } from '../../change/builders.ts';
-import type { Change, Context, Finding, Straggler } from '../../change/change.ts';
-import { creation, DEFINITIONS_AT_ONCE, inTurns, redefinition, untilEstablished } from '../../change/definitions.ts';
+import { pendingOf, resultOf } from '../../change/builders.ts';
+import type { Change, Context, Finding, PendingResource } from '../../change/change.ts';
 import { asEdit, metadataChange } from '../../change/metadata.ts';
-import { objectionsTo } from '../../change/objections.ts';
-import type { OwnRecords } from '../../change/release-versions.ts';
-import { resourceList } from '../../change/selection.ts';
 import { definitionOf } from '../../change/writes/apply.ts';
-import { Refusal, UsageError } from '../../errors.ts';
+import { creation, DEFINITIONS_AT_ONCE, inTurns, redefinition, untilEstablished } from '../../crds/definitions.ts';
+import { findDefinitions } from '../../crds/files.ts';
+import { objectionsTo } from '../../crds/objections.ts';
+import type { OwnRecords } from '../../crds/release-versions.ts';
+import { wantedOf } from '../../crds/wanted.ts';
 import { releaseOf, storageOf } from '../../helm/storage.ts';
-import { lingering, type Observed } from '../../kinds/conditions.ts';
-import type { Definition } from '../../kinds/definition.ts';
-import { CRDS, unreadiness } from '../../kinds/index.ts';
 import { builtIn } from '../../kube/built-in.ts';
 import { concurrently } from '../../kube/concurrently.ts';
 import { keepMarkOn } from '../../ownership/keep-marks.ts';
-import * as f from '../../syntax/fields.ts';
-import { listSome } from '../../syntax/text.ts';
+import { lingering, type Observed } from '../../resources/conditions.ts';
+import type { Definition } from '../../resources/definition.ts';
+import { CRDS, unreadiness } from '../../resources/index.ts';
+import { resourceList } from '../../resources/selection.ts';
+import { Refusal, UsageError } from '../../util/errors.ts';
+import * as f from '../../util/fields.ts';
+import { listSome } from '../../util/text.ts';
 import type { Action } from '../action.ts';
-import { findDefinitions } from './files.ts';
 import { foreignOwnership, isInOwnManifest } from './owner.ts';
 import { mounted, recorded } from './sources.ts';
-import { wantedOf } from './wanted.ts';
 
 const schema = f.object({
   names: f.optional(
@@ -59,7 +59,7 @@ async function definitionsFor(spec: Spec, context: Context): Promise<[Buffer[], 
 interface Verdict {
   changes?: Change[];
   finding?: Finding;
-  straggler?: Straggler;
+  pendingResource?: PendingResource;
   /** Its name, if it needs no change but is not established yet. */
   awaited?: string;
 }
@@ -75,7 +75,9 @@ async function verdictOn(context: Context, definition: Definition, own?: OwnReco
   if (!live) return { changes: [creation(type, wanted)] };
   const target = { type, object: live };
   if (live.metadata.deletionTimestamp) {
-    return { straggler: stragglerOf(target, 'terminating', { why: `it is being deleted, and ${lingering(live)}` }) };
+    return {
+      pendingResource: pendingOf(target, 'terminating', { why: `it is being deleted, and ${lingering(live)}` }),
+    };
   }
   const isHelms = isInOwnManifest(live, context);
   const annotations = isHelms ? { ...wanted.annotations, ...HELM_KEEPS } : wanted.annotations;
@@ -132,7 +134,7 @@ export const applyCRDs: Action<Spec> = {
     return {
       changes: inTurns(verdicts.flatMap(({ changes = [] }) => changes)),
       findings: verdicts.flatMap(({ finding }) => finding ?? []),
-      pending: verdicts.flatMap(({ straggler }) => straggler ?? []),
+      pending: verdicts.flatMap(({ pendingResource }) => pendingResource ?? []),
       warnings,
       verify: untilEstablished(
         type,

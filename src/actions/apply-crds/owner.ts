@@ -6,9 +6,9 @@ import { type KubeObject, ownersOfField } from '../../kube/objects.ts';
 import { findApplication, findDeployer, isArgoCd } from '../../ownership/deployer.ts';
 import { trackerOf } from '../../ownership/trackers.ts';
 import { type Ownership, theirs, unproven } from '../../ownership/verdict.ts';
-import { isRollback } from '../../syntax/events.ts';
-import { shellWord } from '../../syntax/shell.ts';
-import { isInRange, readVersion } from '../../syntax/version.ts';
+import { isRollback } from '../../util/events.ts';
+import { shellWord } from '../../util/shell.ts';
+import { isInRange, readVersion } from '../../util/version.ts';
 
 /** Installers that label their CRDs, and put their own definition back. */
 const INSTALLERS = [

@@ -2,11 +2,11 @@
 import { createReadStream } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
 import type { Context } from '../../change/change.ts';
-import { codeOf, messageOf, Refusal } from '../../errors.ts';
+import { type File, MAX_BYTES } from '../../crds/files.ts';
 import { findOwn } from '../../helm/history.ts';
 import { type ReleaseFields, storageOf } from '../../helm/storage.ts';
 import { releaseStore } from '../../helm/store.ts';
-import { type File, MAX_BYTES } from './files.ts';
+import { codeOf, messageOf, Refusal } from '../../util/errors.ts';
 
 export interface Source {
   files: File[];

@@ -1,12 +1,12 @@
 import type { Change, Context, Decision, Target } from '../../change/change.ts';
 import { type Selected, select } from '../../change/select.ts';
-import { hasFilter, namespaceOf, type Selection } from '../../change/selection.ts';
 import { type Run, releaseOf } from '../../helm/storage.ts';
 import { splitResource } from '../../kube/built-in.ts';
 import { unlessAdopted } from '../../ownership/adoption.ts';
 import { findApplication } from '../../ownership/deployer.ts';
 import { type Claimant, type Sibling, siblingOf } from '../../ownership/index.ts';
 import { trackerOf } from '../../ownership/trackers.ts';
+import { hasFilter, namespaceOf, type Selection } from '../../resources/selection.ts';
 import { type Owner, orphan, orphanOfOwner } from './candidates.ts';
 import { type PruneSpec, resourcesOf } from './spec.ts';
 

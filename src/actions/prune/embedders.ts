@@ -2,11 +2,11 @@
 // every copy of Helm's marks alike. Having written a record is therefore not enough to count as Helm.
 
 import type { Target } from '../../change/change.ts';
-import { unlessRefused } from '../../errors.ts';
 import { type Head, revisionsBefore } from '../../helm/history.ts';
 import { isHelm, programOf } from '../../helm/marks.ts';
 import { REACH } from '../../helm/storage.ts';
 import type { ReleaseStore } from '../../helm/store.ts';
+import { unlessRefused } from '../../util/errors.ts';
 import { indexOf } from './wanted.ts';
 
 const RESTORER = /^(kubectl|velero)/;

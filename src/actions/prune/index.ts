@@ -1,9 +1,9 @@
-import { ADDRESS_NEEDS } from '../../backup/dependents.ts';
+import { ADDRESS_PERMISSIONS } from '../../backup/dependents.ts';
 import { resultOf } from '../../change/builders.ts';
 import type { Change, Decision } from '../../change/change.ts';
-import { selectionNeeds } from '../../change/needs.ts';
-import { neighbourNeeds } from '../../guards/neighbours/needs.ts';
-import { UNHELD_NEEDS } from '../../holds/unheld.ts';
+import { neighbourPermissions } from '../../guards/neighbours/permissions.ts';
+import { UNHELD_PERMISSIONS } from '../../holds/unheld.ts';
+import { selectionPermissions } from '../../rbac/permissions.ts';
 import type { Action } from '../action.ts';
 import { pruneByList, selectionOf } from './by-list.ts';
 import { pruneByRelease } from './by-release.ts';
@@ -35,12 +35,12 @@ export const prune: Action<PruneSpec> = {
   checkRun: selectionOf,
   resources: resourcesOf({}),
   needs: [
-    ...selectionNeeds(['delete']),
-    ...UNHELD_NEEDS,
-    ...ADDRESS_NEEDS,
+    ...selectionPermissions(['delete']),
+    ...UNHELD_PERMISSIONS,
+    ...ADDRESS_PERMISSIONS,
     { case: 'records', unless: ['wanted'] },
     { of: ['$owner.resource'], verbs: ['get'], names: ['$owner.name'] },
-    ...neighbourNeeds(),
+    ...neighbourPermissions(),
   ],
 
   async decide(spec, context) {

@@ -1,5 +1,5 @@
-import { checkPlace, clusterScopedField, resource, resourceList, selectionFields } from '../../change/selection.ts';
-import * as f from '../../syntax/fields.ts';
+import { checkPlace, clusterScopedField, resource, resourceList, selectionFields } from '../../resources/selection.ts';
+import * as f from '../../util/fields.ts';
 
 export const DEFAULT_MAX_DELETES = 10;
 

@@ -1,13 +1,13 @@
-import { messageOf, Refusal } from '../../errors.ts';
-import { asStored, type Definition, digestOf, outlineOf, storageVersionOf } from '../../kinds/definition.ts';
 import type { Client } from '../../kube/client.ts';
 import { describe, FIELD_MANAGER, type KubeObject, type ManagedFields } from '../../kube/objects.ts';
 import { type Address, addressInWords, objectPath } from '../../kube/paths.ts';
 import { causesOf, hasStatus, isConflict, isUntyped, isWebhookDown } from '../../kube/status.ts';
+import { asStored, type Definition, digestOf, outlineOf, storageVersionOf } from '../../resources/definition.ts';
 import { unpack } from '../../state/store.ts';
-import { parseExactly, stringifyExactly } from '../../syntax/json.ts';
-import { missingFrom, withValue } from '../../syntax/paths.ts';
-import { listSome } from '../../syntax/text.ts';
+import { messageOf, Refusal } from '../../util/errors.ts';
+import { parseExactly, stringifyExactly } from '../../util/json.ts';
+import { missingFrom, withValue } from '../../util/paths.ts';
+import { listSome } from '../../util/text.ts';
 import { handBack } from './hand-back.ts';
 import { isOurEntry } from './set-fields.ts';
 import { isSameObject, type WriteVerb } from './verb.ts';

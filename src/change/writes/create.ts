@@ -1,13 +1,13 @@
 import { isDeepStrictEqual } from 'node:util';
-import { messageOf } from '../../errors.ts';
-import type { Allocation } from '../../kinds/kind.ts';
 import type { Client } from '../../kube/client.ts';
 import { FIELD_MANAGER, type KubeObject, type ManagedFields } from '../../kube/objects.ts';
 import type { Address } from '../../kube/paths.ts';
 import { ApiError, hasStatus } from '../../kube/status.ts';
-import { stringifyExactly } from '../../syntax/json.ts';
-import { missingFrom, valueAt, withValue } from '../../syntax/paths.ts';
-import { listSome } from '../../syntax/text.ts';
+import type { Allocation } from '../../resources/kind.ts';
+import { messageOf } from '../../util/errors.ts';
+import { stringifyExactly } from '../../util/json.ts';
+import { missingFrom, valueAt, withValue } from '../../util/paths.ts';
+import { listSome } from '../../util/text.ts';
 import { handBack, inPlaceOf } from './hand-back.ts';
 import type { WriteVerb } from './verb.ts';
 export interface Create {

@@ -1,7 +1,7 @@
-import { kindOf } from '../../kinds/index.ts';
 import { sleep } from '../../kube/api.ts';
 import type { Cascade } from '../../kube/client.ts';
 import { isConflict } from '../../kube/status.ts';
+import { kindOf } from '../../resources/index.ts';
 import { isSameObject, type WriteVerb } from './verb.ts';
 export interface Delete {
   verb: 'delete';

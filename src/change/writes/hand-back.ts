@@ -1,9 +1,9 @@
-import { withAlternatives } from '../../kinds/alternatives.ts';
 import type { Client } from '../../kube/client.ts';
 import { merged, within } from '../../kube/managed-fields.ts';
 import { FIELD_MANAGER, type KubeObject, type ManagedFields } from '../../kube/objects.ts';
 import type { Address } from '../../kube/paths.ts';
 import { isConflict } from '../../kube/status.ts';
+import { withAlternatives } from '../../resources/alternatives.ts';
 import { pauseAfterConflict } from '../../state/store.ts';
 
 const HAND_BACK_ATTEMPTS = 10;

@@ -1,7 +1,4 @@
 import type { V1APIResourceList } from '@kubernetes/client-node';
-import { Failure } from '../../errors.ts';
-import type { Definition } from '../../kinds/definition.ts';
-import { migratedEntries } from '../../kinds/version-users.ts';
 import { type ApiRequest, sleep } from '../../kube/api.ts';
 import type { Client } from '../../kube/client.ts';
 import { concurrently } from '../../kube/concurrently.ts';
@@ -16,6 +13,9 @@ import {
 import { type Address, addressInWords, objectPath } from '../../kube/paths.ts';
 import { hasStatus } from '../../kube/status.ts';
 import { storageHashOf } from '../../kube/versions.ts';
+import type { Definition } from '../../resources/definition.ts';
+import { migratedEntries } from '../../resources/version-users.ts';
+import { Failure } from '../../util/errors.ts';
 import { handBack } from './hand-back.ts';
 import { isSameObject, type WriteVerb } from './verb.ts';
 
@@ -112,6 +112,6 @@ export const migrateVerb: WriteVerb<Migrate> = {
     isMigrated(write, answer) ? undefined : 'status.storedVersions is not as it was written',
   assume: (object, { storage, kept }) => ({
     ...object,
-    status: { ...(object.status as object), storedVersions: [storage], rehearsedMigration: { kept } },
+    status: { ...(object.status as object), storedVersions: [storage], preflightedMigration: { kept } },
   }),
 };

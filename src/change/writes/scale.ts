@@ -1,6 +1,6 @@
 import { findBuiltIn } from '../../kube/built-in.ts';
 import type { KubeObject } from '../../kube/objects.ts';
-import { withValue } from '../../syntax/paths.ts';
+import { withValue } from '../../util/paths.ts';
 import { isSameObject, type WriteVerb } from './verb.ts';
 
 export interface Scale {

@@ -3,9 +3,9 @@ import type { GetOptions, Patch } from '../../kube/client.ts';
 import { FIELD_MANAGER, type KubeObject, type ManagedFields } from '../../kube/objects.ts';
 import { isUnknownField } from '../../kube/status.ts';
 import type { FieldEdit } from '../../state/backups.ts';
-import { valueAt, withValue } from '../../syntax/paths.ts';
-import { listSome } from '../../syntax/text.ts';
-import { isSameValue, isStoredForm } from '../../syntax/values.ts';
+import { valueAt, withValue } from '../../util/paths.ts';
+import { listSome } from '../../util/text.ts';
+import { isSameValue, isStoredForm } from '../../util/values.ts';
 import { handBack, withEarlierOwners } from './hand-back.ts';
 import { isSameObject, type WriteVerb } from './verb.ts';
 

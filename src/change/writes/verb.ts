@@ -17,7 +17,7 @@ export interface WriteVerb<W> {
   remark?(write: W, before: KubeObject, answer: KubeObject): string | undefined;
   /** What is left to do once it has landed. */
   finish?(client: Client, address: Address, live: KubeObject | undefined, write: W): Promise<void>;
-  /** An object as the write would leave it, for a rehearsal. */
+  /** An object as the write would leave it, for a preflight. */
   assume(object: KubeObject, write: W): KubeObject | undefined;
 }
 

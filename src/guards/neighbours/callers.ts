@@ -1,12 +1,12 @@
 // Finds what the API server calls a Service for: webhook configurations, APIServices and CRDs' conversions.
 
 import type { V1APIServiceSpec, V1CustomResourceDefinitionSpec, V1ServicePort } from '@kubernetes/client-node';
-import { CRDS } from '../../kinds/index.ts';
 import { builtIn } from '../../kube/built-in.ts';
 import type { Reader } from '../../kube/client.ts';
 import { concurrently, groupBy } from '../../kube/concurrently.ts';
 import { type Configuration, type KubeObject, type Ref, refOf } from '../../kube/objects.ts';
 import { backendOfHost } from '../../ownership/webhook.ts';
+import { CRDS } from '../../resources/index.ts';
 import { unlessForbidden } from './catalog.ts';
 
 export const CALLER_TYPES = [

@@ -2,13 +2,13 @@
 
 import type { V1OwnerReference, V1ServicePort, V1ServiceSpec } from '@kubernetes/client-node';
 import { markedRelease, type Release } from '../../helm/marks.ts';
-import { conditionOf, type Observed } from '../../kinds/conditions.ts';
-import { isReady } from '../../kinds/pod.ts';
-import { podOf, referencesOf } from '../../kinds/references.ts';
 import type { Reader } from '../../kube/client.ts';
 import { type KubeObject, type Ref, type ResourceType, refOf, type Strings } from '../../kube/objects.ts';
 import { hasStatus } from '../../kube/status.ts';
 import { keepMarkOn } from '../../ownership/keep-marks.ts';
+import { conditionOf, type Observed } from '../../resources/conditions.ts';
+import { isReady } from '../../resources/pod.ts';
+import { podOf, referencesOf } from '../../resources/references.ts';
 import { isStoredState } from '../../state/store.ts';
 
 export interface Entry {

@@ -3,14 +3,14 @@
 import type { V1OwnerReference } from '@kubernetes/client-node';
 import type { Change } from '../../change/change.ts';
 import type { Dependent, Uncontrolled } from '../../change/neighbours.ts';
-import { CRDS } from '../../kinds/index.ts';
-import { CLAIMS, POD_SOURCES } from '../../kinds/references.ts';
 import { BUILT_IN_TYPES, builtIn, findBuiltIn } from '../../kube/built-in.ts';
 import type { Reader } from '../../kube/client.ts';
 import { concurrently } from '../../kube/concurrently.ts';
 import { groupOf, type Ref, type ResourceType } from '../../kube/objects.ts';
 import { hasStatus } from '../../kube/status.ts';
 import { keepMarkOn, OWN_MARK } from '../../ownership/keep-marks.ts';
+import { CRDS } from '../../resources/index.ts';
+import { CLAIMS, POD_SOURCES } from '../../resources/references.ts';
 import { type Catalog, createCatalog, type Entry, unlessForbidden } from './catalog.ts';
 
 /** Pods and ReplicaSets are left out: their marks are copies of their workload's, and may be stale. */

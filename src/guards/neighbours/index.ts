@@ -2,12 +2,12 @@
 
 import type { Change } from '../../change/change.ts';
 import type { Dependent, User } from '../../change/neighbours.ts';
-import { Refusal } from '../../errors.ts';
 import type { Release } from '../../helm/marks.ts';
-import { isLeftToController } from '../../kinds/index.ts';
 import type { Reader } from '../../kube/client.ts';
 import { concurrently, groupBy } from '../../kube/concurrently.ts';
 import { hasStatus } from '../../kube/status.ts';
+import { isLeftToController } from '../../resources/index.ts';
+import { Refusal } from '../../util/errors.ts';
 import type { Policy } from '../guard.ts';
 import { isKept } from '../index.ts';
 import { type Calls, callsIn } from './callers.ts';

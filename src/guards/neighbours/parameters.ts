@@ -3,11 +3,11 @@
 import type { V1ParamKind, V1ParamRef } from '@kubernetes/client-node';
 import type { Change } from '../../change/change.ts';
 import type { User } from '../../change/neighbours.ts';
-import { formatLabelSelector } from '../../kinds/own-pods.ts';
 import { builtIn, findBuiltIn } from '../../kube/built-in.ts';
 import type { Reader } from '../../kube/client.ts';
 import { describe, groupOf, type KubeObject, refOf } from '../../kube/objects.ts';
-import { labelMatcher } from '../../syntax/selector.ts';
+import { formatLabelSelector } from '../../resources/own-pods.ts';
+import { labelMatcher } from '../../util/selector.ts';
 import { unlessForbidden } from './catalog.ts';
 
 export const POLICY_TYPES = ['validatingadmissionpolicies', 'validatingadmissionpolicybindings'].map(

@@ -4,12 +4,12 @@
 import type { V1NetworkPolicySpec, V1RoleBinding } from '@kubernetes/client-node';
 import type { Change } from '../../change/change.ts';
 import type { User } from '../../change/neighbours.ts';
-import { formatLabelSelector } from '../../kinds/own-pods.ts';
-import { POD_SOURCES } from '../../kinds/references.ts';
 import { addressOf, type Reader } from '../../kube/client.ts';
 import { concurrently } from '../../kube/concurrently.ts';
 import { describe, type KubeObject } from '../../kube/objects.ts';
-import { labelMatcher } from '../../syntax/selector.ts';
+import { formatLabelSelector } from '../../resources/own-pods.ts';
+import { POD_SOURCES } from '../../resources/references.ts';
+import { labelMatcher } from '../../util/selector.ts';
 import { type Active, activeAmong, type Search } from './users.ts';
 
 const GRANT = /^((cluster)?rolebindings\.rbac\.authorization|networkpolicies\.networking)\.k8s\.io$/;

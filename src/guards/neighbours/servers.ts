@@ -2,9 +2,9 @@
 
 import type { Change } from '../../change/change.ts';
 import type { User } from '../../change/neighbours.ts';
-import { INGRESSES, POD_SOURCES } from '../../kinds/references.ts';
 import { findBuiltIn } from '../../kube/built-in.ts';
 import { describe } from '../../kube/objects.ts';
+import { INGRESSES, POD_SOURCES } from '../../resources/references.ts';
 import { type Calls, looksLikeHttps, mayBeHttps } from './callers.ts';
 import { type Active, activeAmong, orphans, type Search } from './users.ts';
 

@@ -3,10 +3,10 @@
 import type { Change } from '../../change/change.ts';
 import type { User } from '../../change/neighbours.ts';
 import { isSameRelease, type Release } from '../../helm/marks.ts';
-import { REFERRERS, referencesTo } from '../../kinds/references.ts';
 import { builtIn } from '../../kube/built-in.ts';
 import { concurrently, groupBy } from '../../kube/concurrently.ts';
 import { describe, groupOf } from '../../kube/objects.ts';
+import { REFERRERS, referencesTo } from '../../resources/references.ts';
 import type { Catalog, DetailedEntry, Entry } from './catalog.ts';
 
 export interface Search {

@@ -1,0 +1,40 @@
+import pino from 'pino';
+import type { Runtime } from '../engine/session.ts';
+import { createApi } from '../kube/api.ts';
+import { createServer, type Server } from '../kube/client.ts';
+import { httpTransport } from '../kube/http.ts';
+import { type Connection, findConnection } from '../kube/kubeconfig.ts';
+import { formatDuration } from '../util/duration.ts';
+import { limit } from '../util/signals.ts';
+import type { Flags, Host } from './host.ts';
+
+export interface Connected extends Runtime {
+  namespace: string;
+}
+
+export const deadline = (host: Host, { timeout }: Flags): AbortSignal =>
+  limit(host.interrupted, timeout, `The run's timeout of ${formatDuration(timeout)} has passed.`);
+
+/** Finds the cluster and starts the clock. It sends nothing. */
+export function connect(host: Host, flags: Flags): Connected {
+  const options = { level: flags.logLevel, base: undefined, formatters: { level: (level: string) => ({ level }) } };
+  const log = pino({ ...options, timestamp: pino.stdTimeFunctions.isoTime }, host.err);
+  const own = findConnection(flags, host.env);
+  const serverAt = (connection: Connection): Server => {
+    const network = connection.inCluster ? 'same' : 'other';
+    return createServer(createApi(httpTransport(connection, host.err), log), own.inCluster ? network : undefined);
+  };
+  const servers = new Map<string | undefined, Server>([[undefined, serverAt(own)]]);
+  return {
+    server(kubeconfig) {
+      const server = servers.get(kubeconfig) ?? serverAt(findConnection({ kubeconfig }, host.env));
+      servers.set(kubeconfig, server);
+      return server;
+    },
+    log,
+    stop: deadline(host, flags),
+    dryRun: flags.dryRun ?? false,
+    inPod: own.inCluster,
+    namespace: flags.namespace ?? own.namespace,
+  };
+}

@@ -1,0 +1,166 @@
+// One Job's dry run, on the cluster as that Job would find it.
+import type { Change, Context, Decision } from '../../change/change.ts';
+import { isTrouble, type StepReport, statusOf } from '../../change/report.ts';
+import { createOverlay, type Overlay } from '../../engine/preflight/overlay.ts';
+import { passedOver } from '../../engine/results.ts';
+import { runJob } from '../../engine/run.ts';
+import type { Runtime } from '../../engine/session.ts';
+import { type Invocation, jobOf, type RunSpec, rulesOf, type Task } from '../../engine/task.ts';
+import { type Access, accessesOf } from '../../kube/access.ts';
+import type { Reader } from '../../kube/client.ts';
+import { type OverlayEntry, withOverlay } from '../../kube/overlay.ts';
+import { TRACKING_ID } from '../../ownership/trackers.ts';
+import type { RenderedJob } from './jobs.ts';
+
+/** The cluster at some moment still to come. */
+export interface World {
+  over(context: Context): Context;
+  /** Helm's records, which a run also reads outside of its steps. */
+  records: OverlayEntry[];
+  /** The `once` steps that have been performed on the way there. */
+  performed: string[];
+}
+
+export const TODAY: World = { over: (context) => context, records: [], performed: [] };
+
+export const seenThrough = (world: World, view: (reader: Reader) => Reader): World => ({
+  ...world,
+  over(given) {
+    const context = world.over(given);
+    return { ...context, reader: view(context.reader) };
+  },
+});
+
+/** A hook passes only if its waits end, and then it makes these changes. A reviewer has to see them. */
+function afterWaiting(decision: Decision): Decision {
+  const due = (change: Change): Change => {
+    const { notYet, message, object } = change;
+    if (!notYet || notYet.hopeless || object.metadata.deletionTimestamp) return change;
+    const warning = `It would first wait, and fail if this stays so: ${object.metadata.name}: ${notYet.message}.`;
+    return { ...change, notYet: undefined, message: `${message}, after a wait`, warning };
+  };
+  return { ...decision, changes: decision.changes?.map(due) };
+}
+
+function foreseeing(task: Task, { fileAt }: RenderedJob, missed: Map<number, string>): Task {
+  async function readFile(path: string): Promise<Buffer> {
+    const content = fileAt(path);
+    if (content) return content;
+    missed.set(task.scope.order, `No rendered ConfigMap or Secret is mounted at ${path}.`);
+    throw new Error(missed.get(task.scope.order));
+  }
+  return {
+    ...task,
+    async decide(context) {
+      const decision = await task.decide({ ...context, readFile });
+      return task.timeoutMs === 0 ? decision : afterWaiting(decision);
+    },
+  };
+}
+
+/** The Job's account has what the chart derives, whatever the previewer's has. */
+function mayAs(job: RunSpec): Reader['may'] {
+  const granted = rulesOf(job).flatMap(accessesOf);
+  return async (access: Access) =>
+    granted.some(
+      ({ verb, resource, subresource, namespace = access.namespace, name = access.name }) =>
+        verb === access.verb &&
+        resource === access.resource &&
+        subresource === access.subresource &&
+        namespace === access.namespace &&
+        name === access.name,
+    );
+}
+
+/** The Job itself, with the mark by which a run knows that Argo CD has started it. */
+function ownJob({ namespace, job: name = '' }: Invocation, application: string | undefined): OverlayEntry[] {
+  const annotations = { [TRACKING_ID]: `${application}:batch/Job:${namespace}/${name}` };
+  const object = { metadata: { namespace, name, uid: name, resourceVersion: '', annotations } };
+  const fate = { group: 'batch', kind: 'Job', namespace, name, whatever: true, after: () => object };
+  return application ? [fate] : [];
+}
+
+const leftOut = (task: Task, why: string): StepReport => ({
+  ...passedOver(task, 'skipped', 'unreadable', 'what it would do is not known'),
+  warnings: [`It is left out of this preview. ${why}`],
+});
+
+const onceIdOf = ({ scope, name, onceKey }: Task): string => JSON.stringify([scope.plan, name, onceKey]);
+
+function knownBeforehand(task: Task, { performed }: World): StepReport | undefined {
+  if (task.kubeconfig) return leftOut(task, `Its kubeconfig ${task.kubeconfig} is a file of the Job's pod.`);
+  const isDone = task.onceKey && performed.includes(onceIdOf(task));
+  return isDone ? passedOver(task, 'skipped', 'once', 'an earlier hook would have done it') : undefined;
+}
+
+const NO_CRDS = 'The input has no file from crds/. Give "helm template" --include-crds.';
+
+/** Why a step's trouble is the preview's own, and says nothing of the real run. */
+function blindness(task: Task, report: StepReport, { hasCrds }: RenderedJob): string | undefined {
+  if (!isTrouble(report)) return undefined;
+  const hasNoAnswer = report.status === 'failed' && ['error', 'unreadable'].includes(report.reason ?? '');
+  if (hasNoAnswer || report.reason === 'forbidden') return report.message;
+  const lacksCrds = task.action === 'applyCRDs' && task.readsOwnRecords && report.reason === 'empty' && !hasCrds;
+  return lacksCrds ? NO_CRDS : undefined;
+}
+
+export interface Foreseen {
+  plan: string;
+  steps: StepReport[];
+  after: World;
+}
+
+export async function foresee(
+  rendered: RenderedJob,
+  { application, ...invocation }: Invocation & { application?: string },
+  world: World,
+  runtime: Runtime,
+  isStopped: boolean,
+): Promise<Foreseen> {
+  const job = jobOf(rendered.plan, invocation);
+  if (isStopped) {
+    const steps = job.tasks.map((task) => passedOver(task, 'not-run', 'halted', 'an earlier hook would fail'));
+    return { plan: job.plan, steps, after: world };
+  }
+  const missed = new Map<number, string>();
+  const tasks = job.tasks.map((it) => foreseeing(it, rendered, missed));
+  const known = new Map(tasks.map((task) => [task, knownBeforehand(task, world)]));
+  const [may, view] = [mayAs(job), withOverlay([...world.records, ...ownJob(invocation, application)])];
+  const server: Runtime['server'] = () => ({
+    client(signal) {
+      const client = runtime.server().client(signal);
+      return { ...client, ...view(client), may };
+    },
+  });
+
+  // A step that cannot be read would halt the others, so the run is repeated without it.
+  for (;;) {
+    const open = tasks.filter((task) => !known.get(task));
+    let own: Overlay | undefined;
+    function ahead(): Overlay {
+      const preview = createOverlay();
+      own = preview;
+      return { ...preview, over: (context) => preview.over(world.over(context)) };
+    }
+    const report = await runJob({ ...job, tasks: open }, { ...runtime, server, dryRun: true, ahead });
+    runtime.stop.throwIfAborted();
+    const reportOf = (task: Task): StepReport =>
+      known.get(task) ?? (report.steps.at(open.indexOf(task) - open.length) as StepReport);
+    const causeOf = (task: Task): string | undefined =>
+      missed.get(task.scope.order) ?? blindness(task, reportOf(task), rendered);
+    const blind = open.find(causeOf);
+    if (blind) {
+      known.set(blind, leftOut(blind, causeOf(blind) ?? ''));
+      continue;
+    }
+    const steps = tasks.map(reportOf);
+    const [preview, done] = [own, open.filter((task) => task.onceKey && reportOf(task).status === 'succeeded')];
+    if (!preview || rendered.dryRun || statusOf(steps) !== 'succeeded') return { plan: job.plan, steps, after: world };
+    const performed = [...world.performed, ...done.map(onceIdOf)];
+    return {
+      plan: job.plan,
+      steps,
+      after: { ...world, over: (context) => preview.over(world.over(context)), performed },
+    };
+  }
+}

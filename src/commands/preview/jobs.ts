@@ -1,0 +1,190 @@
+// Finds chartsweep's Jobs among rendered objects, and reads each as its pod would: flags, plan and mounted files.
+import { posix } from 'node:path';
+import { parseArgs } from 'node:util';
+import type { V1Container, V1JobSpec, V1PodSpec } from '@kubernetes/client-node';
+import {
+  crdFileOf,
+  type Document,
+  hookEventsOf,
+  MAX_RENDERED_BYTES,
+  type Rendered,
+  readRendered,
+} from '../../helm/rendered.ts';
+import type { Strings } from '../../kube/objects.ts';
+import { type Plan, PlanError, parsePlan } from '../../plan/plan.ts';
+import { UsageError } from '../../util/errors.ts';
+import { EVENTS, type HookEvent } from '../../util/events.ts';
+import { decodeText } from '../../util/text.ts';
+
+export interface RenderedJob {
+  object: Rendered;
+  plan: Plan;
+  planText: string;
+  /** When it is started. An ordinary Job starts on `rollout`, and a CronJob on no event. */
+  startsOn: string[];
+  event?: HookEvent;
+  /** The deployer starts it on its event. */
+  onEvents: boolean;
+  release?: string;
+  copy?: string;
+  namespace?: string;
+  storageNamespace?: string;
+  knowsRevision: boolean;
+  kedaRbac: boolean;
+  optionalNamespaces?: string[];
+  dryRun: boolean;
+  /** It was rendered with some chart's `crds/`. */
+  hasCrds: boolean;
+  /** Undefined unless a rendered ConfigMap or Secret is mounted there. */
+  fileAt(path: string): Buffer | undefined;
+}
+
+const PLAN = 'CHARTSWEEP_PLAN';
+const TEXT = { type: 'string' } as const;
+const WITH_VALUES = [
+  ...['event', 'release', 'copy', 'revision', 'job', 'watcher', 'storage-namespace', 'abandon-after'],
+  ...['storage-driver', 'older-revisions', 'optional-namespaces', 'timeout', 'log-level', 'kubeconfig', 'context'],
+];
+
+type Stored = Rendered & Partial<Record<'data' | 'binaryData' | 'stringData', Strings>>;
+
+function contentOf(objects: Stored[], kind: string, name: string | undefined, key: string): Buffer | undefined {
+  const found = objects.find((it) => it.kind === kind && it.metadata.name === name);
+  const [plain, encoded] = kind === 'Secret' ? [found?.stringData, found?.data] : [found?.data, found?.binaryData];
+  if (typeof plain?.[key] === 'string') return Buffer.from(plain[key]);
+  return typeof encoded?.[key] === 'string' ? Buffer.from(encoded[key], 'base64') : undefined;
+}
+
+function mountedFile(objects: Rendered[], pod: V1PodSpec, container: V1Container, path: string): Buffer | undefined {
+  for (const { name, mountPath, subPath = '' } of container.volumeMounts ?? []) {
+    const relative = posix.relative(mountPath, posix.resolve('/', path));
+    const volume = pod.volumes?.find((it) => it.name === name);
+    if (!volume || relative.startsWith('../')) continue;
+    const file = posix.join(subPath, relative);
+    const own = {
+      configMap: volume.configMap,
+      secret: volume.secret && { ...volume.secret, name: volume.secret.secretName },
+    };
+    for (const { configMap, secret } of volume.projected?.sources ?? [own]) {
+      const source = configMap ?? secret;
+      const key = source?.items ? source.items.find((it) => it.path === file)?.key : file;
+      const content = source && key && contentOf(objects, configMap ? 'ConfigMap' : 'Secret', source.name, key);
+      if (content) return content;
+    }
+  }
+  return undefined;
+}
+
+/** A plan in a Secret is not read, since a message about its mistakes would quote it. */
+function planTextOf(objects: Rendered[], pod: V1PodSpec, container: V1Container, path?: string): string | undefined {
+  const configMaps = objects.filter(({ kind }) => kind === 'ConfigMap');
+  if (path) return mountedFile(configMaps, pod, container, path)?.toString();
+  const { value, valueFrom } = container.env?.findLast(({ name }) => name === PLAN) ?? {};
+  const { name, key = '' } = valueFrom?.configMapKeyRef ?? {};
+  // The kubelet turns $$ into $.
+  return value?.replaceAll('$$', () => '$') ?? contentOf(configMaps, 'ConfigMap', name, key)?.toString();
+}
+
+function specOf({ kind, spec }: Rendered): V1JobSpec | undefined {
+  if (kind === 'CronJob') return (spec as { jobTemplate?: { spec?: V1JobSpec } } | undefined)?.jobTemplate?.spec;
+  return kind === 'Job' || kind === 'ReplicaSet' ? (spec as V1JobSpec | undefined) : undefined;
+}
+
+function startsOf(object: Rendered, event: HookEvent | undefined): string[] {
+  if (object.kind === 'CronJob') return [];
+  // The hook of the watcher, and of Argo CD's Job for a failure, only says when it is created.
+  return event === 'failure' ? [event] : (hookEventsOf(object) ?? ['rollout']);
+}
+
+function readJob(object: Rendered, objects: Rendered[], source: string): Omit<RenderedJob, 'hasCrds'> | undefined {
+  const spec = specOf(object);
+  const pod = spec?.template?.spec;
+  const container = pod?.containers?.find(
+    ({ name, env }) => name === 'chartsweep' || env?.some((it) => it.name === PLAN),
+  );
+  // A Job of no completions only erases an earlier one.
+  if (!pod || !container || spec.completions === 0) return undefined;
+  const { values, positionals } = parseArgs({
+    args: (container.args ?? []).map(String),
+    options: {
+      ...Object.fromEntries(WITH_VALUES.map((name) => [name, TEXT])),
+      namespace: { ...TEXT, short: 'n' },
+      output: { ...TEXT, short: 'o' },
+    },
+    strict: false,
+  });
+  const [command, path] = positionals;
+  if (command !== 'run' && command !== 'watch') return undefined;
+  const flags = values as Record<string, string | undefined>;
+  const where = `${source}: ${object.kind} ${object.metadata.name}`;
+  const event = EVENTS.find((it) => it === (command === 'watch' ? 'failure' : flags.event));
+  if (flags.event && !event) throw new PlanError([`${where}: --event=${flags.event} is not an event`]);
+  const planText = planTextOf(objects, pod, container, path);
+  if (planText === undefined)
+    throw new PlanError([`${where}: its plan is neither in ${PLAN} nor in a ConfigMap of the same file`]);
+  return {
+    object,
+    plan: parsePlan(Buffer.from(planText), `${where}: plan`, { needsEvents: Boolean(event) }),
+    planText,
+    startsOn: startsOf(object, event),
+    event,
+    onEvents: Boolean(event) && object.kind !== 'CronJob',
+    release: flags.release,
+    copy: flags.copy,
+    namespace: flags.namespace ?? object.metadata.namespace,
+    storageNamespace: flags['storage-namespace'],
+    knowsRevision: Boolean(flags.revision),
+    optionalNamespaces: flags['optional-namespaces']?.split(','),
+    kedaRbac: !flags['no-keda-rbac'],
+    dryRun: Boolean(flags['dry-run']),
+    fileAt: (file) => mountedFile(objects, pod, container, file),
+  };
+}
+
+const placeOf = ({ line, source }: Document, file: string): string => `${file}:${line}${source ? ` (${source})` : ''}`;
+
+function findJobs(documents: Document[], source: string): RenderedJob[] {
+  const objects = documents.flatMap((it) => it.objects);
+  const jobs = documents.flatMap((document) => {
+    if (document.unread && document.text.includes(PLAN))
+      throw new UsageError(`${placeOf(document, source)}: a chartsweep Job cannot be read: ${document.unread}.`);
+    try {
+      return document.objects.flatMap((object) => readJob(object, objects, source) ?? []);
+    } catch (error) {
+      if (!(error instanceof TypeError)) throw error;
+      throw new UsageError(`${placeOf(document, source)}: its pod is not as Kubernetes defines one.`);
+    }
+  });
+  if (documents.length === 0) throw new UsageError(`${source} is empty. Did "helm template" fail?`);
+  if (objects.length === 0)
+    throw new UsageError(`${source} is not the output of "helm template". For a plan, use "run --dry-run".`);
+  if (jobs.length === 0) {
+    throw new UsageError(
+      `${source} has no chartsweep Job. Check that the chart's values have steps, and leave out --no-hooks and --show-only.`,
+    );
+  }
+  // An install has both a watcher and Argo CD's Job for the same steps.
+  const isWatched = ({ object, event, planText }: (typeof jobs)[number]): boolean =>
+    object.kind === 'Job' &&
+    event === 'failure' &&
+    jobs.some((it) => it.object.kind === 'ReplicaSet' && it.planText === planText);
+  const hasCrds = documents.some(crdFileOf);
+  return jobs.filter((job) => !isWatched(job)).map((job) => ({ ...job, hasCrds }));
+}
+
+export interface Input {
+  source: string;
+  documents: Document[];
+  jobs: RenderedJob[];
+  warnings: string[];
+}
+
+/** Throws if the file has no Job of chartsweep's, or one with a bad plan. */
+export function readHelmsOutput(bytes: Uint8Array, source: string): Input {
+  if (bytes.length > MAX_RENDERED_BYTES) throw new UsageError(`${source} is larger than the limit of 16 MiB.`);
+  const documents = readRendered(decodeText(bytes));
+  const warnings = documents.flatMap((it) =>
+    it.unread ? `${placeOf(it, source)}: this document is left out, since ${it.unread}.` : [],
+  );
+  return { source, documents, jobs: findJobs(documents, source), warnings };
+}

@@ -1,0 +1,60 @@
+import { isTrouble, type Report, type StepReport, tally } from '../change/report.ts';
+import { describe } from '../kube/objects.ts';
+import { formatDuration } from '../util/duration.ts';
+import { printable } from '../util/text.ts';
+
+const TERMINATION_MESSAGE_BYTES = 4096;
+
+/** Aligned columns, as kubectl prints them. */
+export function table(header: string[], rows: string[][]): string {
+  const lines = [header, ...rows].map((row) => row.map(printable));
+  const widths = header.map((_, column) => lines.reduce((most, row) => Math.max(most, row[column]?.length ?? 0), 0));
+  const format = (row: string[]): string => row.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join('  ');
+  return lines.map((row) => format(row).trimEnd()).join('\n');
+}
+
+function headline({ run, status, dryRun, durationMs, steps }: Report): string {
+  const counts = tally(steps.flatMap(({ objects }) => objects)) || (status === 'succeeded' ? 'nothing to do' : '');
+  const ending = `${status === 'refused' ? 'was refused' : status} in ${formatDuration(durationMs)}${counts && `: ${counts}`}.`;
+  return dryRun ? `Dry run ${ending} Nothing was changed.` : `Run ${run} ${ending}`;
+}
+
+function notes({ steps, warnings = [] }: Report): string[] {
+  return [
+    ...steps.filter(isTrouble).map(({ name, status, message }) => `Step ${name} ${status}: ${message}`),
+    ...steps.flatMap((step) => (step.warnings ?? []).map((warning) => `Warning: ${step.name}: ${warning}`)),
+    ...warnings.map((warning) => `Warning: ${warning}`),
+  ];
+}
+
+const wayBack = ({ restoreCommand }: Report): string[] =>
+  restoreCommand ? [`What it stopped stays stopped. To start it again, run: ${restoreCommand}`] : [];
+
+export function rowsOf(step: StepReport): string[][] {
+  const { name, status, objects, reason = '-', message = '' } = step;
+  if (objects.length) return objects.map((it) => [name, describe(it), it.outcome, it.reason, it.message]);
+  if (status === 'succeeded') return [[name, '-', status, '-', 'nothing to do']];
+  return [[name, '-', status, reason, isTrouble(step) ? 'see below' : message]];
+}
+
+export function renderReport(report: Report): string {
+  const rows = report.steps.flatMap(rowsOf);
+  const summary = [...notes(report), headline(report), ...wayBack(report)].map(printable).join('\n');
+  return rows.length ? `${table(['STEP', 'OBJECT', 'OUTCOME', 'REASON', 'MESSAGE'], rows)}\n\n${summary}` : summary;
+}
+
+/** Cuts a text, between characters, to what Kubernetes keeps of a termination message. */
+export function fitTerminationMessage(text: string): string {
+  const bytes = Buffer.from(text);
+  if (bytes.length <= TERMINATION_MESSAGE_BYTES) return text;
+  const ending = '\n[cut short; the log has the whole report]';
+  const kept = bytes.subarray(0, TERMINATION_MESSAGE_BYTES - ending.length);
+  return new TextDecoder().decode(kept, { stream: true }) + ending;
+}
+
+/** The report with what matters most first, since its end may be cut. */
+export function summarize(report: Report): string {
+  const objects = report.steps.flatMap((step) => step.objects).slice(0, 200);
+  const lines = objects.map((it) => `${describe(it)}: ${it.outcome} (${it.reason})`);
+  return [headline(report), ...notes(report), ...wayBack(report), ...lines].map(printable).join('\n');
+}

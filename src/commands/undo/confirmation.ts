@@ -1,0 +1,157 @@
+// Stored state is input. A job made from it does only what the `edit` role could do where that state is stored, unless
+// a person has seen the rest and confirmed it.
+
+import { inOrder, refOfTarget } from '../../change/builders.ts';
+import type { Change } from '../../change/change.ts';
+import type { ObjectResult, Report } from '../../change/report.ts';
+import { runJob } from '../../engine/run.ts';
+import type { Runtime } from '../../engine/session.ts';
+import type { RunSpec, Task } from '../../engine/task.ts';
+import type { Reader } from '../../kube/client.ts';
+import { beyondEditRole, type Writing } from '../../kube/edit-role.ts';
+import { describe } from '../../kube/objects.ts';
+import { type Claim, claimsOn, type Hold, type HoldStore } from '../../state/holds.ts';
+import { Refusal } from '../../util/errors.ts';
+import { hashOf, hashOfHold, type Instruction, instructionOfHold, type Source } from './instructions.ts';
+
+/** A job that is made from stored state. */
+export interface StoredJob {
+  job: RunSpec;
+  instructions: Instruction[];
+  /** Its holds name shared servers, whose own holds only a preflight finds. */
+  usesServers: boolean;
+  /** Where the state that has led to a change is stored. */
+  sourceOf(change: Change, task: Task): Source;
+}
+
+/** An instruction that the `edit` role could not carry out, and why not. */
+export type Exceeding = Instruction & { reason: string };
+
+export interface Review {
+  /** Of a dry run. */
+  report: Report;
+  digest: string;
+  /** The changes that need confirmation. */
+  unconfirmed: ObjectResult[];
+  /** What a person has to see. Empty if no change needs confirmation. */
+  exceeding: Exceeding[];
+  changesAnything: boolean;
+}
+
+const OTHER_SERVER = 'it is on another API server';
+
+/** The holds that have a matching claim, and whether any of those claims names a shared server. */
+export function heldAmong(
+  stores: HoldStore[],
+  matches: (hold: Hold, claim: Claim) => boolean,
+): { store: HoldStore; hold: Hold; uses: NonNullable<Claim['uses']> }[] {
+  return stores.flatMap((store) =>
+    store.content.holds.flatMap((hold) => {
+      const claims = claimsOn(hold).filter((claim) => matches(hold, claim));
+      return claims.length > 0 ? { store, hold, uses: claims.flatMap(({ uses = [] }) => uses) } : [];
+    }),
+  );
+}
+
+async function whyExceeding(reader: Reader, { kubeconfig, home, writes }: Instruction): Promise<string | undefined> {
+  if (kubeconfig !== undefined) return OTHER_SERVER;
+  for (const { resource, ...rest } of writes) {
+    // The run itself reports a type that cannot be looked up.
+    const type = await reader.type(resource).catch(() => undefined);
+    if (!type) return `the edit role is not known to cover ${resource}`;
+    const reason = await beyondEditRole(reader, home, { ...rest, type });
+    if (reason) return resource === writes[0]?.resource ? reason : `it also changes ${resource}, and ${reason}`;
+  }
+  return undefined;
+}
+
+function writingsOf({ type, object, write }: Change): Writing[] {
+  const target = { type, namespace: object.metadata.namespace };
+  const scale: Writing = { ...target, subresource: 'scale' };
+  if (!write) return [];
+  if (write.verb === 'create') return [{ ...target, verb: 'create' }, target, ...(write.replicas ? [scale] : [])];
+  return [write.verb === 'scale' ? scale : { ...target, verb: write.verb === 'delete' ? 'delete' : 'patch' }];
+}
+
+/** This goes by the very requests that a change stands for, whatever its record says of itself. */
+async function whyChangeExceeds(reader: Reader, change: Change, source: Source): Promise<string | undefined> {
+  if (source.kubeconfig !== undefined) return OTHER_SERVER;
+  if (change.hold && change.hold.store.namespace !== source.home) return `it is outside namespace ${source.home}`;
+  for (const writing of inOrder(change).flatMap(writingsOf)) {
+    const reason = await beyondEditRole(reader, source.home, writing);
+    if (reason) return reason;
+  }
+  return undefined;
+}
+
+/** The job, with every change of every decision passed to `see` before the engine gets it. */
+function watched(
+  { job, sourceOf }: StoredJob,
+  reader: Reader,
+  see: (change: Change, source: Source, reason: string | undefined) => void,
+): RunSpec {
+  const tasks = job.tasks.map(
+    (task): Task => ({
+      ...task,
+      async decide(context) {
+        const decision = await task.decide(context);
+        for (const change of decision.changes ?? []) {
+          const source = sourceOf(change, task);
+          see(change, source, await whyChangeExceeds(reader, change, source));
+        }
+        return decision;
+      },
+    }),
+  );
+  return { ...job, tasks };
+}
+
+async function exceedingAmong(reader: Reader, instructions: Instruction[]): Promise<Exceeding[]> {
+  const exceeding: Exceeding[] = [];
+  for (const instruction of instructions) {
+    const reason = await whyExceeding(reader, instruction);
+    if (reason) exceeding.push({ ...instruction, reason });
+  }
+  return exceeding;
+}
+
+/** False if the stored records alone show that no confirmation will be needed. */
+export async function mayExceed(stored: StoredJob, { server, stop }: Runtime): Promise<boolean> {
+  return stored.usesServers || (await exceedingAmong(server().client(stop), stored.instructions)).length > 0;
+}
+
+/** Makes a dry run, and finds what in it needs confirmation. */
+export async function review(stored: StoredJob, runtime: Runtime): Promise<Review> {
+  const reader = runtime.server().client(runtime.stop);
+  const hashes = new Set(stored.instructions.map(({ hash }) => hash));
+  const exceeding = new Map((await exceedingAmong(reader, stored.instructions)).map((it) => [it.hash, it]));
+  const unconfirmed: ObjectResult[] = [];
+  let changesAnything = false;
+  const job = watched(stored, reader, (change, source, reason) => {
+    changesAnything = true;
+    const held = change.hold && instructionOfHold(change.hold.store, change.hold.hold, source);
+    if (held && (reason || change.write)) hashes.add(held.hash);
+    if (!reason) return;
+    if (held && !exceeding.has(held.hash)) exceeding.set(held.hash, { ...held, reason });
+    unconfirmed.push({ ...refOfTarget(change), outcome: 'refused', reason: 'unconfirmed', message: reason });
+  });
+  const report = await runJob(job, { ...runtime, dryRun: true });
+  const digest = hashOf([...hashes].sort());
+  return { report, digest, unconfirmed, changesAnything, exceeding: unconfirmed.length ? [...exceeding.values()] : [] };
+}
+
+/**
+ * The job, refusing whatever goes beyond the `edit` role and is not among `confirmed`. A backup has been read once and
+ * for all, but holds are read again at each decision, and may have been changed since the review.
+ */
+export function confined(stored: StoredJob, { server, stop }: Runtime, confirmed: Exceeding[]): RunSpec {
+  const hashes = new Set(confirmed.map(({ hash }) => hash));
+  return watched(stored, server().client(stop), (change, _, reason) => {
+    const { hold } = change;
+    if (!reason || (hold ? hashes.has(hashOfHold(hold.store, hold.hold)) : hashes.size > 0)) return;
+    throw new Refusal(
+      'unconfirmed',
+      `${describe(refOfTarget(change))} is no longer as it was when the run began, and needs confirmation: ${reason}. Run the command again.`,
+    );
+  });
+}

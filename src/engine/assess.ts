@@ -1,0 +1,87 @@
+// From a decision to what may be written now. The preflight and the step itself both go this way.
+
+import { fitsSlot, type Pack } from '../backup/packs.ts';
+import { isSaved, prepareBackup } from '../backup/saving.ts';
+import { refOfTarget } from '../change/builders.ts';
+import type { Change, Decision, PendingResource } from '../change/change.ts';
+import { withObjections } from '../crds/objections.ts';
+import { judge, type Verdict } from '../guards/index.ts';
+import { withNeighbours } from '../guards/neighbours/index.ts';
+import { unheldBodies } from '../holds/unheld.ts';
+import type { Reader } from '../kube/client.ts';
+import { hasStatus } from '../kube/status.ts';
+import { messageOf } from '../util/errors.ts';
+import { plural } from '../util/text.ts';
+import type { Task } from './task.ts';
+
+export interface Assessment extends Verdict {
+  /** The approved changes that need not wait. */
+  ready: Change[];
+  pending: PendingResource[];
+  /** The backup of those that are ready. */
+  packs: Pack[];
+  warnings?: string[];
+}
+
+interface Circumstances {
+  /** It counts towards `maxDeletes`. */
+  deletedSoFar?: number;
+  /** The run that this one stands for will have an account of its own. */
+  ahead?: boolean;
+}
+
+/**
+ * The guards first judge by metadata, so that no body is fetched for an object that stays. They judge again once the
+ * bodies have been seen.
+ */
+export async function assess(
+  reader: Reader,
+  task: Task,
+  decision: Decision,
+  { deletedSoFar = 0, ahead }: Circumstances = {},
+): Promise<Assessment> {
+  const { event, release, namespace } = task.scope;
+  const uninstalling = event === 'pre-delete' && release ? { name: release, namespace } : undefined;
+  const judged = await withObjections(reader, decision.changes ?? []);
+  const seen = await withNeighbours(reader, judged, { policy: task.policy, uninstalling });
+  const first = judge({ ...decision, changes: seen }, task.policy, deletedSoFar);
+  const [waiting, due] = [
+    first.approved.filter(({ notYet }) => notYet),
+    first.approved.filter(({ notYet }) => !notYet),
+  ];
+  const pending = [
+    ...(decision.pending ?? []),
+    ...waiting.flatMap((it) => (it.notYet ? { ...refOfTarget(it), ...it.notYet } : [])),
+  ];
+  if (!task.backups || !due.some(isSaved)) return { ...first, ready: due, pending, packs: [] };
+
+  const warnings = new Set<string>();
+  const unreadable =
+    (consequence: string) =>
+    (error: unknown): void => {
+      if (ahead && hasStatus(error, 403)) return;
+      if (task.backups === 'required') throw error;
+      warnings.add(`${consequence} ${messageOf(error)}`);
+    };
+  const { changes, packs } = await prepareBackup(reader, due, {
+    order: task.scope.order,
+    kubeconfig: task.kubeconfig,
+    unheld: (deletions) =>
+      unheldBodies(reader, deletions, task.scope.namespace, unreadable('Whatever is held is saved as it is now.')),
+    unreadable: unreadable('Some dependents are not saved.'),
+  });
+  // A step that can do without a backup still saves all that it can.
+  const storable = task.backups === 'required' ? packs : packs.filter(fitsSlot);
+  const lost = packs.length - storable.length;
+  if (lost) warnings.add(`The backup leaves out ${plural(lost, 'object')} that a Secret cannot hold.`);
+  const { approved, vetoed, refusal } = judge({ changes }, { ...task.policy, maxDeletes: undefined });
+  return {
+    approved: [...approved, ...waiting],
+    vetoed: [...first.vetoed, ...vetoed],
+    refusal,
+    ready: approved,
+    pending,
+    packs: storable,
+    warnings: [...warnings],
+  };
+}

@@ -1,0 +1,88 @@
+import type { Logger } from 'pino';
+import type { Journal } from '../backup/journal.ts';
+import type { Change, Context } from '../change/change.ts';
+import type { FirstLooks } from '../holds/first-looks.ts';
+import type { Taken } from '../holds/taken.ts';
+import type { Client, Reader, Server } from '../kube/client.ts';
+import { holdStoreReader } from '../state/holds.ts';
+import { limit } from '../util/signals.ts';
+import type { Overlay } from './preflight/overlay.ts';
+import type { Results } from './results.ts';
+import type { Task } from './task.ts';
+
+/** What a run gets from its runtime. */
+export interface Runtime {
+  /** The run's own API server, or the one that a step's kubeconfig names. */
+  server(kubeconfig?: string): Server;
+  log: Logger;
+  /** Carries the deadline and SIGTERM. */
+  stop: AbortSignal;
+  dryRun: boolean;
+  /** In a pod, RBAC that was applied with the Job may still be on its way. */
+  inPod: boolean;
+  /**
+   * For a dry run that stands for a run still to come, under an account of its own, so that no permission is checked.
+   * It gives the cluster as that run will find it.
+   */
+  ahead?(): Overlay;
+}
+
+/** What the steps of one run share. */
+export interface Session extends Runtime {
+  run: string;
+  startedAt: string;
+  /** Ends a little after `stop`. Releasing holds and leases runs on it. */
+  tidying: AbortSignal;
+  journal: Journal;
+  firstLooks: FirstLooks;
+  /** The places where holds were taken. */
+  held: Taken[];
+  /** The same for earlier runs. It is read once. */
+  heldEarlier(): Promise<Taken[]>;
+  /** Objects whose new hold is recorded, and not yet written as asked. A failure releases these even if it keeps the rest. */
+  halfHeld: Set<string>;
+  /** Workloads whose scale-down got no answer and so may yet land. Their records must outlive this run. */
+  unsettled: Set<string>;
+}
+
+export function contextFor(
+  session: Session,
+  { scope, kubeconfig }: Task,
+  reader: Reader,
+  done: Context['done'],
+): Context {
+  return {
+    ...scope,
+    run: session.run,
+    startedAt: session.startedAt,
+    reader,
+    stores: session.firstLooks.over(holdStoreReader(reader), kubeconfig),
+    heldPlaces: async () =>
+      [...(await session.heldEarlier()), ...session.held].filter((place) => place.kubeconfig === kubeconfig),
+    done,
+    ending: session.stop.aborted,
+  };
+}
+
+/** One step while it runs. */
+export interface Execution {
+  session: Session;
+  task: Task;
+  client: Client;
+  results: Results;
+  done: Change[];
+  /** How many batches it has begun to write. */
+  batches: number;
+}
+
+/** A dead webhook may hold each attempt for 10 s. */
+const BEST_EFFORT_MS = 5000;
+
+/** For storing what the step can do without. */
+export function bestEffortClient({ session, client }: Execution): Client {
+  return session.server().client(limit(client.signal, BEST_EFFORT_MS, 'The API server did not take it in time.'));
+}
+
+/** A step that releases holds goes on for a while after the run has been stopped. */
+export const signalFor = ({ stop, tidying }: Session, { holds }: Task): AbortSignal =>
+  holds === 'releases' ? tidying : stop;

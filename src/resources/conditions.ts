@@ -1,0 +1,74 @@
+import type { V1ContainerStatus, V1DaemonSetStatus, V1StatefulSetSpec } from '@kubernetes/client-node';
+import { valuesIn } from '../kube/explanation.ts';
+import type { Condition, KubeObject } from '../kube/objects.ts';
+import { redact } from '../util/redact.ts';
+
+/** Why an object is not in the awaited state. `hopeless` means that waiting cannot change it. */
+export interface ResourceStatus {
+  why: string;
+  hopeless?: boolean;
+  /** It may be in that state all the same. */
+  doubtful?: boolean;
+}
+
+interface Status extends Partial<Omit<V1DaemonSetStatus, 'conditions'>> {
+  conditions?: Condition[];
+  replicas?: number;
+  readyReplicas?: number;
+  updatedReplicas?: number;
+  availableReplicas?: number;
+  currentRevision?: string;
+  updateRevision?: string;
+  phase?: string;
+  abort?: boolean;
+  containerStatuses?: V1ContainerStatus[];
+  initContainerStatuses?: V1ContainerStatus[];
+}
+
+type Spec = Pick<V1StatefulSetSpec, 'replicas' | 'updateStrategy'> & { paused?: boolean };
+
+export type Observed = KubeObject<Spec, Status>;
+
+export function conditionOf({ status }: Pick<Observed, 'status'>, type: string): Condition | undefined {
+  const conditions = Array.isArray(status?.conditions) ? status.conditions : [];
+  return conditions.find((condition) => condition?.type?.toLowerCase() === type.toLowerCase());
+}
+
+/** A controller's message may repeat any value of its object. */
+export const messageIn = ({ message }: Condition, object: KubeObject): string => redact(message, valuesIn(object));
+
+export const causeIn = (condition: Condition, object: KubeObject): string =>
+  [redact(condition.reason), messageIn(condition, object)].filter(Boolean).join(': ');
+
+export function inWords(condition: Condition, object: KubeObject): string {
+  const cause = causeIn(condition, object);
+  return `${condition.type} is ${condition.status}${cause && ` (${cause})`}`;
+}
+
+/** A status that its controller has not brought up to date says nothing about the object as it is now. */
+export function staleness({ metadata: { generation = 0 } }: KubeObject, observed?: number): ResourceStatus | undefined {
+  if (observed === undefined || !(observed < generation)) return undefined;
+  return { why: `its status is for generation ${observed}, not ${generation}`, doubtful: true };
+}
+
+export function missingCondition(object: Observed, type: string, wanted = 'True'): ResourceStatus | undefined {
+  const condition = conditionOf(object, type);
+  const stale =
+    staleness(object, object.status?.observedGeneration) ?? staleness(object, condition?.observedGeneration);
+  if (stale) return stale;
+  if (!condition) return { why: `it has no ${type} condition` };
+  if (String(condition.status).toLowerCase() === wanted.toLowerCase()) return undefined;
+  return { why: inWords(condition, object) };
+}
+
+export function waitingReasons({ status }: Pick<Observed, 'status'>): string[] {
+  const containers = [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
+  return [...new Set(containers.flatMap(({ state }) => state?.waiting?.reason ?? []))];
+}
+
+/** Why an object that should be gone is still there. */
+export function lingering({ metadata: { deletionTimestamp, finalizers } }: KubeObject): string {
+  if (!deletionTimestamp) return 'it still exists';
+  if (!finalizers?.length) return 'it is still terminating';
+  return `it is waiting on the finalizers ${finalizers.join(', ')}; check the controller that should remove them`;
+}

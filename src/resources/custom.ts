@@ -1,0 +1,97 @@
+// When a custom resource is ready. Nothing is known of its type, so it is read by the common conventions.
+
+import type { Reader } from '../kube/client.ts';
+import { hasStatus } from '../kube/status.ts';
+import { ARGO_ROLLOUTS } from './argo-rollout.ts';
+import {
+  conditionOf,
+  inWords,
+  messageIn,
+  missingCondition,
+  type Observed,
+  type ResourceStatus,
+  staleness,
+} from './conditions.ts';
+import { ownPods, type PodOwner } from './own-pods.ts';
+import { isReady } from './pod.ts';
+import { short } from './workloads.ts';
+
+/** What kstatus reads in any object: a status that is out of date, `Stalled`, and `Reconciling`. */
+function unsettled(object: Observed): ResourceStatus | undefined {
+  const stale = staleness(object, object.status?.observedGeneration);
+  if (stale) return stale;
+  for (const type of ['Stalled', 'Reconciling']) {
+    const condition = conditionOf(object, type);
+    if (condition?.status !== 'True') continue;
+    return (
+      staleness(object, condition.observedGeneration) ?? {
+        why: inWords(condition, object),
+        hopeless: type === 'Stalled',
+      }
+    );
+  }
+  return undefined;
+}
+
+/** Undefined when the status has no such count. Many types leave it out at zero, and others never have it. */
+function readyCountOf({ status }: Observed): number | undefined {
+  return [status?.readyReplicas, status?.availableReplicas].find((count) => typeof count === 'number');
+}
+
+/** kstatus calls an object that reports nothing ready. Here it is not, since its controller may not have seen it. */
+export function unreadyCustom(object: Observed): ResourceStatus | undefined {
+  const [want, have] = [object.spec?.replicas, readyCountOf(object)];
+  const counted = !conditionOf(object, 'Ready') && typeof want === 'number' && have !== undefined;
+  return unsettled(object) ?? (counted ? short(have, want, 'ready') : missingCondition(object, 'Ready'));
+}
+
+/** The little of an object that `unreadyAtScale` looks at. */
+export function readinessOf(object: Observed): Observed {
+  const { name, namespace, uid, resourceVersion, generation } = object.metadata;
+  const { observedGeneration, replicas, phase } = object.status ?? {};
+  const conditions = ['Ready', 'Stalled', 'Reconciling']
+    .flatMap((type) => conditionOf(object, type) ?? [])
+    .map((it) => ({ ...it, message: messageIn(it, object) }));
+  return {
+    metadata: { name, namespace, uid, resourceVersion, generation },
+    status: object.status && { observedGeneration, replicas, phase, readyReplicas: readyCountOf(object), conditions },
+  };
+}
+
+async function countReadyPods(reader: Reader, workload: PodOwner): Promise<number | undefined> {
+  try {
+    const { namespace } = workload.object.metadata;
+    const pods = await ownPods(
+      reader,
+      { namespace },
+      [workload],
+      (pod) => isReady(pod) && !pod.metadata.deletionTimestamp,
+    );
+    return pods.get(workload)?.filter(Boolean).length;
+  } catch (error) {
+    if (hasStatus(error, 403)) return undefined;
+    throw error;
+  }
+}
+
+/**
+ * Whether a scalable custom resource has `want` ready pods: by its status, or else by its pods, or else by its `Ready`
+ * condition. One with no status at all has no controller that reports, so there is nothing to wait for.
+ */
+export async function unreadyAtScale(
+  reader: Reader,
+  workload: PodOwner & { object: Observed },
+  want: number,
+): Promise<ResourceStatus | undefined> {
+  const { object } = workload;
+  if (!object.status) return undefined;
+  const trouble = unsettled(object);
+  if (trouble || want === 0) return trouble;
+  if (workload.type.resource === ARGO_ROLLOUTS && object.status.phase === 'Degraded') return { why: 'it is Degraded' };
+  const have = readyCountOf(object) ?? (workload.podSelector ? await countReadyPods(reader, workload) : undefined);
+  if (have !== undefined) return short(have, want, 'ready');
+  // The condition may still be the one that it had at zero.
+  if (conditionOf(object, 'Ready'))
+    return short(object.status.replicas ?? want, want, 'made') ?? missingCondition(object, 'Ready');
+  return { why: `0 of ${want} pods are known to be ready; if its type never reports that, set "wait: false"` };
+}

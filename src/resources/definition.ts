@@ -1,0 +1,131 @@
+// What is true of a CustomResourceDefinition: how the server stores it, and which changes would strand its objects.
+import { createHash } from 'node:crypto';
+import type { KubeObject, ResourceType } from '../kube/objects.ts';
+import { Refusal } from '../util/errors.ts';
+import { isMapping } from '../util/yaml.ts';
+import type { Schema } from './pruning.ts';
+
+export interface Version {
+  name: string;
+  served?: boolean;
+  storage?: boolean;
+  schema?: { openAPIV3Schema?: Schema };
+  subresources?: { scale?: object };
+}
+
+export interface DefinitionSpec {
+  group: string;
+  scope: string;
+  names: { kind: string; plural: string };
+  versions: Version[];
+  conversion?: { strategy?: string; webhook?: object };
+  preserveUnknownFields?: boolean;
+}
+
+interface DefinitionStatus {
+  storedVersions?: string[];
+  /** Only in a preflight, after a migration: the objects' managedFields would name no version but these. */
+  preflightedMigration?: { kept: string[] };
+}
+
+export type Definition = KubeObject<DefinitionSpec, DefinitionStatus> & { spec: DefinitionSpec };
+
+export const CA_BUNDLE = ['conversion', 'webhook', 'clientConfig', 'caBundle'];
+
+/** Their values are users' data, not a part of the schema. */
+const DATA = new Set(['default', 'example', 'enum']);
+/** Their keys are users' names. */
+const NAMED = new Set(['properties', 'patternProperties', 'definitions', 'dependencies']);
+/** For these, 0 or false is not the same as absent. */
+const ZERO_COUNTS = /^(m(in|ax)[a-zA-Z]+|multipleOf|additionalProperties|additionalItems|default|example)$/;
+
+function isLeftOut(key: string, value: unknown): boolean {
+  if (value === null || value === undefined) return true;
+  if (ZERO_COUNTS.test(key)) return false;
+  return Array.isArray(value) || NAMED.has(key) ? Object.keys(value).length === 0 : !value;
+}
+
+/** A value with its keys in order, and without the empty fields that the server does not store. */
+function stored(value: unknown, part: 'schema' | 'names' | 'data' = 'schema'): unknown {
+  if (typeof value === 'bigint') return Number(value);
+  if (Array.isArray(value)) return value.map((item) => stored(item, part));
+  if (!isMapping(value)) return value;
+  const partAt = (key: string): typeof part => {
+    if (part !== 'schema') return part === 'names' ? 'schema' : part;
+    return DATA.has(key) ? 'data' : NAMED.has(key) ? 'names' : part;
+  };
+  const keys = Object.keys(value).filter((key) => part !== 'schema' || !isLeftOut(key, value[key]));
+  return Object.fromEntries(keys.sort().map((key) => [key, stored(value[key], partAt(key))]));
+}
+
+export const asStored = (spec: DefinitionSpec): DefinitionSpec => stored(spec) as DefinitionSpec;
+
+/** Two specs with the same digest mean the same to the server, provided that both have its defaults. */
+export const digestOf = (spec: DefinitionSpec): string =>
+  createHash('sha256')
+    .update(JSON.stringify(stored(spec)))
+    .digest('base64');
+
+/** A spec without its schemas, which are nearly all of its size. */
+export const outlineOf = (spec: DefinitionSpec): DefinitionSpec => ({
+  ...spec,
+  versions: spec.versions.map(({ name, served, storage }) => ({ name, served, storage })),
+});
+
+export const storageVersionOf = ({ versions }: DefinitionSpec): string | undefined =>
+  versions.find(({ storage }) => storage)?.name;
+
+const STAGES = ['alpha', 'beta', 'stable'];
+
+/** As Kubernetes ranks versions: by stage, then by number, and any other name last, in alphabetical order. */
+function byPriority(one: string, other: string): number {
+  const [left = [], right = []] = [one, other].map((name) => {
+    const [, major, stage = 'stable', minor = 0] = /^v(\d+)(?:(alpha|beta)(\d+))?$/.exec(name) ?? [];
+    return major ? [STAGES.indexOf(stage), Number(major), Number(minor)] : [-1, 0, 0];
+  });
+  return left.map((it, at) => (right[at] ?? 0) - it).find(Boolean) ?? (one < other ? -1 : 1);
+}
+
+/** The preferred one comes first. */
+export const servedVersionsOf = ({ versions }: DefinitionSpec): string[] =>
+  versions.flatMap(({ name, served }) => (served ? name : [])).sort(byPriority);
+
+/** The version through which kubectl reads and writes, since nobody has named one. */
+export const preferredVersionOf = (spec: DefinitionSpec): string | undefined => servedVersionsOf(spec)[0];
+
+/** The storage version, and the newer ones that are served and have never been stored in. A migration retires the rest. */
+export function currentVersionsOf({ spec, status }: Definition): string[] {
+  const storage = storageVersionOf(spec) ?? '';
+  const newer = servedVersionsOf(spec).filter((it) => it !== storage && byPriority(it, storage) < 0);
+  return [storage, ...newer.filter((it) => !status?.storedVersions?.includes(it))];
+}
+
+/** From the definition, not from discovery, which may remember a version that an earlier step has taken away. */
+export function servedTypeOf({
+  metadata: { name },
+  spec: { group, names, scope, versions },
+}: Definition): ResourceType {
+  const served = versions.filter((it) => it.served);
+  const version = (served.find((it) => it.storage) ?? served[0])?.name;
+  if (!version) throw new Refusal('not-served', `${name} serves no version, so its objects cannot be rewritten.`);
+  const { kind, plural } = names;
+  return { resource: name, plural, group, version, kind, namespaced: scope === 'Namespaced', scalable: false };
+}
+
+/** Why `live` cannot take this spec. */
+export function objectionTo(live: Definition, spec: DefinitionSpec): { reason: string; message: string } | undefined {
+  if (spec.scope !== live.spec.scope) {
+    const message = `its scope is ${live.spec.scope}, and cannot become ${spec.scope} without deleting it and all its objects.`;
+    return { reason: 'scope', message };
+  }
+  const storage = storageVersionOf(live.spec);
+  const dropped = live.status?.storedVersions?.filter((name) => !spec.versions.some((it) => it.name === name)) ?? [];
+  if (dropped.length === 0) return undefined;
+  const first = dropped.some((name) => name === storage)
+    ? 'First apply a definition that has it but stores in another version, and then run'
+    : 'First run';
+  return {
+    reason: 'stored-version',
+    message: `objects may still be stored as ${dropped.join(' and ')}, which this definition lacks. ${first} migrateStoredVersions.`,
+  };
+}

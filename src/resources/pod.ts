@@ -1,0 +1,57 @@
+import { controllerOf, type KubeObject } from '../kube/objects.ts';
+import { conditionOf, type Observed, type ResourceStatus, staleness, waitingReasons } from './conditions.ts';
+import type { Kind } from './kind.ts';
+
+export type Pod = KubeObject<
+  {
+    nodeName?: string;
+    terminationGracePeriodSeconds?: number;
+    volumes?: { name: string; persistentVolumeClaim?: { claimName: string } }[];
+  },
+  Observed['status']
+>;
+
+const BROKEN = /BackOff$|^Err|Error$|^Invalid/;
+/** These controllers remove a failed pod. Under any other it stays. */
+const CLEARING = ['StatefulSet', 'DaemonSet'];
+
+export const isReady = (pod: Pick<Pod, 'status'>): boolean => conditionOf(pod, 'Ready')?.status === 'True';
+
+/** One of its containers cannot start, or keeps ending. */
+export const isBroken = (pod: Pod): boolean => waitingReasons(pod).some((reason) => BROKEN.test(reason));
+
+/** Why a pod does not run, as words to add to a message. It is empty when the pod gives no reason. */
+export function troubleWith(pod: Pick<Pod, 'status'>): string {
+  const scheduled = conditionOf(pod, 'PodScheduled');
+  const reasons = scheduled?.status === 'False' && scheduled.reason ? [scheduled.reason] : waitingReasons(pod);
+  return reasons.map((reason) => ` (${reason})`).join('');
+}
+
+/** When it last stopped being Ready, or else when it was made. */
+export function unreadySince(pod: Pod): number {
+  return Date.parse(conditionOf(pod, 'Ready')?.lastTransitionTime ?? pod.metadata.creationTimestamp ?? '');
+}
+
+/** How long a terminating pod has outlived its grace period, which its deletion timestamp includes. */
+export const overdueMs = ({ metadata }: KubeObject, now: number): number =>
+  now - Date.parse(metadata.deletionTimestamp ?? '');
+
+/** What keeps a pod that has outlived its grace period, and the way out. Such a pod is never forced. */
+export function whyOverdue({ metadata: { finalizers }, spec }: Pod): string {
+  if (finalizers?.length)
+    return `it is Terminating and waits on the finalizers ${finalizers.join(', ')}; check the controller that should remove them`;
+  const node = spec?.nodeName ? `node ${spec.nodeName}` : 'its node';
+  return `it is Terminating past its grace period, so ${node} may be lost; bring that back, or delete the Node once it is surely off`;
+}
+
+function unreadyPod(pod: Observed): ResourceStatus | undefined {
+  const phase = pod.status?.phase ?? 'Pending';
+  if (phase === 'Succeeded' || isReady(pod)) return undefined;
+  const hopeless = phase === 'Failed' && !CLEARING.includes(controllerOf(pod)?.kind ?? '');
+  return { why: `it is ${phase} and not Ready${troubleWith(pod)}`, hopeless };
+}
+
+export const pod: Kind = {
+  unready: (object) => staleness(object, object.status?.observedGeneration) ?? unreadyPod(object),
+  replaceable: true,
+};

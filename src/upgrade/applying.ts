@@ -1,0 +1,130 @@
+// What the deployer itself does to the cluster between chartsweep's Jobs.
+import { randomUUID } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
+import { wantedOf } from '../crds/wanted.ts';
+import { isHelm, type Release } from '../helm/marks.ts';
+import { groupOfRendered, type Rendered } from '../helm/rendered.ts';
+import { findBuiltIn } from '../kube/built-in.ts';
+import { idOf, type KubeObject, type ManagedFields, type Ref, type ResourceType } from '../kube/objects.ts';
+import { type OverlayEntry, typeDefinedBy } from '../kube/overlay.ts';
+import { type Definition, storageVersionOf } from '../resources/definition.ts';
+import { kindOf } from '../resources/index.ts';
+import { STATEFUL_SETS } from '../resources/stuck-pods.ts';
+import { valueAt, withValue } from '../util/paths.ts';
+import { merge } from './merge.ts';
+
+const COUNT = ['spec', 'replicas'];
+
+export const refOfRendered = (object: Rendered, home: string): Required<Ref> => ({
+  group: groupOfRendered(object),
+  kind: object.kind,
+  namespace: object.metadata.namespace ?? home,
+  name: object.metadata.name,
+});
+
+/** What is sent of a rendered object. A Secret's content goes no further than this. */
+function sent({ status: _, ...object }: Rendered, type: ResourceType, release?: Required<Release>): KubeObject {
+  const { labels, annotations, finalizers, ownerReferences } = object.metadata;
+  const marks = release && {
+    'meta.helm.sh/release-name': release.name,
+    'meta.helm.sh/release-namespace': release.namespace,
+  };
+  const metadata = {
+    labels: { ...labels, ...(release && { 'app.kubernetes.io/managed-by': 'Helm' }) },
+    annotations: { ...annotations, ...marks },
+    finalizers,
+    ownerReferences,
+  };
+  return { ...(kindOf(type).secret ? {} : object), metadata } as KubeObject;
+}
+
+function helmsEntry(next: KubeObject): ManagedFields {
+  const annotations = Object.fromEntries(Object.keys(next.metadata.annotations ?? {}).map((key) => [`f:${key}`, {}]));
+  const count = typeof valueAt(next, COUNT) === 'number' && { 'f:spec': { 'f:replicas': {} } };
+  return { manager: 'helm', fieldsV1: { 'f:metadata': { 'f:annotations': annotations }, ...count } };
+}
+
+/** The status of an object that has changed is not known. But a StatefulSet's pods are then known to be outdated. */
+function withStatus(type: ResourceType, object: KubeObject, changed: (...path: string[]) => boolean): KubeObject {
+  const generation = (object.metadata.generation ?? 0) + 1;
+  if (!changed('spec')) return object;
+  const outdated = withValue(object, ['metadata', 'generation'], generation);
+  if (type.resource !== STATEFUL_SETS) return outdated;
+  const update = changed('spec', 'template') && { updateRevision: 'the new one', updatedReplicas: 0 };
+  return { ...outdated, status: { ...(object.status as object), observedGeneration: generation, ...update } };
+}
+
+/** A CRD as the server would hold it, which establishes a new one at once. */
+function established(definition: Definition): KubeObject {
+  const { spec, status } = definition;
+  const storedVersions = [...new Set([...(status?.storedVersions ?? []), storageVersionOf(spec)])];
+  const conditions = [{ type: 'Established', status: 'True' }];
+  return { ...definition, spec: wantedOf(definition).spec, status: { conditions, ...status, storedVersions } };
+}
+
+function applied(type: ResourceType, live: KubeObject, old: KubeObject | undefined, next: KubeObject): KubeObject {
+  const entries = live.metadata.managedFields ?? [];
+  const isBuiltIn = Boolean(findBuiltIn(type.resource));
+  const onlyChanges = !isBuiltIn && entries.some((it) => isHelm(it) && it.operation === 'Update');
+  let object = merge(live, old, next, onlyChanges) as KubeObject;
+  if (typeDefinedBy(object)) return established(object as Definition);
+  if (isBuiltIn && type.scalable) object = withValue(object, COUNT, valueAt(object, COUNT) ?? 1);
+  const differ = (a: unknown, b: unknown, path: string[]): boolean =>
+    !isDeepStrictEqual(valueAt(a, path), valueAt(b, path));
+  // The server respells some values, so an object differs from its manifest even when nothing has changed.
+  const changed = (...path: string[]): boolean =>
+    differ(live, object, path) && (differ(old, next, path) || (path.length === 1 && differ(live, object, COUNT)));
+  return withStatus(type, object, changed);
+}
+
+interface Applying {
+  namespace: string;
+  /** Whose marks the objects get, if any. */
+  release?: Required<Release>;
+  /** What was rendered last time. */
+  before?: Rendered[];
+}
+
+export function apply(objects: Rendered[], { namespace, release, before = [] }: Applying): OverlayEntry[] {
+  const earlier = new Map(before.map((object) => [idOf(refOfRendered(object, namespace)), object]));
+  const creationTimestamp = new Date().toISOString();
+  return objects.map((object) => {
+    const [ref, uid] = [refOfRendered(object, namespace), randomUUID()];
+    const old = earlier.get(idOf(ref));
+    function after(live: KubeObject | undefined, type: ResourceType): KubeObject {
+      const next = sent(object, type, release);
+      const place = { name: ref.name, namespace: type.namespaced ? ref.namespace : undefined };
+      const blank = { metadata: { ...place, uid, resourceVersion: uid, creationTimestamp } };
+      const result = applied(type, live ?? blank, live && old && sent(old, type, release), next);
+      const entries = [...(result.metadata.managedFields ?? []), ...(release ? [helmsEntry(next)] : [])];
+      return withValue(result, ['metadata', 'managedFields'], entries);
+    }
+    return { ...ref, after, defines: typeDefinedBy(object) };
+  });
+}
+
+/** An install creates what is in `crds/` if it is missing. */
+export const createIfAbsent = (objects: Rendered[], namespace: string): OverlayEntry[] =>
+  apply(objects, { namespace }).map((fate) => ({ ...fate, after: (live, type) => live ?? fate.after(live, type) }));
+
+const FINISHED = { succeeded: 1, conditions: [{ type: 'Complete', status: 'True' }] };
+
+/** A hook of the chart's own, once it has passed. */
+export const runHook = (object: Rendered, namespace: string): OverlayEntry[] =>
+  apply([object], { namespace }).map((fate) => ({
+    ...fate,
+    whatever: true,
+    after: (_, type) => ({
+      ...(fate.after(undefined, type) as KubeObject),
+      ...(object.kind === 'Job' && { status: FINISHED }),
+    }),
+  }));
+
+export const isKept = ({ metadata }: KubeObject): boolean =>
+  metadata.annotations?.['helm.sh/resource-policy']?.trim().toLowerCase() === 'keep';
+
+export const remove = (objects: Rendered[], namespace: string, stays?: (live: KubeObject) => boolean): OverlayEntry[] =>
+  objects.map((object) => ({
+    ...refOfRendered(object, namespace),
+    after: (live) => (live && stays?.(live) ? live : undefined),
+  }));

@@ -1,0 +1,156 @@
+// How the release stands today, and the record that Helm would write for the next revision.
+import { gzipSync } from 'node:zlib';
+import { findHead, type Head } from '../helm/history.ts';
+import { isSameRelease, markedRelease, type Release } from '../helm/marks.ts';
+import { crdFileOf, type Document, isInManifest, type Rendered, readDocument } from '../helm/rendered.ts';
+import { type Driver, driversOf, recordName, resourceOf, type Storage } from '../helm/storage.ts';
+import { isUnderWay, type ReleaseStore, type Revision, releaseStore } from '../helm/store.ts';
+import { builtIn } from '../kube/built-in.ts';
+import type { Reader } from '../kube/client.ts';
+import { concurrently } from '../kube/concurrently.ts';
+import type { KubeObject, ResourceType } from '../kube/objects.ts';
+import type { OverlayEntry } from '../kube/overlay.ts';
+import { hasStatus } from '../kube/status.ts';
+import { applicationOf, TRACKING_ID, type Typed } from '../ownership/trackers.ts';
+import { messageOf, Refusal } from '../util/errors.ts';
+import { withValue } from '../util/paths.ts';
+import { refOfRendered } from './applying.ts';
+
+export interface Standing {
+  /** With the number of the next revision. */
+  storage: Storage & { driver: Driver; revision: number };
+  isInstalled: boolean;
+  /** The revision that Helm would compare the next one with, and its objects. */
+  base?: number;
+  objects: Rendered[];
+  /** Which install it is, if a record says so. */
+  firstDeployed?: string;
+  /** The Argo CD Application that deploys it, in place of Helm. */
+  application?: string;
+  warnings: string[];
+}
+
+/** So many of the rendered objects are looked at, where no record says whether the release is there. */
+const SAMPLE = 20;
+
+const typeOf = (driver: Driver): ResourceType => builtIn(resourceOf({ driver }));
+
+async function readBase(store: ReleaseStore, base: Revision): Promise<Pick<Standing, 'objects' | 'firstDeployed'>> {
+  const content = await store.read(base);
+  const objects = content.documents().flatMap((text) => readDocument(text).objects);
+  return { objects, firstDeployed: content.info().firstDeployed };
+}
+
+const UNKNOWN_REMOVALS = 'So what Helm itself removes is taken to stay, and prune may list it.';
+
+async function byRecords(store: ReleaseStore, { newest, all = [] }: Head): Promise<Standing> {
+  const next = { ...store.storage, driver: newest.driver, revision: newest.number + 1 };
+  if (newest.status === 'uninstalled') return { storage: next, isInstalled: false, objects: [], warnings: [] };
+  const base = all.find(({ status }) => status === 'deployed') ?? newest;
+  const warnings = isUnderWay(newest)
+    ? [`Revision ${newest.number} is ${newest.status}, and Helm may refuse to upgrade it.`]
+    : [];
+  const recorded = await readBase(store, base).catch((error: unknown) => {
+    if (!(error instanceof Refusal || error instanceof SyntaxError) && !hasStatus(error, 403)) throw error;
+    const cause = messageOf(error).replace(/^The release record \S+ cannot be read: |\.$/g, '');
+    warnings.push(`The record of revision ${base.number} cannot be read: ${cause}. ${UNKNOWN_REMOVALS}`);
+    return { objects: [] };
+  });
+  return { storage: next, isInstalled: true, base: base.number, ...recorded, warnings };
+}
+
+async function sample(reader: Reader, objects: Rendered[], home: string): Promise<Typed[]> {
+  const look = async (rendered: Rendered): Promise<Typed[]> => {
+    const { group, kind, name, namespace } = refOfRendered(rendered, home);
+    const type = await reader.typeOfKind(group, kind);
+    const address = type && { type, name, namespace: type.namespaced ? namespace : undefined };
+    const object = address && (await reader.get(address, { metadataOnly: true }));
+    return type && object ? [{ type, object }] : [];
+  };
+  const found = await concurrently(objects.slice(-SAMPLE), (object) =>
+    look(object).catch((error: unknown) => {
+      if (!hasStatus(error, 403, 503)) throw error;
+      return [];
+    }),
+  );
+  return found.flat();
+}
+
+export async function findStanding(
+  reader: Reader,
+  release: Required<Release>,
+  storage: Storage,
+  manifest: Rendered[],
+): Promise<Standing> {
+  let obstacle: string | undefined;
+  const [first = 'secret'] = driversOf(storage);
+  for (const driver of new Set<Driver>([first, 'configmap'])) {
+    const store = releaseStore(reader, { ...storage, driver });
+    const head = await findHead(store).catch((error: unknown) => {
+      if (!(error instanceof Refusal) && !hasStatus(error, 403)) throw error;
+      if (driver === first) obstacle = messageOf(error);
+    });
+    if (head) return byRecords(store, head);
+  }
+  const live = await sample(reader, manifest, release.namespace);
+  const [application] = live.find(applicationOf)?.object.metadata.annotations?.[TRACKING_ID]?.split(':') ?? [];
+  const isMarked = live.some(({ object }) => isSameRelease(markedRelease(object) ?? { name: '' }, release));
+  const cause = obstacle ?? `Namespace ${storage.namespace} has no Helm record of release ${release.name}.`;
+  const warnings = isMarked ? [`${cause} Its objects show that it is installed. ${UNKNOWN_REMOVALS}`] : [];
+  if (obstacle && !isMarked && !application)
+    warnings.push(`${obstacle} No object shows that the release is installed, so this is taken to be an install.`);
+  const isInstalled = isMarked || Boolean(application);
+  return {
+    storage: { ...storage, driver: first, revision: isMarked ? 2 : 1 },
+    isInstalled,
+    objects: [],
+    application,
+    warnings,
+  };
+}
+
+function chartFiles(documents: Document[]): { name: string; data: string }[] {
+  const files = new Map<string, string>();
+  for (const document of documents) {
+    const file = crdFileOf(document);
+    if (file?.top) files.set(file.path, `${files.get(file.path) ?? ''}---${document.text}\n`);
+  }
+  return [...files].map(([name, text]) => ({ name, data: Buffer.from(text).toString('base64') }));
+}
+
+/** Gives the release's records as they would be while the next revision has some status. */
+export function recordsOf(standing: Standing, documents: Document[]): (status: string) => OverlayEntry[] {
+  const { storage, base, isInstalled, firstDeployed } = standing;
+  const info = { first_deployed: isInstalled ? firstDeployed : new Date().toISOString() };
+  const { release: name, namespace, driver, revision } = storage;
+  const manifest = documents.filter(isInManifest).map(({ text }) => `---\n${text}\n`);
+  const content = {
+    name,
+    version: revision,
+    info,
+    chart: { files: chartFiles(documents) },
+    manifest: manifest.join(''),
+  };
+  const helms = gzipSync(JSON.stringify(content), { level: 1 }).toString('base64');
+  const data = { release: driver === 'secret' ? Buffer.from(helms).toString('base64') : helms };
+  const at = (number: number) => ({
+    group: '',
+    kind: typeOf(driver).kind,
+    namespace,
+    name: recordName(storage, number),
+  });
+  const creationTimestamp = new Date().toISOString();
+  const superseded = (live?: KubeObject) => live && withValue(live, ['metadata', 'labels', 'status'], 'superseded');
+
+  return (status) => {
+    const labels = { owner: 'helm', name, status, version: String(revision) };
+    const own = at(revision);
+    const metadata = { namespace, name: own.name, uid: own.name, resourceVersion: status, creationTimestamp, labels };
+    const isThrough = ['deployed', 'pending-rollback', 'uninstalling'].includes(status);
+    return [
+      { ...own, whatever: true, after: () => ({ metadata, data }) },
+      { ...at(revision + 1), whatever: true, after: () => undefined },
+      ...(base && isThrough ? [{ ...at(base), after: superseded }] : []),
+    ];
+  };
+}
