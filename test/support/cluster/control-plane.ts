@@ -22,7 +22,14 @@ export async function startApiServer({ dir, bin }: Site, flags: Flags = {}, data
   const token = randomBytes(16).toString('hex');
   const admin = { server: `https://127.0.0.1:${port}`, ca: readPem(dir, 'ca.crt'), token };
   writeFiles(dir, {
-    'users.csv': `${token},admin,admin,system:masters\n`,
+    'users.csv': `${token},admin,admin,system:masters\n${token}-audited,audited,audited,system:masters\n`,
+    // The audit log has the requests of the user `audited`, and no others.
+    'audit.yaml': JSON.stringify({
+      apiVersion: 'audit.k8s.io/v1',
+      kind: 'Policy',
+      omitStages: ['RequestReceived'],
+      rules: [{ level: 'Request', users: ['audited'] }],
+    }),
     'direct.kubeconfig': kubeconfigText(admin, { token }),
   });
 
@@ -37,6 +44,8 @@ export async function startApiServer({ dir, bin }: Site, flags: Flags = {}, data
       'tls-private-key-file': 'server.key',
       'client-ca-file': 'ca.crt',
       'token-auth-file': 'users.csv',
+      'audit-policy-file': 'audit.yaml',
+      'audit-log-path': 'audit.log',
       'authorization-mode': 'RBAC',
       'service-account-issuer': 'https://kubernetes.default.svc',
       'service-account-key-file': 'tokens.key',
