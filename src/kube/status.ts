@@ -28,6 +28,11 @@ export function hasStatus(error: unknown, ...statuses: number[]): error is ApiEr
   return error instanceof ApiError && statuses.includes(error.status);
 }
 
+/** For `catch`, where the caller can do without what it may not read: passes over a 403, and throws anything else. */
+export function unlessForbidden(error: unknown): undefined {
+  if (!hasStatus(error, 403)) throw error;
+}
+
 export function causesOf(error: unknown): V1StatusCause[] {
   const causes = error instanceof ApiError ? error.details.said?.details?.causes : undefined;
   return Array.isArray(causes) ? causes : [];
