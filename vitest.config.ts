@@ -1,5 +1,13 @@
 import { defineConfig } from 'vitest/config';
 
+/** Each folder of tests is a project. docs/development.md says what goes where. */
+const folder = (name: string, globalSetup: string[] = []) => ({
+  extends: true as const,
+  test: { name, include: [`test/${name}/**/*.test.ts`], globalSetup },
+});
+
+const withCluster = ['test/support/global-setup.ts'];
+
 export default defineConfig({
   test: {
     // Cluster tests mostly wait, so even two cores keep a dozen of them going.
@@ -10,19 +18,9 @@ export default defineConfig({
     // Each test has its own namespace and files. Vitest reads this here only, and not in a project.
     sequence: { concurrent: true },
     setupFiles: ['test/support/setup-file.ts'],
+    testTimeout: 300_000,
     hookTimeout: 120_000,
     teardownTimeout: 60_000,
-    projects: [
-      { extends: true, test: { name: 'unit', include: ['test/unit/**/*.test.ts'], testTimeout: 300_000 } },
-      {
-        extends: true,
-        test: {
-          name: 'cluster',
-          include: ['test/cluster/**/*.test.ts'],
-          globalSetup: ['test/support/global-setup.ts'],
-          testTimeout: 300_000,
-        },
-      },
-    ],
+    projects: [folder('unit'), folder('offline'), folder('cluster', withCluster), folder('e2e', withCluster)],
   },
 });

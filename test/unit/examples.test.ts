@@ -20,9 +20,9 @@ test('"From a kubectl hook" shows every file that has steps as it is, and nothin
   expect(shown).toEqual(shown.map(([file]) => [file, files.includes(file) && example(file)]));
 });
 
-test('every example chart has a cluster test, and none has a Job or a kubectl of its own', () => {
-  const tests = filesIn('test/cluster')
-    .map((file) => projectFile('test/cluster', file))
+test('every example chart has an end-to-end test, and none has a Job or a kubectl of its own', () => {
+  const tests = filesIn('test/e2e')
+    .map((file) => projectFile('test/e2e', file))
     .join();
   expect(filesIn('docs/examples/charts').filter((name) => !tests.includes(`'${name}'`))).toEqual([]);
   expect(files.filter((file) => /kubectl|kind: Job/.test(example(file)))).toEqual([]);

@@ -13,8 +13,9 @@ import { condaPackage, debianPackages, PINNED, runLocked } from './tools.ts';
 
 const DEBIAN = ['buildah', 'busybox-static', 'containerd', 'containernetworking-plugins', 'crun', 'iproute2'];
 
-/** Why this machine can run the control plane only, if that is so. */
+/** Why only the control plane runs, if that is so. */
 export function whyNoPods(): string | undefined {
+  if (process.env.CHARTSWEEP_TEST_PODS === 'false') return 'CHARTSWEEP_TEST_PODS is false';
   if (process.getuid?.() !== 0) return 'the kubelet needs root';
   if (!hasCgroupsV1()) return 'the local node needs cgroup v1 or the hybrid layout';
   if (!existsSync('/etc/debian_version')) return "the local node needs Debian's packages";
