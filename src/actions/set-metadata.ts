@@ -1,7 +1,6 @@
 import { resultOf } from '../change/builders.ts';
 import { asEdit, metadataChange } from '../change/metadata.ts';
-import { select } from '../change/select.ts';
-import { checkEditedFound } from '../change/unmatched.ts';
+import { checkEditedFound, select } from '../change/select.ts';
 import { selectionPermissions } from '../rbac/permissions.ts';
 import { anyResourceFields, checkSelection } from '../resources/selection.ts';
 import { isStoredState } from '../state/store.ts';

@@ -1,7 +1,6 @@
 import { deletion, pendingOf, resultOf, slim } from '../change/builders.ts';
 import type { Change, Decision, Finding, PendingResource, Target } from '../change/change.ts';
-import { select } from '../change/select.ts';
-import { checkNamesFound } from '../change/unmatched.ts';
+import { checkNamesFound, select } from '../change/select.ts';
 import { builtIn } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';

@@ -1,7 +1,7 @@
 // One decision from what a step would hold of each kind.
 
 import type { Context, Decision } from '../change/change.ts';
-import { unmatched } from '../change/unmatched.ts';
+import { unmatched } from '../change/select.ts';
 import { createNamesakes } from '../ownership/namesakes.ts';
 import type { HoldSpec } from '../resources/scope.ts';
 import { namespaceOf } from '../resources/selection.ts';
