@@ -1,50 +1,26 @@
-import { Command, CommanderError, InvalidArgumentError, Option } from 'commander';
+import { Command, CommanderError, Option } from 'commander';
 import { version } from '../../package.json';
 import { EXIT, type Host } from '../commands/host.ts';
 import { runInJob } from '../commands/job-command.ts';
+import {
+  checked,
+  withGlobalOptions,
+  withPlanOptions,
+  withWatcherOptions,
+  withWatchOptions,
+} from '../commands/options.ts';
 import { rbac, validate } from '../commands/plan-commands.ts';
 import { preview } from '../commands/preview/command.ts';
 import { scan } from '../commands/scan/command.ts';
 import { forget, history, holds, restore, undo } from '../commands/state-commands.ts';
 import { watch } from '../commands/watch-command.ts';
 import { troubleOf } from '../engine/results.ts';
-import { UNWATCHED } from '../failure-watcher/gate.ts';
-import { DRIVERS } from '../helm/storage.ts';
 import { PlanError } from '../plan/plan.ts';
 import { parseDuration } from '../util/duration.ts';
 import { messageOf, UsageError } from '../util/errors.ts';
 import { EVENTS } from '../util/events.ts';
-import { parseNamespace, parseObjectName, parseReleaseName } from '../util/names.ts';
+import { parseReleaseName } from '../util/names.ts';
 import { printable, printableLines } from '../util/text.ts';
-
-function checked<T>(parse: (text: string) => T): (text: string) => T {
-  return (text) => {
-    try {
-      return parse(text);
-    } catch (error) {
-      throw new InvalidArgumentError(`${messageOf(error)}.`);
-    }
-  };
-}
-
-/** An unset shell variable must not turn into whichever cluster is current. */
-function parseChoiceOfCluster(text: string): string {
-  if (text !== '') return text;
-  throw new SyntaxError('It must not be empty');
-}
-
-const parseRevisions = (text: string): number[] => (text === 'none' ? [] : text.split(',').map(parseRevision));
-
-function parseRevision(text: string): number {
-  if (/^[1-9]\d{0,8}$/.test(text)) return Number(text);
-  throw new SyntaxError('A revision is a whole number, 1 or more');
-}
-
-function parseTimeout(text: string): number {
-  const ms = parseDuration(text);
-  if (ms > 0) return ms;
-  throw new SyntaxError('A run always has a deadline, so this must be more than 0');
-}
 
 const EXIT_CODES = `
 Exit codes:
@@ -54,34 +30,9 @@ Exit codes:
   3  refused by a guard or for missing permissions; a retry will not help
   4  with --exit-code: something was listed`;
 
-const PLAN_ARGUMENT = 'a file, or - for standard input (default: the text in CHARTSWEEP_PLAN)';
-
 function createProgram(host: Host, finish: (code: number) => void): Command {
-  const program = new Command('chartsweep')
+  const program = withGlobalOptions(new Command('chartsweep'))
     .description('Does the chores around a Helm upgrade, safely, and exits with a report.')
-    .option(
-      '-n, --namespace <name>',
-      "the run's namespace (default: the context's, or the pod's)",
-      checked(parseNamespace),
-    )
-    .option('--kubeconfig <file>', 'the kubeconfig to use', checked(parseChoiceOfCluster))
-    .option('--context <name>', 'the kubeconfig context to use', checked(parseChoiceOfCluster))
-    .addOption(
-      new Option('-o, --output <format>', 'the format of the result; plan is for scan only')
-        .choices(['text', 'json', 'plan'])
-        .default('text'),
-    )
-    .option('--dry-run', 'send no write, and report what a real run would do')
-    .addOption(
-      new Option('--timeout <duration>', 'the deadline of the whole run')
-        .argParser(checked(parseTimeout))
-        .default(240_000, '4m'),
-    )
-    .addOption(
-      new Option('--log-level <level>', 'what to log on standard error')
-        .choices(['trace', 'debug', 'info', 'warn', 'error', 'fatal', 'silent'])
-        .default('info'),
-    )
     .version(version, '--version', 'print the version')
     .addHelpText('after', EXIT_CODES)
     .configureHelp({ showGlobalOptions: true })
@@ -104,32 +55,9 @@ function createProgram(host: Host, finish: (code: number) => void): Command {
       finish(await handler(host, flags as F, added.args[0]));
     });
   }
-  const takesPlan = (added: Command): Command =>
-    added
-      .argument('[plan]', PLAN_ARGUMENT)
-      .addOption(new Option('--event <event>', 'only the steps of this event').choices(EVENTS))
-      .option('--release <name>', 'the Helm release that the run belongs to', checked(parseReleaseName))
-      .option(
-        '--revision <number>',
-        "that release's revision, so that its records are read by name",
-        checked(parseRevision),
-      )
-      .addOption(new Option('--optional-namespaces <names>').argParser((text) => text.split(',')).hideHelp())
-      .addOption(new Option('--older-revisions <numbers>').argParser(checked(parseRevisions)).hideHelp())
-      .option('--hook', 'the run is a Helm hook, though it has no --revision')
-      .option('--storage-namespace <name>', "where Helm keeps that release's records", checked(parseNamespace))
-      .addOption(new Option('--storage-driver <driver>', 'how Helm keeps them (default: either)').choices(DRIVERS))
-      .option('--job <name>', 'the Job that the run is in, which shows the deployer', checked(parseObjectName))
-      .option('--copy <name>', 'which copy of the chart in that release this is', checked(parseObjectName))
-      .option('--no-keda-rbac', "go without KEDA's permissions, with a warning where KEDA is installed");
   const ALL_NAMESPACES = ['-A, --all-namespaces', 'look in every namespace'] as const;
   const NO_WAIT = ['--no-wait', 'do not wait for restored workloads to be ready'] as const;
   const CONFIRM = ['--confirm <digest>', 'go on with what --dry-run has shown, by the digest that it printed'] as const;
-
-  const knowsWatcher = (added: Command, description: string): Command =>
-    takesPlan(added)
-      .option('--watcher <name>', description, checked(parseObjectName))
-      .addOption(new Option('--unwatched <cause>', 'why the chart has no watcher').choices(Object.keys(UNWATCHED)));
 
   command('scan', 'show what past upgrades have left in the cluster; it only reads', scan)
     .option(...ALL_NAMESPACES)
@@ -139,20 +67,20 @@ function createProgram(host: Host, finish: (code: number) => void): Command {
         .argParser(checked(parseDuration))
         .default(600_000, '10m'),
     );
-  knowsWatcher(command('run', 'run a plan', runInJob), "the chart's watcher, which must be ready before any step");
-  knowsWatcher(
+  withWatcherOptions(
+    command('run', 'run a plan', runInJob),
+    "the chart's watcher, which must be ready before any step",
+  );
+  withWatchOptions(
     command('watch', "be the chart's watcher: run the steps on failure if a revision does not succeed", watch),
-    "the name of the watcher's objects",
-  ).addOption(
-    new Option('--abandon-after <duration>', 'how long a release may stay pending before it counts as failed')
-      .argParser(checked(parseTimeout))
-      .default(1_800_000, '30m'),
   );
   command('preview', "show what a chart's hooks would do to the cluster, and write nothing", preview)
     .argument('<file>', 'the output of "helm template", or - for standard input')
     .addOption(new Option('--event <event>', 'report only this event').choices(EVENTS));
-  takesPlan(command('validate', "check a plan, a chart's values or its rendered Jobs, with no cluster", validate));
-  knowsWatcher(
+  withPlanOptions(
+    command('validate', "check a plan, a chart's values or its rendered Jobs, with no cluster", validate),
+  );
+  withWatcherOptions(
     command('rbac', 'print the ServiceAccount and the least RBAC that a plan needs', rbac),
     'the watcher that the run waits for',
   ).option(

@@ -6,7 +6,7 @@ import type { Taken } from '../holds/taken.ts';
 import type { Client, Reader, Server } from '../kube/client.ts';
 import { holdStoreReader } from '../state/holds.ts';
 import { limit } from '../util/signals.ts';
-import type { Overlay } from './preflight/overlay.ts';
+import type { Assumed } from './preflight/assumed.ts';
 import type { Results } from './results.ts';
 import type { Task } from './task.ts';
 
@@ -24,7 +24,7 @@ export interface Runtime {
    * For a dry run that stands for a run still to come, under an account of its own, so that no permission is checked.
    * It gives the cluster as that run will find it.
    */
-  ahead?(): Overlay;
+  ahead?(): Assumed;
 }
 
 /** What the steps of one run share. */

@@ -99,23 +99,23 @@ export function apply(objects: Rendered[], { namespace, release, before = [] }: 
       const entries = [...(result.metadata.managedFields ?? []), ...(release ? [helmsEntry(next)] : [])];
       return withValue(result, ['metadata', 'managedFields'], entries);
     }
-    return { ...ref, after, defines: typeDefinedBy(object) };
+    return { ...ref, after, setsLabels: true, defines: typeDefinedBy(object) };
   });
 }
 
 /** An install creates what is in `crds/` if it is missing. */
 export const createIfAbsent = (objects: Rendered[], namespace: string): OverlayEntry[] =>
-  apply(objects, { namespace }).map((fate) => ({ ...fate, after: (live, type) => live ?? fate.after(live, type) }));
+  apply(objects, { namespace }).map((entry) => ({ ...entry, after: (live, type) => live ?? entry.after(live, type) }));
 
 const FINISHED = { succeeded: 1, conditions: [{ type: 'Complete', status: 'True' }] };
 
 /** A hook of the chart's own, once it has passed. */
 export const runHook = (object: Rendered, namespace: string): OverlayEntry[] =>
-  apply([object], { namespace }).map((fate) => ({
-    ...fate,
-    whatever: true,
+  apply([object], { namespace }).map((entry) => ({
+    ...entry,
+    ignoresLive: true,
     after: (_, type) => ({
-      ...(fate.after(undefined, type) as KubeObject),
+      ...(entry.after(undefined, type) as KubeObject),
       ...(object.kind === 'Job' && { status: FINISHED }),
     }),
   }));

@@ -148,8 +148,8 @@ export function recordsOf(standing: Standing, documents: Document[]): (status: s
     const metadata = { namespace, name: own.name, uid: own.name, resourceVersion: status, creationTimestamp, labels };
     const isThrough = ['deployed', 'pending-rollback', 'uninstalling'].includes(status);
     return [
-      { ...own, whatever: true, after: () => ({ metadata, data }) },
-      { ...at(revision + 1), whatever: true, after: () => undefined },
+      { ...own, ignoresLive: true, after: () => ({ metadata, data }) },
+      { ...at(revision + 1), ignoresLive: true, after: () => undefined },
       ...(base && isThrough ? [{ ...at(base), after: superseded }] : []),
     ];
   };

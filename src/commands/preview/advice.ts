@@ -5,13 +5,12 @@ import { holderOf } from '../../holds/fields.ts';
 import { builtIn } from '../../kube/built-in.ts';
 import type { Reader } from '../../kube/client.ts';
 import { concurrently } from '../../kube/concurrently.ts';
-import { hasStatus } from '../../kube/status.ts';
+import { unlessForbidden } from '../../kube/status.ts';
 import { isChartsweep } from '../../ownership/chartsweep.ts';
-import { runsOn } from '../../plan/plan.ts';
+import { type Plan, runsOn } from '../../plan/plan.ts';
 import { actions } from '../../plan/schema.ts';
 import type { HoldSpec } from '../../resources/scope.ts';
 import type { HookEvent } from '../../util/events.ts';
-import type { RenderedJob } from './jobs.ts';
 
 /** The events of each operation that leaves the release in place, in order. */
 const SEQUENCES: HookEvent[][] = [
@@ -20,10 +19,13 @@ const SEQUENCES: HookEvent[][] = [
   ['pre-rollback', 'rollout', 'post-rollback'],
 ];
 
-export type Placed = Pick<RenderedJob, 'plan' | 'release' | 'namespace'> & {
+export interface Placed {
+  plan: Plan;
+  release?: string;
+  namespace?: string;
   /** The deployer starts it on its steps' events. Otherwise any restore may follow any hold. */
   onEvents: boolean;
-};
+}
 
 /** The holds that an install, an upgrade or a rollback would take and leave standing. */
 export function neverRestored(plans: Placed[]): string[] {
@@ -63,12 +65,8 @@ export async function missingNamespaces(reader: Reader, objects: Rendered[], hom
   names.delete(home);
   const warnings = await concurrently(names, async (name) => {
     // An account that may not read a namespace learns nothing about it.
-    const exists = await reader
-      .get({ type: builtIn('namespaces'), name }, { metadataOnly: true })
-      .then(Boolean, (error: unknown) => {
-        if (!hasStatus(error, 403)) throw error;
-        return true;
-      });
+    const address = { type: builtIn('namespaces'), name };
+    const exists = (await reader.get(address, { metadataOnly: true }).then(Boolean, unlessForbidden)) ?? true;
     return exists
       ? []
       : `Namespace ${name} does not exist, so the deployer would fail to create chartsweep's Role there. Create the namespace, or list it in rbac.optionalNamespaces.`;

@@ -1,7 +1,7 @@
 // One Job's dry run, on the cluster as that Job would find it.
-import type { Change, Context, Decision } from '../../change/change.ts';
+import type { Change, Decision } from '../../change/change.ts';
 import { isTrouble, type StepReport, statusOf } from '../../change/report.ts';
-import { createOverlay, type Overlay } from '../../engine/preflight/overlay.ts';
+import type { Assumed } from '../../engine/preflight/assumed.ts';
 import { passedOver } from '../../engine/results.ts';
 import { runJob } from '../../engine/run.ts';
 import type { Runtime } from '../../engine/session.ts';
@@ -13,23 +13,14 @@ import { TRACKING_ID } from '../../ownership/trackers.ts';
 import type { RenderedJob } from './jobs.ts';
 
 /** The cluster at some moment still to come. */
-export interface World {
-  over(context: Context): Context;
+export interface World extends Assumed {
   /** Helm's records, which a run also reads outside of its steps. */
   records: OverlayEntry[];
   /** The `once` steps that have been performed on the way there. */
   performed: string[];
 }
 
-export const TODAY: World = { over: (context) => context, records: [], performed: [] };
-
-export const seenThrough = (world: World, view: (reader: Reader) => Reader): World => ({
-  ...world,
-  over(given) {
-    const context = world.over(given);
-    return { ...context, reader: view(context.reader) };
-  },
-});
+export const TODAY: World = { overlay: [], stores: new Map(), records: [], performed: [] };
 
 /** A hook passes only if its waits end, and then it makes these changes. A reviewer has to see them. */
 function afterWaiting(decision: Decision): Decision {
@@ -42,7 +33,8 @@ function afterWaiting(decision: Decision): Decision {
   return { ...decision, changes: decision.changes?.map(due) };
 }
 
-function foreseeing(task: Task, { fileAt }: RenderedJob, missed: Map<number, string>): Task {
+/** The step with its files read from the rendered objects. `missed` gets the paths that are not there, by the step's order. */
+function asRendered(task: Task, { fileAt }: RenderedJob, missed: Map<number, string>): Task {
   async function readFile(path: string): Promise<Buffer> {
     const content = fileAt(path);
     if (content) return content;
@@ -73,11 +65,10 @@ function mayAs(job: RunSpec): Reader['may'] {
 }
 
 /** The Job itself, with the mark by which a run knows that Argo CD has started it. */
-function ownJob({ namespace, job: name = '' }: Invocation, application: string | undefined): OverlayEntry[] {
+function ownJob({ namespace, job: name = '', application }: Invocation): OverlayEntry[] {
   const annotations = { [TRACKING_ID]: `${application}:batch/Job:${namespace}/${name}` };
   const object = { metadata: { namespace, name, uid: name, resourceVersion: '', annotations } };
-  const fate = { group: 'batch', kind: 'Job', namespace, name, whatever: true, after: () => object };
-  return application ? [fate] : [];
+  return application ? [{ group: 'batch', kind: 'Job', namespace, name, ignoresLive: true, after: () => object }] : [];
 }
 
 const leftOut = (task: Task, why: string): StepReport => ({
@@ -96,7 +87,7 @@ function knownBeforehand(task: Task, { performed }: World): StepReport | undefin
 const NO_CRDS = 'The input has no file from crds/. Give "helm template" --include-crds.';
 
 /** Why a step's trouble is the preview's own, and says nothing of the real run. */
-function blindness(task: Task, report: StepReport, { hasCrds }: RenderedJob): string | undefined {
+function whyUnknown(task: Task, report: StepReport, hasCrds: boolean): string | undefined {
   if (!isTrouble(report)) return undefined;
   const hasNoAnswer = report.status === 'failed' && ['error', 'unreadable'].includes(report.reason ?? '');
   if (hasNoAnswer || report.reason === 'forbidden') return report.message;
@@ -104,63 +95,49 @@ function blindness(task: Task, report: StepReport, { hasCrds }: RenderedJob): st
   return lacksCrds ? NO_CRDS : undefined;
 }
 
-export interface Foreseen {
-  plan: string;
-  steps: StepReport[];
-  after: World;
+interface Circumstances {
+  world: World;
+  runtime: Runtime;
+  /** The input has some chart's `crds/`. */
+  hasCrds: boolean;
 }
 
 export async function foresee(
   rendered: RenderedJob,
-  { application, ...invocation }: Invocation & { application?: string },
-  world: World,
-  runtime: Runtime,
-  isStopped: boolean,
-): Promise<Foreseen> {
-  const job = jobOf(rendered.plan, invocation);
-  if (isStopped) {
-    const steps = job.tasks.map((task) => passedOver(task, 'not-run', 'halted', 'an earlier hook would fail'));
-    return { plan: job.plan, steps, after: world };
-  }
+  invocation: Invocation,
+  { world, runtime, hasCrds }: Circumstances,
+): Promise<{ steps: StepReport[]; after: World }> {
+  const job = jobOf(rendered.plan, { ...invocation, application: undefined });
   const missed = new Map<number, string>();
-  const tasks = job.tasks.map((it) => foreseeing(it, rendered, missed));
+  const tasks = job.tasks.map((it) => asRendered(it, rendered, missed));
   const known = new Map(tasks.map((task) => [task, knownBeforehand(task, world)]));
-  const [may, view] = [mayAs(job), withOverlay([...world.records, ...ownJob(invocation, application)])];
+  const [may, overlay] = [mayAs(job), [...world.records, ...ownJob(invocation)]];
   const server: Runtime['server'] = () => ({
-    client(signal) {
-      const client = runtime.server().client(signal);
-      return { ...client, ...view(client), may };
-    },
+    client: (signal) => ({ ...withOverlay(runtime.server().client(signal), overlay), may }),
   });
 
   // A step that cannot be read would halt the others, so the run is repeated without it.
   for (;;) {
     const open = tasks.filter((task) => !known.get(task));
-    let own: Overlay | undefined;
-    function ahead(): Overlay {
-      const preview = createOverlay();
-      own = preview;
-      return { ...preview, over: (context) => preview.over(world.over(context)) };
+    let after = world;
+    function ahead(): World {
+      after = { ...world, stores: new Map(world.stores) };
+      return after;
     }
     const report = await runJob({ ...job, tasks: open }, { ...runtime, server, dryRun: true, ahead });
     runtime.stop.throwIfAborted();
     const reportOf = (task: Task): StepReport =>
       known.get(task) ?? (report.steps.at(open.indexOf(task) - open.length) as StepReport);
     const causeOf = (task: Task): string | undefined =>
-      missed.get(task.scope.order) ?? blindness(task, reportOf(task), rendered);
-    const blind = open.find(causeOf);
-    if (blind) {
-      known.set(blind, leftOut(blind, causeOf(blind) ?? ''));
+      missed.get(task.scope.order) ?? whyUnknown(task, reportOf(task), hasCrds);
+    const unknown = open.find(causeOf);
+    if (unknown) {
+      known.set(unknown, leftOut(unknown, causeOf(unknown) ?? ''));
       continue;
     }
     const steps = tasks.map(reportOf);
-    const [preview, done] = [own, open.filter((task) => task.onceKey && reportOf(task).status === 'succeeded')];
-    if (!preview || rendered.dryRun || statusOf(steps) !== 'succeeded') return { plan: job.plan, steps, after: world };
-    const performed = [...world.performed, ...done.map(onceIdOf)];
-    return {
-      plan: job.plan,
-      steps,
-      after: { ...world, over: (context) => preview.over(world.over(context)), performed },
-    };
+    if (rendered.flags.dryRun || statusOf(steps) !== 'succeeded') return { steps, after: world };
+    const done = open.filter((task) => task.onceKey && reportOf(task).status === 'succeeded');
+    return { steps, after: { ...after, performed: [...world.performed, ...done.map(onceIdOf)] } };
   }
 }

@@ -1,19 +1,22 @@
 // Goes through a release's life as Helm would, and has each of chartsweep's Jobs preflight at its turn.
 import { type RunStatus, type StepReport, statusOf } from '../../change/report.ts';
+import { passedOver } from '../../engine/results.ts';
 import type { Runtime } from '../../engine/session.ts';
+import { jobOf } from '../../engine/task.ts';
 import type { Release } from '../../helm/marks.ts';
 import { crdFileOf, hookEventsOf, isInManifest, type Rendered } from '../../helm/rendered.ts';
 import type { ReleaseFields, Storage } from '../../helm/storage.ts';
 import { idOf } from '../../kube/objects.ts';
-import { type OverlayEntry, withOverlay } from '../../kube/overlay.ts';
+import type { OverlayEntry } from '../../kube/overlay.ts';
 import { isChartsweep } from '../../ownership/chartsweep.ts';
 import { apply, createIfAbsent, isKept, refOfRendered, remove, runHook } from '../../upgrade/applying.ts';
 import { findStanding, recordsOf, type Standing } from '../../upgrade/release.ts';
 import { UsageError } from '../../util/errors.ts';
 import { type HookEvent, isRollback } from '../../util/events.ts';
 import { listSome } from '../../util/text.ts';
+import { invocationOf } from '../plan-commands.ts';
 import { missingNamespaces, neverRestored } from './advice.ts';
-import { foresee, seenThrough, TODAY, type World } from './foresee.ts';
+import { foresee, TODAY, type World } from './foresee.ts';
 import type { Input, RenderedJob } from './jobs.ts';
 
 export type Operation = 'install' | 'upgrade' | 'failure' | 'rollback' | 'uninstall' | 'manual';
@@ -63,7 +66,8 @@ function storageIn(jobs: RenderedJob[], { name, namespace }: Required<Release>):
     .filter(({ release = name }) => release === name);
   return {
     release: name,
-    namespace: [...jobs, ...specs].find((it) => it.storageNamespace)?.storageNamespace ?? namespace,
+    namespace:
+      [...jobs.map(({ flags }) => flags), ...specs].find((it) => it.storageNamespace)?.storageNamespace ?? namespace,
     driver: specs.find((it) => it.driver)?.driver ?? 'secret',
   };
 }
@@ -73,7 +77,7 @@ function warningsAbout({ jobs }: Input, operation: Operation, standing?: Standin
   if (standing?.storage.release === 'release-name' && !standing.isInstalled)
     warnings.push('"release-name" is what Helm makes up. Give "helm template" the name of your release.');
   // Only an install renders a Job for a failure, or gives an upgrade's hook the install's event.
-  const isForInstall = ({ object, event, startsOn }: RenderedJob): boolean =>
+  const isForInstall = ({ object, flags: { event }, startsOn }: RenderedJob): boolean =>
     (object.kind === 'Job' && event === 'failure') || Boolean(event?.endsWith('-install') && startsOn.length > 1);
   if (operation === 'upgrade' && !standing?.application && jobs.some(isForInstall))
     warnings.push('This is an upgrade, but the chart was rendered for an install. Give "helm template" --is-upgrade.');
@@ -88,8 +92,7 @@ const inHelmsOrder = (a: Rendered, b: Rendered): number =>
 const goesOnSuccess = ({ metadata }: Rendered): boolean =>
   Boolean(metadata.annotations?.['helm.sh/hook-delete-policy']?.includes('hook-succeeded'));
 
-const after = (world: World, fates: OverlayEntry[]): World =>
-  fates.length ? seenThrough(world, withOverlay(fates)) : world;
+const after = (world: World, entries: OverlayEntry[]): World => ({ ...world, overlay: world.overlay.concat(entries) });
 
 /** `only` is the one event to report. The others are still gone through, since it has to see what they do. */
 export async function lookAhead(
@@ -114,39 +117,31 @@ export async function lookAhead(
   const recorded = (world: World, status: string): World => ({ ...world, records: records?.(status) ?? [] });
   const objects = documents.flatMap((it) => it.objects);
   const otherHooks = objects.filter((it) => hookEventsOf(it) && !isChartsweep(it));
+  const hasCrds = documents.some(crdFileOf);
   const runs: ForeseenRun[] = [];
 
   async function start(job: RenderedJob, within: Operation, on: HookEvent | undefined, world: World): Promise<World> {
-    const { object, dryRun, kedaRbac, storageNamespace } = job;
+    const { flags } = job;
+    const { name, labels: { 'chartsweep/job': label } = {} } = job.object.metadata;
     // The chart gives a Job that serves both an install and an upgrade the event that it was rendered for.
-    const event = object.metadata.labels?.['chartsweep/job'] && job.event && on ? on : job.event;
-    const revision = job.knowsRevision ? standing?.storage.revision : undefined;
-    const invocation = {
-      namespace,
-      release: job.release,
-      copy: job.copy,
-      revision,
-      event,
-      storageNamespace,
-      kedaRbac,
-      optionalNamespaces: job.optionalNamespaces,
-      application,
-    };
+    const event = label && flags.event && on ? on : flags.event;
+    const revision = flags.revision && standing?.storage.revision;
+    const own = { event, revision, olderRevisions: undefined, job: application && name, application };
+    const invocation = { ...invocationOf(flags, namespace), ...own };
+    const { plan, tasks } = jobOf(job.plan, invocation);
     const isStopped = runs.some((it) => it.operation === within && stopsHelm(it));
-    const foreseen = await foresee(
-      job,
-      { ...invocation, job: application && object.metadata.name },
-      world,
-      runtime,
-      isStopped,
-    );
-    const { plan, steps } = foreseen;
+    const { steps, after } = isStopped
+      ? {
+          steps: tasks.map((task) => passedOver(task, 'not-run', 'halted', 'an earlier hook would fail')),
+          after: world,
+        }
+      : await foresee(job, invocation, { world, runtime, hasCrds });
     const status = isStopped ? 'not-run' : statusOf(steps);
     // The watcher's names carry the revision that was rendered.
-    const shown =
-      object.metadata.labels?.['chartsweep/job']?.replace(/-watcher-\d+$/, '-watcher') ?? object.metadata.name;
+    const shown = label?.replace(/-watcher-\d+$/, '-watcher') ?? name;
+    const dryRun = Boolean(flags.dryRun);
     if (steps.length > 0) runs.push({ operation: within, event, job: shown, plan, status, dryRun, steps });
-    return foreseen.after;
+    return after;
   }
 
   async function goThrough(within: Operation, event: HookEvent, from: World): Promise<World> {
@@ -176,7 +171,7 @@ export async function lookAhead(
   await goThrough('failure', 'failure', recorded(prepared, 'failed'));
 
   const deployed = recorded(ended, 'deployed');
-  if (!application && jobs.some(({ event }) => isRollback(event))) {
+  if (!application && jobs.some(({ flags }) => isRollback(flags.event))) {
     const again = apply(manifest, { ...applying, before: manifest });
     const back = after(await goThrough('rollback', 'pre-rollback', recorded(ended, 'pending-rollback')), again);
     await goThrough('rollback', 'post-rollback', await goThrough('rollback', 'rollout', back));

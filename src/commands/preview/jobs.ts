@@ -1,50 +1,29 @@
 // Finds chartsweep's Jobs among rendered objects, and reads each as its pod would: flags, plan and mounted files.
 import { posix } from 'node:path';
-import { parseArgs } from 'node:util';
 import type { V1Container, V1JobSpec, V1PodSpec } from '@kubernetes/client-node';
-import {
-  crdFileOf,
-  type Document,
-  hookEventsOf,
-  MAX_RENDERED_BYTES,
-  type Rendered,
-  readRendered,
-} from '../../helm/rendered.ts';
+import { Command } from 'commander';
+import { type Document, hookEventsOf, MAX_RENDERED_BYTES, type Rendered, readRendered } from '../../helm/rendered.ts';
 import type { Strings } from '../../kube/objects.ts';
-import { type Plan, PlanError, parsePlan } from '../../plan/plan.ts';
+import { PlanError, parsePlan } from '../../plan/plan.ts';
 import { UsageError } from '../../util/errors.ts';
-import { EVENTS, type HookEvent } from '../../util/events.ts';
+import type { HookEvent } from '../../util/events.ts';
 import { decodeText } from '../../util/text.ts';
+import { withGlobalOptions, withWatchOptions } from '../options.ts';
+import type { PlanFlags } from '../plan-commands.ts';
+import type { Placed } from './advice.ts';
 
-export interface RenderedJob {
+export interface RenderedJob extends Placed {
   object: Rendered;
-  plan: Plan;
   planText: string;
   /** When it is started. An ordinary Job starts on `rollout`, and a CronJob on no event. */
   startsOn: string[];
-  event?: HookEvent;
-  /** The deployer starts it on its event. */
-  onEvents: boolean;
-  release?: string;
-  copy?: string;
-  namespace?: string;
-  storageNamespace?: string;
-  knowsRevision: boolean;
-  kedaRbac: boolean;
-  optionalNamespaces?: string[];
-  dryRun: boolean;
-  /** It was rendered with some chart's `crds/`. */
-  hasCrds: boolean;
+  /** A watcher's `event` is `failure`. */
+  flags: PlanFlags;
   /** Undefined unless a rendered ConfigMap or Secret is mounted there. */
   fileAt(path: string): Buffer | undefined;
 }
 
 const PLAN = 'CHARTSWEEP_PLAN';
-const TEXT = { type: 'string' } as const;
-const WITH_VALUES = [
-  ...['event', 'release', 'copy', 'revision', 'job', 'watcher', 'storage-namespace', 'abandon-after'],
-  ...['storage-driver', 'older-revisions', 'optional-namespaces', 'timeout', 'log-level', 'kubeconfig', 'context'],
-];
 
 type Stored = Rendered & Partial<Record<'data' | 'binaryData' | 'stringData', Strings>>;
 
@@ -96,7 +75,23 @@ function startsOf(object: Rendered, event: HookEvent | undefined): string[] {
   return event === 'failure' ? [event] : (hookEventsOf(object) ?? ['rollout']);
 }
 
-function readJob(object: Rendered, objects: Rendered[], source: string): Omit<RenderedJob, 'hasCrds'> | undefined {
+/** The kubelet fills in `$(NAME)`, so a flag with such a value is left out. */
+function parseArguments(args: string[], where: string): Command {
+  const takesVariable = (arg: string, at: number): boolean =>
+    /^-[\w-]+$/.test(arg) && /^[^-]*\$\(/.test(args[at + 1] ?? '');
+  const known = args.filter((arg, at) => !arg.includes('$(') && !takesVariable(arg, at));
+  return withWatchOptions(withGlobalOptions(new Command()))
+    .allowUnknownOption()
+    .allowExcessArguments()
+    .helpOption(false)
+    .configureOutput({ writeErr() {} })
+    .exitOverride(({ message }) => {
+      throw new PlanError([`${where}: ${message.replace(/^error: /, '')}`]);
+    })
+    .parse(known, { from: 'user' });
+}
+
+function readJob(object: Rendered, objects: Rendered[], source: string): RenderedJob | undefined {
   const spec = specOf(object);
   const pod = spec?.template?.spec;
   const container = pod?.containers?.find(
@@ -104,21 +99,12 @@ function readJob(object: Rendered, objects: Rendered[], source: string): Omit<Re
   );
   // A Job of no completions only erases an earlier one.
   if (!pod || !container || spec.completions === 0) return undefined;
-  const { values, positionals } = parseArgs({
-    args: (container.args ?? []).map(String),
-    options: {
-      ...Object.fromEntries(WITH_VALUES.map((name) => [name, TEXT])),
-      namespace: { ...TEXT, short: 'n' },
-      output: { ...TEXT, short: 'o' },
-    },
-    strict: false,
-  });
-  const [command, path] = positionals;
-  if (command !== 'run' && command !== 'watch') return undefined;
-  const flags = values as Record<string, string | undefined>;
   const where = `${source}: ${object.kind} ${object.metadata.name}`;
-  const event = EVENTS.find((it) => it === (command === 'watch' ? 'failure' : flags.event));
-  if (flags.event && !event) throw new PlanError([`${where}: --event=${flags.event} is not an event`]);
+  const parsed = parseArguments((container.args ?? []).map(String), where);
+  const [command, path] = parsed.args.filter((it) => it === '-' || !it.startsWith('-'));
+  if (command !== 'run' && command !== 'watch') return undefined;
+  const flags = parsed.opts<PlanFlags>();
+  const event = command === 'watch' ? 'failure' : flags.event;
   const planText = planTextOf(objects, pod, container, path);
   if (planText === undefined)
     throw new PlanError([`${where}: its plan is neither in ${PLAN} nor in a ConfigMap of the same file`]);
@@ -127,16 +113,10 @@ function readJob(object: Rendered, objects: Rendered[], source: string): Omit<Re
     plan: parsePlan(Buffer.from(planText), `${where}: plan`, { needsEvents: Boolean(event) }),
     planText,
     startsOn: startsOf(object, event),
-    event,
+    flags: { ...flags, event },
     onEvents: Boolean(event) && object.kind !== 'CronJob',
     release: flags.release,
-    copy: flags.copy,
     namespace: flags.namespace ?? object.metadata.namespace,
-    storageNamespace: flags['storage-namespace'],
-    knowsRevision: Boolean(flags.revision),
-    optionalNamespaces: flags['optional-namespaces']?.split(','),
-    kedaRbac: !flags['no-keda-rbac'],
-    dryRun: Boolean(flags['dry-run']),
     fileAt: (file) => mountedFile(objects, pod, container, file),
   };
 }
@@ -164,12 +144,11 @@ function findJobs(documents: Document[], source: string): RenderedJob[] {
     );
   }
   // An install has both a watcher and Argo CD's Job for the same steps.
-  const isWatched = ({ object, event, planText }: (typeof jobs)[number]): boolean =>
+  const isWatched = ({ object, flags, planText }: RenderedJob): boolean =>
     object.kind === 'Job' &&
-    event === 'failure' &&
+    flags.event === 'failure' &&
     jobs.some((it) => it.object.kind === 'ReplicaSet' && it.planText === planText);
-  const hasCrds = documents.some(crdFileOf);
-  return jobs.filter((job) => !isWatched(job)).map((job) => ({ ...job, hasCrds }));
+  return jobs.filter((job) => !isWatched(job));
 }
 
 export interface Input {

@@ -21,9 +21,9 @@ import { type Foresight, stepSignal } from '../step/step.ts';
 import { createWaiter, givenUp } from '../step/waiting.ts';
 import type { RunSpec, Task } from '../task.ts';
 import { lookupsOf } from '../when.ts';
+import { type Assumed, assume, assuming, nothingAssumed } from './assumed.ts';
 import { settledByDeployer } from './deployer.ts';
 import { type ByMarker, readMarkers } from './markers.ts';
-import { createOverlay, type Overlay } from './overlay.ts';
 import { checkPermissions, checkSecondServer, type Permissions } from './permissions.ts';
 import { checkHoldStores, checkMarker, checkStorable, createStoreTrials, type StoreTrials } from './storing.ts';
 import { tryOut } from './trial.ts';
@@ -102,7 +102,7 @@ async function isServerUp(session: Session, task: Task, past: Past): Promise<boo
 }
 
 /** Preflights a step, and adds what it would do to `past`. */
-async function preflightStep(session: Session, task: Task, preview: Overlay, past: Past): Promise<PreflightResult> {
+async function preflightStep(session: Session, task: Task, assumed: Assumed, past: Past): Promise<PreflightResult> {
   const untouched = !past.changed && !past.waited;
   const results = createResults(task);
   const done: Change[] = [];
@@ -115,7 +115,7 @@ async function preflightStep(session: Session, task: Task, preview: Overlay, pas
     }
     await checkSecondServer(session, task);
     const client = session.server(task.kubeconfig).client(stepSignal(task, session.stop));
-    const context = preview.over(contextFor(session, task, client, done));
+    const context = assuming(assumed, contextFor(session, task, client, done));
     if (undecided && session.dryRun)
       results.warn(['A real run would judge "when" after an earlier step\'s wait, and may find otherwise.']);
     const skipped = await skippedByWhen({ session, task, client, results }, context.reader);
@@ -141,7 +141,7 @@ async function preflightStep(session: Session, task: Task, preview: Overlay, pas
     if (task.backups && !task.kubeconfig) past.saved = past.saved.concat(ready);
     results.warn([...(assessment.warnings ?? []), ...(await checkBackup(session, task, packs, past))]);
 
-    preview.assume(ready);
+    assume(assumed, ready);
     const failure = untouched ? givenUp(pending, task.timeoutMs === 0, task) : undefined;
     if (session.dryRun) {
       for (const change of ready.filter((it) => !doomed.includes(it)).flatMap(inOrder)) results.record(change);
@@ -181,7 +181,7 @@ export async function preflight(session: Session, job: RunSpec): Promise<Preflig
     if (skipped || error) settled.set(task, skipped ? { task, report: skipped, confirmed } : barredBy(task, error));
   }
   for (const preflightResult of byDeployer) settled.set(preflightResult.task, preflightResult);
-  const previews = new Map<string | undefined, Overlay>();
+  const assumedOnServer = new Map<string | undefined, Assumed>();
   const preflightResults = byDeployer.filter(({ task }) => !job.tasks.includes(task));
   const past: Past = {
     changed: false,
@@ -203,8 +203,9 @@ export async function preflight(session: Session, job: RunSpec): Promise<Preflig
     // A run that is barred makes no change but its releases, so those must not see the others' changes.
     const halted = preflightResults.some((it) => it.barred && !it.task.continueOnError);
     past.hurried ||= halted;
-    const preview = (halted ? undefined : previews.get(task.kubeconfig)) ?? session.ahead?.() ?? createOverlay();
-    previews.set(task.kubeconfig, preview);
+    const assumed =
+      (halted ? undefined : assumedOnServer.get(task.kubeconfig)) ?? session.ahead?.() ?? nothingAssumed();
+    assumedOnServer.set(task.kubeconfig, assumed);
     const foreseen = session.dryRun
       ? taskAfter(
           task,
@@ -212,7 +213,7 @@ export async function preflight(session: Session, job: RunSpec): Promise<Preflig
         )
       : task;
     preflightResults.push({
-      ...(await preflightStep(session, foreseen, preview, past)),
+      ...(await preflightStep(session, foreseen, assumed, past)),
       fallen: markers.get(task)?.fallen,
     });
   }
