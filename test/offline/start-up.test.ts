@@ -11,16 +11,9 @@ test("the built program has loaded Node's clock before it changes V8's flags", a
 });
 
 test.for([['--help'], ['validate'], ['run', '--no-such-flag']])(
-  "the tests' quick start ends %s as a plain start does",
+  "%s ends in the test's process as it does in the built program",
   async (args) => {
     const plan = [{ scaleDown: { names: ['café'] } }];
     expect(await chartsweep(args, { plan })).toEqual(await chartsweep(args, { plan, plain: true }));
   },
 );
-
-test("the tests' quick start never runs the compiled form of another build of the same length", async () => {
-  for (const word of ['one', 'two']) {
-    const program = tempFile('chartsweep.cjs', `#!/usr/bin/env node\nconsole.log('${word}');`);
-    expect((await chartsweep([], { program })).stdout).toBe(`${word}\n`);
-  }
-});

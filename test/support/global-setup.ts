@@ -2,6 +2,7 @@ import type { TestProject } from 'vitest/node';
 import { cluster } from './cluster/facts.ts';
 import { startCluster } from './cluster/lifecycle.ts';
 import { whyNoPods } from './cluster/local.ts';
+import { podsAreWanted } from './cluster/provider.ts';
 
 function reportLeftOut({ vitest, name }: TestProject): void {
   const skipped = vitest.state
@@ -12,14 +13,14 @@ function reportLeftOut({ vitest, name }: TestProject): void {
   for (const test of skipped) console.error(`  ${test.module.relativeModuleId}: ${test.fullName}`);
 }
 
-// The workers learn of the cluster from CHARTSWEEP_TEST_CLUSTER, which they inherit.
+// The workers, and the set-up of a second project, learn of the cluster from CHARTSWEEP_TEST_CLUSTER.
 export default async function setup(project: TestProject) {
   if (!process.env.CHARTSWEEP_TEST_CLUSTER) process.env.CHARTSWEEP_TEST_THROWAWAY = 'true';
   const stop = await startCluster();
-  if (!cluster.hasPods && process.env.CI === 'true')
-    throw new Error('CI must run every test, but this cluster has no node.');
+  const lacksPods = !cluster.hasPods && podsAreWanted();
+  if (lacksPods && process.env.CI === 'true') throw new Error('CI must run every test, but this cluster has no node.');
   return async () => {
-    if (!cluster.hasPods) reportLeftOut(project);
+    if (lacksPods) reportLeftOut(project);
     await stop();
   };
 }

@@ -6,9 +6,6 @@ import { projectRoot, type RunResult, start } from './process.ts';
 
 export const programPath = join(projectRoot, 'dist/chartsweep.cjs');
 
-// Node otherwise parses its own list of authorities, although every kubeconfig here names the cluster's.
-const QUICK_START = ['--use-openssl-ca', join(projectRoot, 'test/support/quick-start.cjs')];
-
 export interface LogLine {
   level: number | string;
   msg: string;
@@ -41,7 +38,7 @@ export interface ProgramOptions {
   input?: string | Buffer;
   /** The built program; today's by default. */
   program?: string;
-  /** Start it as a user does: for the demo, and for tests of its start, its memory or whom it trusts. */
+  /** Start the program in a process of its own, as `env`, `cwd` and `program` also do. */
   plain?: boolean;
 }
 
@@ -97,8 +94,8 @@ function environmentOf({ plan, env, ...options }: ProgramOptions): NodeJS.Proces
 
 /** Starts the built program. It is killed after the test if it still runs. */
 export function startChartsweep(args: string[], options: ProgramOptions = {}) {
-  const { cwd, input, program = programPath, plain } = options;
-  const command = [...(plain ? [] : QUICK_START), program, ...args];
+  const { cwd, input, program = programPath } = options;
+  const command = [program, ...args];
   const { child, output, result } = start(process.execPath, command, { cwd, input, env: environmentOf(options) });
   onCleanup(() => child.kill('SIGKILL'));
   let ended = false;

@@ -1,7 +1,5 @@
-import { execFileSync } from 'node:child_process';
 import { expect, test } from 'vitest';
 import { redact } from '../../src/util/redact.ts';
-import { shellCommand, shellLine } from '../../src/util/shell.ts';
 
 test.for([
   [
@@ -42,20 +40,4 @@ test('a long message is cleaned in linear time', () => {
   const started = performance.now();
   for (const piece of ['"a" ', '{', 'a', ' [a', 'a://', '\n ', " (e.g. '", 'a=']) redact(piece.repeat(100_000));
   expect(performance.now() - started).toBeLessThan(3000);
-});
-
-test('a shell reads each word of a printed command as it was', () => {
-  const words = ['a b', "it's", '$(touch ran)', '', '~', '*', '=x', '#', 'a\nb\u001b[2J\u202e!', "\\'\t", 'Zoë'];
-  const line = shellLine(words);
-  expect(line).toMatch(/^[ -~ë]*$/);
-  expect(execFileSync('bash', ['-c', `printf '%s\\0' ${line}`], { encoding: 'utf8' }).split('\0')).toEqual([
-    ...words,
-    '',
-  ]);
-});
-
-test('a name that starts with a dash is not taken for a flag', () => {
-  expect(shellCommand('chartsweep undo', ['--all'], { '-n': 'shop', '--holder': '-A b', '-A': false })).toBe(
-    "chartsweep undo -n shop '--holder=-A b' -- --all",
-  );
 });

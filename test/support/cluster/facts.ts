@@ -24,7 +24,8 @@ let attached: Facts | undefined;
 
 function current(): Facts {
   const dir = process.env.CHARTSWEEP_TEST_CLUSTER;
-  if (!dir) throw new Error('No test cluster: put this test under test/cluster, or call startCluster() first.');
+  if (!dir)
+    throw new Error('No test cluster: put this test under test/cluster or test/e2e, or call startCluster() first.');
   if (attached?.dir !== dir) attached = readFacts(dir);
   return attached;
 }

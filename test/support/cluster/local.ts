@@ -7,20 +7,21 @@ import { onCleanup } from '../cleanup.ts';
 import { projectRoot } from '../process.ts';
 import { createCgroups, hasCgroupsV1 } from './cgroups.ts';
 import { controllerSwitches, startApiServer, startControllers } from './control-plane.ts';
-import type { Connection, Provider, Site, Started } from './provider.ts';
+import { type Connection, type Provider, podsAreWanted, type Site, type Started } from './provider.ts';
 import { firstMessage, typescript } from './subprocess.ts';
 import { condaPackage, debianPackages, PINNED, runLocked } from './tools.ts';
 
 const DEBIAN = ['buildah', 'busybox-static', 'containerd', 'containernetworking-plugins', 'crun', 'iproute2'];
 
-/** Why only the control plane runs, if that is so. */
+/** Why this machine can run the control plane only, if that is so. */
 export function whyNoPods(): string | undefined {
-  if (process.env.CHARTSWEEP_TEST_PODS === 'false') return 'CHARTSWEEP_TEST_PODS is false';
   if (process.getuid?.() !== 0) return 'the kubelet needs root';
   if (!hasCgroupsV1()) return 'the local node needs cgroup v1 or the hybrid layout';
   if (!existsSync('/etc/debian_version')) return "the local node needs Debian's packages";
   return undefined;
 }
+
+const runsPods = () => podsAreWanted() && !whyNoPods();
 
 async function startWithoutNode(site: Site): Promise<Started> {
   const { admin, kubeconfig } = await startApiServer(site);
@@ -60,12 +61,12 @@ async function startWithNode(site: Site): Promise<Started> {
 
 export const local: Provider = {
   async install(version) {
-    if (whyNoPods()) return [];
+    if (!runsPods()) return [];
     await debianPackages(DEBIAN);
     await condaPackage(PINNED.node);
     return [await condaPackage(`kubernetes-node=${version}`)];
   },
-  start: (site) => (whyNoPods() ? startWithoutNode(site) : startWithNode(site)),
+  start: (site) => (runsPods() ? startWithNode(site) : startWithoutNode(site)),
   async loadImage({ dir }, source) {
     // The mount namespace takes buildah's mounts with it, however the build ends.
     const build = ['unshare', '--mount', ...typescript('build-images.ts'), dir, source];

@@ -34,6 +34,9 @@ export interface Provider {
   loadImage(site: Site, source: string): Promise<void>;
 }
 
+/** The quick tier does without a node and its images, which take most of a cluster's start. */
+export const podsAreWanted = () => process.env.CHARTSWEEP_TEST_PODS !== 'false';
+
 export const images = {
   /** Each checkout has its own tag, so that several can share a cluster. */
   chartsweep: `localhost/chartsweep:test-${createHash('sha256').update(projectRoot).digest('hex').slice(0, 8)}`,
