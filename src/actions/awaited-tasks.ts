@@ -28,7 +28,7 @@ export function withVanished(
   const message = 'it was deleted before it was seen to succeed';
   const vanished = (lastSeen.get(done) ?? [])
     .filter(isMissing)
-    .map((it) => ({ ...it, reason: NOT_COMPLETED, message }));
+    .map((it): PendingResource => ({ ...it, reason: NOT_COMPLETED, message }));
   const tasks = pending.filter(
     ({ group, kind, reason }) => (group === 'batch' && kind === 'Job') || reason === NOT_COMPLETED,
   );

@@ -9,6 +9,7 @@ import { type Claimant, ownershipOf, siblingOf } from '../ownership/index.ts';
 import type { Tracker } from '../ownership/trackers.ts';
 import { proofByBackends } from '../ownership/webhook.ts';
 import type { Permission } from '../rbac/permissions.ts';
+import { inProgress } from '../resources/conditions.ts';
 import { filterFields, hasFilter, maxDeletesField, type Selection } from '../resources/selection.ts';
 import { ENDPOINT_SLICES, type Obstacle, obstaclesTo } from '../resources/webhook.ts';
 import { parseDuration } from '../util/duration.ts';
@@ -103,11 +104,11 @@ async function decideOne(spec: Spec, context: Context, target: Target, applicati
     throw new Refusal('forbidden', `${error.message} ${advice}`);
   });
   const wayOut = obstacle?.unproven ? '. If you know that it works, put the old name in "names" instead' : '';
-  const notYet = obstacle && {
-    reason: 'replacement-not-ready',
-    message: `it stays, since its replacement ${name} ${obstacle.why}${wayOut}`,
+  const blockedBy = obstacle && {
+    reason: 'replacement-not-ready' as const,
+    ...inProgress(`it stays, since its replacement ${name} ${obstacle.why}${wayOut}`),
   };
-  return { ...deletion(target, 'renamed', `replaced by ${name}`), ownership, notYet };
+  return { ...deletion(target, 'renamed', `replaced by ${name}`), ownership, blockedBy };
 }
 
 export const deleteWebhookConfigurations: Action<Spec> = {

@@ -122,8 +122,8 @@ export const deleteObjects: Action<Spec> = {
       selection: spec,
       metadataOnly: true,
       pick: (target) => ({
-        ...deletion(target, 'selected', 'matches the selection', spec.cascade),
-        recheck: whileOnlyStatusMoves(target),
+        ...deletion(target, 'selected', 'matches the selection'),
+        write: { verb: 'delete' as const, cascade: spec.cascade, recheck: whileOnlyStatusMoves(target) },
         ownership: judge?.(target),
       }),
     });
@@ -138,7 +138,7 @@ export const deleteObjects: Action<Spec> = {
       changes: due.flatMap(({ change }) => change ?? []),
       pending: due.flatMap(({ pending }) => pending ?? []),
       // The deletion itself may add a finalizer.
-      followsUp: Boolean(spec.removeFinalizers),
+      next: spec.removeFinalizers && 'decide-again',
       findings: absent,
       warnings: [...warnings, ...(await checkUninstall(picked, context))],
     };

@@ -11,6 +11,7 @@ import { stillHeld, takeFields } from '../holds/take-fields.ts';
 import type { Reader } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
 import { selectionPermissions, watchPermission } from '../rbac/permissions.ts';
+import { failed } from '../resources/conditions.ts';
 import { anyResourceFields, checkSelection } from '../resources/selection.ts';
 import * as f from '../util/fields.ts';
 import type { Action } from './action.ts';
@@ -46,7 +47,7 @@ async function notStoppedYet(spec: Spec, reader: Reader, done: Change[]): Promis
     const unmet = await resourceStatusOf(until, target, reader);
     return unmet ? [pendingOf(target, 'not-stopped', unmet)] : [];
   });
-  const deleted = { why: `it has been deleted, so it cannot reach ${until}`, hopeless: true };
+  const deleted = failed(`it has been deleted, so it cannot reach ${until}`);
   return [...unmetGoals.flat(), ...(until === 'absent' ? [] : gone.map((it) => pendingOf(it, 'not-found', deleted)))];
 }
 

@@ -58,7 +58,7 @@ async function migration(reader: Reader, name: string): Promise<{ change?: Chang
       type,
       object: slim(live),
       write: { verb: 'migrate', of: servedTypeOf(live), storage, kept },
-      intent: 'edit',
+      op: 'edit',
       loses: await lossInMigration(reader, live),
       outcome: 'patched',
       reason: 'migrated',

@@ -12,6 +12,7 @@ import { describe } from '../kube/objects.ts';
 import { isChartsweep } from '../ownership/chartsweep.ts';
 import { selectionPermissions } from '../rbac/permissions.ts';
 import { replacedIn } from '../resources/alternatives.ts';
+import { failed } from '../resources/conditions.ts';
 import { kindOf } from '../resources/index.ts';
 import { anyResourceFields, checkSelection } from '../resources/selection.ts';
 import { isStoredState } from '../state/store.ts';
@@ -33,7 +34,7 @@ function clashWithHelm({ object }: Target, fields: FieldEdit[]): string | undefi
 
 function decideOne(target: Target, set: SetSpec): Decision {
   const edits = editsFor(target.object, { ...clearedBy(target, set), ...set });
-  if ('nowhere' in edits) return { pending: [pendingOf(target, 'no-field', { why: edits.nowhere, hopeless: true })] };
+  if ('nowhere' in edits) return { pending: [pendingOf(target, 'no-field', failed(edits.nowhere))] };
   const change = leftToAppliers(fieldsChange(target, edits, 'selected'), target);
   if (change?.write?.verb !== 'set')
     return { findings: [resultOf(target, 'unchanged', 'already-set', 'already has these values')] };

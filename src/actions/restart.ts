@@ -7,12 +7,14 @@ import type { Reader } from '../kube/client.ts';
 import { describe, type KubeObject } from '../kube/objects.ts';
 import { selectionPermissions, watchPermission } from '../rbac/permissions.ts';
 import type { Observed } from '../resources/conditions.ts';
+import { failed } from '../resources/conditions.ts';
 import { unreadiness } from '../resources/index.ts';
 import { checkSelection, selectionFields } from '../resources/selection.ts';
 import { Refusal } from '../util/errors.ts';
 import { isDelete } from '../util/events.ts';
 import * as f from '../util/fields.ts';
 import { valueAt } from '../util/paths.ts';
+import type { Reason } from '../util/reasons.ts';
 import type { Action } from './action.ts';
 
 const WORKLOADS = ['deployments.apps', 'statefulsets.apps', 'daemonsets.apps'] as const;
@@ -32,7 +34,7 @@ type Workload = KubeObject<Pick<V1StatefulSetSpec, 'replicas' | 'updateStrategy'
 /** Why a change to its template would replace no pod. */
 function withoutEffect(target: Target & { object: Workload }): Finding | undefined {
   const { paused, replicas, updateStrategy } = target.object.spec ?? {};
-  const kept = (reason: string, message: string): Finding => ({
+  const kept = (reason: Reason, message: string): Finding => ({
     ...resultOf(target, 'kept', reason, message),
     surprising: true,
   });
@@ -58,7 +60,7 @@ function restarting(target: Target & { object: Workload }, stamp: string): Chang
   const message = partition
     ? `its pods are replaced, except the ${partition} below its partition`
     : 'its pods are replaced';
-  return change && { ...change, intent: 'edit', message };
+  return change && { ...change, op: 'edit', message };
 }
 
 const stampBefore = ({ write }: Change): unknown => (write?.verb === 'set' ? write.fields[0]?.before : null);
@@ -82,7 +84,7 @@ async function unfinished(
         // Somebody else's later restart serves as well as ours.
         if ([null, before.get(object.metadata.uid)].includes(valueAt(object, STAMP) ?? null)) {
           const why = 'something has put its earlier template back, so some old pods may be left';
-          return pendingOf(target, 'reverted', { why, hopeless: true });
+          return pendingOf(target, 'reverted', failed(why));
         }
         const unmet = unreadiness(type.resource, object as Observed);
         return unmet && pendingOf(target, 'not-ready', unmet);

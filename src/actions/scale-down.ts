@@ -24,6 +24,7 @@ import { groupBy } from '../kube/concurrently.ts';
 import { idOf } from '../kube/objects.ts';
 import { keepMarkOn } from '../ownership/keep-marks.ts';
 import { type Permission, selectionPermissions, watchPermission } from '../rbac/permissions.ts';
+import { failed, inProgress } from '../resources/conditions.ts';
 import { checkSelection, namespaceOf, resourceList, selectionFields } from '../resources/selection.ts';
 import * as f from '../util/fields.ts';
 import type { Action } from './action.ts';
@@ -78,7 +79,7 @@ async function pendingResourcesOf(
   if (risen.length > 0) {
     return risen.map((workload) => {
       const why = `it was scaled back up to ${workload.replicas} by ${whoScaled(workload)}; stop or pause that first`;
-      return pendingOf(workload, 'scaled-back-up', { why, hopeless: true });
+      return pendingOf(workload, 'scaled-back-up', failed(why));
     });
   }
   // Pods that need a quorum stop being Ready as their peers go, so a jam may form at any time.
@@ -86,10 +87,10 @@ async function pendingResourcesOf(
   return left.concat(
     jams.flatMap(({ workload, obstacle, deletion, delay }) => {
       // A pod that has ended writes nothing, so it matters only while others are left.
-      if (delay) return left.some(isOf(workload)) ? pendingOf(workload, 'pods-remain', { why: delay }) : [];
-      if (obstacle) return pendingOf(workload, JAMMED, { why: obstacle, hopeless: true });
+      if (delay) return left.some(isOf(workload)) ? pendingOf(workload, 'pods-remain', inProgress(delay)) : [];
+      if (obstacle) return pendingOf(workload, JAMMED, failed(obstacle));
       return deletion
-        ? { ...pendingOf(workload, JAMMED, { why: `${deletion.object.metadata.name} is stuck` }), mendable: true }
+        ? { ...pendingOf(workload, JAMMED, inProgress(`${deletion.object.metadata.name} is stuck`)), mendable: true }
         : [];
     }),
   );
@@ -161,7 +162,7 @@ export const scaleDown: Action<Spec> = {
     const unlessJammed = (change: Change): Change => {
       const { obstacle: message, foreseen } = jamOf.get(uidOf(change)) ?? {};
       return message
-        ? { ...change, notYet: { reason: JAMMED, message, hopeless: true } }
+        ? { ...change, blockedBy: { reason: JAMMED, ...failed(message) } }
         : { ...change, entails: foreseen };
     };
     const pausing = groupBy(

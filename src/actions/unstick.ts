@@ -7,7 +7,7 @@ import { concurrently } from '../kube/concurrently.ts';
 import { controllerOf, describe, refOf } from '../kube/objects.ts';
 import { keepMarkOn } from '../ownership/keep-marks.ts';
 import { selectionPermissions, watchPermission } from '../rbac/permissions.ts';
-import { staleness } from '../resources/conditions.ts';
+import { failed, inProgress, staleness } from '../resources/conditions.ts';
 import { isBroken, isReady, overdueMs, type Pod, troubleWith, unreadySince, whyOverdue } from '../resources/pod.ts';
 import { checkSelection, maxDeletesField, namespaceOf, selectionFields } from '../resources/selection.ts';
 import {
@@ -50,8 +50,8 @@ function awaitedReplacement(
   pod: Pod | undefined,
   { now, patienceMs }: Clock,
 ): PendingResource | undefined {
-  const waiting = (why: string, hopeless = false): PendingResource =>
-    pendingOf(deleted, 'replacement-not-ready', { why, hopeless });
+  const waiting = (message: string, isFinal = false): PendingResource =>
+    pendingOf(deleted, 'replacement-not-ready', (isFinal ? failed : inProgress)(message));
   if (!pod) return waiting('it was deleted, and has not been replaced');
   if (pod.metadata.uid === deleted.object.metadata.uid)
     return waiting(`it was deleted, and ${overdueMs(pod, now) > 0 ? whyOverdue(pod) : 'is still terminating'}`);
@@ -69,7 +69,7 @@ function deletionsAmong(stuck: StuckPod[], { found }: Selected): Change[] {
     .filter(({ cause }) => cause === 'outdated')
     .map(({ pod, why, notYet }) => ({
       ...deletion({ type: PODS, object: pod, found }, 'stuck', why),
-      notYet: notYet ? { reason: 'blocked', message: notYet } : undefined,
+      blockedBy: notYet ? { reason: 'blocked', ...inProgress(notYet) } : undefined,
     }));
 }
 
@@ -128,9 +128,9 @@ function decideOn(set: Selected, stuck: StuckPod[]): Decision {
   return {
     ...(obstacles.length > 0 && blocked(set, listSome(obstacles, 1, '; '))),
     // What is behind a pod that will never move is not waited for.
-    changes: final.length ? changes.filter(({ notYet }) => !notYet) : changes,
+    changes: final.length ? changes.filter(({ blockedBy }) => !blockedBy) : changes,
     pending: immovable.flatMap((it) =>
-      it.notYet && !final.length ? pendingOf(about(it), 'blocked', { why: it.notYet }) : [],
+      it.notYet && !final.length ? pendingOf(about(it), 'blocked', inProgress(it.notYet)) : [],
     ),
     ...(final.length > 0 && {
       findings: final.map((it) =>
@@ -227,7 +227,7 @@ export const unstick: Action<f.Infer<typeof schema>> = {
         ...warnings,
       ],
       pending,
-      oneAtATime: true,
+      next: 'one-at-a-time',
     };
   },
 };

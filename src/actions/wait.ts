@@ -75,7 +75,7 @@ export const wait: Action<f.Infer<typeof schema>> = {
     if (goal === 'absent') return { findings: absent, pending };
 
     // What does not exist is not ready, and neither is a selection that matches nothing.
-    const missing: PendingResource[] = absent.map(({ outcome: _, ...rest }) => rest);
+    const missing: PendingResource[] = absent.map(({ outcome: _, ...rest }) => ({ ...rest, status: 'InProgress' }));
     if (picked.length + missing.length === 0) {
       const namespace = namespaceOf(spec, context);
       missing.push({
@@ -83,6 +83,7 @@ export const wait: Action<f.Infer<typeof schema>> = {
         kind: spec.resources.join(','),
         namespace,
         name: '*',
+        status: 'InProgress',
         reason: 'not-found',
         message: 'nothing matches',
       });

@@ -116,9 +116,9 @@ export function createJournal(
       unused.add(keyOf(object, order));
     },
 
-    backupUsed({ type, object, intent }, order) {
+    backupUsed({ type, object, op }, order) {
       unused.delete(keyOf(object, order));
-      made.add(intent !== 'delete' ? 'edit' : isLeftToController(type, object) ? 'needless' : 'deletion');
+      made.add(op !== 'delete' ? 'edit' : isLeftToController(type, object) ? 'needless' : 'deletion');
     },
 
     async noteHolds(client, holds) {

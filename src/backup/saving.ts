@@ -34,12 +34,12 @@ export interface Source {
   unheld?(deletions: Change[]): Promise<(deletion: Change, body: WithText) => { body: WithText; count?: number }>;
 }
 
-const needsBody = ({ intent, unsaveable }: Change): boolean => intent === 'delete' && !unsaveable;
+const needsBody = ({ op, unsaveable }: Change): boolean => op === 'delete' && !unsaveable;
 
-const editedFields = ({ intent, write }: Change): FieldEdit[] =>
-  intent === 'edit' && write?.verb === 'set' ? write.fields : [];
+const editedFields = ({ op, write }: Change): FieldEdit[] =>
+  op === 'edit' && write?.verb === 'set' ? write.fields : [];
 
-const redefines = ({ intent, write }: Change): boolean => intent === 'edit' && write?.verb === 'apply';
+const redefines = ({ op, write }: Change): boolean => op === 'edit' && write?.verb === 'apply';
 
 export const isSaved = (change: Change): boolean =>
   needsBody(change) || redefines(change) || editedFields(change).length > 0;
@@ -52,7 +52,7 @@ export function loseTheirBackup(changes: Change[], home: string): boolean {
   const isHome = ({ type, object }: Change): boolean => type.resource === 'namespaces' && object.metadata.name === home;
   const saved = changes.filter(isSaved);
   return (
-    saved.some((it) => isHome(it) && it.intent === 'delete') &&
+    saved.some((it) => isHome(it) && it.op === 'delete') &&
     saved.some((it) => !isHome(it) && it.object.metadata.namespace !== home)
   );
 }
@@ -149,7 +149,7 @@ export async function prepareBackup(
     const secrets = secretsAlong(change);
     const along = alongs.get(change) ?? secrets;
     const loses = secrets && `${secrets} would go with it, and a Secret is never saved`;
-    seen.set(change, { ...withBody(change, body.object, along), ...(loses && { loses }) });
+    seen.set(change, { ...withBody(change, body.object, along), ...(loses && { loses }) } as Change);
     addDeleted(change, body, along);
     if (unreadable && hasOwnAddresses(change, body.object)) services.push(change);
   });

@@ -1,31 +1,30 @@
 // Builders for the changes and results that several actions make.
+
 import { createHash } from 'node:crypto';
 import { addressOf, type Cascade } from '../kube/client.ts';
 import { type KubeObject, type Ref, refOf, type Strings } from '../kube/objects.ts';
 import type { Address } from '../kube/paths.ts';
 import { isMarkKey, isProtectingKey } from '../ownership/keep-marks.ts';
-import { lingering, type ResourceStatus } from '../resources/conditions.ts';
+import { inProgress, lingering, type ResourceStatus } from '../resources/conditions.ts';
 import { kindOf } from '../resources/index.ts';
 import { volumeSpecOf } from '../resources/volumes.ts';
-import type { Change, PendingResource, Target } from './change.ts';
+import type { Reason } from '../util/reasons.ts';
+import type { Change, Deletion, PendingResource, Target } from './change.ts';
 import type { ObjectResult, Outcome } from './report.ts';
+import type { Write } from './writes/index.ts';
 
 export const refOfTarget = ({ type, object }: Target): Ref => refOf(type, object);
 
-export function resultOf({ type, object }: Target, outcome: Outcome, reason: string, message: string): ObjectResult {
+export function resultOf({ type, object }: Target, outcome: Outcome, reason: Reason, message: string): ObjectResult {
   return { ...refOf(type, object), outcome, reason, message };
 }
 
-export function pendingOf(
-  { type, object }: Target,
-  reason: string,
-  { why, hopeless }: ResourceStatus,
-): PendingResource {
-  return { ...refOf(type, object), reason, message: why, hopeless };
+export function pendingOf({ type, object }: Target, reason: Reason, status: ResourceStatus): PendingResource {
+  return { ...refOf(type, object), reason, ...status };
 }
 
 /** A change and the one that goes before it, in the order of their writes. */
-export const inOrder = (change: Change): Change[] => (change.after ? [change.after, change] : [change]);
+export const inOrder = (change: Change): Change[] => (change.first ? [change.first, change] : [change]);
 
 /** Besides keep marks, this many characters are kept of deployers' keys, and half as many of all others. */
 const SPARE_CHARACTERS = 2000;
@@ -65,14 +64,14 @@ function digestOf({ metadata: { resourceVersion: _, managedFields = [], ...rest 
 }
 
 /** A `recheck` that lets the write be sent again if nothing but the object's status has changed. */
-export function whileOnlyStatusMoves({ type, object }: Target): Change['recheck'] {
+export function whileOnlyStatusMoves({ type, object }: Target): Write['recheck'] {
   // With no generation a change to the body cannot be seen, and for some types the status decides what is to be done.
   if (!object.metadata.generation || kindOf(type).spent) return undefined;
   return rechecking(addressOf(type, object), digestOf(object));
 }
 
 const rechecking =
-  (address: Address, digest: string): Change['recheck'] =>
+  (address: Address, digest: string): Write['recheck'] =>
   async (reader) => {
     const live = await reader.get(address, { metadataOnly: true });
     return live && digestOf(live) === digest ? live : undefined;
@@ -81,18 +80,20 @@ const rechecking =
 export const SECRET = "a Secret's data never goes into a ConfigMap";
 
 /** The engine fetches the object's body and saves it, so `target` needs to have no more than its metadata. */
-export function deletion(target: Target, reason: string, message: string, cascade?: Cascade): Change {
+export function deletion(target: Target, reason: Reason, message: string, cascade?: Cascade): Deletion {
   const { type, object } = target;
   return {
     ...target,
     object: slim(object),
-    intent: 'delete',
+    op: 'delete',
     write: { verb: 'delete', cascade },
     outcome: 'deleted',
     reason,
     message,
     // A second deletion would replace the first one's cascade, and every retry's backup would push out an older one.
-    ...(object.metadata.deletionTimestamp && { notYet: { reason: 'still-present', message: lingering(object) } }),
+    ...(object.metadata.deletionTimestamp && {
+      blockedBy: { reason: 'still-present', ...inProgress(lingering(object)) },
+    }),
     ...(kindOf(type).secret && { unsaveable: SECRET }),
   };
 }

@@ -4,8 +4,10 @@ import type { Client, Reader } from '../kube/client.ts';
 import type { ListOptions } from '../kube/listing.ts';
 import type { KubeObject, Ref, ResourceType } from '../kube/objects.ts';
 import type { Ownership } from '../ownership/verdict.ts';
+import type { ResourceStatus } from '../resources/conditions.ts';
 import type { Scope } from '../resources/scope.ts';
 import type { HoldEdit, Holder, HoldStoreReader, Place } from '../state/holds.ts';
+import type { Reason } from '../util/reasons.ts';
 import type { Neighbours } from './neighbours.ts';
 import type { ObjectResult, Outcome } from './report.ts';
 import type { Write } from './writes/index.ts';
@@ -48,54 +50,79 @@ export interface Listed {
 
 /** A reason against a change. The step's `allow` can waive it, if it is one that guards have. */
 export interface Objection {
-  reason: string;
+  reason: Reason;
   message: string;
 }
 
-export interface Change extends Target {
-  /** Which guards apply. A change that only puts something back has none. */
-  intent?: 'delete' | 'scale-down' | 'edit';
-  /** Undefined when only a hold changes. */
-  write?: Write;
+/** What every change has. */
+interface ChangeBase extends Target {
   outcome: Outcome;
-  reason: string;
+  reason: Reason;
   message: string;
   /** What the step warns of once the change has been made. */
   warning?: string;
-  /** After a conflict: the object as it is now, if the same write may be sent again with no new decision. */
-  recheck?(reader: Reader): Promise<KubeObject | undefined>;
-  /** Why no backup can be stored. */
-  unsaveable?: string;
-  /** What other objects would lose by it, which no backup holds. */
-  loses?: string;
+  /** Why the change must wait. */
+  blockedBy?: ResourceStatus & { reason: Reason };
+  /** It only clears the way: the action is asked again afterwards. */
+  interim?: boolean;
+  /** What the step will have to do after it, for a dry run to report. */
+  entails?: ObjectResult[];
+  /** A change to make just before this one, and only with it. */
+  first?: Change;
+  /** Lower stages are written first. */
+  stage?: number;
   /** What speaks against a CRD's new definition. */
   objections?: Objection[];
-  /** Set when the action inferred that the object is left over. It names the one owner that is no objection. */
-  inferred?: { ownerUid?: string };
+}
+
+/** What the guards need to know of a deletion or an edit. */
+interface Evidence {
   /** Whose the object is. Undefined when the step's selection is the authority. */
   ownership?: Ownership;
+  /** Set when the action inferred that the object is left over. It names the one owner that is no objection. */
+  inferred?: { ownerUid?: string };
   /** What uses the object, or goes with it. The engine finds these for a deletion. */
   neighbours?: Neighbours;
   /** The finalizers that it removes, now or once their controller has had its time. */
   finalizers?: string[];
-  /** Why the change must wait. */
-  notYet?: Pick<PendingResource, 'reason' | 'message' | 'hopeless'>;
-  /** It only clears the way: the action is asked again afterwards. */
-  interim?: boolean;
-  hold?: HoldEdit;
-  /** What the step will have to do after it, for a dry run to report. */
-  entails?: ObjectResult[];
-  /** A change to make just before this one, and only with it. */
-  after?: Change;
-  /** Lower stages are written first. */
-  stage?: number;
+  /** Why no backup can be stored. */
+  unsaveable?: string;
+  /** What other objects would lose by it, which no backup holds. */
+  loses?: string;
 }
 
-/** Something that is not yet as it should be. `hopeless` ends the wait at once. */
-export interface PendingResource extends Ref {
-  reason: string;
-  message: string;
-  hopeless?: boolean;
+type Without<T> = { [Key in keyof T]?: undefined };
+
+/** A write that has yet to be given its `op`: the same patch may be an edit, a hold or a revert. */
+export interface Patch extends ChangeBase {
+  write: Write;
+}
+
+export type Deletion = Patch & Evidence & { op: 'delete'; hold?: undefined };
+export type Edit = Patch & Evidence & { op: 'edit'; hold?: undefined };
+/** It has no write when only the hold's record changes. */
+export type HoldChange = ChangeBase & Without<Evidence> & { op: 'hold'; hold: HoldEdit; write?: Write };
+export type Release = Omit<HoldChange, 'op'> & { op: 'release' };
+export type Addition = Patch & Without<Evidence> & { op: 'create' | 'revert'; hold?: undefined };
+export type Change = Deletion | Edit | HoldChange | Release | Addition;
+
+/** The guards judge what takes something away. What adds or puts back passes them by. */
+export function isGuarded({ op }: Change): boolean {
+  switch (op) {
+    case 'delete':
+    case 'edit':
+    case 'hold':
+      return true;
+    case 'release':
+    case 'create':
+    case 'revert':
+      return false;
+  }
+}
+
+/** Something that is not yet as it should be. */
+export interface PendingResource extends Ref, ResourceStatus {
+  reason: Reason;
   /** From `verify`: the action has a change that mends it, so it is asked again. */
   mendable?: boolean;
   /** It is not waited for, and becomes a warning. */
@@ -115,10 +142,8 @@ export interface Decision {
   empty?: string;
   /** Refuse it if an object is kept or absent. */
   strict?: boolean;
-  /** Write only the first change, then ask again. */
-  oneAtATime?: boolean;
-  /** Its writes make more work, so it is asked again after them. */
-  followsUp?: boolean;
+  /** Ask the action again after all the writes, or after the first alone. By default the step goes on to verify. */
+  next?: 'decide-again' | 'one-at-a-time';
   /** How long after deleting to look again for re-created objects. */
   settleMs?: number;
   /** Called last thing before the writes. False means: decide again. */

@@ -5,11 +5,12 @@ import { Refusal } from '../util/errors.ts';
 import { hasInexactNumber } from '../util/json.ts';
 import { valueAt, withValue } from '../util/paths.ts';
 import { formatPointer, type Nowhere, parsePointer, resolvePointer } from '../util/pointer.ts';
+import type { Reason } from '../util/reasons.ts';
 import { listSome } from '../util/text.ts';
 import { isEmpty, isSameValue, mergePatch } from '../util/values.ts';
 import { withAddedKeys } from './added-keys.ts';
 import { refOfTarget, slim, whileOnlyStatusMoves } from './builders.ts';
-import type { Change, Target } from './change.ts';
+import type { Patch, Target } from './change.ts';
 import { itemsOn, relocated, withAddedItems } from './list-items.ts';
 import { describeField, isMetadata } from './metadata.ts';
 import type { SetSpec } from './set-field.ts';
@@ -59,7 +60,7 @@ export function editsFor(object: KubeObject, set: SetSpec): FieldEdit[] | Nowher
 }
 
 /** The patch that makes these edits, or that finishes an interrupted one. Undefined if none is due. */
-export function fieldsChange(target: Target, edits: FieldEdit[], reason: string): Change | undefined {
+export function fieldsChange(target: Target, edits: FieldEdit[], reason: Reason): Patch | undefined {
   const { object } = target;
   const fields = edits.filter(({ path, after }) => !isSameValue(valueAt(object, path), after, path));
   if (fields.length === 0 && !object.metadata.managedFields?.some(isOurEntry)) return undefined;
@@ -75,8 +76,7 @@ export function fieldsChange(target: Target, edits: FieldEdit[], reason: string)
     ...target,
     // The guards judge by the marks that it has, and by the volume policy that it will have.
     object: slim({ ...wanted, metadata: object.metadata }),
-    write: { verb: 'set', fields, patch },
-    recheck: whileOnlyStatusMoves(target),
+    write: { verb: 'set', fields, patch, recheck: whileOnlyStatusMoves(target) },
     outcome: 'patched',
     reason,
     message: fields.map(describeField).join(', ') || 'finished an interrupted change',
@@ -84,7 +84,7 @@ export function fieldsChange(target: Target, edits: FieldEdit[], reason: string)
 }
 
 /** The same change, with the fields left to whoever applies them. An apply can drop only a field that it owns. */
-export function leftToAppliers(change: Change | undefined, { object }: Target): Change | undefined {
+export function leftToAppliers(change: Patch | undefined, { object }: Target): Patch | undefined {
   if (change?.write?.verb !== 'set' || change.write.fields.every(isMetadata)) return change;
   const owners = object.metadata.managedFields?.filter(({ operation }) => operation === 'Apply');
   return { ...change, write: { ...change.write, owners } };

@@ -1,8 +1,9 @@
 // Deletions that do not wait for ever on a controller that may be gone.
 
+import { inProgress } from '../resources/conditions.ts';
 import { formatDuration } from '../util/duration.ts';
 import { refOfTarget } from './builders.ts';
-import type { Change, PendingResource } from './change.ts';
+import type { Change, Deletion, PendingResource } from './change.ts';
 import { finalizersAmong } from './writes/finalize.ts';
 import type { Write } from './writes/index.ts';
 
@@ -20,7 +21,7 @@ const ROUNDING_MS = 1000;
 
 /** What is due for an object whose deletion is `change`. */
 export function forced(
-  change: Change,
+  change: Deletion,
   { names, graceMs, now, written }: Forcing,
 ): { change?: Change; pending?: PendingResource } {
   const { uid, deletionTimestamp } = change.object.metadata;
@@ -32,20 +33,21 @@ export function forced(
   if (!deletionTimestamp) return { change: { ...change, finalizers, message: `${change.message}; ${outlook}` } };
 
   if (graceMs > 0 && now < Date.parse(deletionTimestamp) + ROUNDING_MS + graceMs) {
-    const notYet = { reason: 'still-present', message: `it is being deleted, and ${outlook} (finalizerGrace)` };
+    const blockedBy = {
+      reason: 'still-present',
+      ...inProgress(`it is being deleted, and ${outlook} (finalizerGrace)`),
+    } as const;
     return written.has(uid)
-      ? { pending: { ...refOfTarget(change), ...notYet } }
-      : { change: { ...change, finalizers, notYet } };
+      ? { pending: { ...refOfTarget(change), ...blockedBy } }
+      : { change: { ...change, finalizers, blockedBy } };
   }
   return {
     change: {
-      ...change,
       // Someone else's deletion has not been saved or counted yet.
-      intent: written.has(uid) ? 'edit' : 'delete',
+      ...(written.has(uid) ? { ...change, op: 'edit' } : change),
       write: { verb: 'finalize', finalizers },
       finalizers,
-      notYet: undefined,
-      recheck: undefined,
+      blockedBy: undefined,
       reason: 'finalizers-removed',
       message: `removed the finalizers ${listed}`,
       warning: `Removed ${listed}, so what its controller would have cleaned up may be left.`,

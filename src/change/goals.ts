@@ -7,6 +7,8 @@ import { hasStatus } from '../kube/status.ts';
 import type { Grant } from '../rbac/permissions.ts';
 import {
   conditionOf,
+  failed,
+  inProgress,
   lingering,
   missingCondition,
   type Observed,
@@ -72,7 +74,7 @@ function unfinished(object: Observed): ResourceStatus | undefined {
   const ended = ['Complete', 'Failed'].some((type) => conditionOf(object, type)?.status === 'True');
   return ended || ['Succeeded', 'Failed'].includes(object.status?.phase ?? '')
     ? undefined
-    : { why: 'it has not finished' };
+    : inProgress('it has not finished');
 }
 
 /** Text in an object's body or annotations may be private. A count, a quantity, a label or a status is not. */
@@ -88,10 +90,10 @@ function unmatched({ object }: Target, path: string, operator?: string, wanted?:
   const isOfStatus = /^\s*\$?\.?status\b/.test(path) || matches.some((it) => it.path[0] === 'status');
   const stale = isOfStatus && staleness(object, (object as Observed).status?.observedGeneration);
   if (stale) return stale;
-  if (matches.length === 0) return { why: `it has nothing at {${path}}` };
+  if (matches.length === 0) return inProgress(`it has nothing at {${path}}`);
   if (!operator) return undefined;
   if (matches.some(({ value }) => typeof value === 'object'))
-    return { why: `{${path}} is a map or a list, not one value`, hopeless: true };
+    return failed(`{${path}} is a map or a list, not one value`);
   const failing = matches.filter(
     (it) => (String(it.value) === wanted || isSameQuantity(it.value, wanted, it.path)) !== (operator === '='),
   );
@@ -102,14 +104,14 @@ function unmatched({ object }: Target, path: string, operator?: string, wanted?:
   const quote = mayShow(first.path, first.value)
     ? redact(first.value, values).slice(0, LONGEST_QUOTE)
     : 'not as wanted';
-  return { why: `{${path}} is ${quote}`, doubtful: failing.length < matches.length };
+  return { status: failing.length < matches.length ? 'Unknown' : 'InProgress', message: `{${path}} is ${quote}` };
 }
 
 /** How an object falls short, as far as the object itself shows. */
 export function ownStatusOf(goal: string, { type, object }: Target): ResourceStatus | undefined {
   const observed = object as Observed;
-  if (goal === 'absent') return { why: lingering(object) };
-  if (goal === 'present') return object.metadata.deletionTimestamp ? { why: 'it is being deleted' } : undefined;
+  if (goal === 'absent') return inProgress(lingering(object));
+  if (goal === 'present') return object.metadata.deletionTimestamp ? inProgress('it is being deleted') : undefined;
   if (goal === 'finished') return unfinished(observed);
   const [, condition, status] = CONDITION.exec(goal) ?? [];
   if (condition) return missingCondition(observed, condition, status);
@@ -129,10 +131,10 @@ export async function resourceStatusOf(
   if (!looksFurther(goal, target)) return ownStatusOf(goal, target);
   try {
     const [obstacle] = await obstaclesTo(reader, target.object as Configuration, { handshake: true });
-    return obstacle && { why: `it ${obstacle.why}`, hopeless: obstacle.unproven };
+    return obstacle && (obstacle.unproven ? failed : inProgress)(`it ${obstacle.why}`);
   } catch (error) {
     if (!hasStatus(error, 403)) throw error;
     const advice = 'Set "namespace" to that of its Service, so that the permission is derived';
-    return { why: `it cannot be checked. ${error.message} ${advice}`, hopeless: true };
+    return failed(`it cannot be checked. ${error.message} ${advice}`);
   }
 }

@@ -7,8 +7,9 @@ import { kindOf } from '../resources/index.ts';
 import type { MetadataEdit } from '../state/backups.ts';
 import { valueAt } from '../util/paths.ts';
 import { formatPointer } from '../util/pointer.ts';
+import type { Reason } from '../util/reasons.ts';
 import { SECRET, slim, whileOnlyStatusMoves } from './builders.ts';
-import type { Change, Target } from './change.ts';
+import type { Edit, Patch, Target } from './change.ts';
 import { type FieldEdit, isOurEntry } from './writes/set-fields.ts';
 export const SECTIONS = ['labels', 'annotations'] as const;
 
@@ -43,15 +44,14 @@ export const unmetFields = (object: KubeObject, wanted: MetadataEdit): FieldEdit
   fieldsOf(wanted, object).filter(({ before, after }) => before !== after);
 
 /** The patch that brings an object's metadata to `wanted`, or that finishes an interrupted one. Undefined if none is due. */
-export function metadataChange(target: Target, wanted: MetadataEdit, reason: string): Change | undefined {
+export function metadataChange(target: Target, wanted: MetadataEdit, reason: Reason): Patch | undefined {
   const fields = unmetFields(target.object, wanted);
   if (fields.length === 0 && !target.object.metadata.managedFields?.some(isOurEntry)) return undefined;
   const message = fields.map(describeField).join(', ') || 'finished an interrupted change';
   return {
     ...target,
     object: slim(target.object),
-    write: { verb: 'set', fields },
-    recheck: whileOnlyStatusMoves(target),
+    write: { verb: 'set', fields, recheck: whileOnlyStatusMoves(target) },
     outcome: 'patched',
     reason,
     message,
@@ -65,8 +65,8 @@ export function mayBeSaved(type: ResourceType, { path: [, section, key = ''], be
 }
 
 /** A change of fields as a step's own edit, which is guarded and saved. */
-export function asEdit(change: Change): Change {
-  const unsaved = change.write?.verb === 'set' && change.write.fields.find((field) => !mayBeSaved(change.type, field));
+export function asEdit(change: Patch): Edit {
+  const unsaved = change.write.verb === 'set' && change.write.fields.find((field) => !mayBeSaved(change.type, field));
   const unsaveable = unsaved ? `its annotation ${unsaved.path[2]} may hold its data, and ${SECRET}` : undefined;
-  return { ...change, intent: 'edit', unsaveable };
+  return { ...change, op: 'edit', unsaveable };
 }

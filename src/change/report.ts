@@ -1,5 +1,6 @@
 import type { Ref } from '../kube/objects.ts';
 import { type History, type RunEntry, unpackReport } from '../state/history.ts';
+import type { Reason } from '../util/reasons.ts';
 
 export type Outcome =
   'created' | 'deleted' | 'scaled' | 'restored' | 'patched' | 'unchanged' | 'absent' | 'kept' | 'refused' | 'failed';
@@ -8,7 +9,7 @@ export type StepStatus = RunStatus | 'skipped' | 'not-run';
 
 export interface ObjectResult extends Ref {
   outcome: Outcome;
-  reason: string;
+  reason: Reason;
   message: string;
 }
 
@@ -17,7 +18,7 @@ export interface StepReport {
   action: string;
   status: StepStatus;
   /** Why the step did not simply succeed. */
-  reason?: string;
+  reason?: Reason;
   message?: string;
   warnings?: string[];
   objects: ObjectResult[];

@@ -1,17 +1,19 @@
 // Changes that give CRDs another definition. applyCRDs and undo both make them.
 
 import { pendingOf, slim } from '../change/builders.ts';
-import type { Change, PendingResource } from '../change/change.ts';
+import type { Change, Patch, PendingResource } from '../change/change.ts';
 import { metadataChange, unmetFields } from '../change/metadata.ts';
 import type { Reader } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
 import { apiVersionOf, type ResourceType } from '../kube/objects.ts';
 import type { Observed } from '../resources/conditions.ts';
+import { failed } from '../resources/conditions.ts';
 import { type Definition, type DefinitionSpec, digestOf, outlineOf } from '../resources/definition.ts';
 import { unreadiness } from '../resources/index.ts';
 import type { MetadataEdit } from '../state/backups.ts';
 import { pack } from '../state/store.ts';
 import { stringifyExactly } from '../util/json.ts';
+import type { Reason } from '../util/reasons.ts';
 import { isMapping } from '../util/yaml.ts';
 
 /** A CRD's whole spec, with the server's defaults, and the labels and annotations to set. */
@@ -47,6 +49,7 @@ function packed(type: ResourceType, wanted: Wanted): Buffer {
 export function creation(type: ResourceType, wanted: Wanted): Change {
   const metadata = { name: wanted.name, uid: `new/${wanted.name}`, resourceVersion: '' };
   return {
+    op: 'create',
     type,
     object: { metadata, spec: outlineOf(wanted.spec) },
     write: { verb: 'apply', packed: packed(type, wanted), creates: true },
@@ -64,7 +67,7 @@ function inWords(live: DefinitionSpec, wanted: DefinitionSpec): string {
 }
 
 /** The change that makes `live` as wanted, or that finishes an interrupted one. Undefined if none is due. */
-export function redefinition(type: ResourceType, live: Definition, wanted: Wanted, reason: string): Change | undefined {
+export function redefinition(type: ResourceType, live: Definition, wanted: Wanted, reason: Reason): Patch | undefined {
   const fields = unmetFields(live, wanted);
   const isSameSpec = digestOf(live.spec) === digestOf(wanted.spec);
   if (isSameSpec && fields.length === 0) return metadataChange({ type, object: live }, {}, reason);
@@ -102,7 +105,7 @@ export function untilEstablished(type: ResourceType, names: string[]) {
     );
     const look = async (name: string): Promise<PendingResource[]> => {
       const live = await reader.get<Observed>({ type, name });
-      const unmet = live ? unreadiness(type.resource, live) : { why: 'it has been deleted', hopeless: true };
+      const unmet = live ? unreadiness(type.resource, live) : failed('it has been deleted');
       if (!unmet) established.add(name);
       return unmet
         ? [

@@ -104,7 +104,7 @@ export async function objectionsTo(
   if (impossible) return [impossible];
   const loss = await lossInRedefinition(reader, live, wanted);
   return [
-    ...(loss ? [{ reason: 'no-backup', message: loss }] : []),
+    ...(loss ? [{ reason: 'no-backup', message: loss } as const] : []),
     ...(await useOfVersions(reader, live, wanted, own)),
   ];
 }

@@ -46,12 +46,12 @@ export async function assess(
   const seen = await withNeighbours(reader, judged, { policy: task.policy, uninstalling });
   const first = judge({ ...decision, changes: seen }, task.policy, deletedSoFar);
   const [waiting, due] = [
-    first.approved.filter(({ notYet }) => notYet),
-    first.approved.filter(({ notYet }) => !notYet),
+    first.approved.filter(({ blockedBy }) => blockedBy),
+    first.approved.filter(({ blockedBy }) => !blockedBy),
   ];
   const pending = [
     ...(decision.pending ?? []),
-    ...waiting.flatMap((it) => (it.notYet ? { ...refOfTarget(it), ...it.notYet } : [])),
+    ...waiting.flatMap((it) => (it.blockedBy ? { ...refOfTarget(it), ...it.blockedBy } : [])),
   ];
   if (!task.backups || !due.some(isSaved)) return { ...first, ready: due, pending, packs: [] };
 

@@ -11,13 +11,14 @@ import { groupBy } from '../kube/concurrently.ts';
 import { loadHistory } from '../state/history.ts';
 import { holdStoreReader } from '../state/holds.ts';
 import { isDelete } from '../util/events.ts';
+import type { Reason } from '../util/reasons.ts';
 import { shellWord } from '../util/shell.ts';
 import { releaseTask, taskAfter } from './release-task.ts';
 import type { Runtime, Session } from './session.ts';
 import { performStep } from './step/step.ts';
 import type { RunSpec, Task } from './task.ts';
 
-const isKept = ({ reason }: { reason: string }): boolean => reason === FAILED_MIGRATION;
+const isKept = ({ reason }: { reason: Reason }): boolean => reason === FAILED_MIGRATION;
 
 /** After a failure, releases the holds that still bear this run's ID. A retry that has taken them over keeps them. */
 export async function releaseOwnHolds(session: Session, job: RunSpec, steps: StepReport[]): Promise<StepReport[]> {

@@ -6,12 +6,13 @@ import { isChange, type ObjectResult, type StepReport } from '../change/report.t
 import { describe, idOf, type Ref } from '../kube/objects.ts';
 import { hasStatus } from '../kube/status.ts';
 import { Failure, messageOf, Refusal } from '../util/errors.ts';
+import type { Reason } from '../util/reasons.ts';
 import { listSome } from '../util/text.ts';
 import type { Task } from './task.ts';
 
 export interface Trouble {
   status: 'failed' | 'refused';
-  reason: string;
+  reason: Reason;
   message: string;
 }
 
@@ -93,7 +94,7 @@ export function createResults({ name, action }: Pick<Task, 'name' | 'action'>): 
 export function passedOver(
   { name, action }: Task,
   status: 'skipped' | 'not-run',
-  reason: string,
+  reason: Reason,
   message: string,
 ): StepReport {
   return { name, action, status, reason, message, objects: [] };

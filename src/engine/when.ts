@@ -53,8 +53,8 @@ const nameOf = (target: Target): string => describe(refOfTarget(target));
 
 /** A state that cannot be told is neither there nor absent. */
 function isIn(where: string, target: Target, unmet: ResourceStatus | undefined): boolean {
-  const isUnknown = unmet?.hopeless && (where.startsWith('jsonpath') || looksFurther(where, target));
-  if (isUnknown) throw new Refusal('unknown', `"where" cannot be judged for ${nameOf(target)}: ${unmet.why}.`);
+  const isUnknown = unmet?.status === 'Failed' && (where.startsWith('jsonpath') || looksFurther(where, target));
+  if (isUnknown) throw new Refusal('unknown', `"where" cannot be judged for ${nameOf(target)}: ${unmet.message}.`);
   return !unmet;
 }
 
@@ -81,7 +81,7 @@ interface Match {
 
 function matchIn(where: string, target: Target, match: Match, unmet: ResourceStatus | undefined): Match | undefined {
   if (isIn(where, target, unmet)) return match;
-  return unmet?.doubtful ? { ...match, doubt: unmet.why } : undefined;
+  return unmet?.status === 'Unknown' ? { ...match, doubt: unmet.message } : undefined;
 }
 
 async function matchesFor(lookup: Lookup, scope: Scope, reader: Reader): Promise<[Match[], ObjectResult[]]> {

@@ -1,4 +1,5 @@
 import type { Change } from '../change/change.ts';
+import type { Reason } from '../util/reasons.ts';
 
 /** The guards that a step's `allow` can waive. */
 export const WAIVABLE = ['controlled', 'volume-loss', 'empty', 'foreign', 'in-use', 'no-backup'] as const;
@@ -14,7 +15,7 @@ export interface Policy {
 /** `kept` passes over the object; `refused` stops the step. */
 export interface Veto {
   outcome: 'kept' | 'refused';
-  reason: string;
+  reason: Reason;
   message: string;
   /** Whoever selected the object would not expect it to stay, so the step warns. */
   surprising?: boolean;

@@ -12,12 +12,12 @@ function asksForRecords(selector: string | undefined): boolean {
   return valuesOf('owner').length > 0 || valuesOf('status').some((it) => namesRelease || OWN_STATUS.test(it));
 }
 
-export const helmRecord: Guard = ({ type, object, intent, found }) => {
+export const helmRecord: Guard = ({ type, object, op, found }) => {
   if (!isRecord(type, object) || found?.byName || asksForRecords(found?.listed?.options.labels)) return undefined;
   return {
     outcome: 'kept',
     reason: 'helm-record',
     message: 'it is Helm\'s record of a release; to include it, name it, or add "owner=helm" to the selector',
-    surprising: intent === 'delete',
+    surprising: op === 'delete',
   };
 };

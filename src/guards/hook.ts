@@ -3,13 +3,13 @@ import type { Guard } from './guard.ts';
 
 const HOOK_ANNOTATIONS = ['helm.sh/hook', 'argocd.argoproj.io/hook'];
 
-export const hook: Guard = ({ object, intent, inferred, found }) => {
+export const hook: Guard = ({ object, op, inferred, found }) => {
   // A broad step would otherwise remove the running job or its permissions, or stop the watcher.
-  if ((intent === 'delete' || intent === 'scale-down') && isChartsweep(object) && (inferred || !found?.byName)) {
+  if ((op === 'delete' || op === 'hold') && isChartsweep(object) && (inferred || !found?.byName)) {
     return {
       outcome: 'kept',
       reason: 'hook',
-      message: `it is part of chartsweep${intent === 'delete' ? '; to remove it, name it in a delete step' : ''}`,
+      message: `it is part of chartsweep${op === 'delete' ? '; to remove it, name it in a delete step' : ''}`,
     };
   }
   const annotation = inferred && HOOK_ANNOTATIONS.find((key) => object.metadata.annotations?.[key] !== undefined);

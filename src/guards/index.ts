@@ -1,5 +1,6 @@
 import { refOfTarget, resultOf } from '../change/builders.ts';
 import type { Change, Decision, Finding } from '../change/change.ts';
+import { isGuarded } from '../change/change.ts';
 import { describe } from '../kube/objects.ts';
 import { Refusal } from '../util/errors.ts';
 import { dependentVolume, keptDependent } from './cascade.ts';
@@ -44,7 +45,7 @@ export interface Verdict {
 }
 
 function vetoOf(change: Change, policy: Policy): Veto | undefined {
-  for (const guard of change.intent ? GUARDS : []) {
+  for (const guard of isGuarded(change) ? GUARDS : []) {
     const veto = guard(change, policy);
     if (veto && !policy.allow.includes(veto.reason as Waivable)) return veto;
   }
@@ -68,7 +69,7 @@ export const isKept = (change: Change, policy: Policy): boolean => vetoOf(change
 /** The UIDs of what the step deletes. A user that goes holds nothing back, and one that is kept keeps what it uses. */
 function goneAfter(changes: Change[], policy: Policy): Set<string> {
   if (!changes.some(({ neighbours }) => neighbours?.users.length)) return new Set();
-  for (let going = changes.filter(({ intent, notYet }) => intent === 'delete' && !notYet); ; ) {
+  for (let going = changes.filter(({ op, blockedBy }) => op === 'delete' && !blockedBy); ; ) {
     const gone = new Set(going.map(({ object }) => object.metadata.uid));
     const left = going.filter((it) => !vetoOf(withoutUsersIn(gone, it), policy));
     if (left.length === going.length) return gone;
@@ -95,7 +96,7 @@ export function judge(decision: Decision, policy: Policy, deletedSoFar = 0): Ver
   }
   const notAll = refuseUnlessAllStop(decision, vetoed);
   if (notAll) return { approved: [], vetoed, refusal: notAll };
-  const deletions = approved.filter(({ intent }) => intent === 'delete');
+  const deletions = approved.filter(({ op }) => op === 'delete');
   const refusal = deletions.length ? refuseDeletions(deletedSoFar + deletions.length, decision, policy) : undefined;
   if (!refusal) return { approved, vetoed };
   const refused = deletions.map((change) => resultOf(change, 'refused', refusal.reason, change.message));

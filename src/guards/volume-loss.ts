@@ -20,10 +20,10 @@ function lowersCount(key: string | undefined, before: unknown, after: unknown, u
 export const removesPods = ({ path, before, after }: FieldEdit): boolean =>
   path[0] === 'spec' && (ORDINALS.includes(path[1] ?? '') || lowersCount(path.at(-1), before, after));
 
-function retentionAtStake({ write, intent }: Change): Moment | undefined {
+function retentionAtStake({ write, op }: Change): Moment | undefined {
   if (write?.verb === 'scale' || (write?.verb === 'set' && write.fields.some(removesPods))) return 'whenScaled';
   // An earlier deletion's cascade is not known.
-  if (write?.verb === 'finalize' && intent === 'delete') return 'whenDeleted';
+  if (write?.verb === 'finalize' && op === 'delete') return 'whenDeleted';
   return write?.verb === 'delete' && write.cascade !== 'orphan' ? 'whenDeleted' : undefined;
 }
 
@@ -32,7 +32,7 @@ function lossFrom(change: Change): string | undefined {
   const { holdsData, losesData } = kindOf(change.type);
   const edited = change.write?.verb === 'set' ? change.write.fields : [];
   const consequence =
-    change.intent === 'delete' ? holdsData : edited.map(({ path, after }) => losesData?.(path, after)).find(Boolean);
+    change.op === 'delete' ? holdsData : edited.map(({ path, after }) => losesData?.(path, after)).find(Boolean);
   if (consequence) return `${consequence}, and undo cannot bring that back. If you mean it, ${waiver('volume-loss')}.`;
   const moment = retentionAtStake(change);
   const loss = moment && volumesLost(change.type, change.object, moment);

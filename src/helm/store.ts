@@ -5,6 +5,7 @@ import type { Reader } from '../kube/client.ts';
 import { type KubeObject, type ManagedFields, ownersOfField } from '../kube/objects.ts';
 import type { Address } from '../kube/paths.ts';
 import { messageOf, Refusal } from '../util/errors.ts';
+import type { Reason } from '../util/reasons.ts';
 import { type Content, contentOf } from './content.ts';
 import { type Driver, driversOf, recordName, resourceOf, type Storage } from './storage.ts';
 
@@ -85,7 +86,7 @@ export function revisionOf({ driver }: { driver: Driver }, record: KubeObject): 
  * Where the driver is not given, the first that has a record is kept for all later reads. A damaged record is refused
  * with `reason`.
  */
-export function releaseStore(reader: Reader, storage: Storage, reason = 'unreadable'): ReleaseStore {
+export function releaseStore(reader: Reader, storage: Storage, reason: Reason = 'unreadable'): ReleaseStore {
   const { namespace, release } = storage;
   let drivers = driversOf(storage);
 

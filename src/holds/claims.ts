@@ -17,6 +17,6 @@ export const uidOf = ({ object }: Target): string => object.metadata.uid;
 
 /** The objects that a step holds by now. Those in `written` were also changed by it. */
 export function takenIn(done: readonly Change[]): { held: Set<string>; written: Set<string> } {
-  const taken = done.filter(({ hold, intent }) => hold && intent);
+  const taken = done.filter(({ op }) => op === 'hold');
   return { held: new Set(taken.map(uidOf)), written: new Set(taken.filter(({ write }) => write).map(uidOf)) };
 }

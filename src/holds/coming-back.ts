@@ -3,6 +3,7 @@
 import type { Change, PendingResource } from '../change/change.ts';
 import type { Reader } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
+import { failed, inProgress } from '../resources/conditions.ts';
 import { holdStoreReader, isOnCount, refOfHold } from '../state/holds.ts';
 import { kindOfHold, observe, type Placed, type Sighting } from './observe.ts';
 
@@ -11,15 +12,17 @@ async function pendingIn(reader: Reader, { store, hold, live, error }: Sighting)
   const ref = refOfHold(store, hold);
   const wasBack = isOnCount(hold) ? 'its count was back' : 'its fields were back';
   if (live?.object.metadata.uid !== hold.uid)
-    return [{ ...ref, reason: 'not-found', message: `${wasBack}, but it has been deleted since`, hopeless: true }];
+    return [{ ...ref, reason: 'not-found', ...failed(`${wasBack}, but it has been deleted since`) }];
   const awaited = await kindOfHold(hold).awaited(reader, hold, live);
   if (!awaited) return [];
-  const pendingResource = { ...ref, reason: awaited.reason, message: awaited.why, hopeless: awaited.hopeless };
+  const pendingResource = { ...ref, ...awaited };
   if (awaited.reason !== 'scaled-back-down') return [pendingResource];
   const [latest] = await holdStoreReader(reader).read(store.namespace, store.name);
   const holders = latest?.content.holds.find(({ uid }) => uid === hold.uid)?.holders.map(({ holder }) => holder) ?? [];
   if (holders.length === 0) return [pendingResource];
-  return [{ ...ref, reason: 'held', message: `${wasBack}, but ${holders.join(', ')} now holds it`, excused: true }];
+  return [
+    { ...ref, reason: 'held', ...inProgress(`${wasBack}, but ${holders.join(', ')} now holds it`), excused: true },
+  ];
 }
 
 async function pendingAmong(reader: Reader, back: Placed[]): Promise<PendingResource[]> {

@@ -6,6 +6,7 @@ import type { ObjectResult } from '../change/report.ts';
 import { builtIn } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import { keepMarkOn } from '../ownership/keep-marks.ts';
+import { inProgress } from '../resources/conditions.ts';
 import { ownPods, type PodOwner } from '../resources/own-pods.ts';
 import { overdueMs, type Pod, troubleWith, whyOverdue } from '../resources/pod.ts';
 import { podsOfSets, shrinkingStopsAt, unremovable } from '../resources/stuck-pods.ts';
@@ -40,7 +41,7 @@ export async function podsLeft(
   return [...pods].map(([workload, own]) => {
     const trouble = own.find((it) => it.trouble)?.trouble;
     const why = `its pods are left: ${listSome(own.map(({ name }) => name))}${trouble ? `. ${trouble}` : ''}`;
-    return pendingOf(workload, 'pods-remain', { why });
+    return pendingOf(workload, 'pods-remain', inProgress(why));
   });
 }
 
@@ -49,7 +50,7 @@ const deletionOf = (pod: Pod): Change => ({
   type: PODS,
   object: slim(pod),
   found: { byName: true },
-  intent: 'delete',
+  op: 'delete',
   write: { verb: 'delete' },
   outcome: 'deleted',
   reason: 'stuck',

@@ -1,14 +1,16 @@
 // A hold on fields. A suspended CronJob and a parked DaemonSet are held this way too.
 
-import type { Change, Target } from '../change/change.ts';
+import type { Patch, Target } from '../change/change.ts';
 import { fieldsChange, pointerOf, reversal } from '../change/field-edits.ts';
 import { resourceStatusOf } from '../change/goals.ts';
 import { select } from '../change/select.ts';
 import { type FieldEdit, stillHas, withFields } from '../change/writes/set-fields.ts';
 import { findBuiltIn } from '../kube/built-in.ts';
 import type { KubeObject } from '../kube/objects.ts';
+import { failed } from '../resources/conditions.ts';
 import { FIELD_STORE, type FieldHold, type HeldField, neededFields } from '../state/holds.ts';
 import { valueAt } from '../util/paths.ts';
+import type { Reason } from '../util/reasons.ts';
 import { listSome } from '../util/text.ts';
 import { isSameValue } from '../util/values.ts';
 import { isMark, withoutLostRaces } from './field-marks.ts';
@@ -41,7 +43,7 @@ export function withValuesLeft(hold: FieldHold, answer: KubeObject, written: Fie
 }
 
 /** A hold is for a while, so the fields stay their owners'. */
-export function lentChange(target: Target, edits: FieldEdit[], reason: string): Change | undefined {
+export function lentChange(target: Target, edits: FieldEdit[], reason: Reason): Patch | undefined {
   const change = fieldsChange(target, edits, reason);
   const owners = target.object.metadata.managedFields;
   return change?.write?.verb === 'set' ? { ...change, write: { ...change.write, owners } } : change;
@@ -152,17 +154,18 @@ export const heldFields: HoldKind<FieldHold> = {
       awaited: !lost && !left && Boolean(hold.releasedBy?.untilRestored) && freed.some(isMoved),
     };
     // A new holder voids this write by making it and taking it back, which only the generation shows.
-    return edits.some(({ path }) => path[0] === 'metadata') ? ending : { ...ending, recheck: change?.recheck };
+    const editsMetadata = edits.some(({ path }) => path[0] === 'metadata');
+    return editsMetadata && ending.write ? { ...ending, write: { ...ending.write, recheck: undefined } } : ending;
   },
 
   async awaited(reader, hold, live) {
     const { edits } = wayBack(hold, live.object);
     if (edits.length > 0) {
       const why = `its fields were back, but ${listSome(edits.map(pointerOf))} has been given the held value again`;
-      return { reason: 'scaled-back-down', why, hopeless: true };
+      return { reason: 'scaled-back-down', ...failed(why) };
     }
     const unmet = await resourceStatusOf(hold.releasedBy?.untilRestored ?? 'present', live, reader);
-    return unmet && { ...unmet, reason: 'not-ready', why: `its fields are back, but ${unmet.why}` };
+    return unmet && { ...unmet, reason: 'not-ready', message: `its fields are back, but ${unmet.message}` };
   },
 
   values: (hold, live) => ({

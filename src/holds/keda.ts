@@ -75,18 +75,19 @@ export function stateOf(scaler: Target | undefined, recorded: CountHold['keda'])
   return recorded?.name === name && pausedAt(scaler) === '0' ? recorded : { name, pausedReplicas: pausedAt(scaler) };
 }
 
-function setPause(scaler: Target, value: string | null, reason: string, message: string): Change | undefined {
+function setPause(scaler: Target, op: 'edit' | 'revert', value: string | null, message: string): Change | undefined {
+  const reason = op === 'edit' ? 'keda-paused' : 'keda-resumed';
   const change = metadataChange(scaler, { annotations: { [PAUSED]: value } }, reason);
-  return change && { ...change, message };
+  return change && { ...change, op, message };
 }
 
 export function pause(scaler: Target | undefined): Change | undefined {
-  return scaler && setPause(scaler, '0', 'keda-paused', 'paused at 0');
+  return scaler && setPause(scaler, 'edit', '0', 'paused at 0');
 }
 
 export function resume(scaler: Target | undefined, recorded: CountHold['keda']): Change | undefined {
   if (!scaler || scaler.object.metadata.name !== recorded?.name) return undefined;
   // A value that someone has set since is theirs.
   const value = pausedAt(scaler) === '0' ? recorded.pausedReplicas : pausedAt(scaler);
-  return setPause(scaler, value, 'keda-resumed', value === null ? 'no longer paused' : `paused at ${value} again`);
+  return setPause(scaler, 'revert', value, value === null ? 'no longer paused' : `paused at ${value} again`);
 }

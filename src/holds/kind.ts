@@ -6,6 +6,7 @@ import type { ResourceStatus } from '../resources/conditions.ts';
 import type { Scope } from '../resources/scope.ts';
 import type { Selection } from '../resources/selection.ts';
 import type { Claim, Hold } from '../state/holds.ts';
+import type { Reason } from '../util/reasons.ts';
 
 export type HoldState = 'held' | 'overridden' | 'gone';
 
@@ -20,7 +21,7 @@ export interface Wanted {
 export type WantedReader = (live: Target, claim?: Claim) => Promise<Wanted | undefined>;
 
 /** What a release does to an object, and says of it. */
-export interface Ending extends Pick<Change, 'outcome' | 'reason' | 'message' | 'write' | 'recheck'> {
+export interface Ending extends Pick<Change, 'outcome' | 'reason' | 'message' | 'write'> {
   /** What is dropped from the record with no return, for a warning. */
   lost?: string;
   /** Those of the lost values that may not be shown, by pointer. */
@@ -43,7 +44,7 @@ export interface HoldKind<Record extends Hold = Hold, Live extends Target = Targ
   /** Brings back whatever none of the record's holders needs. `live` is the very object that was held, or its successor. */
   release(hold: Record, live: Live | undefined, wanted?: Wanted): Ending;
   /** Why an object that has been released is not back. `reason` is `scaled-back-down` if it has been stopped again. */
-  awaited(reader: Reader, hold: Record, live: Live): Promise<(ResourceStatus & { reason: string }) | undefined>;
+  awaited(reader: Reader, hold: Record, live: Live): Promise<(ResourceStatus & { reason: Reason }) | undefined>;
   /** The recorded and the live values, for a listing. */
   values(hold: Record, live: Live | undefined): Values;
 }

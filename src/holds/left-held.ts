@@ -1,6 +1,6 @@
 // What a restore leaves held because of a wrong name or selection. That must not pass for "nothing to do".
 
-import type { Context, Decision } from '../change/change.ts';
+import type { Context, Decision, Finding } from '../change/change.ts';
 import { select } from '../change/select.ts';
 import { groupBy } from '../kube/concurrently.ts';
 import { describe } from '../kube/objects.ts';
@@ -29,12 +29,14 @@ function verdictOn(left: Standing[], why: string, fails: boolean): Verdict {
     `To bring it back, run: ${restoreCommand(claim, store.namespace)}`;
   const cause = ({ claim }: Standing): string => `held by ${labelOf(claim)}, ${why}.`;
   if (fails) {
-    const findings = left.map((it) => ({
-      ...refOfHold(it.store, it.hold),
-      outcome: 'failed' as const,
-      reason: 'left-held',
-      message: `it stays ${cause(it)} ${wayOut(it)}`,
-    }));
+    const findings = left.map(
+      (it): Finding => ({
+        ...refOfHold(it.store, it.hold),
+        outcome: 'failed',
+        reason: 'left-held',
+        message: `it stays ${cause(it)} ${wayOut(it)}`,
+      }),
+    );
     return { findings, warnings: [] };
   }
   const warnings = [...groupBy(left, wayOut)].map(([command, own]) => {

@@ -9,7 +9,7 @@ import { builtIn } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import { concurrently, groupBy } from '../kube/concurrently.ts';
 import { isChartsweep } from '../ownership/chartsweep.ts';
-import { conditionOf, type Observed, staleness } from '../resources/conditions.ts';
+import { conditionOf, inProgress, type Observed, staleness } from '../resources/conditions.ts';
 import { valueAt } from '../util/paths.ts';
 import { listSome } from '../util/text.ts';
 import { uidOf } from './claims.ts';
@@ -34,7 +34,7 @@ async function jobsLeft(reader: Reader, namespace: string | undefined, cronJobs:
     return { owner, name: `${job.metadata.name}${job.spec?.suspend ? ' (suspended)' : ''}` };
   });
   return [...groupBy(jobs, ({ owner }) => owner)].map(([owner, own]) =>
-    pendingOf(owner, 'jobs-remain', { why: `its Jobs have not finished: ${listSome(own.map(({ name }) => name))}` }),
+    pendingOf(owner, 'jobs-remain', inProgress(`its Jobs have not finished: ${listSome(own.map(({ name }) => name))}`)),
   );
 }
 

@@ -44,7 +44,7 @@ async function isFrozen(reader: Reader, store: HoldStore, error: unknown): Promi
 /** Stores each hold store's edits, unless it has changed since it was read. */
 export async function recordHolds(client: Client, changes: Change[]): Promise<Recorded> {
   const recorded: Recorded = { stored: new Map(), rejected: new Map() };
-  const edits = changes.flatMap(({ hold, intent }) => (hold ? { ...hold, takes: Boolean(intent) } : []));
+  const edits = changes.flatMap(({ hold, op }) => (hold ? { ...hold, takes: op === 'hold' } : []));
   await concurrently(
     groupBy(edits, ({ store }) => keyOfStore(store)),
     async ([key, own]) => {
@@ -65,8 +65,8 @@ export async function recordHolds(client: Client, changes: Change[]): Promise<Re
  * read again after their writes. A shared server's users keep such a record standing by themselves.
  */
 export async function confirmHolds(client: Client, finished: Change[], run: string): Promise<void> {
-  const written = finished.flatMap(({ hold, intent, write, interim }) =>
-    intent && write && !interim && hold?.hold.holders.some((it) => it.run === run && !it.shared) ? hold : [],
+  const written = finished.flatMap(({ hold, op, write, interim }) =>
+    op === 'hold' && write && !interim && hold.hold.holders.some((it) => it.run === run && !it.shared) ? hold : [],
   );
   await concurrently(groupBy(written, ({ store }) => keyOfStore(store)).values(), async (own) => {
     const reinstated = (content: HoldStore['content']): HoldStore['content'] => {

@@ -6,6 +6,7 @@ import { withObjections } from '../crds/objections.ts';
 import type { Reader } from '../kube/client.ts';
 import { concurrently, groupBy } from '../kube/concurrently.ts';
 import { describe, idOf, type ResourceType } from '../kube/objects.ts';
+import { inProgress } from '../resources/conditions.ts';
 import type { Scope } from '../resources/scope.ts';
 import { type Claim, claimsOn, isOnCount, keyOfStore, neededFields, refOfHold } from '../state/holds.ts';
 import { messageOf } from '../util/errors.ts';
@@ -51,7 +52,7 @@ function changeFor(
   // Only the names of a vanished object's type are ever looked at.
   const type = live?.type ?? ({ resource, group: ref.group, kind: ref.kind } as ResourceType);
   const object = live?.object ?? { metadata: { namespace: ref.namespace, name: ref.name, uid, resourceVersion: '' } };
-  const target = { type, object, stage: -claims[0].order };
+  const target = { op: 'release', type, object, stage: -claims[0].order } as const;
   const left = { ...hold, holders: hold.holders.filter((claim) => !claims.includes(claim)) };
   const stillHeld = `still held by ${left.holders.map((it) => (it.holder === claims[0].holder ? labelOf(it) : it.holder)).join(', ')}`;
   if (left.holders.length > 0 && (isOnCount(left) || neededFields(left).length === left.fields.length)) {
@@ -79,7 +80,7 @@ function changeFor(
       lingers: writer && !ending.write,
       awaited: (awaited || isResumed) && isLast,
     },
-    after: isOnCount(hold) ? resume(scaler, hold.keda) : undefined,
+    first: isOnCount(hold) ? resume(scaler, hold.keda) : undefined,
   };
 }
 
@@ -107,7 +108,7 @@ async function withScalers<S extends Sighting>(reader: Reader, sightings: S[]): 
 export async function dropGone(reader: Reader, changes: Change[]): Promise<Change[]> {
   const edits = changes.flatMap(({ hold }) => hold ?? []);
   const takers = new Set(
-    changes.flatMap(({ hold, intent }) => (intent && hold?.hold.holders.slice(-1).map(labelOf)) || []),
+    changes.flatMap(({ hold, op }) => (op === 'hold' && hold?.hold.holders.slice(-1).map(labelOf)) || []),
   );
   // The upgrade that a holder is stopping things for may create its object again.
   const isTaking = (claim: Claim): boolean => takers.has(labelOf(claim));
@@ -140,6 +141,7 @@ function keptFor(migration: string, { store, hold, claims }: Leaving, live: Targ
     claims.includes(claim) ? { ...claim, failedMigration: migration } : claim,
   );
   return {
+    op: 'release',
     type: live.type,
     object: slim(live.object),
     hold: { store, hold: { ...hold, holders }, lingers: true },
@@ -217,6 +219,6 @@ export async function releasesIn(
 export async function heldInVain(reader: Reader, reaches: Reach[], authority?: Authority): Promise<PendingResource[]> {
   const message = 'it was stopped while one of its users started';
   return (await releasesIn(reader, reaches, { authority })).changes.flatMap((change) =>
-    change.hold?.lingers ? [] : { ...refOfTarget(change), reason: 'in-use', message, mendable: true },
+    change.hold?.lingers ? [] : { ...refOfTarget(change), reason: 'in-use', ...inProgress(message), mendable: true },
   );
 }

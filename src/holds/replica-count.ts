@@ -6,7 +6,9 @@ import { isHelm } from '../helm/marks.ts';
 import { findBuiltIn } from '../kube/built-in.ts';
 import { addressOf, type Reader } from '../kube/client.ts';
 import { FIELD_MANAGER, type KubeObject, ownersOfField } from '../kube/objects.ts';
+import { failed } from '../resources/conditions.ts';
 import { COUNT_STORE, type CountHold, holdStoreReader } from '../state/holds.ts';
+import type { Reason } from '../util/reasons.ts';
 import type { Ending, HoldKind, Wanted } from './kind.ts';
 import { selectWorkloads, type Workload, whoScaled } from './workloads.ts';
 
@@ -72,7 +74,7 @@ export const replicaCount: HoldKind<CountHold, Workload> = {
   },
 
   release(hold, live, wanted) {
-    const dropped = (outcome: Outcome, reason: string, what: string): Ending => {
+    const dropped = (outcome: Outcome, reason: Reason, what: string): Ending => {
       const message = `${what}; its count was ${hold.replicas}`;
       return { outcome, reason, message, lost: message };
     };
@@ -95,20 +97,19 @@ export const replicaCount: HoldKind<CountHold, Workload> = {
       outcome: 'restored',
       reason: 'released',
       message: `from ${replicas} to ${hold.replicas}`,
-      write,
+      write: { ...write, recheck: (reader) => stillAtOurZero(reader, hold, live) },
       awaited: true,
-      recheck: (reader) => stillAtOurZero(reader, hold, live),
     };
   },
 
   async awaited(_, hold, live) {
     const { replicas, unready } = live;
     if (replicas > 0)
-      return unready && { ...unready, reason: 'not-ready', why: `its count is back, but ${unready.why}` };
+      return unready && { ...unready, reason: 'not-ready', message: `its count is back, but ${unready.message}` };
     // KEDA idles a workload that has nothing to do as soon as it is no longer paused.
     if (hold.keda && live.setBy.every(({ manager }) => manager?.includes('keda'))) return undefined;
     const why = `its count of ${hold.replicas} was back, but ${whoScaled(live)} has set it to 0 since`;
-    return { reason: 'scaled-back-down', why, hopeless: true };
+    return { reason: 'scaled-back-down', ...failed(why) };
   },
 
   values: ({ replicas }, live) => ({ replicas, live: live?.replicas }),

@@ -2,6 +2,7 @@
 
 import { pendingOf } from '../change/builders.ts';
 import type { Change, Context, Decision, Finding } from '../change/change.ts';
+import { failed } from '../resources/conditions.ts';
 import { holdStoreReader, NOBODY, refOfHold, unreadableAmong } from '../state/holds.ts';
 import { awaitedIn, notBackYet } from './coming-back.ts';
 import { restoreCommand } from './holders.ts';
@@ -68,13 +69,13 @@ export async function release(context: Context, own: Reach[], restoring: Restori
       ...findings,
       ...withheldIn(reaches),
     ],
-    followsUp,
+    next: followsUp ? 'decide-again' : undefined,
     warnings: unreadableAmong(own.flatMap(({ store, byChance }) => (byChance ? store : []))),
     async verify(latest, done) {
       // A run in which nothing else has failed must not pass with its workloads at zero.
       const kept =
         context.failing || context.event === 'failure' ? [] : done.filter(({ reason }) => reason === FAILED_MIGRATION);
-      if (kept.length > 0) return kept.map((it) => pendingOf(it, it.reason, { why: it.message, hopeless: true }));
+      if (kept.length > 0) return kept.map((it) => pendingOf(it, it.reason, failed(it.message)));
       // A user that is stopping reads the counts after it has taken its hold, and this reads the holds after the counts
       // are back. So one of the two always sees the other.
       const servers = await reachServers(holdStoreReader(latest), releasedIn(done), restoring.authority);

@@ -179,7 +179,11 @@ export async function strictnessOf(
   const toCome = await findToCome(spec, [...next, ...deployed], context);
   const held = namesHeld(spec, resources, takings);
   const findings = missing.flatMap((it): Finding | [] => {
-    const excused = { ...it, reason: 'not-deployed', message: "it is in the release's manifest, and does not exist" };
+    const excused: Finding = {
+      ...it,
+      reason: 'not-deployed',
+      message: "it is in the release's manifest, and does not exist",
+    };
     if (it.reason === 'not-installed')
       return manifests.flat().some(({ apiVersion }) => groupOf(apiVersion) === it.group) ? excused : it;
     const isIt = (name: string): boolean => it.name === name || it.name === '*';

@@ -51,7 +51,7 @@ function stopCount(
       ...(replicas > 0
         ? { write: { verb: 'scale', replicas: 0 }, message: `from ${replicas} to 0` }
         : { message: `already at 0; it will come back to ${earlier}` }),
-      after: pause(scaler),
+      first: pause(scaler),
       warning: isForgotten
         ? `${describe(refOfTarget(workload))} was held from ${recorded.replicas}, but ${cause}. It will come back to ${earlier}.`
         : undefined,
@@ -69,7 +69,7 @@ export function takeCounts(resources: string[], spec: HoldSpec, context: Context
         type,
         object,
         found,
-        intent: 'scale-down',
+        op: 'hold',
         outcome: 'scaled',
         reason: 'held',
       }),

@@ -1,7 +1,7 @@
 // What a hold on fields records and writes.
 
 import { pendingOf, refOfTarget, slim } from '../change/builders.ts';
-import type { Change, Context, PendingResource, Target } from '../change/change.ts';
+import type { Change, Context, HoldChange, PendingResource, Target } from '../change/change.ts';
 import { clearedBy } from '../change/cleared.ts';
 import { editsFor, pointerOf } from '../change/field-edits.ts';
 import { mayBeSaved } from '../change/metadata.ts';
@@ -11,6 +11,7 @@ import type { Reader } from '../kube/client.ts';
 import { describe, FIELD_MANAGER, nameManagers, ownersOfField } from '../kube/objects.ts';
 import { keepMarkOn } from '../ownership/keep-marks.ts';
 import type { ResourceStatus } from '../resources/conditions.ts';
+import { failed } from '../resources/conditions.ts';
 import { kindOf } from '../resources/index.ts';
 import type { HoldSpec } from '../resources/scope.ts';
 import { type Claim, FIELD_STORE, type FieldHold, type HeldField, neededFields } from '../state/holds.ts';
@@ -172,7 +173,7 @@ function stopFields(
       message: writes ? (setting.stopped ?? change.message) : already,
       warning: were ? `${name} has been changed since it was held, when ${were}. On restore, ${comesBack}.` : undefined,
       // Another user tells by the version whether this write may still land, so it is sent for that version alone.
-      ...(spec.unlessUsedBy && { recheck: undefined }),
+      ...(spec.unlessUsedBy && change && { write: { ...change.write, recheck: undefined } }),
     },
   };
 }
@@ -183,10 +184,10 @@ export function takeFields(
   spec: HoldSpec,
   context: Context,
 ): Promise<Taking> {
-  const base = (target: Target): Omit<Change, 'message'> => {
+  const base = (target: Target): Omit<HoldChange, 'message' | 'hold'> => {
     const { type, object, found } = target;
     const outcome = settingOf(target).stopped ? 'scaled' : 'patched';
-    return { type, object: slim(object), found, intent: 'scale-down', outcome, reason: 'held' };
+    return { type, object: slim(object), found, op: 'hold', outcome, reason: 'held' };
   };
   return take(heldFields, resources, spec, context, async () => ({
     base,
@@ -206,13 +207,13 @@ export function takeFields(
 
 function overriding({ object }: Target, { set }: Setting): ResourceStatus | undefined {
   const edits = editsFor(object, set);
-  if ('nowhere' in edits) return { why: edits.nowhere, hopeless: true };
+  if ('nowhere' in edits) return failed(edits.nowhere);
   const [lost] = edits.filter((edit) => !stillHas(object, edit));
   if (!lost) return undefined;
   const managers = ownersOfField(object, ...lost.path).filter(({ manager }) => manager !== FIELD_MANAGER);
   const to = isPlain(lost.before) ? ` to ${valueInWords(lost.before)}` : '';
   const why = `${pointerOf(lost)} was changed${to} by ${nameManagers(managers)}; stop or pause that first`;
-  return { why, hopeless: true };
+  return failed(why);
 }
 
 /** Reads again what `done` holds by fields. `overridden` has those that someone has changed since. */
@@ -222,7 +223,7 @@ export async function stillHeld(
   settingOf: (target: Target) => Setting,
 ): Promise<{ held: Target[]; gone: Change[]; overridden: PendingResource[] }> {
   const taken = done.flatMap((change) =>
-    change.intent && change.hold?.store.name === FIELD_STORE ? { ...change.hold, change } : [],
+    change.op === 'hold' && change.hold?.store.name === FIELD_STORE ? { ...change.hold, change } : [],
   );
   const sightings = await observe(reader, [...new Map(taken.map((it) => [it.hold.uid, it])).values()]);
   const unread = sightings.find(({ error }) => error);

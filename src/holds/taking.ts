@@ -1,7 +1,7 @@
 // Taking holds, of either kind. A kind says only what it records and what it writes.
 
 import { refOfTarget } from '../change/builders.ts';
-import type { Change, Context, Target } from '../change/change.ts';
+import type { Change, Context, HoldChange, Target } from '../change/change.ts';
 import type { Selected } from '../change/select.ts';
 import type { Write } from '../change/writes/index.ts';
 import { concurrently } from '../kube/concurrently.ts';
@@ -32,7 +32,7 @@ export interface Earlier<H extends Hold> {
 export interface Stop<H extends Hold> {
   /** False if the object is stopped already. */
   stops: boolean;
-  change: Partial<Change> & Pick<Change, 'message'>;
+  change: Partial<HoldChange> & Pick<Change, 'message'>;
   record: Omit<H, keyof CommonHold>;
   claim?: Pick<Claim, 'pointers' | 'untilRestored'>;
   /** Something other than the object has to be put back, even if the object is deleted. */
@@ -42,9 +42,9 @@ export interface Stop<H extends Hold> {
 
 export interface Stopper<H extends Hold, T extends Target> {
   /** The change for an object that is not to be held, if it is one. */
-  passOver?(target: T): Change | undefined;
+  passOver?(target: T): Omit<HoldChange, 'hold'> | undefined;
   /** What every change to this object has. */
-  base(target: T): Omit<Change, 'message'>;
+  base(target: T): Omit<HoldChange, 'message' | 'hold'>;
   /** The write that a holder which has left is still to make. */
   unfinished(old: H, target: T): { write: Write; message: string } | undefined;
   stop(target: T, earlier: Earlier<H>): Stop<H> | Promise<Stop<H>>;
@@ -148,7 +148,10 @@ export async function take<H extends Hold, T extends Target>(
     const store = byNamespace.get(namespace) ?? emptyHoldStore(namespace, kind.store);
     if (store.unreadable) throw store.unreadable;
     const recorded = records.get(`${namespace} ${idOf(refOfTarget(target))}`);
-    changes.push(stopper.passOver?.(target) ?? (await changeFor(stopper, { target, store, recorded }, spec, context)));
+    const passedOver = stopper.passOver?.(target);
+    // The keep guard vetoes it, so its hold is never looked at.
+    if (passedOver) changes.push(passedOver as HoldChange);
+    else changes.push(await changeFor(stopper, { target, store, recorded }, spec, context));
   }
   return { ...selected, picked, changes, warnings: [...selected.warnings, ...(stopper.warnings ?? [])], stores };
 }

@@ -73,7 +73,7 @@ export async function unlessUsed(
   // A user that starts reads the holds after its count is back, and this reads the counts after the hold is taken.
   async function verify(reader: Reader, done: Change[]): Promise<PendingResource[]> {
     const places = new Map(
-      done.flatMap(({ hold, intent }) => (hold && intent ? [[keyOfStore(hold.store), hold.store] as const] : [])),
+      done.flatMap(({ hold, op }) => (op === 'hold' ? [[keyOfStore(hold.store), hold.store] as const] : [])),
     );
     if (places.size === 0) return [];
     const left = (await stop.verify?.(reader, done)) ?? [];

@@ -3,13 +3,16 @@ import { valuesIn } from '../kube/explanation.ts';
 import type { Condition, KubeObject } from '../kube/objects.ts';
 import { redact } from '../util/redact.ts';
 
-/** Why an object is not in the awaited state. `hopeless` means that waiting cannot change it. */
+/** Why an object is not in the awaited state. The statuses are those of kstatus; one that is current has none. */
 export interface ResourceStatus {
-  why: string;
-  hopeless?: boolean;
-  /** It may be in that state all the same. */
-  doubtful?: boolean;
+  /** Waiting cannot change `Failed`. With `Unknown`, the object may be in that state all the same. */
+  status: 'InProgress' | 'Failed' | 'Unknown';
+  message: string;
 }
+
+export const inProgress = (message: string): ResourceStatus => ({ status: 'InProgress', message });
+export const failed = (message: string): ResourceStatus => ({ status: 'Failed', message });
+export const isFailed = ({ status }: ResourceStatus): boolean => status === 'Failed';
 
 interface Status extends Partial<Omit<V1DaemonSetStatus, 'conditions'>> {
   conditions?: Condition[];
@@ -48,7 +51,7 @@ export function inWords(condition: Condition, object: KubeObject): string {
 /** A status that its controller has not brought up to date says nothing about the object as it is now. */
 export function staleness({ metadata: { generation = 0 } }: KubeObject, observed?: number): ResourceStatus | undefined {
   if (observed === undefined || !(observed < generation)) return undefined;
-  return { why: `its status is for generation ${observed}, not ${generation}`, doubtful: true };
+  return { status: 'Unknown', message: `its status is for generation ${observed}, not ${generation}` };
 }
 
 export function missingCondition(object: Observed, type: string, wanted = 'True'): ResourceStatus | undefined {
@@ -56,9 +59,9 @@ export function missingCondition(object: Observed, type: string, wanted = 'True'
   const stale =
     staleness(object, object.status?.observedGeneration) ?? staleness(object, condition?.observedGeneration);
   if (stale) return stale;
-  if (!condition) return { why: `it has no ${type} condition` };
+  if (!condition) return inProgress(`it has no ${type} condition`);
   if (String(condition.status).toLowerCase() === wanted.toLowerCase()) return undefined;
-  return { why: inWords(condition, object) };
+  return inProgress(inWords(condition, object));
 }
 
 export function waitingReasons({ status }: Pick<Observed, 'status'>): string[] {

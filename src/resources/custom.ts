@@ -5,6 +5,7 @@ import { hasStatus } from '../kube/status.ts';
 import { ARGO_ROLLOUTS } from './argo-rollout.ts';
 import {
   conditionOf,
+  inProgress,
   inWords,
   messageIn,
   missingCondition,
@@ -23,12 +24,8 @@ function unsettled(object: Observed): ResourceStatus | undefined {
   for (const type of ['Stalled', 'Reconciling']) {
     const condition = conditionOf(object, type);
     if (condition?.status !== 'True') continue;
-    return (
-      staleness(object, condition.observedGeneration) ?? {
-        why: inWords(condition, object),
-        hopeless: type === 'Stalled',
-      }
-    );
+    const status = type === 'Stalled' ? 'Failed' : 'InProgress';
+    return staleness(object, condition.observedGeneration) ?? { status, message: inWords(condition, object) };
   }
   return undefined;
 }
@@ -87,11 +84,12 @@ export async function unreadyAtScale(
   if (!object.status) return undefined;
   const trouble = unsettled(object);
   if (trouble || want === 0) return trouble;
-  if (workload.type.resource === ARGO_ROLLOUTS && object.status.phase === 'Degraded') return { why: 'it is Degraded' };
+  if (workload.type.resource === ARGO_ROLLOUTS && object.status.phase === 'Degraded')
+    return inProgress('it is Degraded');
   const have = readyCountOf(object) ?? (workload.podSelector ? await countReadyPods(reader, workload) : undefined);
   if (have !== undefined) return short(have, want, 'ready');
   // The condition may still be the one that it had at zero.
   if (conditionOf(object, 'Ready'))
     return short(object.status.replicas ?? want, want, 'made') ?? missingCondition(object, 'Ready');
-  return { why: `0 of ${want} pods are known to be ready; if its type never reports that, set "wait: false"` };
+  return inProgress(`0 of ${want} pods are known to be ready; if its type never reports that, set "wait: false"`);
 }

@@ -1,7 +1,9 @@
 // What is true of a CustomResourceDefinition: how the server stores it, and which changes would strand its objects.
+
 import { createHash } from 'node:crypto';
 import type { KubeObject, ResourceType } from '../kube/objects.ts';
 import { Refusal } from '../util/errors.ts';
+import type { Reason } from '../util/reasons.ts';
 import { isMapping } from '../util/yaml.ts';
 import type { Schema } from './pruning.ts';
 
@@ -113,7 +115,7 @@ export function servedTypeOf({
 }
 
 /** Why `live` cannot take this spec. */
-export function objectionTo(live: Definition, spec: DefinitionSpec): { reason: string; message: string } | undefined {
+export function objectionTo(live: Definition, spec: DefinitionSpec): { reason: Reason; message: string } | undefined {
   if (spec.scope !== live.spec.scope) {
     const message = `its scope is ${live.spec.scope}, and cannot become ${spec.scope} without deleting it and all its objects.`;
     return { reason: 'scope', message };

@@ -2,7 +2,16 @@ import { findBuiltIn } from '../kube/built-in.ts';
 import { controllerOf, type KubeObject, type ResourceType } from '../kube/objects.ts';
 import { ARGO_ROLLOUTS, argoRollout } from './argo-rollout.ts';
 import { clearedInService, clearedInStrategy } from './cleared.ts';
-import { conditionOf, inWords, missingCondition, type Observed, type ResourceStatus, staleness } from './conditions.ts';
+import {
+  conditionOf,
+  failed,
+  inProgress,
+  inWords,
+  missingCondition,
+  type Observed,
+  type ResourceStatus,
+  staleness,
+} from './conditions.ts';
 import { unreadyCustom } from './custom.ts';
 import { job } from './job.ts';
 import type { Kind } from './kind.ts';
@@ -30,13 +39,13 @@ const webhookConfiguration: Kind = { unready: unreadyCustom, creationStage: 1, l
 const inPhase =
   (...phases: string[]): Kind['unready'] =>
   ({ status }) =>
-    phases.includes(status?.phase ?? '') ? undefined : { why: `it is ${status?.phase ?? 'Pending'}, not ${phases[0]}` };
+    phases.includes(status?.phase ?? '')
+      ? undefined
+      : inProgress(`it is ${status?.phase ?? 'Pending'}, not ${phases[0]}`);
 
 function unreadyDefinition(object: Observed): ResourceStatus | undefined {
   const names = conditionOf(object, 'NamesAccepted');
-  return names?.status === 'False'
-    ? { why: inWords(names, object), hopeless: true }
-    : missingCondition(object, 'Established');
+  return names?.status === 'False' ? failed(inWords(names, object)) : missingCondition(object, 'Established');
 }
 
 const KINDS = new Map<string, Kind>(
@@ -105,7 +114,7 @@ export const isLeftToController = (type: Pick<ResourceType, 'resource'>, object:
 
 /** Undefined when the object is ready. */
 export function unreadiness(resource: string, object: Observed): ResourceStatus | undefined {
-  if (object.metadata.deletionTimestamp) return { why: 'it is being deleted' };
+  if (object.metadata.deletionTimestamp) return inProgress('it is being deleted');
   const { unready } = kindOf({ resource });
   if (unready) return unready(object);
   // As in kstatus, Kubernetes' other types have nothing to wait for but a controller that has seen them.

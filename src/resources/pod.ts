@@ -1,5 +1,13 @@
 import { controllerOf, type KubeObject } from '../kube/objects.ts';
-import { conditionOf, type Observed, type ResourceStatus, staleness, waitingReasons } from './conditions.ts';
+import {
+  conditionOf,
+  failed,
+  inProgress,
+  type Observed,
+  type ResourceStatus,
+  staleness,
+  waitingReasons,
+} from './conditions.ts';
 import type { Kind } from './kind.ts';
 
 export type Pod = KubeObject<
@@ -47,8 +55,8 @@ export function whyOverdue({ metadata: { finalizers }, spec }: Pod): string {
 function unreadyPod(pod: Observed): ResourceStatus | undefined {
   const phase = pod.status?.phase ?? 'Pending';
   if (phase === 'Succeeded' || isReady(pod)) return undefined;
-  const hopeless = phase === 'Failed' && !CLEARING.includes(controllerOf(pod)?.kind ?? '');
-  return { why: `it is ${phase} and not Ready${troubleWith(pod)}`, hopeless };
+  const isFinal = phase === 'Failed' && !CLEARING.includes(controllerOf(pod)?.kind ?? '');
+  return (isFinal ? failed : inProgress)(`it is ${phase} and not Ready${troubleWith(pod)}`);
 }
 
 export const pod: Kind = {

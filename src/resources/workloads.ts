@@ -2,23 +2,31 @@
 // kstatus would count no pod missing or left over.
 
 import type { Condition } from '../kube/objects.ts';
-import { causeIn, conditionOf, type Observed, type ResourceStatus, staleness } from './conditions.ts';
+import {
+  causeIn,
+  conditionOf,
+  failed,
+  inProgress,
+  type Observed,
+  type ResourceStatus,
+  staleness,
+} from './conditions.ts';
 import type { Kind } from './kind.ts';
 
 export function short(have: number | undefined, want: number, what: string): ResourceStatus | undefined {
-  return (have ?? 0) < want ? { why: `${have ?? 0} of ${want} pods are ${what}` } : undefined;
+  return (have ?? 0) < want ? inProgress(`${have ?? 0} of ${want} pods are ${what}`) : undefined;
 }
 
 function surplus(have: number | undefined, want: number | undefined, what: string): ResourceStatus | undefined {
   const count = (have ?? 0) - (want ?? 0);
-  return count > 0 ? { why: `${count} ${what} pods are left` } : undefined;
+  return count > 0 ? inProgress(`${count} ${what} pods are left`) : undefined;
 }
 
 /** Adds what the workload itself says is holding it up, such as a quota. */
 export function explained(object: Observed, unmet: ResourceStatus | undefined): ResourceStatus | undefined {
   const failure = conditionOf(object, 'ReplicaFailure');
   const cause = failure?.status === 'True' ? causeIn(failure, object) : object.spec?.paused === true && 'it is paused';
-  return unmet && cause ? { ...unmet, why: `${unmet.why} (${cause})` } : unmet;
+  return unmet && cause ? { ...unmet, message: `${unmet.message} (${cause})` } : unmet;
 }
 
 /** The controller keeps a missed deadline until it sees progress, so after a later write it may be about an earlier rollout. */
@@ -41,9 +49,9 @@ function deploymentRollout(object: Observed): ResourceStatus | undefined {
   const progress = conditionOf(object, 'Progressing');
   if (progress?.reason !== 'ProgressDeadlineExceeded') return unmet;
   if (isWrittenSince(object, progress))
-    return unmet && { why: `${unmet.why}, and it had ProgressDeadlineExceeded before its last change` };
-  const why = `its rollout has failed (ProgressDeadlineExceeded)${unmet ? `, and ${unmet.why}` : ''}`;
-  return { why, hopeless: true };
+    return unmet && inProgress(`${unmet.message}, and it had ProgressDeadlineExceeded before its last change`);
+  const why = `its rollout has failed (ProgressDeadlineExceeded)${unmet ? `, and ${unmet.message}` : ''}`;
+  return failed(why);
 }
 
 function statefulSetRollout({ spec, status = {} }: Observed): ResourceStatus | undefined {
@@ -56,7 +64,7 @@ function statefulSetRollout({ spec, status = {} }: Observed): ResourceStatus | u
     short(status.readyReplicas, want, 'ready') ??
     surplus(status.replicas, want, 'surplus') ??
     short(status.updatedReplicas, toUpdate, 'updated') ??
-    (unfinished ? { why: `its update to ${status.updateRevision} has not finished` } : undefined)
+    (unfinished ? inProgress(`its update to ${status.updateRevision} has not finished`) : undefined)
   );
 }
 

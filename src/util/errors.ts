@@ -1,30 +1,43 @@
-/** Bad usage, a bad plan or no cluster. Raised before any request. */
-export class UsageError extends Error {}
+import type { Reason } from './reasons.ts';
+
+interface Details {
+  /** What the user can do about it. It ends the message. */
+  hint?: string;
+  /** Never a parser's error, which may quote a Secret or a credential. */
+  cause?: unknown;
+}
+
+/** An error whose cause is understood. */
+class KnownError extends Error {
+  readonly hint?: string;
+
+  constructor(
+    readonly reason: Reason,
+    message: string,
+    { hint, cause }: Details = {},
+  ) {
+    super(hint ? `${message} ${hint}` : message, { cause });
+    this.hint = hint;
+  }
+}
+
+/** Bad usage, a bad plan or no cluster. Raised before any write. */
+export class UsageError extends KnownError {
+  constructor(message: string, details?: Details) {
+    super('usage', message, details);
+  }
+}
 
 /** A retry will not help. */
-export class Refusal extends Error {
-  constructor(
-    readonly reason: string,
-    message: string,
-  ) {
-    super(message);
-  }
-}
+export class Refusal extends KnownError {}
 
-/** A failure whose cause is understood. A retry may help. */
-export class Failure extends Error {
-  constructor(
-    readonly reason: string,
-    message: string,
-  ) {
-    super(message);
-  }
-}
+/** A retry may help. */
+export class Failure extends KnownError {}
 
 /** A deadline or a stop, with what it cut short. */
 export class Interrupted extends Failure {
-  constructor({ reason, message }: Failure, what: string) {
-    super(reason, `${message} ${what}`);
+  constructor(cause: Failure, what: string) {
+    super(cause.reason, `${cause.message} ${what}`, { cause });
   }
 }
 

@@ -19,7 +19,7 @@ const planFor = (goal, resource = 'jobs.batch') =>
     Buffer.from(JSON.stringify({ steps: [{ wait: { resources: [resource], all: true, for: goal } }] })),
     'plan',
   );
-const whyNot = (goal, live = object) => ownStatusOf(goal, { type: builtIn('jobs.batch'), object: live })?.why;
+const whyNot = (goal, live = object) => ownStatusOf(goal, { type: builtIn('jobs.batch'), object: live })?.message;
 
 test.for([
   ['present', undefined],
@@ -89,7 +89,7 @@ test.for([
 
 test("a Secret's annotation is compared, but never quoted", () => {
   const secret = { metadata: { name: 'a', annotations: { copy: 'hunter2' } } };
-  const why = (goal) => ownStatusOf(goal, { type: builtIn('secrets'), object: secret })?.why;
+  const why = (goal) => ownStatusOf(goal, { type: builtIn('secrets'), object: secret })?.message;
   expect(why('jsonpath={.metadata.annotations.*}=x')).toBe('{.metadata.annotations.*} is not as wanted');
   expect(why('jsonpath={.metadata..copy}!=hunter2')).toBe('{.metadata..copy} is not as wanted');
   expect(why('jsonpath={.metadata.annotations.copy}=hunter2')).toBeUndefined();

@@ -12,9 +12,9 @@ const remove = (resource, metadata = {}, { spec = {}, cascade = undefined, ...re
   ...rest,
 });
 const app = (metadata = {}, rest = {}) => remove('deployments.apps', metadata, rest);
-const scaling = { intent: 'scale-down', write: { verb: 'scale', replicas: 0 } };
+const scaling = { op: 'hold', write: { verb: 'scale', replicas: 0 } };
 const editing = {
-  intent: 'edit',
+  op: 'edit',
   write: { verb: 'set', fields: [{ path: ['metadata', 'labels', 'a'], before: null, after: 'b' }] },
 };
 const retaining = (policy) => ({ persistentVolumeClaimRetentionPolicy: policy });
@@ -114,7 +114,7 @@ test.for([
     const write = { verb: 'set', fields: [{ path: ['spec', ...pointer.split('/')], before, after }] };
     return [
       `whenScaled and a patch of ${pointer} to ${JSON.stringify(after)}`,
-      remove('statefulsets.apps', {}, { spec: retaining({ whenScaled: 'Delete' }), intent: 'edit', write }),
+      remove('statefulsets.apps', {}, { spec: retaining({ whenScaled: 'Delete' }), op: 'edit', write }),
       verdict,
     ];
   }),

@@ -87,7 +87,7 @@ test.for<[string, object, object, string | undefined]>([
   ['widgets.example.com', two, { replicas: 2 }, 'it has no Ready condition'],
   ['widgets.example.com', {}, { conditions: [null] }, 'it has no Ready condition'],
 ])('%s with spec %j and status %j: %s', ([resource, spec, status, why]) => {
-  expect(unreadiness(resource, observed(spec, status))?.why).toBe(why);
+  expect(unreadiness(resource, observed(spec, status))?.message).toBe(why);
 });
 
 const pastDeadline = having('Progressing', 'False', { reason: 'ProgressDeadlineExceeded' });
@@ -101,20 +101,20 @@ test.for<[string, object, boolean]>([
   ['customresourcedefinitions.apiextensions.k8s.io', having('NamesAccepted', 'False'), true],
   ['widgets.example.com', readyBut('Stalled'), true],
   ['widgets.example.com', readyBut('Stalled', { observedGeneration: 1 }), false],
-])('%s with status %j is not ready, and ends a wait at once: %s', ([resource, status, hopeless]) => {
+])('%s with status %j is not ready, and ends a wait at once: %s', ([resource, status, isFinal]) => {
   const unmet = unreadiness(resource, observed(two, status));
-  expect([unmet !== undefined, unmet?.hopeless ?? false]).toEqual([true, hopeless]);
+  expect([unmet !== undefined, unmet?.status === 'Failed']).toEqual([true, isFinal]);
 });
 
 test('an object that is being deleted is not ready, and says which finalizers hold it', () => {
   const deleting = { ...metadata, deletionTimestamp: '2026-01-01T00:00:00Z', finalizers: ['a/b', 'c/d'] };
   const object = { ...observed(two, rolledOut), metadata: deleting };
-  expect(unreadiness('deployments.apps', object)?.why).toBe('it is being deleted');
+  expect(unreadiness('deployments.apps', object)?.message).toBe('it is being deleted');
   expect(lingering(object)).toContain('a/b, c/d');
 });
 
 test('a condition is matched in any case, and may be wanted False', () => {
   const object = observed({}, having('Degraded', 'False'));
   expect(missingCondition(object, 'degraded', 'false')).toBeUndefined();
-  expect(missingCondition(object, 'degraded')?.why).toBe('Degraded is False');
+  expect(missingCondition(object, 'degraded')?.message).toBe('Degraded is False');
 });

@@ -44,7 +44,7 @@ function deletable(states: State[], { start = 0, partition, parallel }: Shape): 
   const object = { metadata, spec, status: { replicas: states.length, updateRevision: 'new' } };
   const pods = states.flatMap((state, index) => (state === 'missing' ? [] : pod(`db-${start + index}`, state)));
   return blockersOf({ type: builtIn('statefulsets.apps'), object }, pods.toReversed(), clock)
-    .filter(({ notYet }) => !notYet)
+    .filter(({ blockedBy }) => !blockedBy)
     .map(({ object }) => Number(object.metadata.name.slice('db-'.length)));
 }
 

@@ -11,7 +11,7 @@ import { releaseOf, storageOf } from '../../helm/storage.ts';
 import { builtIn } from '../../kube/built-in.ts';
 import { concurrently } from '../../kube/concurrently.ts';
 import { keepMarkOn } from '../../ownership/keep-marks.ts';
-import { lingering, type Observed } from '../../resources/conditions.ts';
+import { inProgress, lingering, type Observed } from '../../resources/conditions.ts';
 import type { Definition } from '../../resources/definition.ts';
 import { CRDS, unreadiness } from '../../resources/index.ts';
 import { resourceList } from '../../resources/selection.ts';
@@ -76,7 +76,7 @@ async function verdictOn(context: Context, definition: Definition, own?: OwnReco
   const target = { type, object: live };
   if (live.metadata.deletionTimestamp) {
     return {
-      pendingResource: pendingOf(target, 'terminating', { why: `it is being deleted, and ${lingering(live)}` }),
+      pendingResource: pendingOf(target, 'terminating', inProgress(`it is being deleted, and ${lingering(live)}`)),
     };
   }
   const isHelms = isInOwnManifest(live, context);
@@ -89,9 +89,10 @@ async function verdictOn(context: Context, definition: Definition, own?: OwnReco
     const mayBeKept = ownership || keepMarkOn(live, { ownOnly: true });
     const protection = isHelms && mayBeKept && metadataChange(target, { annotations: HELM_KEEPS }, 'outdated');
     const first = protection ? [{ ...asEdit(protection), stage: -1 }] : [];
-    return { changes: [...first, { ...change, intent: 'edit', ownership, objections }] };
+    return { changes: [...first, { ...change, op: 'edit', ownership, objections }] };
   }
-  if (change) return { changes: [change] };
+  // It only finishes an interrupted write.
+  if (change) return { changes: [{ ...change, op: 'revert' }] };
   return {
     finding: resultOf(target, 'unchanged', 'up-to-date', 'it already has this definition'),
     awaited: unreadiness(CRDS, live as Observed) && wanted.name,

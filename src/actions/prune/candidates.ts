@@ -1,11 +1,11 @@
 // Whether one object is left over. These are pure; the guards then have the last word.
 
 import { deletion } from '../../change/builders.ts';
-import type { Change, Target } from '../../change/change.ts';
+import type { Change, Deletion, Target } from '../../change/change.ts';
 import { type Claimant, ownershipOf } from '../../ownership/index.ts';
 import { ours, unproven } from '../../ownership/verdict.ts';
 
-export function orphan(target: Target, message: string, claimant: Claimant): Change {
+export function orphan(target: Target, message: string, claimant: Claimant): Deletion {
   return { ...deletion(target, 'orphaned', message), inferred: {}, ownership: ownershipOf(target, claimant) };
 }
 

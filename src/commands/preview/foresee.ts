@@ -10,6 +10,7 @@ import { type Access, accessesOf } from '../../kube/access.ts';
 import type { Reader } from '../../kube/client.ts';
 import { type OverlayEntry, withOverlay } from '../../kube/overlay.ts';
 import { TRACKING_ID } from '../../ownership/trackers.ts';
+import { isFailed } from '../../resources/conditions.ts';
 import type { RenderedJob } from './jobs.ts';
 
 /** The cluster at some moment still to come. */
@@ -25,10 +26,10 @@ export const TODAY: World = { overlay: [], stores: new Map(), records: [], perfo
 /** A hook passes only if its waits end, and then it makes these changes. A reviewer has to see them. */
 function afterWaiting(decision: Decision): Decision {
   const due = (change: Change): Change => {
-    const { notYet, message, object } = change;
-    if (!notYet || notYet.hopeless || object.metadata.deletionTimestamp) return change;
-    const warning = `It would first wait, and fail if this stays so: ${object.metadata.name}: ${notYet.message}.`;
-    return { ...change, notYet: undefined, message: `${message}, after a wait`, warning };
+    const { blockedBy, message, object } = change;
+    if (!blockedBy || isFailed(blockedBy) || object.metadata.deletionTimestamp) return change;
+    const warning = `It would first wait, and fail if this stays so: ${object.metadata.name}: ${blockedBy.message}.`;
+    return { ...change, blockedBy: undefined, message: `${message}, after a wait`, warning };
   };
   return { ...decision, changes: decision.changes?.map(due) };
 }

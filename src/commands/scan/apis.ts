@@ -118,7 +118,7 @@ export async function findDeadApis(look: Look): Promise<{ findings: Finding[]; o
     outages.set(object.spec?.group ?? '', `APIService ${name} is unavailable`);
     if (!isInScope(look, object.spec?.service?.namespace, markedRelease(object)?.namespace)) return;
     const finding = await look.attempt(`APIService ${name} is unavailable, and was not checked further`, () =>
-      apiServiceFinding(look, object, unmet.why),
+      apiServiceFinding(look, object, unmet.message),
     );
     if (finding) findings.push(finding);
   });

@@ -15,7 +15,7 @@ import { objectionsTo } from './trial.ts';
 
 async function findingOn(look: Look, set: Selected, pods: Pod[], clock: Clock): Promise<Finding[]> {
   const { changes = [], findings = [] } = await decideOnSet(look.reader, set, pods, [], clock);
-  const due = changes.filter(({ notYet }) => !notYet);
+  const due = changes.filter(({ blockedBy }) => !blockedBy);
   const obstacle = findings.find(({ reason }) => reason === 'blocked' || reason === 'keep');
   // A state that is too young to act on is how any rollout looks.
   const stuck = findStuckPods(set.object, pods, clock).filter(({ notYet }) => !notYet);

@@ -71,8 +71,8 @@ export async function strayFindings(
       ...refOfTarget(change),
       reason: 'orphaned',
       message: `Helm made it for release ${keyOfRelease(release)}, which ${fate}.`,
-      next: change.notYet
-        ? sentence(change.notYet.message)
+      next: change.blockedBy
+        ? sentence(change.blockedBy.message)
         : (doubtAboutSharing(suspect) ?? `${doubt}If nothing needs it, delete it.${guardOn(seen?.[index])}`),
       mend: mendOf(suspect, whileNotInstalled(release, uninstalled, everywhere && namesakes.length === 0)),
     };

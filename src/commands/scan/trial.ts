@@ -62,7 +62,7 @@ export async function objectionsTo({ reader, namespace }: Look, changes: Change[
     for (const veto of vetoesOf(among, namespace === undefined)) objections.set(idOf(veto), objectionIn(veto));
     return among.filter((it) => !objections.has(idOfChange(it)));
   };
-  for (const it of changes) if (it.notYet) objections.set(idOfChange(it), sentence(it.notYet.message));
+  for (const it of changes) if (it.blockedBy) objections.set(idOfChange(it), sentence(it.blockedBy.message));
   const due = unopposed(changes);
   if (due.length > 0) unopposed((await prepareBackup(reader, due, { order: 0 })).changes);
   return objections;

@@ -19,7 +19,7 @@ type Volume = KubeObject<V1PersistentVolumeSpec>;
 
 export interface Binding {
   /** The write that frees the volume for it. */
-  after?: Change;
+  first?: Change;
   /** What has to come back before it. */
   awaited?: string;
   /** Why it cannot be bound again, and the way out. */
@@ -71,7 +71,8 @@ export async function bindingOf(
     after: null,
   }));
   return {
-    after: {
+    first: {
+      op: 'revert',
       type: VOLUMES,
       object: slim(volume),
       write: { verb: 'set', fields },
@@ -90,8 +91,8 @@ export async function unboundClaims(reader: Reader, done: Change[]): Promise<Pen
       ? []
       : [
           pendingOf(claim, 'unbound', {
-            why: `it is back, but is ${phase ?? 'gone again'}`,
-            hopeless: phase !== 'Pending',
+            message: `it is back, but is ${phase ?? 'gone again'}`,
+            status: phase === 'Pending' ? 'InProgress' : 'Failed',
           }),
         ];
   });

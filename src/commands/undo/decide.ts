@@ -107,7 +107,7 @@ export async function decideUndo(
   return {
     changes: inTurns(due),
     // Objects wait for their earlier schema. One that is refused for their sake may pass once they are as they were.
-    followsUp: redefined.length > 0 && deleted.length + edited.size > 0,
+    next: redefined.length > 0 && deleted.length + edited.size > 0 ? 'decide-again' : undefined,
     findings: items.flatMap((item) => ('finding' in item ? item.finding : [])),
     pending: items.flatMap((item) => ('pendingResource' in item ? item.pendingResource : [])),
     warnings: [...edited.values()].flatMap((edit) =>

@@ -17,6 +17,7 @@ import {
   type ResourceType,
 } from '../../kube/objects.ts';
 import { inStorageVersion } from '../../kube/versions.ts';
+import { inProgress } from '../../resources/conditions.ts';
 import { CRDS, isLeftToController, kindOf } from '../../resources/index.ts';
 import type { Creatable } from '../../resources/kind.ts';
 import type { Deleted } from '../../state/backups.ts';
@@ -76,9 +77,15 @@ export function whyLeftOut(saved: Deleted): Pick<Finding, 'reason' | 'message' |
 }
 
 function notInstalled(saved: Deleted, all: Returning): Reversal {
-  const missing = { ...refOfSaved(saved), reason: 'not-installed', message: `${saved.resource} is not installed` };
+  const missing = {
+    ...refOfSaved(saved),
+    reason: 'not-installed',
+    message: `${saved.resource} is not installed`,
+  } as const;
   if (!all.has(CRDS, saved.resource)) return { finding: { ...missing, outcome: 'failed' } };
-  return all.assumed ? { finding: { ...missing, ...RE_CREATED } } : { pendingResource: missing };
+  return all.assumed
+    ? { finding: { ...missing, ...RE_CREATED } }
+    : { pendingResource: { ...missing, status: 'InProgress' } };
 }
 
 /** A saved body goes to the collection that its `resource` names, in the version that it states. */
@@ -126,7 +133,7 @@ export async function recreate(reader: Reader, stored: Deleted, all: Returning):
   const found = await reader.get({ type: served, namespace, name }, { metadataOnly: kind.secret });
   const remnant = found && kind.isRemnant?.(found) && found.metadata.uid !== uid ? found : undefined;
   const live = remnant ? undefined : found;
-  const restoring = { type, ...RE_CREATED, stage: kind.creationStage };
+  const restoring = { op: 'revert' as const, type, ...RE_CREATED, stage: kind.creationStage };
   const write: Create = {
     verb: 'create',
     managedFields,
@@ -181,8 +188,8 @@ export async function recreate(reader: Reader, stored: Deleted, all: Returning):
       ...(lacks && { message: `${RE_CREATED.message}; ${lacks}`, warning: `${describe(ref)}: ${lacks}.` }),
       object,
       write: { ...write, saved: deleted, generated, allocated: kind.allocated?.(deleted) },
-      after: remnant ? { ...restoring, object: remnant, write: { verb: 'delete' }, interim: true } : binding.after,
-      notYet: why ? { reason: 'blocked', message: why } : undefined,
+      first: remnant ? { ...restoring, object: remnant, write: { verb: 'delete' }, interim: true } : binding.first,
+      blockedBy: why ? { reason: 'blocked', ...inProgress(why) } : undefined,
     },
   };
 }

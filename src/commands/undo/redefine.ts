@@ -47,5 +47,7 @@ export async function redefine(reader: Reader, saved: Redefined): Promise<Revers
     return { finding: resultOf(target, 'unchanged', 'already-set', 'it already has its earlier definition') };
   const [objection] = await objectionsTo(reader, live, spec);
   if (objection) return refusedFor(target, objection);
-  return { change: { ...change, warning: left ? `${describe(refOfSaved(saved))}: ${left}.` : undefined } };
+  return {
+    change: { ...change, op: 'revert', warning: left ? `${describe(refOfSaved(saved))}: ${left}.` : undefined },
+  };
 }

@@ -8,6 +8,7 @@ import { withObjections } from '../../crds/objections.ts';
 import { splitResource } from '../../kube/built-in.ts';
 import type { Reader } from '../../kube/client.ts';
 import { describe } from '../../kube/objects.ts';
+import { inProgress } from '../../resources/conditions.ts';
 import { kindOf } from '../../resources/index.ts';
 import type { Edited, FieldEdit } from '../../state/backups.ts';
 import { formatPointer } from '../../util/pointer.ts';
@@ -54,7 +55,7 @@ export async function revert(
   const { edits, changed } = reversal(object, fields);
   const { causes, isPassing } = await volumeLossFrom(reader, target, edits, claims);
   if (isPassing && !assumed)
-    return { pendingResource: pendingOf(target, 'unbound', { why: 'its claim comes back first' }) };
+    return { pendingResource: pendingOf(target, 'unbound', inProgress('its claim comes back first')) };
   const losses = isPassing ? undefined : causes;
   const whyNot = (field: FieldEdit): string | undefined => kindOf(type).oneWay?.(field.path) ?? losses?.get(field);
   const left = [
@@ -65,7 +66,8 @@ export async function revert(
   const back = [...ours, ...edits.filter((field) => !whyNot(field))];
   const cleared = editsFor(object, clearedBy(target, Object.fromEntries(back.map((it) => [pointerOf(it), it.after]))));
   const due = [...('nowhere' in cleared ? [] : cleared), ...back];
-  const change = leftToAppliers(fieldsChange(target, due, 'reverted'), target);
+  const patch = leftToAppliers(fieldsChange(target, due, 'reverted'), target);
+  const change = patch && ({ ...patch, op: 'revert' } as const);
   const [objection] = (await withObjections(reader, change ? [change] : []))[0]?.objections ?? [];
   if (objection) return refusedFor(target, objection);
   if (change) return { change: left ? { ...change, warning: `${describe(refOfTarget(target))}: ${left}.` } : change };

@@ -74,8 +74,8 @@ export async function checkMarker(trials: StoreTrials, { onceKey, scope }: Task)
 /** Throws if a hold could not be recorded. It gives the changes that are passed over, as their namespace is being deleted. */
 export async function checkHoldStores(trials: StoreTrials, { kubeconfig }: Task, changes: Change[]): Promise<Change[]> {
   const passedOver = await concurrently(changes, async (change): Promise<Change[]> => {
-    const { hold, intent, object } = change;
-    if (!hold || !intent || hold.store.seen) return [];
+    const { hold, op, object } = change;
+    if (op !== 'hold' || hold.store.seen) return [];
     const { namespace, name } = hold.store;
     const error = await trials.obstacleTo({ format: formatOf(name), namespace, name }, kubeconfig);
     if (!error) return [];

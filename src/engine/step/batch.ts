@@ -4,12 +4,14 @@ import type { Pack } from '../../backup/packs.ts';
 import { isSaved } from '../../backup/saving.ts';
 import { pendingOf, refOfTarget, resultOf } from '../../change/builders.ts';
 import type { Change, Decision, Finding, PendingResource } from '../../change/change.ts';
+import { isGuarded } from '../../change/change.ts';
 import { confirmHolds, dropHolds, noteRewritten, type Recorded, recordHolds } from '../../holds/recording.ts';
 import { addHolder } from '../../holds/taken.ts';
 import type { Client } from '../../kube/client.ts';
 import { concurrently, groupBy } from '../../kube/concurrently.ts';
 import { describe } from '../../kube/objects.ts';
 import { isTerminatingNamespace, isWebhookDown } from '../../kube/status.ts';
+import { inProgress } from '../../resources/conditions.ts';
 import { isOnCount, keyOfStore, placeOf } from '../../state/holds.ts';
 import { messageOf } from '../../util/errors.ts';
 import { follow } from '../../util/signals.ts';
@@ -31,7 +33,7 @@ const IN_FLIGHT_MS = 4000;
 type WriteResult = 'done' | 'skipped' | 'conflict' | 'failed' | PendingResource;
 
 const blockedBy = (change: Change, error: unknown): PendingResource =>
-  pendingOf(change, 'webhook-down', { why: messageOf(error) });
+  pendingOf(change, 'webhook-down', inProgress(messageOf(error)));
 
 export const inDyingNamespace = (change: Change): Finding => ({
   ...resultOf(change, 'kept', 'terminating', 'its namespace is being deleted'),
@@ -60,7 +62,7 @@ async function writeOne(execution: Execution, writer: Client, change: Change): P
   }
   if (written.result === 'failed') {
     const unanswered = landed === 'maybe' && isUnanswered(written.error);
-    if (unanswered && change.hold && change.intent) session.unsettled.add(change.object.metadata.uid);
+    if (unanswered && change.op === 'hold') session.unsettled.add(change.object.metadata.uid);
     // Without the note, a later release still warns with the recorded count.
     if (written.rewritten && change.hold)
       await noteRewritten(writer, change.hold, change.write, written.rewritten).catch(() => {});
@@ -88,7 +90,7 @@ async function writeOne(execution: Execution, writer: Client, change: Change): P
 }
 
 async function writeInOrder(execution: Execution, writer: Client, change: Change): Promise<WriteResult> {
-  const before = change.after ? await writeOne(execution, writer, change.after) : 'done';
+  const before = change.first ? await writeOne(execution, writer, change.first) : 'done';
   return before === 'done' ? writeOne(execution, writer, change) : before;
 }
 
@@ -99,16 +101,16 @@ async function writeIfRecorded(
   change: Change,
   { stored, rejected }: Recorded,
 ): Promise<WriteResult> {
-  const { hold, intent, write } = change;
+  const { hold, op, write } = change;
   if (!hold || stored.has(keyOfStore(hold.store))) return writeInOrder(execution, writer, change);
   const { error, frozen } = rejected.get(keyOfStore(hold.store)) ?? {};
   if (!error) return 'conflict';
-  if (intent && isTerminatingNamespace(error) && change.object.metadata.namespace) {
+  if (op === 'hold' && isTerminatingNamespace(error) && change.object.metadata.namespace) {
     execution.results.add([inDyingNamespace(change)]);
     return 'skipped';
   }
   // The workload may be the very webhook server whose absence blocks the hold store.
-  const result = frozen && write && !intent ? await writeInOrder(execution, writer, change) : undefined;
+  const result = frozen && write && op === 'release' ? await writeInOrder(execution, writer, change) : undefined;
   if (result && result !== 'done') return result;
   const what = result
     ? `${isOnCount(hold.hold) ? 'its count is' : 'its fields are'} back, but its hold is not cleared; restore again`
@@ -120,8 +122,8 @@ async function writeIfRecorded(
 async function noteHolds(execution: Execution, changes: Change[]): Promise<void> {
   const { session, task, results } = execution;
   const { kubeconfig } = task;
-  const added = changes.filter(({ hold, intent }) => {
-    const claim = intent && hold?.hold.holders.findLast(({ run }) => run === session.run);
+  const added = changes.filter(({ hold, op }) => {
+    const claim = op === 'hold' && hold.hold.holders.findLast(({ run }) => run === session.run);
     return hold && claim && addHolder(session.held, { ...placeOf(hold.store), kubeconfig }, claim);
   });
   if (added.length === 0) return;
@@ -160,7 +162,7 @@ export async function writeBatch(
   for (const [, stage] of stages) {
     await concurrently(stage, async (change) => {
       // After a failure nothing more is taken away, but everything that can be is still put back.
-      if (client.signal.aborted || (change.intent && outcome.failures.length + outcome.blocked.length > 0)) return;
+      if (client.signal.aborted || (isGuarded(change) && outcome.failures.length + outcome.blocked.length > 0)) return;
       const result = await writeIfRecorded(execution, writer, change, recorded);
       if (typeof result === 'object') outcome.blocked.push(result);
       else

@@ -6,7 +6,7 @@ import { STOP_ITS_CONTROLLER } from '../../holds/reach.ts';
 import { addressOf, type Reader } from '../../kube/client.ts';
 import { concurrently, groupBy } from '../../kube/concurrently.ts';
 import { idOf, type KubeObject, nameManagers, refOf } from '../../kube/objects.ts';
-import { lingering } from '../../resources/conditions.ts';
+import { failed, inProgress, lingering } from '../../resources/conditions.ts';
 import { kindOf } from '../../resources/index.ts';
 
 /** Up to this many objects are read one by one, which spares a list of all their neighbours. */
@@ -15,10 +15,10 @@ const FEW = 16;
 function judge(change: Change, live: KubeObject | undefined): PendingResource | undefined {
   if (!live) return undefined;
   if (live.metadata.uid === change.object.metadata.uid)
-    return pendingOf(change, 'still-present', { why: lingering(live) });
+    return pendingOf(change, 'still-present', inProgress(lingering(live)));
   if (kindOf(change.type).replaceable) return undefined;
   const why = `it was deleted, and re-created by ${nameManagers(live.metadata.managedFields)}; ${STOP_ITS_CONTROLLER}`;
-  return pendingOf(change, 're-created', { why, hopeless: true });
+  return pendingOf(change, 're-created', failed(why));
 }
 
 async function pendingOfType(reader: Reader, changes: [Change, ...Change[]]): Promise<PendingResource[]> {

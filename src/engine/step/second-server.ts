@@ -1,6 +1,7 @@
 // A step's own API server may still be starting, as on a fresh install of the chart that brings it.
 
 import type { PendingResource } from '../../change/change.ts';
+import { inProgress } from '../../resources/conditions.ts';
 import { messageOf } from '../../util/errors.ts';
 import { limit } from '../../util/signals.ts';
 import type { Session } from '../session.ts';
@@ -30,10 +31,10 @@ export async function silenceOf(
 }
 
 export async function awaitServer(session: Session, task: Task, waiter: Waiter, signal: AbortSignal): Promise<void> {
-  const server = { group: '', kind: 'API server of', name: task.kubeconfig ?? '', reason: 'unreachable' };
+  const server = { group: '', kind: 'API server of', name: task.kubeconfig ?? '', reason: 'unreachable' } as const;
   const look = async (): Promise<PendingResource[]> => {
     const message = await silenceOf(session, task, signal);
-    return message ? [{ ...server, message }] : [];
+    return message ? [{ ...server, ...inProgress(message) }] : [];
   };
   while (await waiter.pause(await look()));
 }

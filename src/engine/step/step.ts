@@ -2,9 +2,11 @@
 
 import { pendingOf, refOfTarget } from '../../change/builders.ts';
 import type { Change, Decision, PendingResource } from '../../change/change.ts';
+import { isGuarded } from '../../change/change.ts';
 import type { StepReport } from '../../change/report.ts';
 import { sleep } from '../../kube/api.ts';
 import { controllerOf, describe, idOf } from '../../kube/objects.ts';
+import { inProgress, isFailed } from '../../resources/conditions.ts';
 import { keyOfStore } from '../../state/holds.ts';
 import { pauseAfterConflict } from '../../state/store.ts';
 import { formatDuration } from '../../util/duration.ts';
@@ -52,7 +54,7 @@ const MOST_CONFLICTS = 15;
 const LAST_LOOK_MS = 3000;
 
 const idOfChange = (change: Change): string => idOf(refOfTarget(change));
-const isDeletion = ({ write, intent }: Change): boolean => write?.verb === 'delete' || intent === 'delete';
+const isDeletion = ({ write, op }: Change): boolean => write?.verb === 'delete' || op === 'delete';
 
 /** The signal for a step's requests. A timeout of 0 means one look, however long that takes. */
 export function stepSignal({ timeoutMs }: Task, parent: AbortSignal): AbortSignal {
@@ -68,7 +70,7 @@ function stillOpen(decision: Decision, done: Change[], failed: Set<string>, chos
   // Nor is what a controller has made since, under any name, in place of what was deleted.
   const isReplacement = (change: Change): boolean =>
     isDeletion(change) &&
-    !decision.oneAtATime &&
+    decision.next !== 'one-at-a-time' &&
     Boolean(controllerOf(change.object)) &&
     !chosen.has(change.object.metadata.uid);
   return { ...decision, changes: decision.changes?.filter((it) => !isClosed(it) && !isReplacement(it)) };
@@ -96,7 +98,7 @@ async function converge(
     results.warn([...(decision.warnings ?? []), ...(warnings ?? [])]);
     if (refusal) throw refusal;
 
-    const batch = pending.some(({ hopeless }) => hopeless) ? [] : ready.slice(0, decision.oneAtATime ? 1 : undefined);
+    const batch = pending.some(isFailed) ? [] : ready.slice(0, decision.next === 'one-at-a-time' ? 1 : undefined);
     if (batch.length > 0) {
       // What blocked the last attempt is the best known cause, should time run out during this one.
       const blocked = waiter.pendingResources.filter(({ reason }) => reason === 'webhook-down');
@@ -111,7 +113,7 @@ async function converge(
       });
       if (outcome.blocked.length > 0) waiter.pendingResources = outcome.blocked;
       client.signal.throwIfAborted();
-      if (outcome.failures.some(({ intent }) => intent)) return undefined;
+      if (outcome.failures.some(isGuarded)) return undefined;
       for (const change of outcome.failures) failed.add(idOfChange(change));
       if (await waiter.pause(outcome.blocked)) continue;
       if (outcome.conflicts.length > 0 || batch.some(({ interim }) => interim)) {
@@ -119,7 +121,7 @@ async function converge(
         await afterConflicts(execution, waiter, outcome.conflicts, conflicts);
         continue;
       }
-      if (decision.oneAtATime || decision.followsUp) continue;
+      if (decision.next) continue;
     }
     if (!(await waiter.pause(pending))) return decision;
   }
@@ -129,8 +131,8 @@ async function converge(
 async function afterConflicts({ client }: Execution, waiter: Waiter, changes: Change[], inARow: number): Promise<void> {
   if (inARow <= MOST_CONFLICTS) return pauseAfterConflict(inARow, client.signal);
   const why = 'changed every time between the decision and the write';
-  if (changes.length > 0 && !changes.some(({ intent }) => intent)) {
-    await waiter.pause(changes.map((change) => pendingOf(change, 'conflict', { why: `it has ${why}` })));
+  if (changes.length > 0 && !changes.some(isGuarded)) {
+    await waiter.pause(changes.map((change) => pendingOf(change, 'conflict', inProgress(`it has ${why}`))));
     return;
   }
   throw new Failure('conflict', `${listSome(changes.map(refOfTarget).map(describe))} ${why}.`);
@@ -169,7 +171,7 @@ export async function performStep(
   const performed = (trouble?: Trouble): Performed => ({
     report: results.report(trouble),
     moved: execution.batches > 0 || waiter.waited,
-    held: [...new Set(execution.done.flatMap(({ hold, intent }) => (hold && intent ? keyOfStore(hold.store) : [])))],
+    held: [...new Set(execution.done.flatMap(({ hold, op }) => (op === 'hold' ? keyOfStore(hold.store) : [])))],
   });
   try {
     if (unchecked) {

@@ -1,4 +1,5 @@
 import type { PendingResource } from '../../change/change.ts';
+import { isFailed } from '../../resources/conditions.ts';
 import { formatDuration } from '../../util/duration.ts';
 import { Failure } from '../../util/errors.ts';
 import { nameEach } from '../results.ts';
@@ -24,8 +25,8 @@ export function givenUp(
   outOfTime: boolean,
   { timeoutMs = 0 }: Task,
 ): Failure | undefined {
-  const hopeless = pendingResources.filter((pendingResource) => pendingResource.hopeless);
-  if (hopeless[0]) return new Failure(hopeless[0].reason, `${nameEach(hopeless)}.`);
+  const failures = pendingResources.filter(isFailed);
+  if (failures[0]) return new Failure(failures[0].reason, `${nameEach(failures)}.`);
   if (!outOfTime || pendingResources.length === 0) return undefined;
   const what = timeoutMs ? `Timed out after ${formatDuration(timeoutMs)}` : 'The check does not hold';
   return new Failure('timeout', `${what}. ${nameEach(pendingResources)}.`);

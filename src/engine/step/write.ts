@@ -64,8 +64,9 @@ async function send(
 
 /** `stop` ends the resending. The client's own signal may outlast it, so that a write in flight gets its answer. */
 export async function perform(client: Client, change: Change, stop: AbortSignal): Promise<Written> {
-  const { type, object, write, recheck } = change;
+  const { type, object, write } = change;
   if (!write) return { result: 'done' };
+  const { recheck } = write;
   let landed = false;
   try {
     let sent = await send(client, change, write);

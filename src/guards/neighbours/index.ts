@@ -81,7 +81,7 @@ function refuseIfForbidden(error: unknown): never {
 export async function withNeighbours(reader: Reader, changes: Change[], options: Options): Promise<Change[]> {
   const deletions = changes.filter(
     (it) =>
-      it.intent === 'delete' && !it.notYet && !isLeftToController(it.type, it.object) && !isKept(it, options.policy),
+      it.op === 'delete' && !it.blockedBy && !isLeftToController(it.type, it.object) && !isKept(it, options.policy),
   );
   const places = groupBy(deletions, ({ object }) => object.metadata.namespace);
   const isWide = places.size > FEW_NAMESPACES && deletions.every(({ found }) => found?.acrossNamespaces);
@@ -116,6 +116,7 @@ export async function withNeighbours(reader: Reader, changes: Change[], options:
     ([change]) => change,
   );
   return changes.map((change) => {
+    if (change.op !== 'delete') return change;
     if (!users.has(change) && !dependents.has(change) && !uncontrolled.has(change)) return change;
     const neighbours = {
       users: users.get(change)?.map(([, user]) => user) ?? [],
