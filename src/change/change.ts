@@ -106,6 +106,8 @@ export type Release = Omit<HoldChange, 'op'> & { op: 'release' };
 export type Addition = Patch & Without<Evidence> & { op: 'create' | 'revert'; hold?: undefined };
 export type Change = Deletion | Edit | HoldChange | Release | Addition;
 
+export const takesHold = (change: Change): change is HoldChange => change.op === 'hold';
+
 /** The guards judge what takes something away. What adds or puts back passes them by. */
 export function isGuarded({ op }: Change): boolean {
   switch (op) {

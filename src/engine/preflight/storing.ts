@@ -1,6 +1,7 @@
 // Before any write, the server judges whether the run could create the objects that it must store its state in.
 
 import type { Change } from '../../change/change.ts';
+import { takesHold } from '../../change/change.ts';
 import { concurrently } from '../../kube/concurrently.ts';
 import { hasStatus, isMissingNamespace, isTerminatingNamespace } from '../../kube/status.ts';
 import { formatOf } from '../../state/holds.ts';
@@ -74,8 +75,8 @@ export async function checkMarker(trials: StoreTrials, { onceKey, scope }: Task)
 /** Throws if a hold could not be recorded. It gives the changes that are passed over, as their namespace is being deleted. */
 export async function checkHoldStores(trials: StoreTrials, { kubeconfig }: Task, changes: Change[]): Promise<Change[]> {
   const passedOver = await concurrently(changes, async (change): Promise<Change[]> => {
-    const { hold, op, object } = change;
-    if (op !== 'hold' || hold.store.seen) return [];
+    if (!takesHold(change) || change.hold.store.seen) return [];
+    const { hold, object } = change;
     const { namespace, name } = hold.store;
     const error = await trials.obstacleTo({ format: formatOf(name), namespace, name }, kubeconfig);
     if (!error) return [];

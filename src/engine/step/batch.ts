@@ -4,7 +4,7 @@ import type { Pack } from '../../backup/packs.ts';
 import { isSaved } from '../../backup/saving.ts';
 import { pendingOf, refOfTarget, resultOf } from '../../change/builders.ts';
 import type { Change, Decision, Finding, PendingResource } from '../../change/change.ts';
-import { isGuarded } from '../../change/change.ts';
+import { isGuarded, takesHold } from '../../change/change.ts';
 import { confirmHolds, dropHolds, noteRewritten, type Recorded, recordHolds } from '../../holds/recording.ts';
 import { addHolder } from '../../holds/taken.ts';
 import type { Client } from '../../kube/client.ts';
@@ -62,7 +62,7 @@ async function writeOne(execution: Execution, writer: Client, change: Change): P
   }
   if (written.result === 'failed') {
     const unanswered = landed === 'maybe' && isUnanswered(written.error);
-    if (unanswered && change.op === 'hold') session.unsettled.add(change.object.metadata.uid);
+    if (unanswered && takesHold(change)) session.unsettled.add(change.object.metadata.uid);
     // Without the note, a later release still warns with the recorded count.
     if (written.rewritten && change.hold)
       await noteRewritten(writer, change.hold, change.write, written.rewritten).catch(() => {});
@@ -105,7 +105,7 @@ async function writeIfRecorded(
   if (!hold || stored.has(keyOfStore(hold.store))) return writeInOrder(execution, writer, change);
   const { error, frozen } = rejected.get(keyOfStore(hold.store)) ?? {};
   if (!error) return 'conflict';
-  if (op === 'hold' && isTerminatingNamespace(error) && change.object.metadata.namespace) {
+  if (takesHold(change) && isTerminatingNamespace(error) && change.object.metadata.namespace) {
     execution.results.add([inDyingNamespace(change)]);
     return 'skipped';
   }
@@ -122,9 +122,9 @@ async function writeIfRecorded(
 async function noteHolds(execution: Execution, changes: Change[]): Promise<void> {
   const { session, task, results } = execution;
   const { kubeconfig } = task;
-  const added = changes.filter(({ hold, op }) => {
-    const claim = op === 'hold' && hold.hold.holders.findLast(({ run }) => run === session.run);
-    return hold && claim && addHolder(session.held, { ...placeOf(hold.store), kubeconfig }, claim);
+  const added = changes.filter(takesHold).filter(({ hold }) => {
+    const claim = hold.hold.holders.findLast(({ run }) => run === session.run);
+    return claim && addHolder(session.held, { ...placeOf(hold.store), kubeconfig }, claim);
   });
   if (added.length === 0) return;
   await session.journal.noteHolds(bestEffortClient(execution), [...session.held]).catch((error: unknown) => {

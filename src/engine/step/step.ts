@@ -2,7 +2,7 @@
 
 import { pendingOf, refOfTarget } from '../../change/builders.ts';
 import type { Change, Decision, PendingResource } from '../../change/change.ts';
-import { isGuarded } from '../../change/change.ts';
+import { isGuarded, takesHold } from '../../change/change.ts';
 import type { StepReport } from '../../change/report.ts';
 import { sleep } from '../../kube/api.ts';
 import { controllerOf, describe, idOf } from '../../kube/objects.ts';
@@ -171,7 +171,7 @@ export async function performStep(
   const performed = (trouble?: Trouble): Performed => ({
     report: results.report(trouble),
     moved: execution.batches > 0 || waiter.waited,
-    held: [...new Set(execution.done.flatMap(({ hold, op }) => (op === 'hold' ? keyOfStore(hold.store) : [])))],
+    held: [...new Set(execution.done.filter(takesHold).map(({ hold }) => keyOfStore(hold.store)))],
   });
   try {
     if (unchecked) {
