@@ -4,7 +4,18 @@ import { createRequire } from 'node:module';
 import { dirname } from 'node:path';
 import { build } from 'esbuild';
 
-export const FORMAT = { bundle: true, platform: 'node', target: 'node20', format: 'cjs', minify: true, write: false };
+// system-ca reads the stores of macOS and Windows through native modules, which cannot be bundled.
+const NATIVE = ['@mongodb-js/macos-export-certificate-and-key', 'win-export-certificate-and-key'];
+
+export const FORMAT = {
+  external: NATIVE,
+  bundle: true,
+  platform: 'node',
+  target: 'node20',
+  format: 'cjs',
+  minify: true,
+  write: false,
+};
 
 const here = createRequire(import.meta.url);
 
@@ -28,6 +39,7 @@ async function onFirstUse(library, names, importer = here.resolve('../package.js
 const DEFERRED = {
   'jsonpath-rfc9535': await onFirstUse('jsonpath-rfc9535', ['exec']),
   'lossless-json': await onFirstUse('lossless-json', ['parse', 'stringify']),
+  'system-ca': await onFirstUse('system-ca', ['systemCertsSync']),
   semver: await onFirstUse('semver', ['coerce', 'satisfies', 'validRange']),
 };
 

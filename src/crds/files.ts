@@ -1,12 +1,12 @@
 // Finds the CRDs in a set of files.
 import { brotliDecompressSync, gunzipSync } from 'node:zlib';
 import * as v from 'valibot';
+import { manifestsIn } from '../helm/manifest.ts';
 import { groupOf } from '../kube/objects.ts';
 import type { Definition } from '../resources/definition.ts';
 import { pack } from '../state/store.ts';
 import { codeOf, Refusal } from '../util/errors.ts';
 import { stringifyExactly } from '../util/json.ts';
-import { manifestsIn } from '../util/manifests.ts';
 import { DNS_SUBDOMAIN } from '../util/names.ts';
 import { isMapping } from '../util/yaml.ts';
 

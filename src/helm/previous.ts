@@ -1,7 +1,7 @@
 // What this install of a release had deployed before the run's own revision.
 import { Refusal } from '../util/errors.ts';
-import type { Content } from './content.ts';
 import { type Head, revisionsBefore } from './history.ts';
+import type { Content } from './record.ts';
 import type { ReleaseStore, Revision } from './store.ts';
 
 export interface Previous {

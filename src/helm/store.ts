@@ -4,9 +4,9 @@ import { builtIn } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import { type KubeObject, type ManagedFields, ownersOfField } from '../kube/objects.ts';
 import type { Address } from '../kube/paths.ts';
-import { messageOf, Refusal } from '../util/errors.ts';
+import { Refusal } from '../util/errors.ts';
 import type { Reason } from '../util/reasons.ts';
-import { type Content, contentOf } from './content.ts';
+import { type Content, decodeRecord } from './record.ts';
 import { type Driver, driversOf, recordName, resourceOf, type Storage } from './storage.ts';
 
 const STATUSES = [
@@ -113,7 +113,7 @@ export function releaseStore(reader: Reader, storage: Storage, reason: Reason = 
     const record = await reader.get<StoredRecord>(addressOf(driver, number));
     if (!record || record.metadata.uid !== uid) return undefined;
     if (!record.data?.release) throw unreadable(number, 'it has no "release" key');
-    return contentOf(encodedIn({ driver }, record.data.release), (cause) => unreadable(number, messageOf(cause)));
+    return decodeRecord(encodedIn({ driver }, record.data.release), (cause) => unreadable(number, cause));
   }
 
   return {

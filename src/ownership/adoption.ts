@@ -3,9 +3,9 @@
 
 import { type Head, revisionsBefore } from '../helm/history.ts';
 import { describeRelease, isSameRelease, type Release } from '../helm/marks.ts';
+import { decodeRecord } from '../helm/record.ts';
 import { DRIVERS, type Driver, resourceOf } from '../helm/storage.ts';
 import { encodedIn, type ReleaseStore, type Revision, type StoredRecord } from '../helm/store.ts';
-import { createSurveyor } from '../helm/survey.ts';
 import { builtIn } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
@@ -71,8 +71,9 @@ async function standingIn(reader: Reader, namespace: string | undefined): Promis
 async function inventoryOf(reader: Reader, { driver, name, record }: Standing): Promise<Inventory | undefined> {
   const data = (await reader.get<StoredRecord>({ type: builtIn(resourceOf({ driver })), ...record }))?.data?.release;
   try {
-    const { namespace = record.namespace, entries } = createSurveyor()(encodedIn({ driver }, data ?? ''), true);
-    return { release: { name, namespace }, keys: keysOf(entries, namespace) };
+    const content = decodeRecord(encodedIn({ driver }, data ?? ''));
+    const namespace = content.namespace() ?? record.namespace;
+    return { release: { name, namespace }, keys: keysOf(content.skim(), namespace) };
   } catch {
     // Helm deploys nothing from a damaged record either.
     return undefined;

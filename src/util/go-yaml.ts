@@ -1,32 +1,39 @@
 // Helm parses with go-yaml 2, which follows YAML 1.1 loosely. js-yaml follows 1.2 strictly. Where js-yaml objects to
 // something that go-yaml takes, that spot is rewritten to what go-yaml makes of it, and the text is parsed again.
+import * as yaml from 'js-yaml';
 import { COLLECTION_STYLE, EVENT_ID, type Event, parseEvents, SCALAR_STYLE, YAMLException } from 'js-yaml';
+import { checkExpansion, hasMoreValuesThan, INDENT, isMapping, YamlError } from './yaml.ts';
 
-/** The text cannot be read with certainty. The message never quotes it. */
-export class Unreadable extends Error {}
-
-/** The mistake lies before the text's last line, so no more text would mend it. */
-export class Malformed extends Unreadable {}
-
-export interface Parsed {
-  /** What the events point into. It differs from the given text in white space, comments and quoting only. */
-  text: string;
-  events: Event[];
+/** The text cannot be read with certainty. Its message never quotes the text, but its `mistake` may. */
+export class Unreadable extends Error {
+  constructor(
+    message: string,
+    /** What the parser objects to, and on which line, from 0. */
+    readonly mistake?: { line: number; reason: string },
+  ) {
+    super(message);
+  }
 }
 
-const OPTIONS = { maxDepth: 200 };
+/** The API server takes no object above 3 MiB. The parser needs hundreds of bytes for each value. */
+export const LIMITS = { mebibytes: 3, values: 150_000, depth: 200 };
+
+const OPTIONS = { maxDepth: LIMITS.depth };
 const MOST_REPAIRS = 200;
 /** Each repair parses the text again, so a long text gets fewer. */
 const MOST_CHARACTERS_PARSED = 8_000_000;
-const INDENT = ' '.repeat(64);
 const MOST_LINES_INDENTED = 50;
+
+const INTEGER = /^([-+]?)(0x[\da-f]+|0b[01]+|0o?[0-7]+|[1-9]\d*|0)$/i;
+/** A block scalar, or a value that is quoted on one line. Its punctuation starts no values. */
+const LONG_TEXT = /^( *)[\w./-]+: (?:[|>][-+]?\n[^]*?(?=^(?!\1 |\n)|(?![^]))|".*"$|'.*'$)/gm;
 
 /** YAML 1.1 has three more line breaks, and to go-yaml a byte order mark is an ordinary character after the start. */
 export const withPlainBreaks = (text: string): string =>
   text.replace(/\r\n?|[\x85\u2028\u2029]/g, '\n').replace(/(?!^)\ufeff/g, '\ufffd');
 
 /** go-yaml stops at the first marker after any content, which ends a document wherever it stands. */
-export function firstDocument(text: string): string {
+function firstDocument(text: string): string {
   const marker = /\n(?:---|\.\.\.)(?=[ \t\n]|$)/g;
   marker.lastIndex = Math.max(0, text.search(/^[ \t]*[^ \t\n#]/m));
   return text.slice(0, (marker.exec(text)?.index ?? text.length) + 1);
@@ -101,13 +108,21 @@ function isDisputed(text: string, event: Event, inBrackets: boolean): boolean {
   if (event.type === EVENT_ID.POP) return false;
   if (event.type === EVENT_ID.DOCUMENT) return event.directives.length > 0;
   if (event.anchorStart >= 0 && /[^\w-]/.test(text.slice(event.anchorStart, event.anchorEnd))) return true;
-  if (event.type === EVENT_ID.ALIAS || !inBrackets) return false;
+  if (event.type === EVENT_ID.ALIAS) return false;
+  // To go-yaml, `! <<` is a merge.
+  if (event.type === EVENT_ID.SCALAR && event.tagEnd - event.tagStart === 1 && text.startsWith('<<', event.valueStart))
+    return true;
+  if (!inBrackets) return false;
   if (event.tagStart >= 0 && /\S/.test(text[event.tagEnd] ?? '')) return true;
   const isPlain = event.type === EVENT_ID.SCALAR && event.style === SCALAR_STYLE.PLAIN;
-  return isPlain && /[?:]/.test(text[event.valueStart] ?? '');
+  if (!isPlain || event.valueStart < 0) return false;
+  // To go-yaml, the colon of `{a:}` is part of the word.
+  return (
+    /[?:]/.test(text[event.valueStart] ?? '') || /^\s*:[,[\]{}]/.test(text.slice(event.valueEnd, event.valueEnd + 80))
+  );
 }
 
-function checkAgreement({ text, events }: Parsed): void {
+function checkAgreement(text: string, events: Event[]): void {
   let brackets = 0;
   for (const event of events) {
     if (isDisputed(text, event, brackets > 0)) throw new Unreadable('YAML parsers disagree on what it means');
@@ -116,22 +131,81 @@ function checkAgreement({ text, events }: Parsed): void {
   }
 }
 
-/** Parses a text that has plain line breaks. In a stream, JSON objects may follow each other with no marker. */
-export function parseAsGo(written: string, isStream = false): Parsed {
+/** Gives the repaired text, which differs in white space, comments and quoting only, and the events that point into it. */
+function parseAsGo(written: string, isStream: boolean): [string, Event[]] {
   const repairs = Math.min(MOST_REPAIRS, MOST_CHARACTERS_PARSED / written.length);
   for (let text = written, count = 0; ; count++) {
     try {
-      const parsed = { text, events: parseEvents(text, OPTIONS) };
-      checkAgreement(parsed);
-      return parsed;
+      return [text, parseEvents(text, OPTIONS)];
     } catch (error) {
       if (!(error instanceof YAMLException)) throw error;
       const repaired = count < repairs ? repair(text, error, isStream) : undefined;
-      if (repaired === undefined || repaired === text) {
-        const isEarly = error.mark && text.includes('\n', error.mark.position + 1);
-        throw new (isEarly ? Malformed : Unreadable)('it is not standard YAML');
-      }
+      if (repaired === undefined || repaired === text) throw error;
       text = repaired;
     }
+  }
+}
+
+/** `0644` is octal, `1_000` is a number, and `12:30` is not. */
+function readInteger(source: string): number | bigint | typeof yaml.NOT_RESOLVED {
+  const [, sign, digits] = INTEGER.exec(source.replace(/(?<=.)_/g, '')) ?? [];
+  if (!digits) return yaml.NOT_RESOLVED;
+  const value = BigInt(digits.replace(/^0(?=\d)/, '0o')) * (sign === '-' ? -1n : 1n);
+  return Number.isSafeInteger(Number(value)) ? Number(value) : value;
+}
+
+/** An unquoted `<<`. As a key it merges, and anywhere else it is text. */
+const MERGE = Symbol('<<');
+const unlessMerge = (value: unknown): unknown => (value === MERGE ? '<<' : value);
+
+/** How many more keys the text that is being read may merge. A few aliases could otherwise ask for billions. */
+let mergesLeft = 0;
+
+/** A merge applies where it stands, so it replaces the keys before it. In a list of merges the first wins. */
+function addPair(map: Record<string, unknown>, key: unknown, value: unknown): string {
+  if (key !== MERGE) return yaml.mapTag.addPair(map, key, unlessMerge(value));
+  for (const source of [value].flat().reverse()) {
+    if (!isMapping(source)) return 'only a map can be merged';
+    const entries = Object.entries(source);
+    mergesLeft -= entries.length + 1;
+    if (mergesLeft < 0) return 'too many keys are merged';
+    for (const entry of entries) yaml.mapTag.addPair(map, ...entry);
+  }
+  return '';
+}
+
+function readTagged(source: string, _: boolean, tag: string): unknown {
+  if (tag === yaml.binaryTag.tagName) return Buffer.from(source, 'base64').toString();
+  return tag === yaml.mergeTag.tagName && source === '<<' ? MERGE : source;
+}
+
+/** Matches every tag that is not otherwise known, which go-yaml ignores. */
+const ANY_TAG = { tagName: '', matchByTagPrefix: true };
+const MAP = { ...yaml.mapTag, addPair };
+const LIST: typeof yaml.seqTag = { ...yaml.seqTag, addItem: (list, item) => void list.push(unlessMerge(item)) };
+
+const SCHEMA = yaml.CORE_SCHEMA.withTags(
+  yaml.boolYaml11Tag,
+  { ...yaml.intCoreTag, resolve: readInteger },
+  { ...yaml.mergeTag, tagName: '!merge', resolve: (source) => (source === '<<' ? MERGE : yaml.NOT_RESOLVED) },
+  [MAP, { ...MAP, ...ANY_TAG }, LIST, { ...LIST, ...ANY_TAG }, { ...yaml.strTag, ...ANY_TAG, resolve: readTagged }],
+);
+
+/** The values of a text's first document. JSON objects may follow each other with no marker, and then there are several. */
+export function loadAsGo(written: string): { values: unknown[]; isRespaced: boolean } {
+  const plain = firstDocument(withPlainBreaks(written));
+  if (hasMoreValuesThan(plain, LIMITS.values) && hasMoreValuesThan(plain.replace(LONG_TEXT, ''), LIMITS.values))
+    throw new Unreadable(`it has more than the limit of ${LIMITS.values} values`);
+  try {
+    const [source, events] = parseAsGo(plain, plain.trimStart().startsWith('{'));
+    checkAgreement(source, events);
+    mergesLeft = LIMITS.values;
+    const values = yaml.constructFromEvents(events, { source, schema: SCHEMA, json: true });
+    checkExpansion(values, LIMITS);
+    return { values: values.filter((it) => it !== null && it !== undefined), isRespaced: !written.startsWith(source) };
+  } catch (error) {
+    if (error instanceof YamlError) throw new Unreadable(error.message);
+    if (!(error instanceof YAMLException)) throw error;
+    throw new Unreadable('it is not standard YAML', { line: error.mark?.line ?? 0, reason: error.reason });
   }
 }

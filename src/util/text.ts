@@ -1,15 +1,10 @@
-function encodingOf(bytes: Uint8Array): string {
-  const [first, second] = bytes;
-  // Windows PowerShell writes UTF-16. Without a byte order mark, the zero half of an ASCII character gives it away.
-  if ((first === 0xff && second === 0xfe) || (first !== 0 && second === 0)) return 'utf-16le';
-  if ((first === 0xfe && second === 0xff) || (first === 0 && second !== 0)) return 'utf-16be';
-  return 'utf-8';
-}
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 
-/** Decodes a file as editors save it. Bytes of a legacy encoding become U+FFFD, which is harmless in a comment. */
-export function decodeText(bytes: Uint8Array): string {
-  return new TextDecoder(encodingOf(bytes)).decode(bytes).replace(/\r\n?/g, '\n');
-}
+/**
+ * Decodes a file as editors save it: UTF-8, or UTF-16 with a byte order mark, as from Windows PowerShell. Bytes of a
+ * legacy encoding become U+FFFD, which is harmless in a comment.
+ */
+export const decodeText = (bytes: Uint8Array): string => legacyHookDecode(bytes).replace(/\r\n?/g, '\n');
 
 /** Spells out control characters, so that text from a plan or a cluster cannot steer the terminal. */
 export function printable(text: string): string {

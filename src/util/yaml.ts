@@ -1,5 +1,5 @@
+// The strict YAML reader for plans, which explains mistakes and finds where they are.
 import * as yaml from 'js-yaml';
-import { withAnyIndentation } from './indentation.ts';
 
 export type Path = (string | number)[];
 
@@ -28,7 +28,10 @@ export class YamlError extends Error {
 const MAX_DEPTH = 20;
 const MAX_ALIASES = 1000;
 export const MAX_VALUES = 20_000;
-const MAX_CHARACTERS = 1024 * 1024;
+const MOST_REPAIRS = 200;
+/** Each repair parses the text again, so a long text gets fewer. */
+const MOST_CHARACTERS_PARSED = 2_000_000;
+export const INDENT = ' '.repeat(64);
 
 function keepingSpelling(tag: yaml.ScalarTagDefinition<number | boolean>): yaml.ScalarTagDefinition {
   return yaml.defineScalarTag<unknown>(tag.tagName, {
@@ -70,17 +73,39 @@ export function hasMoreValuesThan(text: string, limit: number): boolean {
 }
 
 /** A few aliases can stand for billions of values, or for a cycle, so the limits apply after expansion too. */
-function checkExpansion(root: unknown): void {
+export function checkExpansion(root: unknown, limit: { values: number; depth: number; mebibytes: number }): void {
   let [values, characters] = [0, 0];
   const visit = (value: unknown, depth: number): void => {
-    if (++values > MAX_VALUES) throw new YamlError(`it expands to more than the limit of ${MAX_VALUES} values`);
-    if (depth > MAX_DEPTH) throw new YamlError(`it is nested deeper than the limit of ${MAX_DEPTH} levels`);
+    if (++values > limit.values) throw new YamlError(`it expands to more than the limit of ${limit.values} values`);
+    if (depth > limit.depth) throw new YamlError(`it is nested deeper than the limit of ${limit.depth} levels`);
     const written = value instanceof Ambiguous ? value.written : isMapping(value) ? Object.keys(value).join('') : value;
     characters += typeof written === 'string' ? written.length : 0;
-    if (characters > MAX_CHARACTERS) throw new YamlError('it expands to more than the limit of 1 MiB of text');
+    if (characters > limit.mebibytes * 2 ** 20)
+      throw new YamlError(`it expands to more than the limit of ${limit.mebibytes} MiB of text`);
     if (Array.isArray(value) || isMapping(value)) for (const child of Object.values(value)) visit(child, depth + 1);
   };
   visit(root, 0);
+}
+
+/**
+ * Helm and kubectl let brackets and quotes continue at any indentation, such as a `]` that is level with its key.
+ * js-yaml does not, so each line that it objects to is indented. Inside brackets and quotes that changes no meaning.
+ */
+function withAnyIndentation<T>(text: string, parse: (text: string) => T): T {
+  const repairs = Math.min(MOST_REPAIRS, MOST_CHARACTERS_PARSED / text.length);
+  let [repaired, first]: [string, unknown] = [text, undefined];
+  for (let count = 0; ; count++) {
+    try {
+      return parse(repaired);
+    } catch (error) {
+      // When repairs do not help, a bracket or a quote is likely left open, and the first error is nearest to it.
+      first ??= error;
+      const deficient = error instanceof yaml.YAMLException && error.reason === 'deficient indentation';
+      if (!deficient || !error.mark || count >= repairs) throw first;
+      const { position } = error.mark;
+      repaired = repaired.slice(0, position) + INDENT + repaired.slice(position);
+    }
+  }
 }
 
 function explain({ reason }: yaml.YAMLException, text: string): string {
@@ -108,7 +133,7 @@ export function readYaml(text: string): unknown {
   const [document, ...others] = documents.filter((content) => content !== null);
   if (document === undefined) throw new YamlError('it is empty');
   if (others.length) throw new YamlError(`it holds ${others.length + 1} YAML documents; put all the steps in one`);
-  checkExpansion(document);
+  checkExpansion(document, { values: MAX_VALUES, depth: MAX_DEPTH, mebibytes: 1 });
   return document;
 }
 

@@ -1,7 +1,7 @@
 import { chmodSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'vitest';
-import { readManifest } from '../../src/helm/record.ts';
+import { decodeRecord } from '../../src/helm/record.ts';
 import { app, deploymentsIn, HELM_MAJORS, idle } from '../support/app.ts';
 import { api, expectExit, namespace, outcomes, runPlan, tempDir, test } from '../support/index.ts';
 import { layouts } from '../support/layouts.ts';
@@ -43,7 +43,7 @@ test.for(HELM_MAJORS)('generated layouts are read as the objects that Helm %i ma
   expect(made.length).toBeGreaterThan(120);
 
   const record = await api.get({ apiVersion: 'v1', kind: 'Secret', namespace: ns, name: 'sh.helm.release.v1.shop.v1' });
-  const { entries, unread } = readManifest(atob(record?.data.release));
+  const { entries, unread } = decodeRecord(atob(record?.data.release)).manifest();
   expect(unread).toEqual([]);
   expect(entries.map(({ kind, namespace = ns, name }) => `${kind} ${namespace}/${name}`).sort()).toEqual(made);
 

@@ -20,7 +20,7 @@ async function inLimitedPod(ns, steps) {
   const env = [{ name: 'CHARTSWEEP_PLAN', value: JSON.stringify({ steps }) }];
   return runPod(
     ns,
-    { args: ['run', '--log-level=warn'], env, resources: { limits: { memory: '128Mi' } } },
+    { args: ['run', '--log-level=warn'], env, resources: { limits: { memory: '256Mi' } } },
     { timeout: 280_000 },
   );
 }

@@ -41,8 +41,7 @@ test.for<[string, () => string]>([
   ['16 MiB', () => release(' '.repeat(100 * MIB))],
   ['3 MiB', () => release(object('big', `data:\n  a: ${'a'.repeat(5 * MIB)}\n`))],
   ['20000 objects', () => release(objects(100_000))],
-  ['20000 objects', () => release('---\n&a {kind: List, items: [*a, *a]}\n')],
-  ['50000 values', () => release(object('dense', `other: [${':,'.repeat(MIB)}]\n`))],
+  ['1000000 maps and lists', () => release('', `[${'{},'.repeat(5 * MIB)}{}]`)],
 ])('a release record past the limit of %s is refused', async ([limit, json], { ns }) => {
   const { result, orphan } = await pruneAgainst(ns, json());
   const message = expect.stringContaining(`the limit of ${limit}`);
@@ -51,7 +50,10 @@ test.for<[string, () => string]>([
 });
 
 test.for<[string, () => string]>([
-  ['five million values', () => release('', `[${'{},'.repeat(5 * MIB)}{}]`)],
+  ['a million values', () => release('', `[${'{},'.repeat(999_000)}{}]`)],
+  ['a list that holds itself', () => release('---\n&a {kind: List, items: [*a, *a]}\n')],
+  ['an object that is too dense to read', () => release(object('dense', `other: [${':,'.repeat(MIB)}]\n`))],
+  ['objects with as many values as may be', () => release(objects(5, `spec:\n${'  - ж: a\n'.repeat(74_000)}`))],
   ['large objects', () => release(objects(5, `spec:\n${'  - ж\n'.repeat((3 * MIB) / 8 - 100)}`))],
   ['many objects', () => release(objects(19_990, `spec:\n${'  key: value\n'.repeat(52)}`))],
   ['dense objects', () => release(objects(12, `other: [${'{},'.repeat(24_900)}]\n`))],

@@ -55,7 +55,7 @@ describe('rendered output', () => {
   const bomb = [...'abcdefghi'].map(
     (key, at, all) => `${key}: &${key} [${`${at ? `*${all[at - 1]}` : 1},`.repeat(9)}]`,
   );
-  test.for(['"s3cret', '*s3cret', '!s3cret x', `{${bomb.join(', ')}}`])(
+  test.for(['"s3cret', '*s3cret', '!!int s3cret', `{${bomb.join(', ')}}`])(
     'an unreadable document is left out with a warning that does not quote it (%#)',
     (value) => {
       const { warnings } = check(JOB + secret(value));

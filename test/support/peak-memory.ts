@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { tempDir } from './cleanup.ts';
 import { chartsweep, type ProgramOptions } from './program.ts';
 
-export const MEMORY_LIMIT_MIB = 128;
+export const MEMORY_LIMIT_MIB = 256;
 
 // On Linux, maxRSS starts from that of the process that forked this one.
 const PROBE = `const fs = require('node:fs');

@@ -5,8 +5,8 @@ import { expect, test } from 'vitest';
 import { definitionOf } from '../../src/change/writes/apply.ts';
 import { findDefinitions, MAX_BYTES } from '../../src/crds/files.ts';
 import { wantedOf } from '../../src/crds/wanted.ts';
+import { manifestsIn } from '../../src/helm/manifest.ts';
 import { type Definition, type DefinitionSpec, digestOf } from '../../src/resources/definition.ts';
-import { manifestsIn } from '../../src/util/manifests.ts';
 
 const spec = {
   group: 'shop.test',
@@ -66,10 +66,14 @@ test.for<[string, Files, string]>([
     { 'b.yaml': text, 'a.yaml': Buffer.alloc(MAX_BYTES) },
     'over the limit of 10 MiB',
   ],
-  ['too many values', { 'a.yaml': `[${'1,'.repeat(100_001)}]` }, 'the document at line 1 is over the limit'],
-  ['aliases that expand too far', { 'a.yaml': `a0: &a0 x\n${laughs}` }, 'is over the limit'],
+  [
+    'too many values',
+    { 'a.yaml': `[${'1,'.repeat(150_001)}]` },
+    'at line 1 cannot be read: it has more than the limit',
+  ],
+  ['aliases that expand too far', { 'a.yaml': `a0: &a0 x\n${laughs}` }, 'expands to more than the limit'],
   ['too many documents', { 'a.yaml': '---\n'.repeat(5001) }, 'the limit of 5000 documents'],
-  ['a cycle', { 'a.yaml': 'a: &a [*a]' }, 'is over the limit'],
+  ['a cycle', { 'a.yaml': 'a: &a [*a]' }, 'is nested deeper than the limit'],
 ])('%s is refused, with the file and the cause', async ([, files, cause]) => {
   const error = await found(files).catch((thrown) => thrown);
   expect(error).toMatchObject({ reason: 'bad-file', message: expect.stringMatching(/^a\.\w+ cannot be used/) });

@@ -45,7 +45,6 @@ test.for(
     'a BOM': `\ufeff${CLEAN}`,
     CRLF: crlf,
     'UTF-16 from PowerShell': Buffer.from(`\ufeff${crlf}`, 'utf16le'),
-    'UTF-16 with no BOM': Buffer.from(crlf, 'utf16le'),
     'big-endian UTF-16': Buffer.from(`\ufeff${CLEAN}`, 'utf16le').swap16(),
     comments: `# Chores\n${CLEAN.replaceAll('\n', ' # why\n')}`,
     'a comment in Latin-1': Buffer.concat([Buffer.from('# é\n', 'latin1'), Buffer.from(CLEAN)]),

@@ -2,12 +2,12 @@ import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { dump } from 'js-yaml';
 import { expect, test } from 'vitest';
-import { readManifest } from '../../src/helm/record.ts';
-import { documentsIn, fieldsIn } from '../../src/helm/record-bytes.ts';
+import { decodeRecord } from '../../src/helm/record.ts';
 
 const seeded = { seed: 20_240_611, numRuns: 300 };
 
 const encode = (json: string) => gzipSync(json).toString('base64');
+const readManifest = (encoded: string) => decodeRecord(encoded).manifest();
 const record = (manifest: string) => encode(JSON.stringify({ name: 'app', manifest }));
 const entriesOf = (encoded: string) => {
   const { entries, unread } = readManifest(encoded);
@@ -66,12 +66,12 @@ const MANY = 60_000;
 
 test.for(
   Object.entries({
-    'nested entries': `  a:\n${'    - b: "c, d"\n      e:\n      - - |\n          f: g\n      - [h,\n        i]\n'.repeat(MANY / 4)}`,
-    'a block scalar': `  a: |\n${'    "b": [c,\n'.repeat(MANY)}`,
+    'nested entries': `  a:\n${'    - b: "c, d"\n      e:\n      - - |\n          f: g\n      - [h,\n        i]\n'.repeat(MANY / 5)}`,
+    'a block scalar': `  a: |\n${'    "b": [c,\n'.repeat(2 * MANY)}`,
     'one long line in quotes': `  a: "${'\\"b\\": c, '.repeat(MANY)}"\n`,
     'quoted lines at the margin': `  a: '\n${'kind: Other\n'.repeat(MANY)}'\n`,
   }),
-)('a body that is too long to parse at once, of %s, hides nothing before or after it', ([, body]) => {
+)('a long body of %s hides nothing before or after it', ([, body]) => {
   const manifest = `kind: Secret\nmetadata: &m {name: web}\nspec:\n${body}kind: Deployment\nmetadata: *m\n`;
   expect(entriesOf(record(manifest))).toEqual([{ kind: 'Deployment', name: 'web' }]);
 });
@@ -83,8 +83,11 @@ test.for(
     'a key that parsers read differently': 'kind: Secret\nmetadata: {name: a, ?name: odd}',
     'an anchor that parsers read differently': 'kind: Secret\nmetadata:\n  name: &a:odd b',
     'a separator that hides a line': '--- # a\rkind: Secret\nmetadata: {name: odd}',
-    'a body too dense to parse': `kind: Secret\nmetadata: {name: odd}\nspec: [${'a,'.repeat(MANY)}]`,
-    'a name from deep in a long body': `a: &n b\nspec:\n- &n odd\n${'- a\n'.repeat(MANY)}kind: A\nmetadata: {name: *n}`,
+    'a body too dense to parse': `kind: Secret\nmetadata: {name: odd}\nspec: [${'a,'.repeat(4 * MANY)}]`,
+    'a colon that parsers read differently': 'kind: Role\nmetadata: {name: odd, name:}',
+    'a merge that parsers read differently': 'kind: Secret\nmetadata: {name: a, ! << : {name: odd}}',
+    'a list that holds itself': '&odd {kind: List, items: [*odd, *odd]}',
+    'merges that multiply': `a: &odd {${Array.from({ length: 1000 }, (_, at) => `k${at}: a`)}}\n${'<<: *odd\n'.repeat(1000)}`,
     'a very long name': `kind: Role\nmetadata: {name: ${'odd'.repeat(200)}}`,
     'a name with escapes': 'name: ["\\x6f\\\n  d\\u0064"',
     'a name in base64': `name: [!!binary "${btoa('odd')}"`,
@@ -167,17 +170,6 @@ test('no error quotes the record', () => {
   );
 });
 
-test('a long document is decoded exactly, wherever its escapes and wide characters fall', () => {
-  const pattern = fc.string({ unit: fc.constantFrom('\\', 'n', '\n', '"', 'ж', '😀', '\u0001'), minLength: 1 });
-  fc.assert(
-    fc.property(pattern, fc.nat(20), (repeated, shift) => {
-      const document = 'a'.repeat(shift) + repeated.repeat(40_000 / repeated.length);
-      expect([...documentsIn(record(document))]).toEqual([document]);
-    }),
-    seeded,
-  );
-});
-
 test('a long document with an early mistake protects the names in it', () => {
   const broken = `kind: Deployment\nmetadata:\n  name: other\nspec: ]\n${'  - a\n'.repeat(60_000)}`;
   const { entries, unread } = readManifest(record(`${HEAD}---\n${broken}`));
@@ -185,13 +177,19 @@ test('a long document with an early mistake protects the names in it', () => {
   expect(unread.map((it) => [it.mentions('other'), it.mentions('absent')])).toEqual([[true, false]]);
 });
 
-const TEXTS = ['', '"', '\\', '\\\\', '\\"', '"\\', '\\\\"\\\\\\', '","name":"other', 'é"}'];
-
-test.for(TEXTS)('the text %j ends at its own quote, as a key and as a value', (text) => {
-  const json = JSON.stringify({ config: { [text]: text }, name: text, chart: [text], version: 3 });
-  expect(fieldsIn(encode(json), ['name', 'version'])).toEqual({ name: text, version: 3 });
+test('a record gives whole objects, as Helm reads them', () => {
+  const body = 'spec: {mode: 0644, a: 1, <<: {a: 2}, b: <<, c: [<<], d: !own 1, e: !!binary YQ==, f: !own {g: on}}\n';
+  const content = decodeRecord(record(`${HEAD}${body}---\nkind: Secret\nmetadata: {name: other}\n`));
+  expect(content.objects().map(({ kind }) => kind)).toEqual(['Deployment', 'Secret']);
+  expect(content.objects((text) => text.includes('web'))).toMatchObject([
+    { spec: { mode: 420, a: 2, b: '<<', c: ['<<'], d: '1', e: 'a', f: { g: true } } },
+  ]);
 });
 
-test.for(['{"name":"a', '{"name":"a\\"}', '{"name":"a\\'])('the record %s is cut short', (json) => {
-  expect(() => fieldsIn(encode(json), ['name'])).toThrow('it is not valid JSON');
+test.for([
+  ['{"apply_method":"ssa"}', 'ssa'],
+  ['{"apply_method":"csa"}', 'csa'],
+  ['{}', 'csa'],
+])('the record %s was applied by %s', ([json, method]) => {
+  expect(decodeRecord(encode(json)).applyMethod()).toBe(method);
 });
