@@ -16,7 +16,7 @@ export class Unreadable extends Error {
 }
 
 /** The API server takes no object above 3 MiB. The parser needs hundreds of bytes for each value. */
-export const LIMITS = { mebibytes: 3, values: 150_000, depth: 200 };
+export const LIMITS = { mebibytes: 3, values: 100_000, depth: 200 };
 
 const OPTIONS = { maxDepth: LIMITS.depth };
 const MOST_REPAIRS = 200;

@@ -68,7 +68,7 @@ test.for<[string, Files, string]>([
   ],
   [
     'too many values',
-    { 'a.yaml': `[${'1,'.repeat(150_001)}]` },
+    { 'a.yaml': `[${'1,'.repeat(100_001)}]` },
     'at line 1 cannot be read: it has more than the limit',
   ],
   ['aliases that expand too far', { 'a.yaml': `a0: &a0 x\n${laughs}` }, 'expands to more than the limit'],

@@ -66,8 +66,8 @@ const MANY = 60_000;
 
 test.for(
   Object.entries({
-    'nested entries': `  a:\n${'    - b: "c, d"\n      e:\n      - - |\n          f: g\n      - [h,\n        i]\n'.repeat(MANY / 5)}`,
-    'a block scalar': `  a: |\n${'    "b": [c,\n'.repeat(2 * MANY)}`,
+    'nested entries': `  a:\n${'    - b: "c, d"\n      e:\n      - - |\n          f: g\n      - [h,\n        i]\n'.repeat(MANY / 8)}`,
+    'a block scalar': `  a: |\n${'    "b": [c,\n'.repeat(MANY)}`,
     'one long line in quotes': `  a: "${'\\"b\\": c, '.repeat(MANY)}"\n`,
     'quoted lines at the margin': `  a: '\n${'kind: Other\n'.repeat(MANY)}'\n`,
   }),
