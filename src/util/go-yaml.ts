@@ -26,7 +26,7 @@ const MOST_LINES_INDENTED = 50;
 
 const INTEGER = /^([-+]?)(0x[\da-f]+|0b[01]+|0o?[0-7]+|[1-9]\d*|0)$/i;
 /** A block scalar, or a value that is quoted on one line. Its punctuation starts no values. */
-const LONG_TEXT = /^( *)[\w./-]+: (?:[|>][-+]?\n[^]*?(?=^(?!\1 |\n)|(?![^]))|".*"$|'.*'$)/gm;
+const LONG_TEXT = /^( *)[\w./-]+: (?:[|>][-+]?\n[\s\S]*?(?=^(?!\1 |\n)|(?![\s\S]))|".*"$|'.*'$)/gm;
 
 /** YAML 1.1 has three more line breaks, and to go-yaml a byte order mark is an ordinary character after the start. */
 export const withPlainBreaks = (text: string): string =>

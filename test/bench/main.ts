@@ -16,6 +16,9 @@ import { LOOP, scanReleases } from './scan.ts';
 const { values, positionals } = parseArgs({ options: { quick: { type: 'boolean' } }, allowPositionals: true });
 const settings = { quick: values.quick ?? false };
 
+/** Others may be using a cluster that is already up, so its controllers are left running. */
+const isShared = Boolean(process.env.CHARTSWEEP_TEST_CLUSTER);
+
 // The hooks come first, while the controllers run and the cluster is still empty.
 const WORK: Record<string, () => Promise<Figure[]>> = {
   'hooks-helm3': () => hookShare(3),
@@ -84,7 +87,7 @@ const targets = (): [string, number, 'at most' | 'at least', number][] => [
 async function bench(chosen: string[]): Promise<void> {
   console.log(`${cpus().length} x ${cpus()[0]?.model}, Node ${process.versions.node}, Kubernetes ${cluster.version}`);
   for (const work of chosen) {
-    if (!work.startsWith('hooks')) await pauseControllers();
+    if (!isShared && !work.startsWith('hooks')) await pauseControllers();
     const figures = await WORK[work]();
     results.set(work, figures);
     const rows = figures.map((it) => [
@@ -117,6 +120,6 @@ try {
     bench(Object.keys(WORK).filter((work) => positionals.length === 0 || positionals.includes(work))),
   );
 } finally {
-  await resumeControllers();
+  if (!isShared) await resumeControllers();
   await stop();
 }
