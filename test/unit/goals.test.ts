@@ -84,7 +84,7 @@ test.for([
   ['jsonpath={.status.phase}=Done', 2, false],
 ])('for %s, with a status of generation %i, doubt is %s', ([goal, observedGeneration, expected]) => {
   const live = { ...object, status: { ...object.status, observedGeneration } };
-  expect(Boolean(ownStatusOf(goal, { type: builtIn('jobs.batch'), object: live }).doubtful)).toBe(expected);
+  expect(ownStatusOf(goal, { type: builtIn('jobs.batch'), object: live }).status === 'Unknown').toBe(expected);
 });
 
 test("a Secret's annotation is compared, but never quoted", () => {
