@@ -1,8 +1,9 @@
-// Which of a release's revisions is the newest, which one a hook runs in, and which are deployed.
+// Which of a release's revisions is the newest, which one a hook runs in, and which came before it.
 
 import { concurrently } from '../kube/concurrently.ts';
-import { hasStatus } from '../kube/status.ts';
+import { unlessForbidden } from '../kube/status.ts';
 import { Refusal } from '../util/errors.ts';
+import type { Content } from './record.ts';
 import { isReplayed, REACH, reachOf } from './storage.ts';
 import { isUnderWay, type ReleaseStore, type Revision } from './store.ts';
 
@@ -57,15 +58,13 @@ async function newestByName(store: ReleaseStore, rendered: number): Promise<[Rev
 }
 
 function stale({ storage: { release, revision, event } }: ReleaseStore, state: string): Refusal {
-  const advice = isReplayed({ event })
+  const hint = isReplayed({ event })
     ? 'Helm has stored this hook with an earlier revision. Upgrade the release to renew it, or give Helm --no-hooks.'
     : revision === 1
       ? `${FROZEN_REVISION} ${ELSEWHERE}`
       : "The newest revision's own hook will run this step.";
-  return new Refusal(
-    'stale-revision',
-    `Revision ${revision} of release ${release} may not be the newest: ${state}. ${advice}`,
-  );
+  const message = `Revision ${revision} of release ${release} may not be the newest: ${state}.`;
+  return new Refusal('stale-revision', message, { hint });
 }
 
 /** Finds the newest revision. Undefined when the release has no record here, or none within a hook's reach. */
@@ -78,7 +77,7 @@ export async function findHead(store: ReleaseStore): Promise<Head | undefined> {
   try {
     return await listHead(store);
   } catch (error) {
-    if (!hasStatus(error, 403)) throw error;
+    unlessForbidden(error);
     if (newest.number === lastRead) throw stale(store, `revision ${newest.number} exists`);
     if (newest.status === 'deployed') return { newest, proven: false };
     if (isReplayed(store.storage)) return { newest, proven: true };
@@ -131,7 +130,7 @@ export async function* revisionsBefore(store: ReleaseStore, { newest, all }: Hea
   const isComplete = olderRevisions ? olderRevisions.length < REACH.older : revision - REACH.back <= 1;
   if (isComplete || newest.status === 'pending-install') return;
   const listed = await listHead(store).catch((error: unknown) => {
-    if (!hasStatus(error, 403)) throw error;
+    unlessForbidden(error);
     const none = `No revision of release ${store.storage.release} that this run may read is the deployed one`;
     throw new Refusal('no-record', `${none}. Roll back to that revision first, or let the run list Helm's records.`);
   });
@@ -150,4 +149,56 @@ export async function findDeployed(store: ReleaseStore, head: Head): Promise<Rev
   }
   const deployed = earlier.filter(({ status }) => status === 'deployed');
   return deployed.length > 0 ? deployed : earlier.filter(({ status }) => status === 'superseded').slice(0, REACH.back);
+}
+
+/** One install of a release. Its name comes back after an uninstall, and so may a revision's number. */
+export interface Install {
+  /** When it began, by Helm's clock, as Helm wrote it. No other install of the release has the same. */
+  firstDeployed: string;
+  /** Helm is still installing it. */
+  isPending: boolean;
+}
+
+/** Undefined where no record is this run's, as under Argo CD, which may have taken a release over from Helm. */
+export async function findInstall(store: ReleaseStore): Promise<Install | undefined> {
+  const own = await findOwn(store).catch((error: unknown) => {
+    if (!(error instanceof Refusal && error.reason === 'stale-revision')) throw error;
+  });
+  const firstDeployed = own && (await store.find(own.newest))?.info().firstDeployed;
+  return own && firstDeployed ? { firstDeployed, isPending: own.newest.status === 'pending-install' } : undefined;
+}
+
+interface Previous {
+  revision: Revision;
+  content: Content;
+}
+
+export const noRecord = (cause: string): Refusal =>
+  new Refusal(
+    'no-record',
+    `"fromVersion" needs Helm's record of the release, and ${cause}. Go by an object's label instead, as in ` +
+      'when: {exists: {resources: [deployments.apps], names: [NAME], chartVersion: "<2.0.0"}}.',
+  );
+
+/**
+ * What this install had deployed before the run's `own` revision. Undefined on an install, and while no revision has
+ * succeeded. A run that is given no revision gets the last one that was deployed.
+ */
+export async function findPrevious(store: ReleaseStore, own: Head): Promise<Previous | undefined> {
+  const { newest } = own;
+  if (newest.status === 'pending-install' || newest.status === 'uninstalled') return undefined;
+  if (store.storage.revision === undefined && newest.status === 'deployed')
+    return { revision: newest, content: await store.read(newest) };
+  for await (const revision of revisionsBefore(store, own)) {
+    if (revision.status !== 'deployed' && revision.status !== 'superseded') continue;
+    const content = await store.read(revision);
+    // Helm goes on from a deployed revision. After a success it is superseded, but so is that of an earlier install.
+    if (revision.status === 'deployed') return { revision, content };
+    const { unsuccessful, isFailedRollback, firstDeployed } = content.info();
+    const installed = (await store.read(newest)).info().firstDeployed;
+    if (installed && firstDeployed && installed !== firstDeployed) return undefined;
+    // A rollback that fails marks the revision before it as superseded, even if that had failed too.
+    if (!unsuccessful && !isFailedRollback) return { revision, content };
+  }
+  return undefined;
 }

@@ -52,9 +52,9 @@ const recordSchema = v.object({
 
 type Decoded = v.InferOutput<typeof recordSchema>;
 export type Hook = v.InferOutput<typeof hookSchema>;
-export type ChartFile = v.InferOutput<typeof fileSchema>;
+type ChartFile = v.InferOutput<typeof fileSchema>;
 
-export interface Info {
+interface Info {
   description: string;
   /** When the release was installed, by Helm's clock. Upgrades and rollbacks keep it, so it tells one install from another. */
   firstDeployed?: string;

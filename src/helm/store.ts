@@ -65,6 +65,16 @@ export function writtenAt({ metadata: { managedFields = [], creationTimestamp } 
 export const encodedIn = ({ driver }: { driver: Driver }, data: string): string =>
   driver === 'secret' ? Buffer.from(data, 'base64').toString('latin1') : data;
 
+/** What a record holds. `damaged` makes the error for one that cannot be decoded. */
+export function contentOf(
+  driver: Driver,
+  { data }: StoredRecord,
+  damaged = (cause: string): Error => new SyntaxError(cause),
+): Content {
+  if (!data?.release) throw damaged('it has no "release" key');
+  return decodeRecord(encodedIn({ driver }, data.release), damaged);
+}
+
 export function revisionOf({ driver }: { driver: Driver }, record: KubeObject): Revision {
   const { name, labels, uid, resourceVersion, creationTimestamp } = record.metadata;
   const number = Number(/\.v(\d+)$/.exec(name)?.[1] ?? labels?.version);
@@ -111,9 +121,7 @@ export function releaseStore(reader: Reader, storage: Storage, reason: Reason = 
 
   async function find({ driver, number, uid }: Revision): Promise<Content | undefined> {
     const record = await reader.get<StoredRecord>(addressOf(driver, number));
-    if (!record || record.metadata.uid !== uid) return undefined;
-    if (!record.data?.release) throw unreadable(number, 'it has no "release" key');
-    return decodeRecord(encodedIn({ driver }, record.data.release), (cause) => unreadable(number, cause));
+    return record?.metadata.uid === uid ? contentOf(driver, record, (cause) => unreadable(number, cause)) : undefined;
   }
 
   return {

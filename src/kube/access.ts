@@ -1,6 +1,6 @@
 import type { V1ResourceRule, V1SelfSubjectAccessReview, V1SelfSubjectRulesReview } from '@kubernetes/client-node';
+import type { Send } from './api.ts';
 import { splitResource } from './built-in.ts';
-import type { Client } from './client.ts';
 import { concurrently } from './concurrently.ts';
 import { inWords } from './paths.ts';
 
@@ -37,7 +37,7 @@ export function describeAccess({ verb, resource, subresource, namespace, name }:
   return namespace ? what : `${what} at cluster scope`;
 }
 
-function grants(rule: V1ResourceRule, { verb, resource, subresource, name }: Access): boolean {
+export function grants(rule: V1ResourceRule, { verb, resource, subresource, name }: Access): boolean {
   const { plural, group } = splitResource(resource);
   const has = (list: string[] | undefined, item: string): boolean => !!list?.some((it) => it === '*' || it === item);
   return (
@@ -48,7 +48,7 @@ function grants(rule: V1ResourceRule, { verb, resource, subresource, name }: Acc
   );
 }
 
-function review<T>(client: Pick<Client, 'request'>, kind: string, spec: object): Promise<T> {
+function review<T>(client: { request: Send }, kind: string, spec: object): Promise<T> {
   return client.request<T>({
     method: 'POST',
     path: `/apis/authorization.k8s.io/v1/${kind.toLowerCase()}s`,
@@ -61,7 +61,7 @@ function review<T>(client: Pick<Client, 'request'>, kind: string, spec: object):
  * Which of these the server would deny. Reviews store nothing. One rules review per namespace settles most of them;
  * it cannot see every authorizer, so whatever it does not grant is asked about on its own.
  */
-export async function findDenied(client: Pick<Client, 'request'>, accesses: Access[]): Promise<Access[]> {
+export async function findDenied(client: { request: Send }, accesses: Access[]): Promise<Access[]> {
   const rulesIn = async (namespace: string): Promise<V1ResourceRule[]> =>
     (await review<V1SelfSubjectRulesReview>(client, 'SelfSubjectRulesReview', { namespace })).status?.resourceRules ??
     [];

@@ -6,9 +6,8 @@ import { codeOf, Failure, Interrupted, messageOf } from '../util/errors.ts';
 import { readableAsYaml } from '../util/json.ts';
 import { withHostsOnly } from '../util/redact.ts';
 import { isMapping } from '../util/yaml.ts';
-import { explanationOf, isDenial, valuesIn } from './explanation.ts';
 import type { HttpRequest, HttpResponse, Transport } from './http.ts';
-import { ApiError, isUntyped, isWebhookDown, NotKubernetes } from './status.ts';
+import { ApiError, explanationOf, isDenial, isUntyped, isWebhookDown, NotKubernetes, valuesIn } from './status.ts';
 
 export interface ApiRequest extends HttpRequest {
   /** The request in words, such as `delete deployments.apps "web" in namespace shop`. */
@@ -16,6 +15,9 @@ export interface ApiRequest extends HttpRequest {
   /** Gives `{object, text}`, for a caller that needs the answer exactly as it was written. */
   withText?: boolean;
 }
+
+/** Sends a request, within a deadline that is already chosen. */
+export type Send = <T>(request: ApiRequest) => Promise<T>;
 
 /** One API server. Requests are retried, and their answers parsed. */
 export interface Api {

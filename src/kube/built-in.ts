@@ -1,5 +1,5 @@
 import { DNS_SUBDOMAIN } from '../util/names.ts';
-import { nearest } from '../util/spelling.ts';
+import { nearest } from '../util/text.ts';
 import type { ResourceType } from './objects.ts';
 
 // Kubernetes' own types, by API version. They need no discovery, and their scope is known with no cluster.

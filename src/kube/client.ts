@@ -1,13 +1,12 @@
-import type { V1APIResourceList } from '@kubernetes/client-node';
 import { Refusal } from '../util/errors.ts';
 import { listSome } from '../util/text.ts';
 import { type Access, findDenied } from './access.ts';
-import type { Api, ApiRequest } from './api.ts';
+import type { Api, ApiRequest, Send } from './api.ts';
 import { createDiscovery, type Discovery } from './discovery.ts';
 import { type ListOptions, listAll, metadataOnlyAs } from './listing.ts';
-import { apiVersionOf, FIELD_MANAGER, type KubeObject, type ResourceType } from './objects.ts';
-import { type Address, addressInWords, collectionPath, objectPath } from './paths.ts';
-import { hasStatus, isUnknownField } from './status.ts';
+import { FIELD_MANAGER, type KubeObject, type ResourceType } from './objects.ts';
+import { type Address, addressInWords, collectionPath, objectPath, type Query } from './paths.ts';
+import { isUnknownField, unlessAbsent } from './status.ts';
 import { droppedFields, fullerView, hasTwoViews, inStorageVersion, pagesInBothViews } from './versions.ts';
 
 export interface GetOptions {
@@ -15,7 +14,7 @@ export interface GetOptions {
   subresource?: 'scale' | 'status';
 }
 
-export interface PatchOptions extends GetOptions {
+interface PatchOptions extends GetOptions {
   /** A field that the type does not have makes the server reject the whole patch, where it would drop that field. */
   strict?: boolean;
 }
@@ -58,7 +57,7 @@ export interface Preconditions {
 
 export interface Client extends Reader {
   signal: AbortSignal;
-  request<T>(request: ApiRequest): Promise<T>;
+  request: Send;
   nowServed: Discovery['nowServed'];
   delete(address: Address, seen: Preconditions, cascade?: Cascade): Promise<void>;
   /** A merge patch that holds only while the object is as it was seen. */
@@ -78,18 +77,19 @@ export interface Server {
 const METADATA = metadataOnlyAs('PartialObjectMetadata');
 const PROPAGATION: Record<Cascade, string> = { background: 'Background', foreground: 'Foreground', orphan: 'Orphan' };
 
-function unlessAbsent(error: unknown): undefined {
-  if (!hasStatus(error, 404)) throw error;
-}
-
 const asStored = (address: Address): Address => ({ ...address, type: inStorageVersion(address.type) });
 
 /** Metadata and a count mean the same in every version that has them. */
 const isSameInStorage = ({ storage }: ResourceType, { metadataOnly, subresource }: GetOptions): boolean =>
   Boolean(subresource ? subresource === 'scale' && storage?.scalable : metadataOnly);
 
+const writeQuery = (fieldManager: string, strict?: boolean): Query => ({
+  fieldManager,
+  fieldValidation: strict ? 'Strict' : undefined,
+});
+
 function createClient(api: Api, discovery: Discovery, signal: AbortSignal): Client {
-  const request = <T>(details: ApiRequest): Promise<T> => api.request<T>(details, signal);
+  const request: Send = (details) => api.request(details, signal);
 
   const getRequest = (address: Address, { metadataOnly, subresource }: GetOptions = {}): ApiRequest => ({
     method: 'GET',
@@ -141,13 +141,7 @@ function createClient(api: Api, discovery: Discovery, signal: AbortSignal): Clie
     nowServed: discovery.nowServed,
     may: async (access) => (await findDenied({ request }, [access])).length === 0,
     type: (resource) => discovery.byResource(resource, signal),
-    async serves(type) {
-      const path = `${type.group ? '/apis' : '/api'}/${apiVersionOf(type)}`;
-      const list = await request<V1APIResourceList>({ method: 'GET', path, what: `discover ${path}` }).catch(
-        unlessAbsent,
-      );
-      return list?.resources.some(({ name }) => name === type.plural) ?? false;
-    },
+    serves: (type) => discovery.serves(type, signal),
     typeOfKind: (group, kind) => discovery.byKind(group, kind, signal),
 
     get,
@@ -173,10 +167,7 @@ function createClient(api: Api, discovery: Discovery, signal: AbortSignal): Clie
       losingNothing(address, { subresource, metadataOnly }, (to) =>
         request({
           method: 'PATCH',
-          path: objectPath(to, subresource, {
-            fieldManager: FIELD_MANAGER,
-            fieldValidation: strict ? 'Strict' : undefined,
-          }),
+          path: objectPath(to, subresource, writeQuery(FIELD_MANAGER, strict)),
           contentType: 'application/merge-patch+json',
           accept: metadataOnly ? METADATA : undefined,
           body: JSON.stringify({ ...patch, metadata: { ...patch.metadata, uid, resourceVersion } }),
@@ -187,10 +178,7 @@ function createClient(api: Api, discovery: Discovery, signal: AbortSignal): Clie
     create: (address, json, fieldManager, strict) =>
       request({
         method: 'POST',
-        path: collectionPath(address.type, address.namespace, {
-          fieldManager,
-          fieldValidation: strict ? 'Strict' : undefined,
-        }),
+        path: collectionPath(address.type, address.namespace, writeQuery(fieldManager, strict)),
         body: json,
         what: addressInWords('create', address),
       }),

@@ -1,15 +1,83 @@
 // Keeps a connection's credentials, and loads them again when they have expired or been refused.
+
+import { readFileSync } from 'node:fs';
 import type { OutgoingHttpHeaders } from 'node:http';
 import type { Agent, RequestOptions } from 'node:https';
 import { isIPv6 } from 'node:net';
 import { createSecureContext } from 'node:tls';
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
+import type { User } from '@kubernetes/client-node/dist/config_types.js';
 import pRetry from 'p-retry';
 import { Failure, messageOf } from '../util/errors.ts';
-import { type Proof, proofOf } from './authorization.ts';
 import type { Sink } from './exec-plugin.ts';
 import type { Connection } from './kubeconfig.ts';
 import { systemAuthorities, verificationFor } from './trust.ts';
+import type { Identity } from './users.ts';
+
+/** What proves an identity for now. Tokens and certificates change. */
+interface Proof {
+  /** The Authorization header. */
+  authorization?: string;
+  /** A plugin's client certificate and key, as PEM. */
+  cert?: string;
+  key?: string;
+  expiresAt?: number;
+}
+
+function bearer(token: unknown): string {
+  const trimmed = String(token).trim();
+  if (/[^ -~]/.test(trimmed)) throw new Error('the token has a line break or another character that no token has.');
+  return `Bearer ${trimmed}`;
+}
+
+/** The file is the fresher of the two, so the token serves only when the file cannot. */
+function tokenIn(file: string, token: string | undefined): string {
+  try {
+    const content = readFileSync(file, 'utf8').trim();
+    if (!content) throw new Error(`the token file ${file} is empty.`);
+    return content;
+  } catch (error) {
+    if (token) return token;
+    throw error;
+  }
+}
+
+function expiryOf(idToken: string): number {
+  try {
+    return JSON.parse(Buffer.from(idToken.split('.')[1] ?? '', 'base64url').toString()).exp * 1000;
+  } catch {
+    return Number.NaN;
+  }
+}
+
+function fromProvider({ name, config }: User['authProvider']): Proof {
+  if (name !== 'oidc')
+    throw new Error(`the auth provider "${name}" is not supported, as in kubectl. Use an exec plugin.`);
+  const token = config?.['id-token'] ?? '';
+  const expiresAt = expiryOf(token);
+  if (expiresAt > Date.now()) return { authorization: bearer(token), expiresAt };
+  // A refresh may use up the refresh token, and only kubectl writes the new one back into the kubeconfig.
+  throw new Error(
+    `its oidc id-token ${expiresAt ? 'has expired' : 'is missing or unreadable'}. ` +
+      'Run any kubectl command against this cluster to refresh it, or change to an exec plugin such as kubelogin.',
+  );
+}
+
+async function proofOf({ user, tokenFile, plugin }: Identity, err: Sink, signal: AbortSignal): Promise<Proof> {
+  if (plugin) {
+    // Imported late, since the Node modules that it needs would slow every start.
+    const { runPlugin } = await import('./exec-plugin.ts');
+    const { token, clientCertificateData, clientKeyData, expirationTimestamp } = await runPlugin(plugin, err, signal);
+    const expiresAt = expirationTimestamp ? Date.parse(expirationTimestamp) : undefined;
+    return { authorization: token && bearer(token), cert: clientCertificateData, key: clientKeyData, expiresAt };
+  }
+  if (user.username) {
+    return { authorization: `Basic ${Buffer.from(`${user.username}:${user.password ?? ''}`).toString('base64')}` };
+  }
+  const token = tokenFile ? tokenIn(tokenFile, user.token) : user.token;
+  if (token) return { authorization: bearer(token) };
+  return user.authProvider ? fromProvider(user.authProvider) : {};
+}
 
 /** How many requests are in flight at once, and so how many connections there are. */
 export const CONCURRENCY = 16;
@@ -23,7 +91,7 @@ export interface Credentials {
   proof: Proof;
 }
 
-export interface CredentialStore {
+interface CredentialStore {
   get(signal: AbortSignal): Promise<Credentials>;
   /** After a 401: the next request reads the token or runs the plugin again. */
   refused(used: Credentials): void;
@@ -92,15 +160,11 @@ export function credentialStore(connection: Connection, err: Sink): CredentialSt
     }
   }
 
-  function startLoading(): Loading {
-    const stop = new AbortController();
-    return { result: load(stop.signal), waiting: 0, stop };
-  }
-
   /** Requests share one load. A plugin is ended when the last of them gives up, so that it does not outlive the run. */
   function join(signal: AbortSignal): Promise<Credentials> {
     signal.throwIfAborted();
-    loading ??= startLoading();
+    const stop = new AbortController();
+    loading ??= { result: load(stop.signal), waiting: 0, stop };
     const shared = loading;
     shared.waiting++;
     return new Promise((resolve, reject) => {

@@ -1,10 +1,11 @@
 import type { V1APIGroup, V1APIGroupList, V1APIResource, V1APIResourceList } from '@kubernetes/client-node';
 import { Refusal } from '../util/errors.ts';
-import { nearest } from '../util/spelling.ts';
+import { nearest } from '../util/text.ts';
 import type { Api } from './api.ts';
 import { BUILT_IN_TYPES, splitResource, withoutVersion } from './built-in.ts';
+import { remembered } from './concurrently.ts';
 import type { ResourceType } from './objects.ts';
-import { hasStatus, NotKubernetes } from './status.ts';
+import { NotKubernetes, unlessAbsent } from './status.ts';
 import { storageHashOf } from './versions.ts';
 
 /** Finds resource types. It asks only about the groups that it is asked for, so a broken API elsewhere does no harm. */
@@ -12,7 +13,9 @@ export interface Discovery {
   /** Undefined when the type is not installed. */
   byResource(resource: string, signal: AbortSignal): Promise<ResourceType | undefined>;
   byKind(group: string, kind: string, signal: AbortSignal): Promise<ResourceType | undefined>;
-  /** Hears which versions of a type are served from now on, so that it does not go on giving one that is not. */
+  /** Whether a type is served in this very version. */
+  serves(type: ResourceType, signal: AbortSignal): Promise<boolean>;
+  /** After a CRD has changed: which versions of its type are served from now on. */
   nowServed(resource: string, versions: ServedVersion[]): void;
 }
 
@@ -31,7 +34,7 @@ interface Served {
 /** A wait may be for a type that is about to be installed. */
 const ABSENCE_LIFETIME_MS = 2000;
 
-const pathOf = (group: string): string => `/apis/${encodeURIComponent(group)}`;
+const pathOf = (group: string): string => (group ? `/apis/${encodeURIComponent(group)}` : '/api');
 
 function served(group: string, version: string, resource: V1APIResource, all: V1APIResource[]): Served {
   const { name: plural, kind, namespaced, shortNames = [] } = resource;
@@ -47,13 +50,12 @@ export function createDiscovery(api: Api): Discovery {
   let found: ResourceType[] = BUILT_IN_TYPES.filter((type) => type.version !== '?');
   const absentSince = new Map<string, number>();
 
-  async function fetch<T>(path: string, signal: AbortSignal): Promise<T | undefined> {
-    try {
-      return await api.request<T>({ method: 'GET', path, what: `discover ${path}` }, signal);
-    } catch (error) {
-      if (hasStatus(error, 404)) return undefined;
-      throw error;
-    }
+  const fetch = <T>(path: string, signal: AbortSignal): Promise<T | undefined> =>
+    api.request<T>({ method: 'GET', path, what: `discover ${path}` }, signal).catch(unlessAbsent);
+
+  async function typesIn(group: string, version: string, signal: AbortSignal): Promise<Served[]> {
+    const all = (await fetch<V1APIResourceList>(`${pathOf(group)}/${version}`, signal))?.resources ?? [];
+    return all.filter(({ name }) => !name.includes('/')).map((entry) => served(group, version, entry, all));
   }
 
   async function findGroup(name: string, signal: AbortSignal): Promise<V1APIGroup | undefined> {
@@ -74,18 +76,9 @@ export function createDiscovery(api: Api): Discovery {
   ): Promise<Served[]> {
     const { preferredVersion, versions = [] } = (await findGroup(group, signal)) ?? {};
     const names = [...new Set([preferredVersion ?? [], versions].flat().map((entry) => entry.version))];
-    const read = new Map<string, Served[]>();
-    async function servedIn(version: string): Promise<Served[]> {
-      if (!read.has(version)) {
-        const all = (await fetch<V1APIResourceList>(`${pathOf(group)}/${version}`, signal))?.resources ?? [];
-        const types = all.filter(({ name }) => !name.includes('/'));
-        read.set(
-          version,
-          types.map((entry) => served(group, version, entry, all)),
-        );
-      }
-      return read.get(version) ?? [];
-    }
+    const read = new Map<string, Promise<Served[]>>();
+    const servedIn = (version: string): Promise<Served[]> =>
+      remembered(read, version, () => typesIn(group, version, signal));
     const seen: Served[] = [];
     for (const version of names) {
       seen.push(...(await servedIn(version)));
@@ -101,6 +94,8 @@ export function createDiscovery(api: Api): Discovery {
   }
 
   return {
+    serves: async ({ group, version, plural }, signal) =>
+      (await typesIn(group, version, signal)).some(({ type }) => type.plural === plural),
     nowServed(resource, versions) {
       const stored = versions.find(({ isStorage }) => isStorage);
       absentSince.delete(resource);
@@ -126,12 +121,11 @@ export function createDiscovery(api: Api): Discovery {
         seen.push(...(await search(plainGroup, (type) => type.resource === plain, signal)));
       }
       const meant = seen.find(({ type, aliases }) => aliases.includes(plural) || nearest(plural, [type.plural], 1));
-      if (meant) {
+      if (meant)
         throw new Refusal(
           'unknown-resource',
           `"${resource}" is not a resource. Did you mean "${meant.type.resource}"?`,
         );
-      }
       absentSince.set(resource, Date.now());
       return undefined;
     },

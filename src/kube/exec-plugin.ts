@@ -6,9 +6,9 @@ import { text } from 'node:stream/consumers';
 import { setTimeout as delay } from 'node:timers/promises';
 import { isatty } from 'node:tty';
 import { codeOf } from '../util/errors.ts';
-import type { Plugin } from './exec-entry.ts';
+import type { Plugin } from './users.ts';
 
-export interface ExecStatus {
+interface ExecStatus {
   token?: string;
   clientCertificateData?: string;
   clientKeyData?: string;

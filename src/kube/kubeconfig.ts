@@ -4,12 +4,10 @@ import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { type Cluster, newClusters } from '@kubernetes/client-node/dist/config_types.js';
 import { CORE_SCHEMA, loadAll, mergeTag, YAMLException } from 'js-yaml';
 import { codeOf, messageOf, UsageError } from '../util/errors.ts';
-import { suggest } from '../util/spelling.ts';
-import { decodeText } from '../util/text.ts';
+import { decodeText, suggest } from '../util/text.ts';
 import { isMapping } from '../util/yaml.ts';
-import { type ClusterInfo, isOn } from './exec-entry.ts';
 import { type Environment, proxyFor } from './proxy.ts';
-import { type Identity, identityOf, type Locate, type UserEntry } from './users.ts';
+import { type ClusterInfo, type Identity, identityOf, isOn, type Locate, type UserEntry } from './users.ts';
 
 export interface Connection {
   cluster: Cluster;
@@ -21,7 +19,7 @@ export interface Connection {
   inCluster: boolean;
 }
 
-export interface ConnectionFlags {
+interface ConnectionFlags {
   kubeconfig?: string;
   context?: string;
 }

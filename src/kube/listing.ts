@@ -1,10 +1,11 @@
 // Lists in pages that are limited in bytes, so that neither the number nor the size of objects decides the memory used.
 
-import type { ApiRequest } from './api.ts';
+import type { Send } from './api.ts';
 import { AnswerTooLarge } from './http.ts';
 import type { ResourceType } from './objects.ts';
 import { collectionPath, inWords } from './paths.ts';
 import { hasStatus } from './status.ts';
+
 export interface ListOptions {
   /** Undefined means every namespace. */
   namespace?: string;
@@ -23,8 +24,6 @@ interface Cursor {
   limit: number;
   ended?: boolean;
 }
-
-type Send = <T>(request: ApiRequest) => Promise<T>;
 
 const MOST_ITEMS = 500;
 const MOST_BYTES = 3 * 1024 * 1024;
@@ -95,4 +94,26 @@ export async function listAll<T, R>(
       if (!hasStatus(error, 410) || attempt === ATTEMPTS) throw error;
     }
   }
+}
+
+export type Watched = Omit<ListOptions, 'metadataOnly'> & { type: ResourceType };
+
+/** The server ends each watch before a request's own time limit would. */
+const WATCH_SECONDS = '15';
+
+/**
+ * Calls `onChange` once the watch stands, and at each change until it ends. The caller then reads for itself. So the
+ * watch keeps no version and cannot expire, and another one simply takes over from it.
+ */
+export function watch(client: { request: Send }, watched: Watched, onChange: () => void): Promise<void> {
+  const { type, namespace, labels, fields } = watched;
+  const query = { watch: 'true', labelSelector: labels, fieldSelector: fields, timeoutSeconds: WATCH_SECONDS };
+  return client.request({
+    method: 'GET',
+    path: collectionPath(type, namespace, query),
+    // Never a body, which may be a Secret's.
+    accept: metadataOnlyAs('PartialObjectMetadata'),
+    what: inWords('watch', type.resource, namespace),
+    onData: onChange,
+  });
 }

@@ -1,30 +1,21 @@
-import type { V1OwnerReference, V1ValidatingWebhook } from '@kubernetes/client-node';
+import type {
+  V1ManagedFieldsEntry,
+  V1ObjectMeta,
+  V1OwnerReference,
+  V1ValidatingWebhook,
+} from '@kubernetes/client-node';
 
 export type Strings = Record<string, string>;
 
-export interface ManagedFields {
-  manager?: string;
-  operation?: string;
-  apiVersion?: string;
-  subresource?: string;
-  time?: string;
-  fieldsV1?: object;
-}
+// client-node's types have dates where the wire has strings.
+export type ManagedFields = Omit<V1ManagedFieldsEntry, 'time'> & { time?: string };
 
-/** Written out here because client-node's type has dates where the wire has strings. */
-export interface Metadata {
+export interface Metadata extends Omit<V1ObjectMeta, 'creationTimestamp' | 'deletionTimestamp' | 'managedFields'> {
   name: string;
-  generateName?: string;
-  namespace?: string;
   uid: string;
   resourceVersion: string;
-  generation?: number;
   creationTimestamp?: string;
   deletionTimestamp?: string;
-  labels?: Strings;
-  annotations?: Strings;
-  finalizers?: string[];
-  ownerReferences?: V1OwnerReference[];
   managedFields?: ManagedFields[];
 }
 
@@ -62,7 +53,7 @@ export interface ResourceType {
   storage?: { version: string; scalable: boolean };
 }
 
-/** Which object. Its UID says which incarnation. */
+/** Names an object. One that is deleted and created again has the same Ref, but another UID. */
 export interface Ref {
   /** Empty for Kubernetes' core types. */
   group: string;

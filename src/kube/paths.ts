@@ -6,7 +6,7 @@ export interface Address {
   name: string;
 }
 
-type Query = Record<string, string | undefined>;
+export type Query = Record<string, string | undefined>;
 
 function segment(text: string): string {
   // An empty or dotted name would turn a request for one object into a request for its whole collection.

@@ -1,7 +1,8 @@
 // What went wrong with a request. It is read from the server's Status, since a message also holds users' own words.
-
 import type { V1Status, V1StatusCause } from '@kubernetes/client-node';
 import { Failure } from '../util/errors.ts';
+import { redact } from '../util/redact.ts';
+import { listSome } from '../util/text.ts';
 
 export class ApiError extends Error {
   /** An attempt got no clear answer, so the write may have been made. */
@@ -31,6 +32,10 @@ export function hasStatus(error: unknown, ...statuses: number[]): error is ApiEr
 /** For `catch`, where the caller can do without what it may not read: passes over a 403, and throws anything else. */
 export function unlessForbidden(error: unknown): undefined {
   if (!hasStatus(error, 403)) throw error;
+}
+
+export function unlessAbsent(error: unknown): undefined {
+  if (!hasStatus(error, 404)) throw error;
 }
 
 export function causesOf(error: unknown): V1StatusCause[] {
@@ -77,4 +82,37 @@ export function isPassing(error: unknown): boolean {
   return error.status === 0 || error.status === 408 || error.status === 429 || error.status >= 500;
 }
 
+/** Ends the message for a write whose answer is not what was sent. */
 export const REWRITTEN = 'An admission webhook or policy may have changed the request.';
+
+/** Kubernetes has no reason for a denial, but begins it with fixed words. The rest is a webhook's or a policy's own. */
+const DENIAL = /admission webhook "[^"]*" denied the request:|Policy '[^']*'(?: with binding '[^']*')? denied request:/;
+
+export const isDenial = (said: V1Status | undefined): boolean => DENIAL.test(String(said?.message));
+
+/** The fields that say which object is meant, and hold none of its content. */
+const NAMING = ['apiVersion', 'kind', 'name', 'namespace', 'labels', 'managedFields', 'ownerReferences', 'status'];
+
+/** The text values in an object or a patch. */
+export function valuesIn(node: unknown): string[] {
+  if (typeof node === 'string') return [node];
+  if (typeof node !== 'object' || node === null) return [];
+  return Object.entries(node).flatMap(([key, value]) => (NAMING.includes(key) ? [] : valuesIn(value)));
+}
+
+/** A patch that does not decode is reported as a field named `patch`. */
+const causeInWords = ({ field, message }: V1StatusCause, values: string[]): string =>
+  `${redact(field)}: ${redact(message, values)}`.replace(/^patch: Invalid value: /, '');
+
+/** Why the server turned a request down, safe to print and to store. `values` are those of the request's object. */
+export function explanationOf(said: V1Status, values: string[] = []): string {
+  const message = String(said.message ?? '');
+  const denial = DENIAL.exec(message);
+  const start = denial ? denial.index + denial[0].length : 0;
+  const causes = Array.isArray(said.details?.causes) ? said.details.causes : [];
+  const ofFields = said.reason === 'Invalid' && causes.length > 0 && causes.every((cause) => cause?.field);
+  const cause = ofFields
+    ? listSome([...new Set(causes.map((it) => causeInWords(it, values)))], 5, '; ')
+    : redact(message.slice(start), values);
+  return `${redact(message.slice(0, start))} ${cause}`.trim();
+}

@@ -4,9 +4,8 @@
 // have renamed. A namespace's account cannot read the CRD, so the two views of an object have to show which it is.
 
 import { createHash } from 'node:crypto';
-import { isTree } from '../util/paths.ts';
-import { formatPointer } from '../util/pointer.ts';
-import type { ApiRequest } from './api.ts';
+import { formatPointer, isTree } from '../util/paths.ts';
+import type { ApiRequest, Send } from './api.ts';
 import type { KubeObject, ResourceType } from './objects.ts';
 import { collectionPath } from './paths.ts';
 
@@ -40,8 +39,6 @@ export function droppedFields(preferred: KubeObject, stored: KubeObject): string
 /** The object with all its fields, where the preferred version's pointers find them. */
 export const fullerView = <T extends KubeObject>(preferred: T, stored: T | undefined): T =>
   stored && droppedFields(preferred, stored).length > 0 ? stored : preferred;
-
-type Send = <T>(request: ApiRequest) => Promise<T>;
 
 interface Page {
   object: { metadata: { resourceVersion: string }; items: KubeObject[] | null };

@@ -12,8 +12,8 @@ import { concurrently } from '../kube/concurrently.ts';
 import type { Metadata } from '../kube/objects.ts';
 import { hasStatus } from '../kube/status.ts';
 import { unlessRefused } from '../util/errors.ts';
+import { type Ownership, unproven } from './index.ts';
 import type { Typed } from './trackers.ts';
-import { type Ownership, unproven } from './verdict.ts';
 
 type Judged = Typed & { ownership?: Ownership };
 

@@ -3,9 +3,9 @@ import type { Rule } from '../kube/access.ts';
 import { builtIn } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import type { KubeObject, ManagedFields } from '../kube/objects.ts';
-import { applicationOf, type Tracker } from './trackers.ts';
+import { applicationOf, TRACKING_ID, type Tracker } from './trackers.ts';
 
-export type Deployer = 'argocd' | 'helm' | 'unknown';
+type Deployer = 'argocd' | 'helm' | 'unknown';
 
 const JOBS = 'jobs.batch';
 const ARGO_CD_MANAGERS = ['argocd-controller', 'argocd-application-controller'];
@@ -20,11 +20,10 @@ export const ownJobRule = (namespace: string, name: string): Rule => ({
 });
 
 function makerOf({ metadata: { namespace, name, annotations, managedFields = [] } }: KubeObject): Deployer {
-  const wrote = (managers: string[]): boolean => managedFields.some(({ manager = '' }) => managers.includes(manager));
   // Helm comes first, since a chart can render any annotation.
-  if (wrote(['helm'])) return 'helm';
-  const isTracked = annotations?.['argocd.argoproj.io/tracking-id']?.endsWith(`:batch/Job:${namespace}/${name}`);
-  return isTracked || wrote(ARGO_CD_MANAGERS) ? 'argocd' : 'unknown';
+  if (managedFields.some(({ manager }) => manager === 'helm')) return 'helm';
+  const isTracked = annotations?.[TRACKING_ID]?.endsWith(`:batch/Job:${namespace}/${name}`);
+  return isTracked || managedFields.some(isArgoCd) ? 'argocd' : 'unknown';
 }
 
 const ownJob = (reader: Reader, namespace: string, name: string): Promise<KubeObject | undefined> =>

@@ -1,5 +1,4 @@
 // The one verdict on whose an object is. docs/ownership.md gives the same rules in the same order.
-
 import {
   describeRelease,
   isHelm,
@@ -10,14 +9,27 @@ import {
   writersOfMark,
 } from '../helm/marks.ts';
 import { type KubeObject, nameManagers } from '../kube/objects.ts';
-import { shellWord } from '../util/shell.ts';
-import { creatorOf, isByHand, isKubectl } from './creator.ts';
-import { instanceOf } from './release.ts';
-import { type Rival, rivalByLabel, rivalsByFields } from './takeover.ts';
+import { shellCommand, shellWord } from '../util/shell.ts';
+import { creatorOf, isByHand, isKubectl, type Rival, rivalByLabel, rivalsByFields } from './managers.ts';
+import { homeOf, instanceOf } from './release.ts';
 import { applicationOf, TRACKING_ID, type Tracker, type Typed, trackerOf } from './trackers.ts';
-import { type Ownership, ours, theirs, unproven } from './verdict.ts';
 
-/** How an object that the step wants to stay is deployed. Whoever deploys that one is no stranger. */
+/** Whose an object is. Only `ours` may be deleted by inference, so doubt keeps it. */
+export interface Ownership {
+  whose: 'ours' | 'theirs' | 'unknown';
+  /** Why, in words for the report. */
+  evidence: string;
+  /** It is unknown only because none of the wanted objects exists to compare it with. */
+  uncompared?: boolean;
+  /** Set when Helm's marks are the proof. `rewritten` says that Helm has written the object since it was created. */
+  helm?: { release: Release; rewritten: boolean };
+}
+
+export const ours = (evidence: string): Ownership => ({ whose: 'ours', evidence });
+export const theirs = (evidence: string): Ownership => ({ whose: 'theirs', evidence });
+export const unproven = (evidence: string): Ownership => ({ whose: 'unknown', evidence });
+
+/** How an object that the step wants to stay is deployed. Its deployer does not count as a rival. */
 export interface Sibling {
   tracker?: Tracker;
   release?: Release;
@@ -26,7 +38,7 @@ export interface Sibling {
   managers: string[];
 }
 
-/** Who is asking, and what it knows. */
+/** The step that asks whether an object is its own, and what it knows. */
 export interface Claimant {
   /**
    * What the step goes by.
@@ -41,7 +53,7 @@ export interface Claimant {
   /** Programs that count as Helm for this object, besides the known ones. */
   helms?: readonly string[];
   siblings?: readonly Sibling[];
-  /** The Application that deploys the run itself. It leaves nothing to infer about any other. */
+  /** The Application that deploys the run itself. When it is known, every other Application's objects are not ours. */
   application?: Tracker;
   /** The step looks across namespaces, where other releases may have the same name. */
   across?: boolean;
@@ -89,6 +101,7 @@ function isOwnTracker(tracker: Tracker, object: KubeObject, claimant: Claimant):
   return siblings.length === 0 && atHome && !markedRelease(object) && instanceOf(object) === release.name;
 }
 
+/** The rivals that manage none of the wanted objects. */
 const strangers = (rivals: Rival[], { siblings = [] }: Claimant): Rival[] =>
   rivals.filter(({ id }) => !siblings.some(({ managers }) => managers.includes(id)));
 
@@ -152,9 +165,8 @@ function byHelmMarks({ object }: Typed, claimant: Claimant): Ownership | undefin
   // An owner hands its own marks down, and may itself be what took the object over.
   if (basis === 'owner' && (isOurs || !isGenuine)) return undefined;
   if (!isOurs) {
-    const hint = claimant.release
-      ? ''
-      : `; if this run is for that release, pass --release ${shellWord(marked.name)}${marked.namespace ? ` -n ${shellWord(marked.namespace)}` : ''}`;
+    const pass = shellCommand('pass', [], { '--release': marked.name, '-n': marked.namespace || undefined });
+    const hint = claimant.release ? '' : `; if this run is for that release, ${pass}`;
     return theirs(`it belongs to Helm ${describeRelease(marked)}${hint}`);
   }
 
@@ -225,12 +237,7 @@ export function neighbourOf(target: Typed, release: Release, application?: Track
 
 /** Whether an object that a step selects by `release` is still that release's. Doubt does not count against a selection. */
 export function ownershipIn(target: Typed, name: string, application?: Tracker): Ownership | undefined {
-  const namespace = markedRelease(target.object)?.namespace ?? applicationOf(target)?.application?.home;
-  const ownership = ownershipOf(target, {
-    basis: 'selection',
-    release: { name, namespace },
-    application,
-    byName: true,
-  });
+  const release = { name, namespace: homeOf(target) };
+  const ownership = ownershipOf(target, { basis: 'selection', release, application, byName: true });
   return ownership.whose === 'unknown' ? undefined : ownership;
 }

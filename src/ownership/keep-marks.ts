@@ -1,5 +1,6 @@
 import type { KubeObject } from '../kube/objects.ts';
 
+/** A label or annotation that protects an object. */
 interface Mark {
   key: string;
   value: RegExp;
@@ -7,6 +8,7 @@ interface Mark {
 
 export const OWN_MARK: Mark = { key: 'chartsweep/keep', value: /^true$/i };
 
+/** How other deployers are told not to delete an object. */
 const NEIGHBOURS: Mark[] = [
   { key: 'helm.sh/resource-policy', value: /^keep$/i },
   { key: 'argocd.argoproj.io/sync-options', value: /(^|,)\s*(Prune|Delete)=(false|confirm)\s*(,|$)/i },
@@ -45,3 +47,8 @@ const HOOK_KEYS = /^(helm\.sh|argocd\.argoproj\.io)\/hook$|^app\.kubernetes\.io\
 
 /** Whether a guard keeps an object for this label or annotation. */
 export const isProtectingKey = (key: string): boolean => HOOK_KEYS.test(key) || MARKS.some((mark) => mark.key === key);
+
+/** The job's own pods, Jobs, RBAC and stored state. */
+export function isChartsweep({ metadata: { labels = {} } }: KubeObject): boolean {
+  return labels['app.kubernetes.io/name'] === 'chartsweep' || labels['app.kubernetes.io/managed-by'] === 'chartsweep';
+}

@@ -15,7 +15,8 @@ export interface Trace {
   isAnothers: boolean;
 }
 
-export interface Namesakes {
+interface Namesakes {
+  /** Notes a selected object. */
   see(target: Typed): Trace;
   /** Which of the traces are not the release's. It refuses if several releases match and none is the run's. */
   settle(): { excluded: Set<Trace>; warnings: string[] };

@@ -2,7 +2,7 @@
 
 import { markedRelease } from '../helm/marks.ts';
 import type { KubeObject } from '../kube/objects.ts';
-import { applicationOf, type Tracker, type Typed } from './trackers.ts';
+import { ARGO_CD_LABEL, applicationOf, type Tracker, type Typed } from './trackers.ts';
 
 export const INSTANCE = 'app.kubernetes.io/instance';
 
@@ -14,6 +14,10 @@ export function claimedRelease(target: Typed): string | undefined {
   return markedRelease(object)?.name ?? instanceOf(object) ?? applicationOf(target)?.application?.name;
 }
 
+/** The namespace of the release that an object's marks name, if they say. */
+export const homeOf = (target: Typed): string | undefined =>
+  markedRelease(target.object)?.namespace ?? applicationOf(target)?.application?.home;
+
 /** `namespace` is where the selection looks, if it looks in one. `application` is known to deploy the release. */
 export function isInRelease(target: Typed, release: string, namespace?: string, application?: Tracker): boolean {
   if (application && !markedRelease(target.object) && !instanceOf(target.object)) {
@@ -22,6 +26,9 @@ export function isInRelease(target: Typed, release: string, namespace?: string, 
   if (claimedRelease(target) !== release) return false;
   if (target.object.metadata.namespace || !namespace) return true;
   // No namespace tells apart the cluster-scoped objects of two releases with one name, so their marks must.
-  const home = markedRelease(target.object)?.namespace ?? applicationOf(target)?.application?.home;
-  return !home || home === namespace;
+  return (homeOf(target) || namespace) === namespace;
 }
+
+/** A key that is the same for all objects of one Argo CD Application, by whichever mark that Argo CD tracks. */
+export const applicationKey = (target: Typed): string | undefined =>
+  applicationOf(target)?.title ?? target.object.metadata.labels?.[ARGO_CD_LABEL] ?? instanceOf(target.object);

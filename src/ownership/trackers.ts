@@ -44,12 +44,7 @@ export function applicationOf({ type, object: { metadata } }: Typed): Tracker | 
   return { title: titleOfApplication(id), application };
 }
 
-function labelTrackerOf({ metadata: { labels, annotations } }: KubeObject): Tracker | undefined {
-  const id = labels?.[ARGO_CD_LABEL];
-  // Beside an annotation that names another object, the label is a copy too.
-  return id && annotations?.[TRACKING_ID] === undefined ? { title: titleOfApplication(id) } : undefined;
-}
-
+/** The deployer whose marks the object has. `helms` are programs that count as Helm, besides the known ones. */
 export function trackerOf(target: Typed, helms: readonly string[] = []): Tracker | undefined {
   const { object } = target;
   const application = applicationOf(target);
@@ -64,5 +59,8 @@ export function trackerOf(target: Typed, helms: readonly string[] = []): Tracker
     if (!values.at(-1)) continue;
     if (!isRendered(place, keys.at(-1) ?? '')) return { title: `${title} ${values.filter(Boolean).join('/')}` };
   }
-  return isRendered('labels', ARGO_CD_LABEL) ? undefined : labelTrackerOf(object);
+  const id = object.metadata.labels?.[ARGO_CD_LABEL];
+  // Beside an annotation that names another object, the label is a copy too.
+  const isCopy = object.metadata.annotations?.[TRACKING_ID] !== undefined;
+  return id && !isCopy && !isRendered('labels', ARGO_CD_LABEL) ? { title: titleOfApplication(id) } : undefined;
 }

@@ -1,10 +1,9 @@
 import { builtIn } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import type { Configuration } from '../kube/objects.ts';
-import { type Claimant, objectionToBackend } from './index.ts';
-import { type Ownership, ours, unproven } from './verdict.ts';
+import { type Claimant, type Ownership, objectionToBackend, ours, unproven } from './index.ts';
 
-export interface OwnBackends {
+interface OwnBackends {
   namespace: string;
   backend?: string;
   replacement?: Configuration;

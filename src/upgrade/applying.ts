@@ -2,8 +2,9 @@
 import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { wantedOf } from '../crds/wanted.ts';
+import type { Rendered } from '../helm/manifest.ts';
 import { isHelm, type Release } from '../helm/marks.ts';
-import { groupOfRendered, type Rendered } from '../helm/rendered.ts';
+import { groupOfRendered } from '../helm/rendered.ts';
 import { findBuiltIn } from '../kube/built-in.ts';
 import { idOf, type KubeObject, type ManagedFields, type Ref, type ResourceType } from '../kube/objects.ts';
 import { type OverlayEntry, typeDefinedBy } from '../kube/overlay.ts';

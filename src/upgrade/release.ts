@@ -1,8 +1,9 @@
 // How the release stands today, and the record that Helm would write for the next revision.
 import { gzipSync } from 'node:zlib';
 import { findHead, type Head } from '../helm/history.ts';
+import { type Rendered, readDocument } from '../helm/manifest.ts';
 import { isSameRelease, markedRelease, type Release } from '../helm/marks.ts';
-import { crdFileOf, type Document, isInManifest, type Rendered, readDocument } from '../helm/rendered.ts';
+import { crdFileOf, type Document, isInManifest } from '../helm/rendered.ts';
 import { type Driver, driversOf, recordName, resourceOf, type Storage } from '../helm/storage.ts';
 import { isUnderWay, type ReleaseStore, type Revision, releaseStore } from '../helm/store.ts';
 import { builtIn } from '../kube/built-in.ts';

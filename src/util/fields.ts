@@ -3,7 +3,7 @@ import * as v from 'valibot';
 import { DURATION_PATTERN, parseDuration } from './duration.ts';
 import * as names from './names.ts';
 import { parseSelector, type Selector } from './selector.ts';
-import { suggest } from './spelling.ts';
+import { suggest } from './text.ts';
 import { Ambiguous, isMapping, type Path } from './yaml.ts';
 
 export type Field<T> = v.GenericSchema<unknown, T>;
@@ -27,11 +27,12 @@ const UNQUOTE = '. Remove the quotes';
 
 const at = (key: string): [v.UnknownPathItem] => [{ type: 'unknown', origin: 'key', input: {}, key, value: key }];
 
-/** A value that `read` converts, or rejects with a SyntaxError. `attempt` does the same for one key of a map. */
-export function field<T>(
-  json: Json,
-  read: (input: unknown, attempt: (key: string, part: () => void) => void) => T,
-): Field<T> {
+/** Runs the check of one key of a map, so that a mistake is reported at that key. */
+type Attempt = (key: string, part: () => void) => void;
+type Read<T> = (input: unknown) => T;
+
+/** A value that `read` converts, or rejects with a SyntaxError. */
+export function field<T>(json: Json, read: (input: unknown, attempt: Attempt) => T): Field<T> {
   return v.pipe(
     v.unknown(),
     v.metadata(json),
@@ -97,15 +98,13 @@ export function list<T>(item: Field<T>, { mayBeEmpty = false } = {}): Field<T[]>
   return mayBeEmpty ? items : v.pipe(items, v.minLength(1, 'must not be an empty list'));
 }
 
-type Read<T> = (input: unknown) => T;
-
 // Not valibot's record, which drops keys such as "prototype" in silence: that would widen a selector.
 function readMap<T>(
   input: unknown,
-  attempt: (key: string, part: () => void) => void,
+  attempt: Attempt,
   key: (text: string) => string,
   value: Read<T>,
-) {
+): Record<string, T> {
   if (!isMapping(input)) throw new SyntaxError(mismatch('a map', input));
   const entries: [string, T][] = [];
   for (const [name, content] of Object.entries(input)) attempt(name, () => entries.push([key(name), value(content)]));

@@ -2,7 +2,7 @@
 // something that go-yaml takes, that spot is rewritten to what go-yaml makes of it, and the text is parsed again.
 import * as yaml from 'js-yaml';
 import { COLLECTION_STYLE, EVENT_ID, type Event, parseEvents, SCALAR_STYLE, YAMLException } from 'js-yaml';
-import { checkExpansion, hasMoreValuesThan, INDENT, isMapping, YamlError } from './yaml.ts';
+import { checkExpansion, hasMoreValuesThan, INDENT, isMapping, parseWithRepairs, YamlError } from './yaml.ts';
 
 /** The text cannot be read with certainty. Its message never quotes the text, but its `mistake` may. */
 export class Unreadable extends Error {
@@ -19,7 +19,6 @@ export class Unreadable extends Error {
 export const LIMITS = { mebibytes: 3, values: 100_000, depth: 200 };
 
 const OPTIONS = { maxDepth: LIMITS.depth };
-const MOST_REPAIRS = 200;
 /** Each repair parses the text again, so a long text gets fewer. */
 const MOST_CHARACTERS_PARSED = 8_000_000;
 const MOST_LINES_INDENTED = 50;
@@ -79,9 +78,8 @@ function indent(text: string, at: number): string {
   return text.slice(0, line) + INDENT + inside.join(`\n${INDENT}`) + rest.slice(inside.join('\n').length);
 }
 
-function repair(text: string, { reason, mark }: YAMLException, isStream: boolean): string | undefined {
-  if (!mark) return undefined;
-  const at = mark.position;
+/** Changes only white space, comments and quoting. */
+function repair(text: string, reason: string, at: number): string | undefined {
   const splice = (start: number, removed: number, added: string): string =>
     text.slice(0, start) + added + text.slice(start + removed);
   if (reason === 'deficient indentation') return indent(text, at);
@@ -99,7 +97,9 @@ function repair(text: string, { reason, mark }: YAMLException, isStream: boolean
   if (alias?.[1]) return splice(at - alias[1].length, 0, ' ');
   const [key] = /^\*[\w-]+(?=:\s)/.exec(text.slice(at, at + 100)) ?? [];
   if (key) return splice(at + key.length, 0, ' ');
-  if (isStream && text[at] === '{' && reason.startsWith('end of the stream')) return splice(at, 0, '\n---\n');
+  // A post-renderer may give JSON objects in a row.
+  if (/^\s*\{/.test(text) && text[at] === '{' && reason.startsWith('end of the stream'))
+    return splice(at, 0, '\n---\n');
   return undefined;
 }
 
@@ -128,21 +128,6 @@ function checkAgreement(text: string, events: Event[]): void {
     if (isDisputed(text, event, brackets > 0)) throw new Unreadable('YAML parsers disagree on what it means');
     if ('start' in event && event.style === COLLECTION_STYLE.FLOW) brackets++;
     if (event.type === EVENT_ID.POP && brackets > 0) brackets--;
-  }
-}
-
-/** Gives the repaired text, which differs in white space, comments and quoting only, and the events that point into it. */
-function parseAsGo(written: string, isStream: boolean): [string, Event[]] {
-  const repairs = Math.min(MOST_REPAIRS, MOST_CHARACTERS_PARSED / written.length);
-  for (let text = written, count = 0; ; count++) {
-    try {
-      return [text, parseEvents(text, OPTIONS)];
-    } catch (error) {
-      if (!(error instanceof YAMLException)) throw error;
-      const repaired = count < repairs ? repair(text, error, isStream) : undefined;
-      if (repaired === undefined || repaired === text) throw error;
-      text = repaired;
-    }
   }
 }
 
@@ -197,7 +182,8 @@ export function loadAsGo(written: string): { values: unknown[]; isRespaced: bool
   if (hasMoreValuesThan(plain, LIMITS.values) && hasMoreValuesThan(plain.replace(LONG_TEXT, ''), LIMITS.values))
     throw new Unreadable(`it has more than the limit of ${LIMITS.values} values`);
   try {
-    const [source, events] = parseAsGo(plain, plain.trimStart().startsWith('{'));
+    const parse = (text: string): [string, Event[]] => [text, parseEvents(text, OPTIONS)];
+    const [source, events] = parseWithRepairs(plain, parse, repair, MOST_CHARACTERS_PARSED);
     checkAgreement(source, events);
     mergesLeft = LIMITS.values;
     const values = yaml.constructFromEvents(events, { source, schema: SCHEMA, json: true });

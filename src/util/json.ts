@@ -1,5 +1,6 @@
 // JSON whose integers may be beyond JavaScript's numbers, as Kubernetes' 64-bit ones are.
 import { parse, stringify } from 'lossless-json';
+import { escaped } from './text.ts';
 
 export function hasInexactNumber(value: unknown): boolean {
   if (typeof value === 'number') return Math.abs(value) > Number.MAX_SAFE_INTEGER;
@@ -21,5 +22,4 @@ export const stringifyExactly = (value: object): string => stringify(value) as s
 const NOT_PLAIN_IN_YAML = /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g;
 
 /** JSON that a YAML parser reads as the same value. */
-export const readableAsYaml = (json: string): string =>
-  json.replace(NOT_PLAIN_IN_YAML, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
+export const readableAsYaml = (json: string): string => json.replace(NOT_PLAIN_IN_YAML, escaped);

@@ -3,7 +3,7 @@ import { parseLabelKey, parseLabelValue } from './names.ts';
 /** As a plan holds it: kubectl's syntax, or labels that must all match. */
 export type Selector = string | Record<string, string>;
 
-export interface Requirement {
+interface Requirement {
   key: string;
   operator: 'in' | 'notin' | 'exists' | 'absent' | '<' | '>';
   values: string[];
@@ -13,6 +13,8 @@ const WORD = '[^\\s!=<>(),]';
 const PRESENCE = new RegExp(`^(!?)\\s*(${WORD}+)$`);
 const COMPARISON = new RegExp(`^(${WORD}+)\\s*(==|=|!=|<|>)\\s*(${WORD}*)$`);
 const SET = new RegExp(`^(${WORD}+)\\s+(in|notin)\\s*\\(([^()]*)\\)$`);
+/** A comma inside parentheses belongs to a set. */
+const TERM_END = /,(?![^()]*\))/;
 const MAX_LENGTH = 16_384;
 
 function parseRequirement(text: string): Requirement {
@@ -33,18 +35,6 @@ function parseRequirement(text: string): Requirement {
   return { key: parseLabelKey(key), operator: sign === '!=' || sign === 'notin' ? 'notin' : 'in', values };
 }
 
-/** A comma inside parentheses belongs to a set. */
-function termsOf(selector: string): string[] {
-  const terms = [''];
-  let inSet = false;
-  for (const character of selector) {
-    if (character === '(' || character === ')') inSet = character === '(';
-    if (character === ',' && !inSet) terms.push('');
-    else terms[terms.length - 1] += character;
-  }
-  return terms;
-}
-
 export function parseSelector(selector: Selector): Requirement[] {
   if (typeof selector === 'string' ? selector.trim() === '' : Object.keys(selector).length === 0) {
     throw new SyntaxError('an empty selector would match everything; if you mean that, write "all: true"');
@@ -57,7 +47,7 @@ export function parseSelector(selector: Selector): Requirement[] {
     }));
   }
   if (selector.length > MAX_LENGTH) throw new SyntaxError(`the selector is longer than ${MAX_LENGTH} characters`);
-  return termsOf(selector).map((term) => parseRequirement(term.trim()));
+  return selector.split(TERM_END).map((term) => parseRequirement(term.trim()));
 }
 
 function formatRequirement({ key, operator, values }: Requirement): string {

@@ -3,17 +3,7 @@
 import { isMapping } from './yaml.ts';
 
 const QUANTITY = /^([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)(?:([KMGTPE])i|([numkMGTPE]))?$/;
-const MAPS_OF_QUANTITIES = [
-  'requests',
-  'limits',
-  'hard',
-  'capacity',
-  'overhead',
-  'max',
-  'min',
-  'default',
-  'defaultRequest',
-];
+const MAPS_OF_QUANTITIES = /^(requests|limits|hard|capacity|overhead|max|min|default|defaultRequest)$/;
 
 function amountOf(value: unknown): string | undefined {
   const [, digits, binary, decimal = '_'] = (typeof value !== 'object' && QUANTITY.exec(String(value))) || [];
@@ -23,7 +13,7 @@ function amountOf(value: unknown): string | undefined {
 
 /** The server stores 1.5Gi as 1536Mi. Elsewhere, text such as a tag may only look like a quantity. */
 export function isSameQuantity(one: unknown, other: unknown, path: (string | number)[]): boolean {
-  if (!MAPS_OF_QUANTITIES.includes(String(path.at(-2))) && path.at(-1) !== 'sizeLimit') return false;
+  if (!MAPS_OF_QUANTITIES.test(String(path.at(-2))) && path.at(-1) !== 'sizeLimit') return false;
   const amount = amountOf(one);
   return amount !== undefined && amount === amountOf(other);
 }
@@ -33,12 +23,7 @@ export const isEmpty = (value: unknown): boolean => !value || (typeof value === 
 function compare(actual: unknown, wanted: unknown, path: string[], asStored: boolean): boolean {
   if (actual === undefined || actual === null) return asStored ? isEmpty(wanted) : (wanted ?? null) === null;
   const same = (key: string): boolean =>
-    compare(
-      (actual as Record<string, unknown>)[key],
-      (wanted as Record<string, unknown>)[key],
-      [...path, key],
-      asStored,
-    );
+    compare(Reflect.get(actual, key), Reflect.get(wanted as object, key), [...path, key], asStored);
   if (Array.isArray(actual) && Array.isArray(wanted))
     return actual.length === wanted.length && Object.keys(wanted).every(same);
   if (isMapping(actual) && isMapping(wanted))

@@ -87,25 +87,37 @@ export function checkExpansion(root: unknown, limit: { values: number; depth: nu
   visit(root, 0);
 }
 
+/** Parses a text. For each error, `repair` may give a text to try instead. `effort` limits the characters parsed. */
+export function parseWithRepairs<T>(
+  written: string,
+  parse: (text: string) => T,
+  repair: (text: string, reason: string, position: number) => string | undefined,
+  effort: number,
+): T {
+  const repairs = Math.min(MOST_REPAIRS, effort / written.length);
+  let [text, first]: [string, unknown] = [written, undefined];
+  for (let count = 0; ; count++) {
+    try {
+      return parse(text);
+    } catch (error) {
+      // When repairs do not help, a bracket or a quote is likely left open, and the first error is nearest to it.
+      first ??= error;
+      const mayRepair = error instanceof yaml.YAMLException && count < repairs;
+      const repaired = mayRepair && error.mark && repair(text, error.reason, error.mark.position);
+      if (!repaired || repaired === text) throw first;
+      text = repaired;
+    }
+  }
+}
+
 /**
  * Helm and kubectl let brackets and quotes continue at any indentation, such as a `]` that is level with its key.
  * js-yaml does not, so each line that it objects to is indented. Inside brackets and quotes that changes no meaning.
  */
-function withAnyIndentation<T>(text: string, parse: (text: string) => T): T {
-  const repairs = Math.min(MOST_REPAIRS, MOST_CHARACTERS_PARSED / text.length);
-  let [repaired, first]: [string, unknown] = [text, undefined];
-  for (let count = 0; ; count++) {
-    try {
-      return parse(repaired);
-    } catch (error) {
-      // When repairs do not help, a bracket or a quote is likely left open, and the first error is nearest to it.
-      first ??= error;
-      const deficient = error instanceof yaml.YAMLException && error.reason === 'deficient indentation';
-      if (!deficient || !error.mark || count >= repairs) throw first;
-      const { position } = error.mark;
-      repaired = repaired.slice(0, position) + INDENT + repaired.slice(position);
-    }
-  }
+function withAnyIndentation<T>(written: string, parse: (text: string) => T): T {
+  const indent = (text: string, reason: string, at: number): string | undefined =>
+    reason === 'deficient indentation' ? text.slice(0, at) + INDENT + text.slice(at) : undefined;
+  return parseWithRepairs(written, parse, indent, MOST_CHARACTERS_PARSED);
 }
 
 function explain({ reason }: yaml.YAMLException, text: string): string {
@@ -175,12 +187,7 @@ export function locator(written: string, paths: Path[]): (path: Path) => Place {
   const offsets = offsetsIn(text, events, new Set(['', ...ancestors]));
   const offsetOf = (path: Path): number => offsets.get(keyOf(path)) ?? (path.length ? offsetOf(path.slice(0, -1)) : 0);
   return (path) => {
-    const offset = offsetOf(path);
-    let [line, lineStart] = [1, 0];
-    for (let at = text.indexOf('\n'); at >= 0 && at < offset; at = text.indexOf('\n', at + 1)) {
-      line++;
-      lineStart = at + 1;
-    }
-    return { line, column: offset - lineStart + 1 };
+    const lines = text.slice(0, offsetOf(path)).split('\n');
+    return { line: lines.length, column: (lines.at(-1)?.length ?? 0) + 1 };
   };
 }

@@ -1,12 +1,12 @@
 // Mistakes that a valid plan can have, and that no run reports.
 
-import type { Rendered } from '../../helm/rendered.ts';
+import type { Rendered } from '../../helm/manifest.ts';
 import { holderOf } from '../../holds/fields.ts';
 import { builtIn } from '../../kube/built-in.ts';
 import type { Reader } from '../../kube/client.ts';
 import { concurrently } from '../../kube/concurrently.ts';
 import { unlessForbidden } from '../../kube/status.ts';
-import { isChartsweep } from '../../ownership/chartsweep.ts';
+import { isChartsweep } from '../../ownership/keep-marks.ts';
 import { type Plan, runsOn } from '../../plan/plan.ts';
 import { actions } from '../../plan/schema.ts';
 import type { HoldSpec } from '../../resources/scope.ts';

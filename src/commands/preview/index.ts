@@ -3,12 +3,13 @@ import { type RunStatus, type StepReport, statusOf } from '../../change/report.t
 import { passedOver } from '../../engine/results.ts';
 import type { Runtime } from '../../engine/session.ts';
 import { jobOf } from '../../engine/task.ts';
+import type { Rendered } from '../../helm/manifest.ts';
 import type { Release } from '../../helm/marks.ts';
-import { crdFileOf, hookEventsOf, isInManifest, type Rendered } from '../../helm/rendered.ts';
+import { crdFileOf, hookEventsOf, isInManifest } from '../../helm/rendered.ts';
 import type { ReleaseFields, Storage } from '../../helm/storage.ts';
 import { idOf } from '../../kube/objects.ts';
 import type { OverlayEntry } from '../../kube/overlay.ts';
-import { isChartsweep } from '../../ownership/chartsweep.ts';
+import { isChartsweep } from '../../ownership/keep-marks.ts';
 import { apply, createIfAbsent, isKept, refOfRendered, remove, runHook } from '../../upgrade/applying.ts';
 import { findStanding, recordsOf, type Standing } from '../../upgrade/release.ts';
 import { UsageError } from '../../util/errors.ts';
