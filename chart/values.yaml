@@ -25,6 +25,7 @@ image:
   tag: ""
   # sha256:..., which wins over the tag.
   digest: ""
+  # As in a pod.
   pullPolicy: IfNotPresent
 
 # Names, or {name: ...}. Those in global.imagePullSecrets and global.image.pullSecrets are added.
@@ -41,7 +42,7 @@ timeout: 4m
 # Keep it above the longest that an upgrade can take. Helm's --timeout applies to each hook and wait in turn.
 abandonAfter: 30m
 
-# The format of the report: text or json.
+# The report's format, text or json, and the log's level.
 output: text
 logLevel: info
 
@@ -93,6 +94,7 @@ networkPolicy:
         - {protocol: TCP, port: 443}
         - {protocol: TCP, port: 6443}
 
+# The container's.
 resources:
   requests: {cpu: 50m, memory: 64Mi}
   limits: {cpu: "1", memory: 128Mi}
@@ -106,18 +108,19 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
 
-# A sidecar that never exits would keep the Job from completing.
+# They opt out of Istio and Linkerd, whose sidecars would keep the Job from completing.
 podLabels:
   sidecar.istio.io/inject: "false"
 podAnnotations:
   sidecar.istio.io/inject: "false"
   linkerd.io/inject: disabled
 
-# On every object but the pods and the watcher's ReplicaSet, which the release's selectors must not match.
+# Labels on every object but the pods and the watcher's ReplicaSet, which the release's selectors must not match.
 commonLabels: {}
-# On the Jobs.
+# Annotations on the Jobs.
 jobAnnotations: {}
 
+# As in a pod.
 nodeSelector: {}
 tolerations: []
 affinity: {}

@@ -1,4 +1,5 @@
 import { facts } from './facts.ts';
+import { manualFiles } from './manual.ts';
 import { planSchema } from './plan-schema.ts';
 import { templateFiles } from './template-names.ts';
 import { callSchemaText, valuesSchema } from './values-schema.ts';
@@ -11,5 +12,6 @@ export const sourceFiles = (): Record<string, string> => ({
   'chart/values.schema.json': json(valuesSchema()),
   'chart/call.schema.json': `${callSchemaText()}\n`,
   'chart/facts.json': json(facts),
+  ...manualFiles(),
   ...templateFiles(facts.version),
 });

@@ -30,7 +30,7 @@ Exit codes:
   3  refused by a guard or for missing permissions; a retry will not help
   4  with --exit-code: something was listed`;
 
-function createProgram(host: Host, finish: (code: number) => void): Command {
+export function createProgram(host: Host, finish: (code: number) => void): Command {
   const program = withGlobalOptions(new Command('chartsweep'))
     .description('Does the chores around a Helm upgrade, safely, and exits with a report.')
     .version(version, '--version', 'print the version')

@@ -1,4 +1,4 @@
-// The charts of docs/from-a-kubectl-hook.md, each installed by Helm 3 and 4 from the files that the page shows.
+// The charts of docs/recipes.md, each installed by Helm 3 and 4.
 import { expect } from 'vitest';
 import { HELM_MAJORS } from '../support/app.ts';
 import { send } from '../support/cluster/request.ts';

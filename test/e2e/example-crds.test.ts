@@ -1,4 +1,4 @@
-// The charts of docs/from-a-kubectl-hook.md that manage CRDs, installed by Helm 3 and 4 from the files that the page shows.
+// The charts of docs/recipes.md that manage CRDs, installed by Helm 3 and 4.
 import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { brotliCompressSync, constants } from 'node:zlib';

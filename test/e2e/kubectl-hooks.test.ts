@@ -1,4 +1,4 @@
-// The plans of docs/from-a-kubectl-hook.md, each given to Helm as the file that the page shows.
+// The plans of docs/recipes.md, each given to Helm.
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'vitest';

@@ -18,7 +18,7 @@ import { previewFirst } from '../support/preview.ts';
 import { projectFile } from '../support/process.ts';
 import { migration, startHelm, watchersGone } from '../support/watcher.ts';
 
-const blocks = [...projectFile('docs/stop-migrate-start.md').matchAll(/^```yaml\n(.*?)^```/gms)];
+const blocks = [...projectFile('docs/stop-and-restore.md').matchAll(/^```yaml\n(.*?)^```/gms)];
 const [before = '', after = '', shared = '', both = ''] = blocks.map(([, text]) => text);
 const stepsOf = (text: string) => (load(text) as { chartsweep: { steps: object[] } }).chartsweep.steps;
 const labels = { 'app.kubernetes.io/instance': 'shop', 'app.kubernetes.io/component': 'api' };

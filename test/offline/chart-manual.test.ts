@@ -6,13 +6,14 @@ import { jobsOf, render } from '../support/rendering.ts';
 
 test('the table of events is that of the chart', () => {
   const table = load(projectFile('chart/events.yaml')) as Record<string, { argocd?: string }>;
-  const section = projectFile('docs/deployers.md').split('## What each event becomes')[1]?.split('\n## ')[0] ?? '';
-  const rows = [...section.matchAll(/^\| `(\S+)` \|.*\| (\w+) \|$/gm)].map(([, event, phase]) => [event, phase]);
-  expect(rows).toEqual(Object.entries(table).map(([event, { argocd = 'Never' }]) => [event, argocd]));
+  const rows = [...projectFile('docs/deployers.md').matchAll(/^\| (`.*`) \| (\w+) \|$/gm)];
+  const phases = rows.flatMap(([, events, phase]) => events.match(/[\w-]+/g).map((event) => [event, phase]));
+  const wanted = Object.entries(table).map(([event, { argocd = 'Never' }]) => [event, argocd]);
+  expect(phases.sort()).toEqual(wanted.sort());
 });
 
 test('every value is explained', () => {
-  const page = projectFile('docs/chart.md');
+  const page = projectFile('docs/reference/values.md');
   const names = Object.keys(load(projectFile('chart/values.yaml')) as object);
   expect(names.filter((name) => !new RegExp(`\`${name}[.\`]`).test(page))).toEqual([]);
 });

@@ -8,16 +8,13 @@ const filesIn = (dir: string, recursive = false) =>
 const example = (file: string) => projectFile('docs/examples', file);
 const files = filesIn('docs/examples', true).filter((file) => /\.(yaml|tpl)$/.test(file));
 
-test('"From a kubectl hook" shows every file that has steps as it is, and nothing that is not a file', () => {
-  const blocks = projectFile('docs/from-a-kubectl-hook.md').matchAll(
-    /(?:\(examples\/(\S+)\):\n\n)?```yaml\n(.*?)```/gs,
-  );
-  const shown = [...blocks].map(([, file, text]) => [file, text]);
-  const withSteps = files.filter((file) => /^ *steps:|"chartsweep\.jobs"/m.test(example(file)));
+test('the recipes link to every example', () => {
+  const linked = [...projectFile('docs/recipes.md').matchAll(/\(examples\/(\S+?)\)/g)].map(([, path]) => path);
+  const charts = filesIn('docs/examples/charts').map((name) => `charts/${name}`);
+  const examples = [...filesIn('docs/examples').filter((name) => name !== 'charts'), ...charts];
 
-  expect(withSteps.length).toBeGreaterThanOrEqual(14);
-  expect(shown.map(([file]) => file)).toEqual(expect.arrayContaining(withSteps));
-  expect(shown).toEqual(shown.map(([file]) => [file, files.includes(file) && example(file)]));
+  expect(examples.length).toBeGreaterThanOrEqual(14);
+  expect(linked.sort()).toEqual(examples.sort());
 });
 
 test('every example chart has an end-to-end test, and none has a Job or a kubectl of its own', () => {

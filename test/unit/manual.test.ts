@@ -58,3 +58,8 @@ test('every plan and step in the manual is valid, unless its page shows its mist
 test("the README's values are those that the demo runs", () => {
   expect(load(yamlIn('README.md')[0])).toEqual(load(projectFile('test/demo/values.yaml')));
 });
+
+test('the plan reference shows the real messages for an invalid plan', () => {
+  const [, plan, messages] = /```yaml\n([^`]*)```\s+```console\n\$ .*\n([^`]*)\n```/.exec(projectFile('docs/plan.md'));
+  expect(mistakesIn(plan)).toEqual(messages.split('\n'));
+});
