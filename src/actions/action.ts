@@ -1,8 +1,10 @@
-import type { Context, Decision } from '../change/change.ts';
+import { resultOf } from '../change/builders.ts';
+import type { Context, Decision, Target } from '../change/change.ts';
 import type { Conditions, Permission } from '../rbac/permissions.ts';
 import type { Scope } from '../resources/scope.ts';
 import type { HookEvent } from '../util/events.ts';
 import type { Field, Problem } from '../util/fields.ts';
+import type { Reason } from '../util/reasons.ts';
 
 export interface Action<Spec> {
   description: string;
@@ -32,6 +34,19 @@ export interface Action<Spec> {
   notUnderArgoCd?: Conditions & { why: string };
   /** Whether it saves backups, and whether it goes on when they cannot be stored. */
   backups?: 'required' | 'best-effort';
-  /** One that releases holds runs whatever else has failed, and has its needs wherever the plan takes them. */
+  /** One that releases holds runs whatever else has failed, and has its permissions wherever the plan takes them. */
   holds?: 'takes' | 'releases';
 }
+
+/** Joins the lists of several decisions, such as one for each object. */
+export const combine = (decisions: Decision[]) => ({
+  changes: decisions.flatMap(({ changes = [] }) => changes),
+  findings: decisions.flatMap(({ findings = [] }) => findings),
+  pending: decisions.flatMap(({ pending = [] }) => pending),
+  warnings: decisions.flatMap(({ warnings = [] }) => warnings),
+});
+
+/** The decision on an object that needs no write. */
+export const unchanged = (target: Target, reason: Reason, message: string): Decision => ({
+  findings: [resultOf(target, 'unchanged', reason, message)],
+});

@@ -62,9 +62,8 @@ function configurationPermissions(type: string): Permission[] {
   ];
 }
 
-function selectionOf(spec: Spec): Selection {
-  // Here `namespace` is evidence of ownership, not a place to look.
-  const { renamed, names, selector, release, all } = spec;
+/** Here `namespace` is evidence of ownership, not a place to look. */
+function selectionOf({ renamed, names, selector, release, all }: Spec): Selection {
   return { names: renamed ? [...Object.keys(renamed), ...(names ?? [])] : names, selector, release, all };
 }
 
@@ -101,7 +100,7 @@ async function decideOne(spec: Spec, context: Context, target: Target, applicati
     const advice = 'Name the Service in "backend", so that the permission is derived.';
     // What will be kept anyway is no reason to refuse the run.
     if (ownership.whose !== 'ours') return [{ why: `cannot be checked. ${advice}` }];
-    throw new Refusal('forbidden', `${error.message} ${advice}`);
+    throw new Refusal('forbidden', error.message, { hint: advice, cause: error });
   });
   const wayOut = obstacle?.unproven ? '. If you know that it works, put the old name in "names" instead' : '';
   const blockedBy = obstacle && {
@@ -116,7 +115,7 @@ export const deleteWebhookConfigurations: Action<Spec> = {
   schema,
   check,
   defaultEvents: { events: ['post-install', 'post-upgrade'], if: ['renamed'], unless: ['names'] },
-  // The configuration may be the very thing that blocks the backup's ConfigMap.
+  // The configuration may be the very thing that blocks the backup's Secret.
   backups: 'best-effort',
   limits: ({ maxDeletes }) => ({ maxDeletes }),
 

@@ -65,20 +65,16 @@ async function checkUninstall(changes: Change[], context: Context): Promise<stri
     const kind = definition.type.resource === CRDS ? ((await context.reader.type(name))?.kind ?? '') : undefined;
     const entry = entries.find((it) => it.group === name.slice(name.indexOf('.') + 1) && it.kind === (kind ?? it.kind));
     if (!entry) continue;
-    throw new Refusal(
-      'too-early',
-      `${describe(refOfTarget(definition))}: Helm needs it to delete the release's ${entry.kind} ${entry.name}, and could ` +
-        `never finish the uninstall without it. ${ADVICE}`,
-    );
+    const why = `Helm needs it to delete the release's ${entry.kind} ${entry.name}, and could never finish the uninstall without it.`;
+    throw new Refusal('too-early', `${describe(refOfTarget(definition))}: ${why}`, { hint: ADVICE });
   }
   return [];
 }
 
+type Judge = (target: Target) => Ownership | undefined;
+
 /** Undefined when the step's selection is the authority, as it is when the step says whose objects it means. */
-async function ownershipJudge(
-  spec: Spec,
-  context: Context,
-): Promise<((target: Target) => Ownership | undefined) | undefined> {
+async function ownershipJudge(spec: Spec, context: Context): Promise<Judge | undefined> {
   const { release, names, selector, all, namespace = context.namespace } = spec;
   if (names) return undefined;
   if (release) {

@@ -1,4 +1,4 @@
-import { applyCRDs } from './apply-crds/index.ts';
+import { applyCRDs } from './apply-crds.ts';
 import { deleteObjects } from './delete.ts';
 import { deleteWebhookConfigurations } from './delete-webhook-configurations.ts';
 import { fail } from './fail.ts';

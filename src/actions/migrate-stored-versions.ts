@@ -1,5 +1,5 @@
-import { resultOf, slim } from '../change/builders.ts';
-import type { Change, Finding } from '../change/change.ts';
+import { slim } from '../change/builders.ts';
+import type { Change, Decision } from '../change/change.ts';
 import { listMetadata } from '../change/custom-objects.ts';
 import { DEFINITIONS_AT_ONCE } from '../crds/definitions.ts';
 import { lossInMigration } from '../crds/losses.ts';
@@ -17,7 +17,7 @@ import { CRDS } from '../resources/index.ts';
 import { resourceList } from '../resources/selection.ts';
 import { writtenVersionsOf } from '../resources/version-users.ts';
 import * as f from '../util/fields.ts';
-import type { Action } from './action.ts';
+import { type Action, combine, unchanged } from './action.ts';
 
 const schema = f.object({
   names: f.required(resourceList, 'The CRDs whose objects to rewrite, such as widgets.example.com.'),
@@ -30,41 +30,33 @@ async function lingeringVersions(reader: Reader, live: Definition, kept: string[
   return [...new Set(versions)];
 }
 
-async function migration(reader: Reader, name: string): Promise<{ change?: Change; finding?: Finding }> {
+async function migration(reader: Reader, name: string, stage: number): Promise<Decision> {
   const type = builtIn(CRDS);
   const live = await reader.get<Definition>({ type, name });
   if (!live) {
-    const { group, kind } = type;
+    const ref = { group: type.group, kind: type.kind, name };
     return {
-      finding: {
-        group,
-        kind,
-        name,
-        outcome: 'absent',
-        reason: 'not-found',
-        message: 'it is not installed',
-      },
+      findings: [{ ...ref, outcome: 'absent', reason: 'not-found', message: 'it is not installed' }],
+      warnings: [`The CRD ${name} is not installed, so nothing of it is migrated.`],
     };
   }
   const storage = storageVersionOf(live.spec) ?? '';
   const kept = currentVersionsOf(live);
   const stored = live.status?.storedVersions?.filter((version) => version !== storage) ?? [];
   const others = stored.length > 0 ? stored : await lingeringVersions(reader, live, kept);
-  if (others.length === 0) {
-    return { finding: resultOf({ type, object: live }, 'unchanged', 'up-to-date', `only ${storage} is stored`) };
-  }
-  return {
-    change: {
-      type,
-      object: slim(live),
-      write: { verb: 'migrate', of: servedTypeOf(live), storage, kept },
-      op: 'edit',
-      loses: await lossInMigration(reader, live),
-      outcome: 'patched',
-      reason: 'migrated',
-      message: `every object is stored as ${storage}, so ${others.join(' and ')} can be dropped`,
-    },
+  if (others.length === 0) return unchanged({ type, object: live }, 'up-to-date', `only ${storage} is stored`);
+  const change: Change = {
+    op: 'edit',
+    type,
+    object: slim(live),
+    write: { verb: 'migrate', of: servedTypeOf(live), storage, kept },
+    loses: await lossInMigration(reader, live),
+    stage,
+    outcome: 'patched',
+    reason: 'migrated',
+    message: `every object is stored as ${storage}, so ${others.join(' and ')} can be dropped`,
   };
+  return { changes: [change] };
 }
 
 export const migrateStoredVersions: Action<f.Infer<typeof schema>> = {
@@ -82,15 +74,8 @@ export const migrateStoredVersions: Action<f.Infer<typeof schema>> = {
   ],
 
   async decide({ names }, { reader }) {
-    const all = await concurrently(new Set(names), (name) => migration(reader, name), DEFINITIONS_AT_ONCE);
-    const findings = all.flatMap(({ finding }) => finding ?? []);
-    return {
-      // One type at a time, since each one's objects already use every connection.
-      changes: all.flatMap(({ change }, stage) => (change ? { ...change, stage } : [])),
-      findings,
-      warnings: findings.flatMap(({ name, outcome }) =>
-        outcome === 'absent' ? `The CRD ${name} is not installed, so nothing of it is migrated.` : [],
-      ),
-    };
+    // Each type has a stage of its own, since its objects already use every connection.
+    const decideOne = (name: string): Promise<Decision> => migration(reader, name, names.indexOf(name));
+    return combine(await concurrently(new Set(names), decideOne, DEFINITIONS_AT_ONCE));
   },
 };

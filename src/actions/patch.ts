@@ -1,4 +1,4 @@
-import { pendingOf, refOfTarget, resultOf } from '../change/builders.ts';
+import { pendingOf, refOfTarget } from '../change/builders.ts';
 import type { Decision, Target } from '../change/change.ts';
 import { clearedBy } from '../change/cleared.ts';
 import { editsFor, fieldsChange, leftToAppliers } from '../change/field-edits.ts';
@@ -19,7 +19,7 @@ import { isStoredState } from '../state/store.ts';
 import * as f from '../util/fields.ts';
 import { formatPointer } from '../util/pointer.ts';
 import { listSome } from '../util/text.ts';
-import type { Action } from './action.ts';
+import { type Action, combine, unchanged } from './action.ts';
 
 const schema = f.object({ ...anyResourceFields, set: setField });
 
@@ -36,14 +36,11 @@ function decideOne(target: Target, set: SetSpec): Decision {
   const edits = editsFor(target.object, { ...clearedBy(target, set), ...set });
   if ('nowhere' in edits) return { pending: [pendingOf(target, 'no-field', failed(edits.nowhere))] };
   const change = leftToAppliers(fieldsChange(target, edits, 'selected'), target);
-  if (change?.write?.verb !== 'set')
-    return { findings: [resultOf(target, 'unchanged', 'already-set', 'already has these values')] };
+  if (change?.write?.verb !== 'set') return unchanged(target, 'already-set', 'already has these values');
   const oneWay = change.write.fields.map(({ path }) => kindOf(target.type).oneWay?.(path)).find(Boolean);
   const notes = [oneWay && `undo cannot reverse this, since ${oneWay}.`, clashWithHelm(target, change.write.fields)];
-  const warning = notes.some(Boolean)
-    ? `${describe(refOfTarget(target))}: ${notes.filter(Boolean).join(' ')}`
-    : undefined;
-  return { changes: [{ ...asEdit(change), warning }] };
+  const note = notes.filter(Boolean).join(' ');
+  return { changes: [{ ...asEdit(change), warning: note ? `${describe(refOfTarget(target))}: ${note}` : undefined }] };
 }
 
 export const patch: Action<f.Infer<typeof schema>> = {
@@ -63,11 +60,7 @@ export const patch: Action<f.Infer<typeof schema>> = {
         return isOwn ? undefined : decideOne(target, spec.set);
       },
     });
-    return {
-      changes: picked.flatMap(({ changes = [] }) => changes),
-      pending: picked.flatMap(({ pending = [] }) => pending),
-      findings: [...picked.flatMap(({ findings = [] }) => findings), ...absent],
-      warnings: [...warnings, ...checkEditedFound(Object.values(spec.set), absent, spec, context)],
-    };
+    const missing = checkEditedFound(Object.values(spec.set), absent, spec, context);
+    return combine([...picked, { findings: absent, warnings: [...warnings, ...missing] }]);
   },
 };

@@ -1,4 +1,4 @@
-import { resultOf } from '../change/builders.ts';
+import type { Decision } from '../change/change.ts';
 import { asEdit, metadataChange } from '../change/metadata.ts';
 import { checkEditedFound, select } from '../change/select.ts';
 import { selectionPermissions } from '../rbac/permissions.ts';
@@ -6,24 +6,17 @@ import { anyResourceFields, checkSelection } from '../resources/selection.ts';
 import { isStoredState } from '../state/store.ts';
 import * as f from '../util/fields.ts';
 import { parseLabelKey } from '../util/names.ts';
-import type { Action } from './action.ts';
+import { type Action, combine, unchanged } from './action.ts';
 
 const TYPES = ['string', 'number', 'boolean', 'null'];
-const orNull =
-  (read: (input: unknown) => string) =>
-  (input: unknown): string | null =>
-    input === null ? null : read(input);
+
+const valuesOrNull = (read: (input: unknown) => string, json = {}): f.Field<Record<string, string | null>> =>
+  f.map(parseLabelKey, (input) => (input === null ? null : read(input)), { ...json, type: TYPES });
 
 const schema = f.object({
   ...anyResourceFields,
-  labels: f.optional(
-    f.map(parseLabelKey, orNull(f.readLabelValue), { ...f.LABEL_VALUE_JSON, type: TYPES }),
-    'Labels to set. null removes one.',
-  ),
-  annotations: f.optional(
-    f.map(parseLabelKey, orNull(f.readText), { type: TYPES }),
-    'Annotations to set. null removes one.',
-  ),
+  labels: f.optional(valuesOrNull(f.readLabelValue, f.LABEL_VALUE_JSON), 'Labels to set. null removes one.'),
+  annotations: f.optional(valuesOrNull(f.readText), 'Annotations to set. null removes one.'),
 });
 
 export const setMetadata: Action<f.Infer<typeof schema>> = {
@@ -42,19 +35,15 @@ export const setMetadata: Action<f.Infer<typeof schema>> = {
       resources: spec.resources,
       selection: spec,
       metadataOnly: true,
-      pick(target) {
+      pick(target): Decision | undefined {
         // The run itself is about to write these.
         if (isStoredState(target.type, target.object)) return undefined;
         const patch = metadataChange(target, wanted, 'selected');
-        if (!patch) return { finding: resultOf(target, 'unchanged', 'already-set', 'already has these values') };
-        return { change: asEdit(patch) };
+        return patch ? { changes: [asEdit(patch)] } : unchanged(target, 'already-set', 'already has these values');
       },
     });
     const values = [spec.labels, spec.annotations].flatMap((it) => Object.values(it ?? {}));
-    return {
-      changes: picked.flatMap(({ change }) => change ?? []),
-      findings: [...picked.flatMap(({ finding }) => finding ?? []), ...absent],
-      warnings: [...warnings, ...checkEditedFound(values, absent, spec, context)],
-    };
+    const missing = checkEditedFound(values, absent, spec, context);
+    return combine([...picked, { findings: absent, warnings: [...warnings, ...missing] }]);
   },
 };

@@ -1,15 +1,10 @@
 // Changes that give CRDs another definition. applyCRDs and undo both make them.
 
-import { pendingOf, slim } from '../change/builders.ts';
-import type { Change, Patch, PendingResource } from '../change/change.ts';
+import { slim } from '../change/builders.ts';
+import type { Change, Patch } from '../change/change.ts';
 import { metadataChange, unmetFields } from '../change/metadata.ts';
-import type { Reader } from '../kube/client.ts';
-import { concurrently } from '../kube/concurrently.ts';
 import { apiVersionOf, type ResourceType } from '../kube/objects.ts';
-import type { Observed } from '../resources/conditions.ts';
-import { failed } from '../resources/conditions.ts';
 import { type Definition, type DefinitionSpec, digestOf, outlineOf } from '../resources/definition.ts';
-import { unreadiness } from '../resources/index.ts';
 import type { MetadataEdit } from '../state/backups.ts';
 import { pack } from '../state/store.ts';
 import { stringifyExactly } from '../util/json.ts';
@@ -94,29 +89,4 @@ export function inTurns(changes: Change[]): Change[] {
     bytes += change.write.packed.length;
     return { ...change, stage: Math.floor(bytes / PACKED_BYTES_AT_ONCE) };
   });
-}
-
-/** A `verify` that waits until these CRDs, and those that the step has written, are established. */
-export function untilEstablished(type: ResourceType, names: string[]) {
-  const established = new Set<string>();
-  return async (reader: Reader, done: Change[]): Promise<PendingResource[]> => {
-    const open = new Set(
-      [...names, ...done.map(({ object }) => object.metadata.name)].filter((it) => !established.has(it)),
-    );
-    const look = async (name: string): Promise<PendingResource[]> => {
-      const live = await reader.get<Observed>({ type, name });
-      const unmet = live ? unreadiness(type.resource, live) : failed('it has been deleted');
-      if (!unmet) established.add(name);
-      return unmet
-        ? [
-            pendingOf(
-              { type, object: live ?? { metadata: { name, uid: '', resourceVersion: '' } } },
-              'not-established',
-              unmet,
-            ),
-          ]
-        : [];
-    };
-    return (await concurrently(open, look, DEFINITIONS_AT_ONCE)).flat();
-  };
 }

@@ -1,4 +1,5 @@
 // What a CRD's objects would lose, since the API server drops every field that a version's schema lacks.
+
 import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { hasObjects, Unseen, unlessUnseen } from '../change/custom-objects.ts';
@@ -8,24 +9,18 @@ import {
   type Definition,
   type DefinitionSpec,
   preferredVersionOf,
+  type Schema,
   servedTypeOf,
   servedVersionsOf,
   storageVersionOf,
 } from '../resources/definition.ts';
-import {
-  fullestValue,
-  KEEPS_UNKNOWN,
-  noLongerNullable,
-  prunedFields,
-  type Schema,
-  withoutDefaults,
-} from '../resources/pruning.ts';
 import { writtenVersionsOf } from '../resources/version-users.ts';
 import { withValue } from '../util/paths.ts';
 import { parsePointer } from '../util/pointer.ts';
 import { listSome } from '../util/text.ts';
+import { fullestValue, KEEPS_UNKNOWN, noLongerNullable, prunedFields, withoutDefaults } from './pruning.ts';
 
-/** The objects that are stored as `from` pass through the schema of `to`. */
+/** The objects that are stored as `from` are read or written through the schema of `to`, and lose what it lacks. */
 interface Passage {
   from: string;
   to: string;
@@ -49,8 +44,7 @@ function passage(live: DefinitionSpec, from: string, wanted: DefinitionSpec, to:
   return before && after && !isDeepStrictEqual(before, after) ? [{ from, to, before, after }] : [];
 }
 
-const isServed = ({ spec }: Definition, version: string): boolean =>
-  spec.versions.some(({ name, served }) => served && name === version);
+const isServed = ({ spec }: Definition, version: string): boolean => servedVersionsOf(spec).includes(version);
 
 function lostFields(value: unknown, { after, already }: Passage): string[] {
   const known = already ? prunedFields(value, already) : [];

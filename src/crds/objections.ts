@@ -3,18 +3,22 @@
 import type { Change, Objection } from '../change/change.ts';
 import { listMetadata, Unseen, unlessUnseen } from '../change/custom-objects.ts';
 import { type FieldEdit, withFields } from '../change/writes/set-fields.ts';
-import { describeRelease, markedRelease, type Release } from '../helm/marks.ts';
+import { findDeployed, findHead, findOwn } from '../helm/history.ts';
+import { describeRelease, isSameRelease, markedRelease, type Release } from '../helm/marks.ts';
+import type { Storage } from '../helm/storage.ts';
+import { isPending, releaseStore } from '../helm/store.ts';
 import { addressOf, type Reader } from '../kube/client.ts';
 import { concurrently, groupBy } from '../kube/concurrently.ts';
-import { describe, refOf } from '../kube/objects.ts';
+import { describe, type KubeObject } from '../kube/objects.ts';
+import { unlessForbidden } from '../kube/status.ts';
 import type { Grant } from '../rbac/permissions.ts';
-import { type Definition, type DefinitionSpec, objectionTo, servedVersionsOf } from '../resources/definition.ts';
+import { type Definition, type DefinitionSpec, servedVersionsOf, storageVersionOf } from '../resources/definition.ts';
 import { CRDS } from '../resources/index.ts';
 import { helmsLastWrites, writtenVersionsOf } from '../resources/version-users.ts';
+import { Refusal } from '../util/errors.ts';
 import { listSome } from '../util/text.ts';
 import { DEFINITIONS_AT_ONCE } from './definitions.ts';
 import { lossInRedefinition } from './losses.ts';
-import { type OwnRecords, versionsInManifest } from './release-versions.ts';
 
 const inUse = (message: string): Objection => ({ reason: 'in-use', message });
 
@@ -26,19 +30,56 @@ interface Use {
   byAnyone: string[];
 }
 
-/** Helm cannot upgrade a release whose manifest has a version that is not served. Its records are the better witness. */
+/** The run's own release, where the step may read its records by name. */
+export interface OwnRecords {
+  release: Release;
+  storage: Storage;
+}
+
+/** The documents that Helm has applied, or is about to. Undefined without a record. */
+async function documentsOf(reader: Reader, release: Release, own?: OwnRecords): Promise<string[] | undefined> {
+  const { name, namespace } = release;
+  const isOwn = own && isSameRelease(release, own.release);
+  if (!namespace || !(isOwn || (await reader.may({ resource: 'secrets', verb: 'list', namespace })))) return undefined;
+  const store = releaseStore(reader, isOwn ? own.storage : { release: name, namespace });
+  const head = await (isOwn ? findOwn : findHead)(store);
+  if (!head) return undefined;
+  const { newest } = head;
+  if (newest.status === 'uninstalled') return [];
+  const deployed = newest.status === 'deployed' ? [] : await findDeployed(store, head);
+  const documents: string[] = [];
+  for (const revision of deployed.length === 0 || isPending(newest) ? [newest, ...deployed] : deployed)
+    documents.push(...(await store.read(revision)).documents());
+  return documents;
+}
+
+/** The versions of a type in a release's manifest. It goes by the text, so that a document which cannot be parsed counts. */
+async function versionsInManifest(
+  reader: Reader,
+  release: Release,
+  { group, names }: DefinitionSpec,
+  own?: OwnRecords,
+): Promise<string[] | undefined> {
+  const documents = await documentsOf(reader, release, own).catch((error: unknown) =>
+    error instanceof Refusal ? undefined : unlessForbidden(error),
+  );
+  const field = (key: string, value: string): RegExp => new RegExp(`\\b${key}["']?:\\s*["']?${value}`, 'g');
+  const apiVersion = field('apiVersion', `${group.replaceAll('.', '\\.')}/([-\\w]+)`);
+  return documents
+    ?.filter((text) => text.search(field('kind', `${names.kind}\\b`)) >= 0)
+    .flatMap((text) => [...text.matchAll(apiVersion)].map(([, version = '']) => version));
+}
+
+/** Helm cannot upgrade a release whose manifest has a version that is not served. Its records count before the objects' managedFields. */
 async function managedThrough(
   versions: string[],
   uses: Use[],
   inManifestOf: (release: Release) => Promise<string[] | undefined>,
 ): Promise<string[]> {
   const found: string[] = [];
-  for (const [title, own] of groupBy(
-    versions.length > 0 ? uses : [],
-    ({ release }) => release && describeRelease(release),
-  )) {
+  for (const [title, own] of groupBy(uses, ({ release }) => release && describeRelease(release))) {
     const [{ release }] = own;
-    if (!release) continue;
+    if (!release || versions.length === 0) continue;
     const recorded = await inManifestOf(release);
     const version = versions.find((it) => recorded?.includes(it) ?? own.some(({ byHelm }) => byHelm.includes(it)));
     const { name } = own.find(({ byHelm }) => version && byHelm.includes(version)) ?? own[0];
@@ -46,12 +87,6 @@ async function managedThrough(
   }
   return found;
 }
-
-/** A server-side apply fails on an object whose managedFields name a version that its CRD lacks. */
-const writtenThrough = (versions: string[], uses: Use[]): string[] =>
-  uses.flatMap(({ name, byAnyone }) =>
-    versions.flatMap((version) => (byAnyone.includes(version) ? `the managedFields of ${name} name ${version}` : [])),
-  );
 
 async function useOfVersions(
   reader: Reader,
@@ -65,18 +100,13 @@ async function useOfVersions(
     .filter((name) => !wanted.versions.some((it) => it.name === name))
     .filter((name) => live.status?.preflightedMigration?.kept.includes(name) ?? true);
   if (unserved.length + dropped.length === 0) return [];
-  const uses = await unlessUnseen(reader, live, () =>
-    listMetadata(
-      reader,
-      live,
-      (object): Use => ({
-        name: describe(refOf({ group: live.spec.group, kind: live.spec.names.kind }, object)),
-        release: markedRelease(object),
-        byHelm: helmsLastWrites(object).map(({ version }) => version),
-        byAnyone: writtenVersionsOf(object),
-      }),
-    ),
-  );
+  const useOf = (object: KubeObject): Use => ({
+    name: describe({ ...object.metadata, kind: live.spec.names.kind }),
+    release: markedRelease(object),
+    byHelm: helmsLastWrites(object).map(({ version }) => version),
+    byAnyone: writtenVersionsOf(object),
+  });
+  const uses = await unlessUnseen(reader, live, () => listMetadata(reader, live, useOf));
   if (uses instanceof Unseen) {
     const doubt = `${listSome(unserved)} would no longer be served, and whether a Helm release uses that is not known: ${uses.cause}`;
     return unserved.length > 0 ? [inUse(doubt)] : [];
@@ -88,10 +118,30 @@ async function useOfVersions(
     const harm = 'which would no longer be served, so that Helm could not upgrade it';
     return [inUse(`${listSome(managed, 3, '; ')}, ${harm}. First upgrade it to a chart that uses another version.`)];
   }
-  const written = writtenThrough(dropped, uses);
+  const written = uses.flatMap(({ name, byAnyone }) =>
+    dropped.filter((it) => byAnyone.includes(it)).map((version) => `the managedFields of ${name} name ${version}`),
+  );
   if (written.length === 0) return [];
   const mend = 'First run migrateStoredVersions, or keep the version with "served: false".';
   return [inUse(`${listSome(written, 3, '; ')}, so a server-side apply would fail without that version. ${mend}`)];
+}
+
+/** Why `live` cannot take this spec. */
+function impossibility(live: Definition, spec: DefinitionSpec): Objection | undefined {
+  if (spec.scope !== live.spec.scope) {
+    const message = `its scope is ${live.spec.scope}, and cannot become ${spec.scope} without deleting it and all its objects.`;
+    return { reason: 'scope', message };
+  }
+  const storage = storageVersionOf(live.spec);
+  const dropped = live.status?.storedVersions?.filter((name) => !spec.versions.some((it) => it.name === name)) ?? [];
+  if (dropped.length === 0) return undefined;
+  const first = dropped.some((name) => name === storage)
+    ? 'First apply a definition that has it but stores in another version, and then run'
+    : 'First run';
+  return {
+    reason: 'stored-version',
+    message: `objects may still be stored as ${dropped.join(' and ')}, which this definition lacks. ${first} migrateStoredVersions.`,
+  };
 }
 
 export async function objectionsTo(
@@ -100,13 +150,11 @@ export async function objectionsTo(
   wanted: DefinitionSpec,
   own?: OwnRecords,
 ): Promise<Objection[]> {
-  const impossible = objectionTo(live, wanted);
+  const impossible = impossibility(live, wanted);
   if (impossible) return [impossible];
   const loss = await lossInRedefinition(reader, live, wanted);
-  return [
-    ...(loss ? [{ reason: 'no-backup', message: loss } as const] : []),
-    ...(await useOfVersions(reader, live, wanted, own)),
-  ];
+  const uses = await useOfVersions(reader, live, wanted, own);
+  return loss ? [{ reason: 'no-backup', message: loss }, ...uses] : uses;
 }
 
 /** For a step that sets fields. Only an edit of a CRD that could harm its objects is refused without it. */

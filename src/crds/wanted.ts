@@ -3,7 +3,7 @@
 import { isHelm } from '../helm/marks.ts';
 import { type ManagedFields, ownersOfField } from '../kube/objects.ts';
 import { isArgoCd } from '../ownership/deployer.ts';
-import { hasCertificate } from '../resources/ca-bundle.ts';
+import { hasCertificate } from '../resources/certificates.ts';
 import { CA_BUNDLE, type Definition, type DefinitionSpec } from '../resources/definition.ts';
 import { valueAt, withValue } from '../util/paths.ts';
 import { extraFields, type Wanted } from './definitions.ts';

@@ -37,6 +37,10 @@ export function conditionOf({ status }: Pick<Observed, 'status'>, type: string):
   return conditions.find((condition) => condition?.type?.toLowerCase() === type.toLowerCase());
 }
 
+/** The first of these conditions that is `True`. */
+export const trueCondition = (object: Observed, ...types: string[]): Condition | undefined =>
+  types.map((type) => conditionOf(object, type)).find((condition) => condition?.status === 'True');
+
 /** A controller's message may repeat any value of its object. */
 export const messageIn = ({ message }: Condition, object: KubeObject): string => redact(message, valuesIn(object));
 

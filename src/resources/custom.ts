@@ -1,10 +1,10 @@
 // When a custom resource is ready. Nothing is known of its type, so it is read by the common conventions.
 
 import type { Reader } from '../kube/client.ts';
-import { hasStatus } from '../kube/status.ts';
-import { ARGO_ROLLOUTS } from './argo-rollout.ts';
+import { unlessForbidden } from '../kube/status.ts';
 import {
   conditionOf,
+  failed,
   inProgress,
   inWords,
   messageIn,
@@ -12,22 +12,19 @@ import {
   type Observed,
   type ResourceStatus,
   staleness,
+  trueCondition,
 } from './conditions.ts';
 import { ownPods, type PodOwner } from './own-pods.ts';
-import { isReady } from './pod.ts';
+import { isServing } from './pod.ts';
 import { short } from './workloads.ts';
 
 /** What kstatus reads in any object: a status that is out of date, `Stalled`, and `Reconciling`. */
 function unsettled(object: Observed): ResourceStatus | undefined {
   const stale = staleness(object, object.status?.observedGeneration);
-  if (stale) return stale;
-  for (const type of ['Stalled', 'Reconciling']) {
-    const condition = conditionOf(object, type);
-    if (condition?.status !== 'True') continue;
-    const status = type === 'Stalled' ? 'Failed' : 'InProgress';
-    return staleness(object, condition.observedGeneration) ?? { status, message: inWords(condition, object) };
-  }
-  return undefined;
+  const condition = trueCondition(object, 'Stalled', 'Reconciling');
+  if (stale || !condition) return stale;
+  const status = trueCondition(object, 'Stalled') ? 'Failed' : 'InProgress';
+  return staleness(object, condition.observedGeneration) ?? { status, message: inWords(condition, object) };
 }
 
 /** Undefined when the status has no such count. Many types leave it out at zero, and others never have it. */
@@ -42,7 +39,20 @@ export function unreadyCustom(object: Observed): ResourceStatus | undefined {
   return unsettled(object) ?? (counted ? short(have, want, 'ready') : missingCondition(object, 'Ready'));
 }
 
-/** The little of an object that `unreadyAtScale` looks at. */
+export const ARGO_ROLLOUTS = 'rollouts.argoproj.io';
+
+/** Argo's Rollout has no `Ready` condition, and its counts stay full on the stable revision while an update fails. */
+export function unreadyRollout(object: Observed): ResourceStatus | undefined {
+  const { phase, observedGeneration = 0, abort } = object.status ?? {};
+  // It gives the generation as text.
+  const stale = staleness(object, Number(observedGeneration));
+  if (stale || phase === 'Healthy') return stale;
+  if (!phase) return inProgress('it has no phase');
+  // One that is Degraded by a missed deadline may still recover.
+  return abort ? failed(`it is ${phase}, and its update was aborted`) : inProgress(`it is ${phase}`);
+}
+
+/** Only the fields that `unreadyAtScale` looks at, so that many objects fit in memory. */
 export function readinessOf(object: Observed): Observed {
   const { name, namespace, uid, resourceVersion, generation } = object.metadata;
   const { observedGeneration, replicas, phase } = object.status ?? {};
@@ -56,19 +66,9 @@ export function readinessOf(object: Observed): Observed {
 }
 
 async function countReadyPods(reader: Reader, workload: PodOwner): Promise<number | undefined> {
-  try {
-    const { namespace } = workload.object.metadata;
-    const pods = await ownPods(
-      reader,
-      { namespace },
-      [workload],
-      (pod) => isReady(pod) && !pod.metadata.deletionTimestamp,
-    );
-    return pods.get(workload)?.filter(Boolean).length;
-  } catch (error) {
-    if (hasStatus(error, 403)) return undefined;
-    throw error;
-  }
+  const { namespace } = workload.object.metadata;
+  const pods = await ownPods(reader, { namespace }, [workload], isServing).catch(unlessForbidden);
+  return pods?.get(workload)?.filter(Boolean).length;
 }
 
 /**

@@ -1,13 +1,22 @@
-// What is true of a CustomResourceDefinition: how the server stores it, and which changes would strand its objects.
+// How the server stores a CustomResourceDefinition. The writes need this; the rest is in src/crds.
 
 import { createHash } from 'node:crypto';
 import type { KubeObject, ResourceType } from '../kube/objects.ts';
 import { Refusal } from '../util/errors.ts';
-import type { Reason } from '../util/reasons.ts';
 import { isMapping } from '../util/yaml.ts';
-import type { Schema } from './pruning.ts';
 
-export interface Version {
+export interface Schema {
+  type?: string;
+  default?: unknown;
+  nullable?: boolean;
+  properties?: Record<string, Schema>;
+  additionalProperties?: Schema | boolean;
+  items?: Schema;
+  'x-kubernetes-preserve-unknown-fields'?: boolean;
+  'x-kubernetes-embedded-resource'?: boolean;
+}
+
+interface Version {
   name: string;
   served?: boolean;
   storage?: boolean;
@@ -112,22 +121,4 @@ export function servedTypeOf({
   if (!version) throw new Refusal('not-served', `${name} serves no version, so its objects cannot be rewritten.`);
   const { kind, plural } = names;
   return { resource: name, plural, group, version, kind, namespaced: scope === 'Namespaced', scalable: false };
-}
-
-/** Why `live` cannot take this spec. */
-export function objectionTo(live: Definition, spec: DefinitionSpec): { reason: Reason; message: string } | undefined {
-  if (spec.scope !== live.spec.scope) {
-    const message = `its scope is ${live.spec.scope}, and cannot become ${spec.scope} without deleting it and all its objects.`;
-    return { reason: 'scope', message };
-  }
-  const storage = storageVersionOf(live.spec);
-  const dropped = live.status?.storedVersions?.filter((name) => !spec.versions.some((it) => it.name === name)) ?? [];
-  if (dropped.length === 0) return undefined;
-  const first = dropped.some((name) => name === storage)
-    ? 'First apply a definition that has it but stores in another version, and then run'
-    : 'First run';
-  return {
-    reason: 'stored-version',
-    message: `objects may still be stored as ${dropped.join(' and ')}, which this definition lacks. ${first} migrateStoredVersions.`,
-  };
 }

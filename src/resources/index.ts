@@ -1,7 +1,8 @@
+// What is true of each of Kubernetes' types, and of a few well-known custom ones.
+
 import { findBuiltIn } from '../kube/built-in.ts';
 import { controllerOf, type KubeObject, type ResourceType } from '../kube/objects.ts';
-import { ARGO_ROLLOUTS, argoRollout } from './argo-rollout.ts';
-import { clearedInService, clearedInStrategy } from './cleared.ts';
+import { plural } from '../util/text.ts';
 import {
   conditionOf,
   failed,
@@ -12,101 +13,83 @@ import {
   type ResourceStatus,
   staleness,
 } from './conditions.ts';
-import { unreadyCustom } from './custom.ts';
+import { ARGO_ROLLOUTS, unreadyCustom, unreadyRollout } from './custom.ts';
 import { job } from './job.ts';
 import type { Kind } from './kind.ts';
 import { pod } from './pod.ts';
-import {
-  claimReturn,
-  clusterRole,
-  definitionReturn,
-  jobReturn,
-  namedByOthers,
-  namespaceReturn,
-  podReturn,
-  service,
-  volumeReturn,
-} from './re-creation.ts';
-import { claimGrowth, reclaiming } from './volumes.ts';
-import { daemonSet, deployment, replicaSet, statefulSet } from './workloads.ts';
+import { service } from './service.ts';
+import { claim, volume } from './volumes.ts';
+import { WORKLOAD_KINDS } from './workloads.ts';
+
 export const CRDS = 'customresourcedefinitions.apiextensions.k8s.io';
 
 const ADMISSION = 'admissionregistration.k8s.io';
 const policy: Kind = { creationStage: 1 };
 // That a webhook configuration exists says nothing of whether its server answers.
 const webhookConfiguration: Kind = { unready: unreadyCustom, creationStage: 1, loggable: true };
+/** Admission turns down an object that names one of these before it exists. */
+const namedByOthers: Kind = { creationStage: -1 };
 
-const inPhase =
-  (...phases: string[]): Kind['unready'] =>
-  ({ status }) =>
-    phases.includes(status?.phase ?? '')
-      ? undefined
-      : inProgress(`it is ${status?.phase ?? 'Pending'}, not ${phases[0]}`);
+const definition: Kind = {
+  holdsData: 'deleting a CRD deletes every object of its type',
+  creationStage: -2,
+  unready(object) {
+    const names = conditionOf(object, 'NamesAccepted');
+    return names?.status === 'False' ? failed(inWords(names, object)) : missingCondition(object, 'Established');
+  },
+  async takesAlong(reader, { metadata }, saved) {
+    const unsaved = (object: KubeObject): true | undefined => !saved.has(object.metadata.uid) || undefined;
+    // Any failure to count, a dead conversion webhook above all, must not stand in the way of the deletion.
+    const objects = await reader
+      .type(metadata.name)
+      .then((type) => type && reader.list(type, { metadataOnly: true }, unsaved))
+      .catch(() => undefined);
+    if (!objects) return 'its objects, which could not be counted,';
+    return objects.length === 0 ? undefined : `its ${plural(objects.length, 'object')}`;
+  },
+};
 
-function unreadyDefinition(object: Observed): ResourceStatus | undefined {
-  const names = conditionOf(object, 'NamesAccepted');
-  return names?.status === 'False' ? failed(inWords(names, object)) : missingCondition(object, 'Established');
-}
+/** The controller that fills in an aggregated role does so by server-side apply, which creates what is missing. */
+const clusterRole: Kind = {
+  ...namedByOthers,
+  mayLeaveRemnant: (object) => 'aggregationRule' in object,
+  isRemnant: ({ metadata: { managedFields = [] } }) =>
+    managedFields.length > 0 && managedFields.every(({ manager }) => manager === 'clusterrole-aggregation-controller'),
+};
 
-const KINDS = new Map<string, Kind>(
-  Object.entries({
-    'deployments.apps': { ...deployment, clearedBy: clearedInStrategy('strategy') },
-    'statefulsets.apps': { ...statefulSet, clearedBy: clearedInStrategy('updateStrategy') },
-    'daemonsets.apps': daemonSet,
-    'replicasets.apps': replicaSet,
-    replicationcontrollers: replicaSet,
-    [ARGO_ROLLOUTS]: argoRollout,
-    'jobs.batch': job,
-    pods: pod,
-    nodes: { unready: (object) => missingCondition(object, 'Ready') },
-    'poddisruptionbudgets.policy': { unready: (object) => staleness(object, object.status?.observedGeneration ?? 0) },
-    secrets: { secret: true },
-    services: { clearedBy: clearedInService },
-    configmaps: { oneWay: ([key]) => (key === 'immutable' ? 'an immutable ConfigMap stays so' : undefined) },
-    persistentvolumeclaims: {
-      unready: inPhase('Bound'),
-      holdsData: 'deleting a claim may delete its volume',
-      oneWay: claimGrowth,
-    },
-    persistentvolumes: {
-      unready: inPhase('Available', 'Bound'),
-      holdsData: 'deleting a volume may delete its data',
-      losesData: reclaiming,
-    },
-    namespaces: { holdsData: 'deleting a Namespace deletes everything in it', creationStage: -2 },
-    [CRDS]: {
-      unready: unreadyDefinition,
-      holdsData: 'deleting a CRD deletes every object of its type',
-      creationStage: -2,
-    },
-    'apiservices.apiregistration.k8s.io': { unready: (object) => missingCondition(object, 'Available') },
-    [`mutatingwebhookconfigurations.${ADMISSION}`]: webhookConfiguration,
-    [`validatingwebhookconfigurations.${ADMISSION}`]: webhookConfiguration,
-    [`mutatingadmissionpolicies.${ADMISSION}`]: policy,
-    [`mutatingadmissionpolicybindings.${ADMISSION}`]: policy,
-    [`validatingadmissionpolicies.${ADMISSION}`]: policy,
-    [`validatingadmissionpolicybindings.${ADMISSION}`]: policy,
-  } satisfies Record<string, Kind>),
-);
-
-for (const [resource, facts] of Object.entries({
-  'jobs.batch': jobReturn,
-  pods: podReturn,
+const KINDS: Record<string, Kind> = {
+  ...WORKLOAD_KINDS,
+  'jobs.batch': job,
+  pods: pod,
   services: service,
-  persistentvolumeclaims: claimReturn,
-  persistentvolumes: volumeReturn,
-  namespaces: namespaceReturn,
-  [CRDS]: definitionReturn,
-  'clusterroles.rbac.authorization.k8s.io': { ...clusterRole, ...namedByOthers },
-  'roles.rbac.authorization.k8s.io': namedByOthers,
+  persistentvolumeclaims: claim,
+  persistentvolumes: volume,
+  [CRDS]: definition,
+  [ARGO_ROLLOUTS]: { unready: unreadyRollout },
+  nodes: { unready: (object) => missingCondition(object, 'Ready') },
+  'apiservices.apiregistration.k8s.io': { unready: (object) => missingCondition(object, 'Available') },
+  'poddisruptionbudgets.policy': { unready: (object) => staleness(object, object.status?.observedGeneration ?? 0) },
+  secrets: { secret: true },
+  configmaps: { oneWay: ([key]) => (key === 'immutable' ? 'an immutable ConfigMap stays so' : undefined) },
+  namespaces: {
+    holdsData: 'deleting a Namespace deletes everything in it',
+    creationStage: -2,
+    takesAlong: async () => 'everything in it',
+  },
   serviceaccounts: namedByOthers,
+  'roles.rbac.authorization.k8s.io': namedByOthers,
+  'clusterroles.rbac.authorization.k8s.io': clusterRole,
   'priorityclasses.scheduling.k8s.io': namedByOthers,
   'runtimeclasses.node.k8s.io': namedByOthers,
-})) {
-  KINDS.set(resource, { ...KINDS.get(resource), ...facts });
-}
+  [`mutatingwebhookconfigurations.${ADMISSION}`]: webhookConfiguration,
+  [`validatingwebhookconfigurations.${ADMISSION}`]: webhookConfiguration,
+  [`mutatingadmissionpolicies.${ADMISSION}`]: policy,
+  [`mutatingadmissionpolicybindings.${ADMISSION}`]: policy,
+  [`validatingadmissionpolicies.${ADMISSION}`]: policy,
+  [`validatingadmissionpolicybindings.${ADMISSION}`]: policy,
+};
 
-export const kindOf = ({ resource }: Pick<ResourceType, 'resource'>): Kind => KINDS.get(resource) ?? {};
+export const kindOf = ({ resource }: Pick<ResourceType, 'resource'>): Kind => KINDS[resource] ?? {};
 
 /** Whether its controller makes another in its place, so that nothing is to be brought back. */
 export const isLeftToController = (type: Pick<ResourceType, 'resource'>, object: KubeObject): boolean =>

@@ -1,6 +1,9 @@
 import type { Reader } from '../kube/client.ts';
-import type { KubeObject } from '../kube/objects.ts';
+import { type KubeObject, ownersOfField } from '../kube/objects.ts';
+import { withValue } from '../util/paths.ts';
 import type { Observed, ResourceStatus } from './conditions.ts';
+
+/** A saved object in the form in which it can be created again. */
 export interface Creatable {
   object: KubeObject;
   /** What it comes back without, if that is worth saying. */
@@ -47,5 +50,15 @@ export interface Kind {
   takesAlong?(reader: Reader, object: KubeObject, saved: ReadonlySet<string>): Promise<string | undefined>;
   /** Whether a controller that is writing this object just then would bring a part of it back after its deletion. */
   mayLeaveRemnant?(object: KubeObject): boolean;
+  /** Whether an object is such a part, and so is to be deleted too. */
   isRemnant?(object: KubeObject): boolean;
 }
+
+export const WOULD_RUN_AGAIN = 'it had finished, and would run again if it were re-created';
+
+export const withoutPaths = (object: KubeObject, paths: string[][]): KubeObject =>
+  paths.reduce((rest, path) => withValue(rest, path, undefined), object);
+
+/** Whether the server filled this field of the spec in, so that no field manager owns it. */
+export const isServerSet = (saved: KubeObject, field: string): boolean =>
+  ownersOfField(saved, 'spec', field).length === 0;

@@ -5,7 +5,7 @@ import { builtIn, findBuiltIn } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import { groupBy } from '../kube/concurrently.ts';
 import { controllerOf, groupOf, type KubeObject, type ResourceType } from '../kube/objects.ts';
-import { hasStatus } from '../kube/status.ts';
+import { unlessForbidden } from '../kube/status.ts';
 import { labelMatcher } from '../util/selector.ts';
 import type { Pod } from './pod.ts';
 
@@ -18,6 +18,7 @@ export interface PodOwner {
 
 /** A pod that may be a workload's, through an owner in between, such as a ReplicaSet. */
 interface Candidate<W, R> {
+  /** What the caller keeps of the pod. */
   kept: R;
   /** The workload that it is known to belong to. */
   workload?: W;
@@ -30,24 +31,24 @@ interface Candidate<W, R> {
 }
 
 const DEPLOYMENTS = 'deployments.apps';
-/** An operator's object, its Deployment and that one's ReplicaSet, with room to spare. */
+/** How many owners above a pod are followed: a ReplicaSet, its Deployment and an operator's object, and one more. */
 const MOST_OWNERS = 4;
 
-const OPERATORS: Record<string, (key: string, values: string) => string> = {
-  In: (key, values) => `${key} in (${values})`,
-  NotIn: (key, values) => `${key} notin (${values})`,
-  Exists: (key) => key,
-  DoesNotExist: (key) => `!${key}`,
-};
+const isCustom = ({ type }: PodOwner): boolean => !findBuiltIn(type.resource);
 
 /** In kubectl's syntax. Undefined for one that selects everything. */
 export function formatLabelSelector(selector: V1LabelSelector | undefined): string | undefined {
-  const { matchLabels = {}, matchExpressions = [] } = selector ?? {};
-  const terms = [
-    ...Object.entries(matchLabels).map(([key, value]) => `${key}=${value}`),
-    ...matchExpressions.flatMap(({ key, operator, values = [] }) => OPERATORS[operator]?.(key, values.join()) ?? []),
-  ];
-  return terms.join() || undefined;
+  const equalities = Object.entries(selector?.matchLabels ?? {}).map(([key, value]) => `${key}=${value}`);
+  const expressions = (selector?.matchExpressions ?? []).flatMap(({ key, operator, values = [] }) => {
+    const terms = {
+      In: `${key} in (${values})`,
+      NotIn: `${key} notin (${values})`,
+      Exists: key,
+      DoesNotExist: `!${key}`,
+    };
+    return terms[operator as keyof typeof terms] ?? [];
+  });
+  return [...equalities, ...expressions].join() || undefined;
 }
 
 /** A Deployment's selector. Kubernetes' other workloads own their pods directly, and need none. */
@@ -55,35 +56,25 @@ export function podSelectorOf({ resource }: ResourceType, { spec }: KubeObject):
   return resource === DEPLOYMENTS ? formatLabelSelector((spec as { selector?: V1LabelSelector })?.selector) : undefined;
 }
 
-/** The owner references of the objects with these UIDs, or undefined when the account may not read their type. */
+/** The owner references of the objects with these UIDs, by UID. */
 async function ownersAbove(
   reader: Reader,
   namespace: string | undefined,
   { apiVersion, kind }: V1OwnerReference,
   uids: Set<string>,
-): Promise<Map<string, V1OwnerReference[]> | undefined> {
+): Promise<Map<string, V1OwnerReference[]>> {
   const type = await reader.typeOfKind(groupOf(apiVersion), kind);
-  if (!type) return new Map();
-  try {
-    const found = await reader.list(type, { namespace, metadataOnly: true }, ({ metadata }) =>
-      uids.has(metadata.uid) ? ([metadata.uid, metadata.ownerReferences ?? []] as const) : undefined,
-    );
-    return new Map(found);
-  } catch (error) {
-    if (hasStatus(error, 403)) return undefined;
-    throw error;
-  }
+  const pick = ({ metadata: { uid, ownerReferences = [] } }: KubeObject) =>
+    uids.has(uid) ? ([uid, ownerReferences] as const) : undefined;
+  return new Map(type && (await reader.list(type, { namespace, metadataOnly: true }, pick).catch(unlessForbidden)));
 }
 
 /**
  * For a pod whose owner has gone or may not be read. It may well be the workload's, and still be writing, so the
  * selector decides. Deployments' selectors often overlap, so for them the ReplicaSet's name must fit too.
  */
-function likeliest<W extends PodOwner>({ selecting, parentName }: Candidate<W, unknown>): W | undefined {
-  return selecting.find(
-    ({ type, object, podSelector }) =>
-      podSelector && (type.resource !== DEPLOYMENTS || object.metadata.name === parentName),
-  );
+function likeliestOwner<W extends PodOwner>({ selecting, parentName }: Candidate<W, unknown>): W | undefined {
+  return selecting.find((it) => it.podSelector && (isCustom(it) || it.object.metadata.name === parentName));
 }
 
 function parentNameOf({ metadata: { labels } }: KubeObject, owner: V1OwnerReference): string | undefined {
@@ -103,7 +94,7 @@ export async function ownPods<W extends PodOwner, R>(
     owners.map(({ uid }) => byUid.get(uid)).find(Boolean);
   const indirect = groupBy(
     workloads
-      .filter(({ type }) => type.resource === DEPLOYMENTS || !findBuiltIn(type.resource))
+      .filter((it) => it.type.resource === DEPLOYMENTS || isCustom(it))
       .map((workload) => ({ workload, matches: labelMatcher(workload.podSelector || undefined) })),
     ({ workload }) => workload.object.metadata.namespace,
   );
@@ -116,16 +107,13 @@ export async function ownPods<W extends PodOwner, R>(
     // A Job's pod ends by itself, and not with a count.
     if (!owner || owner.kind === 'Job') return undefined;
     const near = [...(indirect.get(pod.metadata.namespace) ?? []), ...(indirect.get(undefined) ?? [])];
-    const selecting = near
-      .filter(({ workload, matches }) =>
-        workload.type.resource !== DEPLOYMENTS || owner.kind === 'ReplicaSet' ? matches(pod.metadata.labels) : false,
-      )
-      .map((it) => it.workload);
+    const selecting = near.flatMap(({ workload, matches }) =>
+      (isCustom(workload) || owner.kind === 'ReplicaSet') && matches(pod.metadata.labels) ? workload : [],
+    );
     // A custom resource's selector may cover only one of its ReplicaSets, as a blue-green Rollout's does.
-    const mayBeOwned = owner.kind === 'ReplicaSet' && near.some((it) => it.workload.type.resource !== DEPLOYMENTS);
-    return selecting.length || mayBeOwned
-      ? { kept: keep(pod), owner, selecting, parentName: parentNameOf(pod, owner) }
-      : undefined;
+    const mayBeOwned = owner.kind === 'ReplicaSet' && near.some(({ workload }) => isCustom(workload));
+    if (selecting.length === 0 && !mayBeOwned) return undefined;
+    return { kept: keep(pod), owner, selecting, parentName: parentNameOf(pod, owner) };
   });
 
   for (let level = 0; level < MOST_OWNERS; level++) {
@@ -134,9 +122,9 @@ export async function ownPods<W extends PodOwner, R>(
       const uids = new Set(group.flatMap(({ owner }) => owner?.uid ?? []));
       const above = await ownersAbove(reader, namespace, group[0].owner as V1OwnerReference, uids);
       for (const candidate of group) {
-        const owners = above?.get(candidate.owner?.uid ?? '');
-        candidate.workload = owners ? ownerAmong(owners) : likeliest(candidate);
-        const goesOn = !candidate.workload && candidate.selecting.some(({ type }) => type.resource !== DEPLOYMENTS);
+        const owners = above.get(candidate.owner?.uid ?? '');
+        candidate.workload = owners ? ownerAmong(owners) : likeliestOwner(candidate);
+        const goesOn = !candidate.workload && candidate.selecting.some(isCustom);
         candidate.owner = goesOn ? (owners?.find(({ controller }) => controller) ?? owners?.[0]) : undefined;
       }
     }

@@ -1,3 +1,4 @@
+import type { V1PodSpec } from '@kubernetes/client-node';
 import { controllerOf, type KubeObject } from '../kube/objects.ts';
 import {
   conditionOf,
@@ -8,7 +9,7 @@ import {
   staleness,
   waitingReasons,
 } from './conditions.ts';
-import type { Kind } from './kind.ts';
+import { isServerSet, type Kind, WOULD_RUN_AGAIN, withoutPaths } from './kind.ts';
 
 export type Pod = KubeObject<
   {
@@ -24,6 +25,10 @@ const BROKEN = /BackOff$|^Err|Error$|^Invalid/;
 const CLEARING = ['StatefulSet', 'DaemonSet'];
 
 export const isReady = (pod: Pick<Pod, 'status'>): boolean => conditionOf(pod, 'Ready')?.status === 'True';
+
+export const isServing = (pod: Pod): boolean => isReady(pod) && !pod.metadata.deletionTimestamp;
+
+export const hasEnded = ({ status }: Observed): boolean => status?.phase === 'Succeeded' || status?.phase === 'Failed';
 
 /** One of its containers cannot start, or keeps ending. */
 export const isBroken = (pod: Pod): boolean => waitingReasons(pod).some((reason) => BROKEN.test(reason));
@@ -59,7 +64,24 @@ function unreadyPod(pod: Observed): ResourceStatus | undefined {
   return (isFinal ? failed : inProgress)(`it is ${phase} and not Ready${troubleWith(pod)}`);
 }
 
+/** What admission takes from a pod's classes. It refuses a pod that brings other values than they have now. */
+function admittedFields(pod: KubeObject): string[] {
+  const spec = pod.spec as V1PodSpec;
+  const unlessChosen = ['priorityClassName', ...(spec.runtimeClassName ? ['nodeSelector'] : [])];
+  const unchosen = pod.metadata.managedFields?.length ? unlessChosen.filter((field) => isServerSet(pod, field)) : [];
+  return ['priority', 'preemptionPolicy', 'overhead', ...unchosen].filter((field) => field in spec);
+}
+
 export const pod: Kind = {
   unready: (object) => staleness(object, object.status?.observedGeneration) ?? unreadyPod(object),
   replaceable: true,
+  creatable(saved) {
+    const generated = admittedFields(saved).map((field) => ['spec', field]);
+    // The scheduler's choice of node may no longer be a good one, or a node at all.
+    const node = isServerSet(saved, 'nodeName') ? [['spec', 'nodeName']] : [];
+    const object = withoutPaths(saved, [...generated, ...node, ['spec', 'ephemeralContainers']]);
+    const isDebugged = (saved.spec as V1PodSpec).ephemeralContainers?.length;
+    return { object, generated, without: isDebugged ? 'its ephemeral containers' : undefined };
+  },
+  spent: (saved) => (hasEnded(saved as Observed) ? WOULD_RUN_AGAIN : undefined),
 };

@@ -1,7 +1,6 @@
 import { findBuiltIn, parseResource } from '../kube/built-in.ts';
 import * as f from '../util/fields.ts';
 import { DNS_SUBDOMAIN } from '../util/names.ts';
-import type { Selector } from '../util/selector.ts';
 import type { Scope } from './scope.ts';
 
 export const resource = f.text(parseResource, { type: 'string', pattern: DNS_SUBDOMAIN.source });
@@ -14,13 +13,12 @@ export const filterFields = {
   all: f.optional(f.boolean, 'Every object. It must be said in so many words.'),
 };
 
-export const placeFields = {
+export const selectionFields = {
+  ...filterFields,
   namespace: f.optional(f.namespaceName, "Where to look. The default is the run's namespace."),
   namespaceSelector: f.optional(f.selector, 'Look in the namespaces with these labels.'),
   allNamespaces: f.optional(f.boolean, 'Look in every namespace.'),
 };
-
-export const selectionFields = { ...filterFields, ...placeFields };
 
 export const clusterScopedField = {
   clusterScoped: f.optional(
@@ -36,15 +34,9 @@ export const anyResourceFields = {
   ...clusterScopedField,
 };
 
-export interface Selection {
-  names?: string[];
-  selector?: Selector;
-  release?: string;
-  all?: boolean;
-  namespace?: string;
-  namespaceSelector?: Selector;
-  allNamespaces?: boolean;
-  clusterScoped?: boolean;
+const selectionSchema = f.object({ ...selectionFields, ...clusterScopedField });
+
+export interface Selection extends f.Infer<typeof selectionSchema> {
   /** No plan has this. It makes `release` match every release of that name. */
   namesakes?: boolean;
 }

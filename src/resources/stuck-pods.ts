@@ -48,13 +48,6 @@ export const isOrdered = ({ spec }: StatefulSet): boolean => spec?.podManagement
 /** Only for a set's own pods, whose names the controller itself reads in this way. */
 const ordinalOf = ({ metadata }: Pod): number => Number(metadata.name.split('-').at(-1));
 
-/** What is looked at in a set, without its pod template. */
-export function setEssentials({ metadata, spec = {}, status }: StatefulSet): StatefulSet {
-  const { replicas, ordinals, updateStrategy, podManagementPolicy } = spec;
-  const volumeClaimTemplates = spec.volumeClaimTemplates?.map((it) => ({ metadata: { name: it.metadata?.name } }));
-  return { metadata, spec: { replicas, ordinals, updateStrategy, podManagementPolicy, volumeClaimTemplates }, status };
-}
-
 /** What is looked at in a pod. Only one that is not Ready may be deleted, so only its annotations matter to the guards. */
 function podEssentials(pod: Pod): Pod {
   const { metadata, spec: { nodeName, terminationGracePeriodSeconds, volumes = [] } = {} } = pod;

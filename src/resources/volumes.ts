@@ -1,6 +1,8 @@
-// Which volumes go with a workload.
+// Claims and volumes, and which of them go with a workload.
 
 import type { KubeObject, ResourceType } from '../kube/objects.ts';
+import { inProgress, type Observed, type ResourceStatus } from './conditions.ts';
+import { type Kind, withoutPaths } from './kind.ts';
 
 export type Moment = 'whenScaled' | 'whenDeleted';
 
@@ -82,10 +84,35 @@ export function volumesLost(
   return cause && `it would lose its volumes ${cause}`;
 }
 
-export const claimGrowth = (path: string[]): string | undefined =>
-  path[0] === 'spec' && path[1] === 'resources' ? 'Kubernetes does not shrink a claim' : undefined;
+function unlessInPhase({ status }: Observed, ...phases: string[]): ResourceStatus | undefined {
+  const phase = status?.phase ?? 'Pending';
+  return phases.includes(phase) ? undefined : inProgress(`it is ${phase}, not ${phases[0]}`);
+}
 
-export const reclaiming = (path: string[], value: unknown): string | undefined =>
-  path.at(-1) === 'persistentVolumeReclaimPolicy' && (value === 'Delete' || value === 'Recycle')
-    ? `with the policy ${value}, a volume loses its data as soon as it has no claim`
-    : undefined;
+/** These say that a claim is bound already. With them, one that its volume does not point to yet is Lost for good. */
+const BINDING_MARKS = ['bind-completed', 'bound-by-controller'].map((key) => [
+  'metadata',
+  'annotations',
+  `pv.kubernetes.io/${key}`,
+]);
+
+export const claim: Kind = {
+  unready: (object) => unlessInPhase(object, 'Bound'),
+  holdsData: 'deleting a claim may delete its volume',
+  oneWay: ([part, key]) => (part === 'spec' && key === 'resources' ? 'Kubernetes does not shrink a claim' : undefined),
+  creatable: (saved) => ({ object: withoutPaths(saved, BINDING_MARKS) }),
+};
+
+/** A saved volume stays reserved for its claim by name alone, since a claim that comes back has a new UID. */
+const CLAIM_IDENTITY = ['uid', 'resourceVersion'].map((key) => ['spec', 'claimRef', key]);
+
+export const volume: Kind = {
+  unready: (object) => unlessInPhase(object, 'Available', 'Bound'),
+  holdsData: 'deleting a volume may delete its data',
+  losesData: (path, value) =>
+    path.at(-1) === 'persistentVolumeReclaimPolicy' && (value === 'Delete' || value === 'Recycle')
+      ? `with the policy ${value}, a volume loses its data as soon as it has no claim`
+      : undefined,
+  creationStage: -1,
+  creatable: (saved) => ({ object: withoutPaths(saved, CLAIM_IDENTITY) }),
+};

@@ -6,13 +6,12 @@ import { builtIn } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
 import type { Configuration, KubeObject } from '../kube/objects.ts';
-import { flawOfBundle } from './ca-bundle.ts';
-import { flawInHandshake, isDiallable, type Socket } from './handshake.ts';
+import { flawInHandshake, flawOfBundle, isDiallable, type Socket } from './certificates.ts';
 
 export const ENDPOINT_SLICES = 'endpointslices.discovery.k8s.io';
 
 export interface Obstacle {
-  /** Goes on from the configuration's name. */
+  /** The rest of a sentence that starts with the configuration's name. */
   why: string;
   /** Undefined when the obstacle is the whole configuration's. */
   webhook?: V1ValidatingWebhook;
@@ -29,7 +28,7 @@ interface Backend {
   ready: (Socket & { name: string })[];
 }
 
-/** A few show a wrong CA, and a large Service would take long. */
+/** A few servers are enough to show a wrong CA, and all of a large Service's would take long. */
 const MOST_HANDSHAKES = 3;
 
 /** With one of these, a controller has promised to fill the bundle in. */
@@ -64,30 +63,28 @@ function socketsOf({ service, ready }: Backend, port: number): Socket[] {
 
 function obstacleOfBackend(backend: Backend, port: number): Obstacle | undefined {
   const { name, service } = backend;
-  const which = (what: string, unproven?: boolean): Obstacle => ({
-    why: `calls Service ${name}, which ${what}`,
-    unproven,
-  });
+  const which = (what: string): Obstacle => ({ why: `calls Service ${name}, which ${what}` });
+  const unproven = (what: string): Obstacle => ({ ...which(what), unproven: true });
   if (!service) return which('does not exist');
-  if (service.type === 'ExternalName') return which('is an ExternalName, and has no endpoints to check', true);
+  if (service.type === 'ExternalName') return unproven('is an ExternalName, and has no endpoints to check');
   const open = (service.ports ?? []).filter(({ protocol = 'TCP' }) => protocol === 'TCP');
   const called = open.find((it) => it.port === port);
   if (!called) return which(`has no TCP port ${port} (it has ${open.map((it) => it.port).join(', ') || 'none'})`);
   if (socketsOf(backend, port).length === 0) return which(`has no ready endpoint on port ${port}`);
   if (service.clusterIP !== 'None') return undefined;
-  return which('is headless, so only an API server with --enable-aggregator-routing can call it', true);
+  return unproven('is headless, so only an API server with --enable-aggregator-routing can call it');
 }
 
-function hostOf({ clientConfig: { service, url = '' } }: V1ValidatingWebhook): string {
-  if (service) return `${service.name}.${service.namespace}.svc`;
-  return URL.canParse(url) ? new URL(url).hostname.replace(/^\[|\]$/g, '') : '';
+/** Where the API server calls a webhook. */
+function calledAt({ clientConfig: { service, url = '' } }: V1ValidatingWebhook): Socket {
+  if (service) return { host: `${service.name}.${service.namespace}.svc`, port: service.port ?? 443 };
+  const { hostname = '', port = '' } = URL.canParse(url) ? new URL(url) : {};
+  return { host: hostname.replace(/^\[|\]$/g, ''), port: Number(port || 443) };
 }
-
-const portOf = (url = ''): number => Number((URL.canParse(url) && new URL(url).port) || 443);
 
 function obstacleOfTrust(webhook: V1ValidatingWebhook, { metadata }: KubeObject, now: number): Obstacle | undefined {
   const { caBundle } = webhook.clientConfig;
-  const host = hostOf(webhook);
+  const { host } = calledAt(webhook);
   if (caBundle) {
     const flaw = flawOfBundle(caBundle, host, now);
     return flaw ? { why: `has a CA bundle for ${webhook.name} that ${flaw}` } : undefined;
@@ -97,20 +94,19 @@ function obstacleOfTrust(webhook: V1ValidatingWebhook, { metadata }: KubeObject,
   return needed ? { why: `has no CA bundle for ${webhook.name}` } : undefined;
 }
 
-/** Where this pod can meet the server that the API server would. A public name may lead a pod to a proxy instead. */
-function socketsToDial({ network }: Reader, webhook: V1ValidatingWebhook, backend?: Backend): Socket[] {
-  const { service, url } = webhook.clientConfig;
-  if (backend) return network === 'same' ? socketsOf(backend, service?.port ?? 443) : [];
-  const host = hostOf(webhook);
-  return network && (IN_CLUSTER.test(host) || isIP(host)) ? [{ host, port: portOf(url) }] : [];
-}
-
-async function obstacleOfServer(webhook: V1ValidatingWebhook, sockets: Socket[]): Promise<Obstacle | undefined> {
+/** Tries the servers that this pod can meet as the API server would. A public name may lead a pod to a proxy instead. */
+async function obstacleOfServer(
+  { network }: Reader,
+  webhook: V1ValidatingWebhook,
+  backend?: Backend,
+): Promise<Obstacle[]> {
   const { caBundle } = webhook.clientConfig;
-  if (!caBundle) return undefined;
-  const tried = sockets.filter(isDiallable).slice(0, MOST_HANDSHAKES);
-  const flaw = (await Promise.all(tried.map((it) => flawInHandshake(it, hostOf(webhook), caBundle)))).find(Boolean);
-  return flaw ? { why: `calls a server for ${webhook.name} whose certificate ${flaw}` } : undefined;
+  const { host, port } = calledAt(webhook);
+  const isReachable = backend ? network === 'same' : network && (IN_CLUSTER.test(host) || isIP(host));
+  if (!caBundle || !isReachable) return [];
+  const tried = (backend ? socketsOf(backend, port) : [{ host, port }]).filter(isDiallable).slice(0, MOST_HANDSHAKES);
+  const flaw = (await Promise.all(tried.map((it) => flawInHandshake(it, host, caBundle)))).find(Boolean);
+  return flaw ? [{ why: `calls a server for ${webhook.name} whose certificate ${flaw}`, webhook }] : [];
 }
 
 /**
@@ -131,21 +127,20 @@ export async function obstaclesTo(
   /** One webhook for each server and bundle. */
   const servers = new Map<string, V1ValidatingWebhook>();
   for (const webhook of configuration.webhooks) {
-    const { service, url, caBundle } = webhook.clientConfig;
+    const { service, caBundle } = webhook.clientConfig;
+    const { host, port } = calledAt(webhook);
     let obstacle = obstacleOfTrust(webhook, configuration, reader.now());
     if (service && !obstacle) {
-      const backend = backends.get(hostOf(webhook)) ?? (await readBackend(reader, service.namespace, service.name));
-      backends.set(hostOf(webhook), backend);
-      obstacle = obstacleOfBackend(backend, service.port ?? 443);
+      const backend = backends.get(host) ?? (await readBackend(reader, service.namespace, service.name));
+      backends.set(host, backend);
+      obstacle = obstacleOfBackend(backend, port);
     }
     if (obstacle) obstacles.push({ ...obstacle, webhook });
-    else servers.set(`${hostOf(webhook)} ${service?.port ?? portOf(url)} ${caBundle}`, webhook);
+    else servers.set(`${host} ${port} ${caBundle}`, webhook);
   }
   if (obstacles.length > 0 || !handshake) return obstacles;
-  const distrusted = await concurrently(servers.values(), async (webhook) => {
-    const backend = webhook.clientConfig.service && backends.get(hostOf(webhook));
-    const obstacle = await obstacleOfServer(webhook, socketsToDial(reader, webhook, backend));
-    return obstacle ? [{ ...obstacle, webhook }] : [];
-  });
+  const distrusted = await concurrently(servers.values(), (webhook) =>
+    obstacleOfServer(reader, webhook, webhook.clientConfig.service && backends.get(calledAt(webhook).host)),
+  );
   return distrusted.flat();
 }

@@ -10,6 +10,7 @@ import {
   type Observed,
   type ResourceStatus,
   staleness,
+  trueCondition,
 } from './conditions.ts';
 import type { Kind } from './kind.ts';
 
@@ -23,9 +24,9 @@ function surplus(have: number | undefined, want: number | undefined, what: strin
 }
 
 /** Adds what the workload itself says is holding it up, such as a quota. */
-export function explained(object: Observed, unmet: ResourceStatus | undefined): ResourceStatus | undefined {
-  const failure = conditionOf(object, 'ReplicaFailure');
-  const cause = failure?.status === 'True' ? causeIn(failure, object) : object.spec?.paused === true && 'it is paused';
+function explained(object: Observed, unmet: ResourceStatus | undefined): ResourceStatus | undefined {
+  const failure = trueCondition(object, 'ReplicaFailure');
+  const cause = failure ? causeIn(failure, object) : object.spec?.paused === true && 'it is paused';
   return unmet && cause ? { ...unmet, message: `${unmet.message} (${cause})` } : unmet;
 }
 
@@ -50,8 +51,7 @@ function deploymentRollout(object: Observed): ResourceStatus | undefined {
   if (progress?.reason !== 'ProgressDeadlineExceeded') return unmet;
   if (isWrittenSince(object, progress))
     return unmet && inProgress(`${unmet.message}, and it had ProgressDeadlineExceeded before its last change`);
-  const why = `its rollout has failed (ProgressDeadlineExceeded)${unmet ? `, and ${unmet.message}` : ''}`;
-  return failed(why);
+  return failed(`its rollout has failed (ProgressDeadlineExceeded)${unmet ? `, and ${unmet.message}` : ''}`);
 }
 
 function statefulSetRollout({ spec, status = {} }: Observed): ResourceStatus | undefined {
@@ -88,11 +88,19 @@ export function missingPods(object: Observed): ResourceStatus | undefined {
   return explained(object, short(object.status?.readyReplicas, object.spec?.replicas ?? 1, 'ready'));
 }
 
-const workload = (rollout: (object: Observed) => ResourceStatus | undefined): Kind => ({
+const rollingOut = (rollout: NonNullable<Kind['unready']>): Kind => ({
   unready: (object) => staleness(object, object.status?.observedGeneration ?? 0) ?? explained(object, rollout(object)),
 });
 
-export const deployment = workload(deploymentRollout);
-export const statefulSet = workload(statefulSetRollout);
-export const daemonSet = workload(daemonSetRollout);
-export const replicaSet = workload(replicaSetRollout);
+/** The server adds `rollingUpdate` to a strategy by itself, and then rejects any other type beside it. */
+const withStrategyAt = (at: string): Kind => ({
+  clearedBy: (_, set) => ((set[`${at}/type`] ?? 'RollingUpdate') === 'RollingUpdate' ? [] : [`${at}/rollingUpdate`]),
+});
+
+export const WORKLOAD_KINDS: Record<string, Kind> = {
+  'deployments.apps': { ...rollingOut(deploymentRollout), ...withStrategyAt('/spec/strategy') },
+  'statefulsets.apps': { ...rollingOut(statefulSetRollout), ...withStrategyAt('/spec/updateStrategy') },
+  'daemonsets.apps': rollingOut(daemonSetRollout),
+  'replicasets.apps': rollingOut(replicaSetRollout),
+  replicationcontrollers: rollingOut(replicaSetRollout),
+};

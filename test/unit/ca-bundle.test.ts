@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { flawOfBundle } from '../../src/resources/ca-bundle.ts';
+import { flawOfBundle } from '../../src/resources/certificates.ts';
 
 // Newer releases of OpenSSL no longer make one.
 const VERSION_1 = `-----BEGIN CERTIFICATE-----

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
+import { fullestValue, prunedFields, withoutDefaults } from '../../src/crds/pruning.ts';
 import { preferredVersionOf } from '../../src/resources/definition.ts';
-import { fullestValue, prunedFields, withoutDefaults } from '../../src/resources/pruning.ts';
 
 const OPEN = { 'x-kubernetes-preserve-unknown-fields': true };
 const EMBEDDED = { 'x-kubernetes-embedded-resource': true };

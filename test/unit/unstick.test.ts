@@ -1,8 +1,9 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { blockersOf } from '../../src/actions/unstick.ts';
+import { deletionsAmong } from '../../src/actions/unstick.ts';
 import { builtIn } from '../../src/kube/built-in.ts';
 import type { Observed } from '../../src/resources/conditions.ts';
+import { findStuckPods } from '../../src/resources/stuck-pods.ts';
 
 const clock = { now: Date.parse('2026-01-01T00:01:00Z'), patienceMs: 30_000 };
 const STATES = ['ready', 'stuck', 'young', 'updated', 'terminating', 'missing'] as const;
@@ -43,7 +44,7 @@ function deletable(states: State[], { start = 0, partition, parallel }: Shape): 
   const metadata = { name: 'db', uid: 'db', resourceVersion: '1' };
   const object = { metadata, spec, status: { replicas: states.length, updateRevision: 'new' } };
   const pods = states.flatMap((state, index) => (state === 'missing' ? [] : pod(`db-${start + index}`, state)));
-  return blockersOf({ type: builtIn('statefulsets.apps'), object }, pods.toReversed(), clock)
+  return deletionsAmong(findStuckPods(object, pods.toReversed(), clock), { type: builtIn('statefulsets.apps'), object })
     .filter(({ blockedBy }) => !blockedBy)
     .map(({ object }) => Number(object.metadata.name.slice('db-'.length)));
 }

@@ -2,12 +2,14 @@ import type { Change, Context, Decision, Target } from '../../change/change.ts';
 import { type Selected, select } from '../../change/select.ts';
 import { type Run, releaseOf } from '../../helm/storage.ts';
 import { splitResource } from '../../kube/built-in.ts';
+import type { Reader } from '../../kube/client.ts';
 import { unlessAdopted } from '../../ownership/adoption.ts';
 import { findApplication } from '../../ownership/deployer.ts';
 import { type Claimant, type Sibling, siblingOf } from '../../ownership/index.ts';
 import { trackerOf } from '../../ownership/trackers.ts';
+import { ours, unproven } from '../../ownership/verdict.ts';
 import { hasFilter, namespaceOf, type Selection } from '../../resources/selection.ts';
-import { type Owner, orphan, orphanOfOwner } from './candidates.ts';
+import { orphan } from './candidates.ts';
 import { type PruneSpec, resourcesOf } from './spec.ts';
 
 /** With no owner and no filter, the candidates are those of the run's release. */
@@ -16,15 +18,28 @@ export function selectionOf(spec: PruneSpec, scope: Run): Selection {
 }
 
 async function findOwner(
-  { resource, name }: NonNullable<PruneSpec['owner']>,
-  namespace: string | undefined,
-  { reader }: Context,
-) {
+  reader: Reader,
+  resource: string,
+  name: string,
+  namespace?: string,
+): Promise<Target | undefined> {
   const type = await reader.type(resource);
   const object = type && (await reader.get({ type, namespace, name }, { metadataOnly: true }));
-  if (!object) return undefined;
-  const owner: Owner = { kind: type.kind, name, uid: object.metadata.uid };
-  return { ...owner, sibling: { ...siblingOf({ type, object }), instance: undefined } };
+  return object && { type, object };
+}
+
+/** `selected` says that the step's filters chose the object, so that leaving it is worth a word. */
+function orphanOfOwner(target: Target, of: Target, selected: boolean, claimant: Claimant): Change | undefined {
+  const owner = { ...of.object.metadata, kind: of.type.kind };
+  const { ownerReferences = [] } = target.object.metadata;
+  const owned = ownerReferences.some(({ uid }) => uid === owner.uid);
+  const namesake = ownerReferences.find((it) => it.kind === owner.kind && it.name === owner.name);
+  if (!(owned || namesake || selected)) return undefined;
+  const reference = `ownerReference to the UID of ${owner.kind} ${owner.name}`;
+  const proof = owned ? ours(`it has an ${reference}`) : unproven(`it has no ${reference}`);
+  const change = orphan(target, `no longer wanted by ${owner.kind} ${owner.name}`, { ...claimant, proof });
+  // An earlier owner of the same name is no rival controller; it only fails to be proof.
+  return { ...change, inferred: { ownerUid: owned ? owner.uid : namesake?.uid } };
 }
 
 function basisOf({ owner, selector, names, all }: PruneSpec): Claimant['basis'] {
@@ -35,15 +50,12 @@ function basisOf({ owner, selector, names, all }: PruneSpec): Claimant['basis'] 
 export async function pruneByList(spec: PruneSpec, names: string[], context: Context): Promise<Decision> {
   const namespace = namespaceOf(spec, context);
   const wanted = new Set(names);
-  const owner = spec.owner && (await findOwner(spec.owner, namespace, context));
+  const owner = spec.owner && (await findOwner(context.reader, spec.owner.resource, spec.owner.name, namespace));
   if (spec.owner && !owner) {
     const { resource: kind, name } = spec.owner;
     const message = 'the owner does not exist, so nothing is proven to be its own';
-    return {
-      findings: [
-        { group: splitResource(kind).group, kind, namespace, name, outcome: 'absent', reason: 'not-found', message },
-      ],
-    };
+    const ref = { group: splitResource(kind).group, kind, namespace, name };
+    return { findings: [{ ...ref, outcome: 'absent', reason: 'not-found', message }] };
   }
 
   const release = (spec.release ?? context.release) ? releaseOf(spec, context) : undefined;
@@ -73,7 +85,7 @@ export async function pruneByList(spec: PruneSpec, names: string[], context: Con
         return known.length === 0 && dependsOnSiblings && siblings.size > 0 ? undefined : change;
       },
     });
-  const first = await look(owner ? [owner.sibling] : []);
+  const first = await look(owner ? [{ ...siblingOf(owner), instance: undefined }] : []);
   // The wanted objects show which deployer is ours, and they may come last in the list.
   const { picked, absent } = dependsOnSiblings && siblings.size > 0 ? await look([...siblings.values()]) : first;
   const empty = names.length

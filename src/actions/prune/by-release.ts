@@ -1,30 +1,56 @@
 import { resultOf } from '../../change/builders.ts';
-import type { Change, Context, Decision } from '../../change/change.ts';
+import type { Change, Context, Decision, Target } from '../../change/change.ts';
 import type { ObjectResult } from '../../change/report.ts';
 import { select } from '../../change/select.ts';
-import { FROZEN_REVISION, findDeployed, findHead, type Head } from '../../helm/history.ts';
+import { FROZEN_REVISION, findDeployed, findHead, type Head, revisionsBefore } from '../../helm/history.ts';
+import { isHelm, programOf } from '../../helm/marks.ts';
 import { warningsOf } from '../../helm/record.ts';
-import { releaseOf, type Storage, storageOf } from '../../helm/storage.ts';
-import { type ReleaseStore, releaseStore } from '../../helm/store.ts';
+import { REACH, releaseOf, type Storage, storageOf } from '../../helm/storage.ts';
+import { type ReleaseStore, type Revision, releaseStore } from '../../helm/store.ts';
 import type { Reader } from '../../kube/client.ts';
 import { concurrently } from '../../kube/concurrently.ts';
 import { unlessAdopted } from '../../ownership/adoption.ts';
-import { Refusal } from '../../util/errors.ts';
+import { unlessRefused } from '../../util/errors.ts';
+import { noRecord } from '../records.ts';
 import { orphan } from './candidates.ts';
-import { findEmbedders } from './embedders.ts';
 import { type PruneSpec, resourcesOf } from './spec.ts';
 import { doubtAbout, indexOf } from './wanted.ts';
 
-async function requireHead(store: ReleaseStore): Promise<Head> {
-  const { storage } = store;
-  const head = await findHead(store);
-  if (head) return head;
-  throw new Refusal(
-    'empty',
-    `Namespace ${storage.namespace} has no Helm record of release ${storage.release}${storage.revision ? `, revision ${storage.revision}` : ''}. ` +
-      'Argo CD and kustomize leave none: use "selector" and "wanted" there. If the records are elsewhere, set "storageNamespace".' +
-      (storage.revision === 1 ? ` ${FROZEN_REVISION}` : ''),
-  );
+const RESTORER = /^(kubectl|velero)/;
+/** What the server calls any client that gives no name of its own. */
+const ANONYMOUS = ['go-http-client', 'unknown', 'manager', 'main'];
+
+const manifestOf = async (store: ReleaseStore, revision: Revision) => (await store.read(revision)).manifest();
+
+/**
+ * Gives the programs, besides the known ones, that count as Helm for an object. One that embeds Helm writes the records
+ * under a name of its own. So does a backup tool, which re-creates them and every copy of Helm's marks alike.
+ */
+async function findEmbedders(
+  store: ReleaseStore,
+  head: Head,
+  releaseNamespace: string,
+): Promise<(target: Target) => string[]> {
+  const { newest } = head;
+  const programs = newest.writers
+    .filter((it) => !isHelm(it))
+    .map(({ manager }) => programOf(manager))
+    .filter((it) => !RESTORER.test(it));
+  // Only Helm starts a hook, so the writer of that hook's own pending record is Helm.
+  const startedUs = newest.number === store.storage.revision && newest.status.startsWith('pending-');
+  if (programs.length === 0 || (startedUs && !programs.some((it) => ANONYMOUS.includes(it)))) return () => programs;
+
+  // Otherwise it counts only for what some revision's manifest lists, which a copy never is.
+  const indexes: ReturnType<typeof indexOf>[] = [];
+  try {
+    for await (const revision of revisionsBefore(store, head)) {
+      const manifest = await manifestOf(store, revision).catch(unlessRefused);
+      if (indexes.push(indexOf(manifest?.entries ?? [], releaseNamespace)) === REACH.back) break;
+    }
+  } catch (error) {
+    unlessRefused(error);
+  }
+  return (target) => (indexes.some((entriesFor) => entriesFor(target).length > 0) ? programs : []);
 }
 
 /** Post hooks start only once their revision is fully applied, though its record is still pending. */
@@ -33,16 +59,20 @@ function isApplied({ newest }: Head, storage: Storage, { event }: Context): bool
   return newest.status === 'deployed' || (inPostHook && newest.status.startsWith('pending-'));
 }
 
+const ELSEWHERE =
+  'Argo CD and kustomize leave none: use "selector" and "wanted" there. If the records are elsewhere, set "storageNamespace".';
+
 export async function pruneByRelease(spec: PruneSpec, context: Context): Promise<Decision> {
   const { reader } = context;
   const release = releaseOf(spec, context);
   const storage = storageOf(spec, context);
   const store = releaseStore(reader, storage, 'empty');
-  const head = await requireHead(store);
+  const head = await findHead(store);
+  if (!head) throw noRecord(storage, storage.revision === 1 ? `${ELSEWHERE} ${FROZEN_REVISION}` : ELSEWHERE);
   const { newest } = head;
   const revisions = [newest, ...(isApplied(head, storage, context) ? [] : await findDeployed(store, head))];
   // Each record may be megabytes, and there may be many.
-  const manifests = await concurrently(revisions, async (it) => (await store.read(it)).manifest(), 2);
+  const manifests = await concurrently(revisions, (it) => manifestOf(store, it), 2);
   const [entries, unread] = [manifests.flatMap((it) => it.entries), manifests.flatMap((it) => it.unread)];
   const entriesFor = indexOf(entries, release.namespace);
   const helmsFor = await findEmbedders(store, head, release.namespace);
@@ -71,12 +101,9 @@ export async function pruneByRelease(spec: PruneSpec, context: Context): Promise
   };
   const objections = await concurrently(picked, objectionTo);
 
+  const undoubted = picked.filter((_, index) => !objections[index]);
   return {
-    changes: await unlessAdopted(
-      reader,
-      picked.filter((_, index) => !objections[index]),
-      { store, head },
-    ),
+    changes: await unlessAdopted(reader, undoubted, { store, head }),
     findings: [...objections.flatMap((it) => it ?? []), ...absent],
     warnings: revisions.flatMap(({ number }, index) => warningsOf(manifests[index], release, number)),
     empty: entries.length ? undefined : `Revision ${newest.number} of release ${release.name} has an empty manifest`,

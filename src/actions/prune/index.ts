@@ -9,7 +9,7 @@ import { pruneByList, selectionOf } from './by-list.ts';
 import { pruneByRelease } from './by-release.ts';
 import { check, DEFAULT_MAX_DELETES, type PruneSpec, resourcesOf, schema } from './spec.ts';
 
-/** Whoever pins an object has found it, where a person names it. So every keep mark counts, and none need be wanted. */
+/** Narrows a decision to `uids`. A program such as `scan` wrote those, so every keep mark counts, and `wanted` may be empty. */
 function pinned(decision: Decision, { uids = [], wanted }: PruneSpec): Decision {
   const [changes, findings] = [[] as Change[], [...(decision.findings ?? [])]];
   const listed = new Set(uids);

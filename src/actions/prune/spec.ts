@@ -1,5 +1,6 @@
 import { checkPlace, clusterScopedField, resource, resourceList, selectionFields } from '../../resources/selection.ts';
 import * as f from '../../util/fields.ts';
+import { storageFields } from '../records.ts';
 
 export const DEFAULT_MAX_DELETES = 10;
 
@@ -24,11 +25,7 @@ export const schema = f.object({
     }),
     'Prune what this object owns. It needs wanted.',
   ),
-  storageNamespace: f.optional(
-    f.namespaceName,
-    "Where Helm keeps the release's records. The default is the release's namespace.",
-  ),
-  driver: f.optional(f.oneOf(['secret', 'configmap']), "Helm's storage driver. The default is secret."),
+  ...storageFields,
   maxDeletes: f.optional(
     f.count,
     `Refuse the step if it would delete more objects than this. The default is ${DEFAULT_MAX_DELETES}.`,

@@ -4,7 +4,7 @@ import type { Target } from '../../change/change.ts';
 import type { ManifestEntry } from '../../helm/document.ts';
 import type { Reader } from '../../kube/client.ts';
 import { groupBy } from '../../kube/concurrently.ts';
-import { hasStatus } from '../../kube/status.ts';
+import { unlessForbidden } from '../../kube/status.ts';
 
 const keyOf = (kind: string, name: string): string => `${kind.toLowerCase()}/${name}`;
 
@@ -33,17 +33,15 @@ export async function doubtAbout(
   const wanted = `the manifest has it in ${group ? `API group ${group}` : 'the core API group'}`;
   const type = await reader.typeOfKind(group, kind);
   if (!type) return `${wanted}, which is not served`;
+  const address = { type, namespace: type.namespaced ? namespace : undefined, name };
   try {
-    const other = await reader.get(
-      { type, namespace: type.namespaced ? namespace : undefined, name },
-      { metadataOnly: true },
-    );
+    const other = await reader.get(address, { metadataOnly: true });
     if (!other) return `${wanted}, where it does not exist yet`;
     // An aggregated API may give its view of an object a UID of its own, but it passes the version on.
     const isSame = other.metadata.uid === uid || other.metadata.resourceVersion === resourceVersion;
     return isSame ? `${wanted}, which serves the same object` : undefined;
   } catch (error) {
-    if (!hasStatus(error, 403)) throw error;
+    unlessForbidden(error);
     return `${wanted}, which may serve the same object. Add ${type.resource} to "resources", so that they can be compared`;
   }
 }

@@ -1,14 +1,14 @@
 // Whose a live CRD is. One from a chart's crds/, or from kubectl, has no mark, and is anybody's to upgrade, but not to downgrade.
 
-import type { Context, Target } from '../../change/change.ts';
-import { describeRelease, isSameRelease, markedRelease } from '../../helm/marks.ts';
-import { type KubeObject, ownersOfField } from '../../kube/objects.ts';
-import { findApplication, findDeployer, isArgoCd } from '../../ownership/deployer.ts';
-import { trackerOf } from '../../ownership/trackers.ts';
-import { type Ownership, theirs, unproven } from '../../ownership/verdict.ts';
-import { isRollback } from '../../util/events.ts';
-import { shellWord } from '../../util/shell.ts';
-import { isInRange, readVersion } from '../../util/version.ts';
+import type { Context, Target } from '../change/change.ts';
+import { describeRelease, isSameRelease, markedRelease } from '../helm/marks.ts';
+import { type KubeObject, ownersOfField } from '../kube/objects.ts';
+import { findApplication, findDeployer, isArgoCd } from '../ownership/deployer.ts';
+import { trackerOf } from '../ownership/trackers.ts';
+import { type Ownership, theirs, unproven } from '../ownership/verdict.ts';
+import { isRollback } from '../util/events.ts';
+import { shellWord } from '../util/shell.ts';
+import { isInRange, readVersion } from '../util/version.ts';
 
 /** Installers that label their CRDs, and put their own definition back. */
 const INSTALLERS = [

@@ -1,18 +1,9 @@
 // The fields that the API server drops from a custom resource, because its version's schema does not have them.
+
 import { isDeepStrictEqual } from 'node:util';
+import type { Schema } from '../resources/definition.ts';
 import { formatPointer } from '../util/pointer.ts';
 import { isMapping } from '../util/yaml.ts';
-
-export interface Schema {
-  type?: string;
-  default?: unknown;
-  nullable?: boolean;
-  properties?: Record<string, Schema>;
-  additionalProperties?: Schema | boolean;
-  items?: Schema;
-  'x-kubernetes-preserve-unknown-fields'?: boolean;
-  'x-kubernetes-embedded-resource'?: boolean;
-}
 
 export const KEEPS_UNKNOWN = 'x-kubernetes-preserve-unknown-fields';
 const OF_EVERY_RESOURCE = ['apiVersion', 'kind', 'metadata'];

@@ -1,8 +1,54 @@
-// Asks a webhook's server for its certificate. Nothing is sent after the handshake.
+// Whether the API server would trust a webhook's server. The rules are those of Go, in which it is written.
 
+import { X509Certificate } from 'node:crypto';
 import { BlockList, isIP } from 'node:net';
 import { connect, type TLSSocket } from 'node:tls';
-import { certificatesOf, isFor } from './ca-bundle.ts';
+
+/** Go takes only this label, and only at the start of a line. */
+const CERTIFICATE = /^-----BEGIN CERTIFICATE-----[ \t\r]*\n[\w+/=\s]*^-----END CERTIFICATE-----[ \t\r]*$/gm;
+
+const pemOf = (bundle: string): string => Buffer.from(bundle, 'base64').toString('latin1');
+
+/** Whatever does not parse is passed over, as in Go. */
+function certificatesOf(bundle: string): X509Certificate[] {
+  return (pemOf(bundle).match(CERTIFICATE) ?? []).flatMap((block) => {
+    try {
+      return new X509Certificate(block);
+    } catch {
+      return [];
+    }
+  });
+}
+
+const timeOf = (date: string): string => new Date(date).toISOString().replace('.000', '');
+
+/** Only a later version has extensions, and it begins with the tag of its number, inside two DER sequences. */
+function isVersion1({ raw }: X509Certificate): boolean {
+  const inside = (at: number): number => at + 2 + (raw.readUInt8(at + 1) > 0x80 ? raw.readUInt8(at + 1) - 0x80 : 0);
+  return raw[inside(inside(0))] !== 0xa0;
+}
+
+/** Go ignores the common name. */
+const isFor = (certificate: X509Certificate, host: string): boolean =>
+  Boolean(isIP(host) ? certificate.checkIP(host) : certificate.checkHost(host, { subject: 'never' }));
+
+function flawOf(certificate: X509Certificate, host: string, now: number): string | undefined {
+  const { validFrom, validTo, ca } = certificate;
+  if (Date.parse(validTo) < now) return `expired at ${timeOf(validTo)}`;
+  if (Date.parse(validFrom) > now) return `is not valid before ${timeOf(validFrom)}`;
+  if (ca || isVersion1(certificate)) return undefined;
+  // A certificate that may sign no other still serves if it is the webhook's own.
+  return isFor(certificate, host) ? undefined : `is neither a CA nor a certificate for ${host}`;
+}
+
+export const hasCertificate = (bundle: string): boolean => certificatesOf(bundle).length > 0;
+
+/** Why a bundle, in base64, can vouch for no server at `host`. One good certificate among bad ones is enough. */
+export function flawOfBundle(bundle: string, host: string, now: number): string | undefined {
+  const flaws = certificatesOf(bundle).map((certificate) => flawOf(certificate, host, now));
+  if (flaws.length > 0) return flaws.every(Boolean) ? flaws[0] : undefined;
+  return pemOf(bundle).includes('PRIVATE KEY-----') ? 'holds a private key and no certificate' : 'holds no certificate';
+}
 
 export interface Socket {
   host: string;
@@ -40,7 +86,7 @@ function flawOfPeer(socket: TLSSocket, name: string, bundle: string): string | u
   return isFor(shown, name) ? undefined : `is not for ${name}`;
 }
 
-/** Why the API server would reject the certificate that a server shows for `name`. No connection proves nothing. */
+/** Why the API server would reject the certificate shown for `name`. Nothing is sent, and no connection is no flaw. */
 export function flawInHandshake({ host, port }: Socket, name: string, bundle: string): Promise<string | undefined> {
   return new Promise((resolve) => {
     const options = {
