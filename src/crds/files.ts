@@ -1,4 +1,5 @@
 // Finds the CRDs in a set of files.
+
 import { brotliDecompressSync, gunzipSync } from 'node:zlib';
 import * as v from 'valibot';
 import { manifestsIn } from '../helm/manifest.ts';
@@ -15,7 +16,7 @@ export interface File {
   read(): Promise<Buffer>;
 }
 
-export interface Found {
+interface Found {
   /** Each CRD as gzipped JSON, by name. */
   definitions: Map<string, { packed: Buffer; file: string }>;
   /** The objects that are no CRDs. */
@@ -24,7 +25,7 @@ export interface Found {
 
 /** For all of a step's files together, once unpacked. The largest real sets have half of this. */
 export const MAX_BYTES = 10 * 1024 * 1024;
-export const TOO_LARGE = "it takes the step's files over the limit of 10 MiB, unpacked. Split them over several steps";
+const TOO_LARGE = "it takes the step's files over the limit of 10 MiB, unpacked. Split them over several steps";
 
 const UNPACKERS = [
   { ending: '.gz', format: 'gzip', unpack: gunzipSync },

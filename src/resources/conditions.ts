@@ -1,6 +1,6 @@
-import type { V1ContainerStatus, V1DaemonSetStatus, V1StatefulSetSpec } from '@kubernetes/client-node';
-import { valuesIn } from '../kube/explanation.ts';
+import type { V1DaemonSetStatus, V1PodStatus, V1StatefulSetSpec, V1StatefulSetStatus } from '@kubernetes/client-node';
 import type { Condition, KubeObject } from '../kube/objects.ts';
+import { valuesIn } from '../kube/status.ts';
 import { redact } from '../util/redact.ts';
 
 /** Why an object is not in the awaited state. The statuses are those of kstatus; one that is current has none. */
@@ -14,22 +14,13 @@ export const inProgress = (message: string): ResourceStatus => ({ status: 'InPro
 export const failed = (message: string): ResourceStatus => ({ status: 'Failed', message });
 export const isFailed = ({ status }: ResourceStatus): boolean => status === 'Failed';
 
-interface Status extends Partial<Omit<V1DaemonSetStatus, 'conditions'>> {
-  conditions?: Condition[];
-  replicas?: number;
-  readyReplicas?: number;
-  updatedReplicas?: number;
-  availableReplicas?: number;
-  currentRevision?: string;
-  updateRevision?: string;
-  phase?: string;
-  abort?: boolean;
-  containerStatuses?: V1ContainerStatus[];
-  initContainerStatuses?: V1ContainerStatus[];
-}
+type WorkloadStatus = V1DaemonSetStatus & V1StatefulSetStatus & V1PodStatus;
+/** `abort` is an Argo Rollout's. */
+type Status = Partial<Omit<WorkloadStatus, 'conditions'>> & { conditions?: Condition[]; abort?: boolean };
 
 type Spec = Pick<V1StatefulSetSpec, 'replicas' | 'updateStrategy'> & { paused?: boolean };
 
+/** Any object, with the fields that say whether it is ready. */
 export type Observed = KubeObject<Spec, Status>;
 
 export function conditionOf({ status }: Pick<Observed, 'status'>, type: string): Condition | undefined {

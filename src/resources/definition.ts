@@ -112,13 +112,11 @@ export function currentVersionsOf({ spec, status }: Definition): string[] {
 }
 
 /** From the definition, not from discovery, which may remember a version that an earlier step has taken away. */
-export function servedTypeOf({
-  metadata: { name },
-  spec: { group, names, scope, versions },
-}: Definition): ResourceType {
-  const served = versions.filter((it) => it.served);
+export function servedTypeOf({ metadata: { name }, spec }: Definition): ResourceType {
+  const served = spec.versions.filter((it) => it.served);
   const version = (served.find((it) => it.storage) ?? served[0])?.name;
   if (!version) throw new Refusal('not-served', `${name} serves no version, so its objects cannot be rewritten.`);
-  const { kind, plural } = names;
-  return { resource: name, plural, group, version, kind, namespaced: scope === 'Namespaced', scalable: false };
+  const { group, names, scope } = spec;
+  const namespaced = scope === 'Namespaced';
+  return { resource: name, plural: names.plural, group, version, kind: names.kind, namespaced, scalable: false };
 }

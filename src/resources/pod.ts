@@ -11,18 +11,11 @@ import {
 } from './conditions.ts';
 import { isServerSet, type Kind, WOULD_RUN_AGAIN, withoutPaths } from './kind.ts';
 
-export type Pod = KubeObject<
-  {
-    nodeName?: string;
-    terminationGracePeriodSeconds?: number;
-    volumes?: { name: string; persistentVolumeClaim?: { claimName: string } }[];
-  },
-  Observed['status']
->;
+export type Pod = KubeObject<Partial<V1PodSpec>, Observed['status']>;
 
 const BROKEN = /BackOff$|^Err|Error$|^Invalid/;
 /** These controllers remove a failed pod. Under any other it stays. */
-const CLEARING = ['StatefulSet', 'DaemonSet'];
+const REMOVE_FAILED_PODS = ['StatefulSet', 'DaemonSet'];
 
 export const isReady = (pod: Pick<Pod, 'status'>): boolean => conditionOf(pod, 'Ready')?.status === 'True';
 
@@ -60,7 +53,7 @@ export function whyOverdue({ metadata: { finalizers }, spec }: Pod): string {
 function unreadyPod(pod: Observed): ResourceStatus | undefined {
   const phase = pod.status?.phase ?? 'Pending';
   if (phase === 'Succeeded' || isReady(pod)) return undefined;
-  const isFinal = phase === 'Failed' && !CLEARING.includes(controllerOf(pod)?.kind ?? '');
+  const isFinal = phase === 'Failed' && !REMOVE_FAILED_PODS.includes(controllerOf(pod)?.kind ?? '');
   return (isFinal ? failed : inProgress)(`it is ${phase} and not Ready${troubleWith(pod)}`);
 }
 

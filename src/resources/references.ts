@@ -1,16 +1,6 @@
 // Which objects another one cannot work without.
 
-import type {
-  V1CronJobSpec,
-  V1IngressSpec,
-  V1PersistentVolumeClaimSpec,
-  V1PodSpec,
-  V1PodTemplateSpec,
-  V1RoleBinding,
-  V1ServiceAccount,
-  V1StatefulSetSpec,
-  V1Volume,
-} from '@kubernetes/client-node';
+import type * as k8s from '@kubernetes/client-node';
 import type { KubeObject } from '../kube/objects.ts';
 
 export const CLAIMS = 'persistentvolumeclaims';
@@ -60,7 +50,7 @@ const required = (references: Reference[]): (string | undefined)[] =>
   references.filter((it) => !it?.optional).map((it) => it?.name);
 
 /** Besides a Secret's own volume, a storage driver may take its credentials from one. */
-function secretsOfVolume(volume: V1Volume): Reference[] {
+function secretsOfVolume(volume: k8s.V1Volume): Reference[] {
   const { secret, csi, azureFile, cephfs, cinder, flexVolume, iscsi, rbd } = volume;
   return [
     { name: secret?.secretName, optional: secret?.optional },
@@ -70,7 +60,7 @@ function secretsOfVolume(volume: V1Volume): Reference[] {
   ];
 }
 
-function referencesOfPod(spec: V1PodSpec): References {
+function referencesOfPod(spec: k8s.V1PodSpec): References {
   const containers = [...itemsOf(spec.initContainers), ...itemsOf(spec.containers)];
   const volumes = itemsOf(spec.volumes);
   const projected = volumes.flatMap((it) => itemsOf(it.projected?.sources));
@@ -96,16 +86,19 @@ function referencesOfPod(spec: V1PodSpec): References {
   };
 }
 
-/** At zero the set may be held from any count, so the `*` stands for every ordinal. */
-function claimsOfSet({ metadata, spec }: KubeObject<V1StatefulSetSpec>): string[] {
+function referencesOfSet({ metadata, spec }: KubeObject<k8s.V1StatefulSetSpec>): References {
   const [count, start] = [spec?.replicas ?? 1, spec?.ordinals?.start ?? 0];
+  // At zero the set may be held from any count, so the `*` stands for every ordinal.
   const ordinals = count === 0 ? ['*'] : Array.from({ length: count }, (_, index) => start + index);
-  return itemsOf(spec?.volumeClaimTemplates).flatMap((template) =>
-    ordinals.map((ordinal) => `${template.metadata?.name}-${metadata.name}-${ordinal}`),
-  );
+  const templates = itemsOf(spec?.volumeClaimTemplates);
+  return {
+    services: [spec?.serviceName],
+    [CLAIMS]: templates.flatMap((it) => ordinals.map((ordinal) => `${it.metadata?.name}-${metadata.name}-${ordinal}`)),
+    [STORAGE_CLASSES]: templates.map((it) => it.spec?.storageClassName),
+  };
 }
 
-function referencesOfIngress({ spec }: KubeObject<V1IngressSpec>): References {
+function referencesOfIngress({ spec }: KubeObject<k8s.V1IngressSpec>): References {
   const paths = itemsOf(spec?.rules).flatMap(({ http }) => itemsOf(http?.paths));
   return {
     services: [spec?.defaultBackend, ...paths.map(({ backend }) => backend)].map((it) => it?.service?.name),
@@ -115,26 +108,22 @@ function referencesOfIngress({ spec }: KubeObject<V1IngressSpec>): References {
 }
 
 /** A pod itself, or the template of the pods that a workload makes. */
-export function podOf(resource: string, object: KubeObject): V1PodTemplateSpec | undefined {
-  if (resource === 'pods') return object as V1PodTemplateSpec;
-  if (resource === 'cronjobs.batch') return (object.spec as V1CronJobSpec | undefined)?.jobTemplate?.spec?.template;
-  return POD_SOURCES.includes(resource) ? (object.spec as V1StatefulSetSpec | undefined)?.template : undefined;
+export function podOf(resource: string, object: KubeObject): k8s.V1PodTemplateSpec | undefined {
+  if (resource === 'pods') return object as k8s.V1PodTemplateSpec;
+  if (resource === 'cronjobs.batch') return (object.spec as k8s.V1CronJobSpec | undefined)?.jobTemplate?.spec?.template;
+  return POD_SOURCES.includes(resource) ? (object.spec as k8s.V1StatefulSetSpec | undefined)?.template : undefined;
 }
 
+/** Those besides the references of its pods. */
 function ownReferences(resource: string, object: KubeObject): References {
-  const { roleRef, imagePullSecrets } = object as Partial<V1RoleBinding & V1ServiceAccount>;
-  if (resource === INGRESSES) return referencesOfIngress(object as KubeObject<V1IngressSpec>);
+  const { roleRef, imagePullSecrets, spec } = object as Partial<
+    k8s.V1RoleBinding & k8s.V1ServiceAccount & k8s.V1PersistentVolumeClaim
+  >;
+  if (resource === INGRESSES) return referencesOfIngress(object as KubeObject<k8s.V1IngressSpec>);
+  if (resource === STATEFUL_SETS) return referencesOfSet(object as KubeObject<k8s.V1StatefulSetSpec>);
   if (resource === 'serviceaccounts') return { secrets: required(itemsOf(imagePullSecrets)) };
-  if (roleRef) return { [rbac(roleRef.kind === 'Role' ? 'roles' : 'clusterroles')]: [roleRef.name] };
-  if (resource === CLAIMS)
-    return { [STORAGE_CLASSES]: [(object.spec as V1PersistentVolumeClaimSpec | undefined)?.storageClassName] };
-  if (resource !== STATEFUL_SETS) return {};
-  const set = object as KubeObject<V1StatefulSetSpec>;
-  return {
-    services: [set.spec?.serviceName],
-    [CLAIMS]: claimsOfSet(set),
-    [STORAGE_CLASSES]: itemsOf(set.spec?.volumeClaimTemplates).map(({ spec }) => spec?.storageClassName),
-  };
+  if (resource === CLAIMS) return { [STORAGE_CLASSES]: [spec?.storageClassName] };
+  return roleRef ? { [rbac(roleRef.kind === 'Role' ? 'roles' : 'clusterroles')]: [roleRef.name] } : {};
 }
 
 /** What an object refers to, each as `RESOURCE/NAME`. */

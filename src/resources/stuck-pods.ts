@@ -7,7 +7,7 @@ import { groupBy } from '../kube/concurrently.ts';
 import { controllerOf, type KubeObject, type ResourceType } from '../kube/objects.ts';
 import { formatDuration } from '../util/duration.ts';
 import { conditionOf, waitingReasons } from './conditions.ts';
-import { isBroken, isReady, overdueMs, type Pod, troubleWith, unreadySince, whyOverdue } from './pod.ts';
+import { isBroken, isReady, isServing, overdueMs, type Pod, troubleWith, unreadySince, whyOverdue } from './pod.ts';
 
 export type StatefulSet = KubeObject<Partial<V1StatefulSetSpec>, V1StatefulSetStatus>;
 
@@ -45,22 +45,18 @@ const SLOW_END_MS = 60_000;
 export const revisionOf = ({ metadata }: Pod): string | undefined => metadata.labels?.[REVISION];
 export const isOrdered = ({ spec }: StatefulSet): boolean => spec?.podManagementPolicy !== 'Parallel';
 
-/** Only for a set's own pods, whose names the controller itself reads in this way. */
+/** The controller too takes the ordinal from the end of a pod's name. */
 const ordinalOf = ({ metadata }: Pod): number => Number(metadata.name.split('-').at(-1));
 
-/** What is looked at in a pod. Only one that is not Ready may be deleted, so only its annotations matter to the guards. */
+/** Only what is looked at in a pod, so that many fit in memory. The guards read the annotations of an unready one. */
 function podEssentials(pod: Pod): Pod {
   const { metadata, spec: { nodeName, terminationGracePeriodSeconds, volumes = [] } = {} } = pod;
-  const containerStatuses = waitingReasons(pod).map(
-    (reason) => ({ state: { waiting: { reason } } }) as V1ContainerStatus,
-  );
+  const conditions = ['Ready', 'PodScheduled'].flatMap((type) => conditionOf(pod, type) ?? []);
+  const waiting = waitingReasons(pod).map((reason) => ({ state: { waiting: { reason } } }) as V1ContainerStatus);
   return {
     metadata: { ...metadata, annotations: isReady(pod) ? undefined : metadata.annotations, managedFields: undefined },
     spec: { nodeName, terminationGracePeriodSeconds, volumes: volumes.filter((it) => it.persistentVolumeClaim) },
-    status: {
-      conditions: ['Ready', 'PodScheduled'].flatMap((type) => conditionOf(pod, type) ?? []),
-      containerStatuses,
-    },
+    status: { conditions, containerStatuses: waiting },
   };
 }
 
@@ -177,10 +173,9 @@ export function findStuckPods(set: StatefulSet, pods: Pod[], clock: Clock): Stuc
   let obstacle: string | undefined;
   for (const [index, name] of names.entries()) {
     const pod = byName.get(name);
-    const ending = Boolean(pod?.metadata.deletionTimestamp);
-    const fine = pod && !ending && isReady(pod);
+    const fine = pod && isServing(pod);
     let stuck: StuckPod | undefined;
-    if (pod && ending) stuck = terminating(pod, clock);
+    if (pod?.metadata.deletionTimestamp) stuck = terminating(pod, clock);
     else if (pod) stuck = fine ? lackingClaim(set, pod, clock) : unready(set, pod, index, clock, updating);
     if (stuck) found.push(stuck.cause === 'outdated' ? { ...stuck, notYet: obstacle ?? stuck.notYet } : stuck);
     if (!isOrdered(set) || (fine && !stuck)) continue;

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { fullestValue, prunedFields, withoutDefaults } from '../../src/crds/pruning.ts';
+import { fullestValue, prunedFields, withoutDefaults } from '../../src/crds/losses.ts';
 import { preferredVersionOf } from '../../src/resources/definition.ts';
 
 const OPEN = { 'x-kubernetes-preserve-unknown-fields': true };

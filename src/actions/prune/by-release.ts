@@ -2,6 +2,7 @@ import { resultOf } from '../../change/builders.ts';
 import type { Change, Context, Decision, Target } from '../../change/change.ts';
 import type { ObjectResult } from '../../change/report.ts';
 import { select } from '../../change/select.ts';
+import type { ManifestEntry } from '../../helm/document.ts';
 import { FROZEN_REVISION, findDeployed, findHead, type Head, revisionsBefore } from '../../helm/history.ts';
 import { isHelm, programOf } from '../../helm/marks.ts';
 import { warningsOf } from '../../helm/record.ts';
@@ -9,12 +10,13 @@ import { REACH, releaseOf, type Storage, storageOf } from '../../helm/storage.ts
 import { type ReleaseStore, type Revision, releaseStore } from '../../helm/store.ts';
 import type { Reader } from '../../kube/client.ts';
 import { concurrently } from '../../kube/concurrently.ts';
+import { unlessForbidden } from '../../kube/status.ts';
 import { unlessAdopted } from '../../ownership/adoption.ts';
 import { unlessRefused } from '../../util/errors.ts';
 import { noRecord } from '../records.ts';
 import { orphan } from './candidates.ts';
 import { type PruneSpec, resourcesOf } from './spec.ts';
-import { doubtAbout, indexOf } from './wanted.ts';
+import { indexOf } from './wanted.ts';
 
 const RESTORER = /^(kubectl|velero)/;
 /** What the server calls any client that gives no name of its own. */
@@ -57,6 +59,29 @@ async function findEmbedders(
 function isApplied({ newest }: Head, storage: Storage, { event }: Context): boolean {
   const inPostHook = (event === 'post-install' || event === 'post-upgrade') && newest.number === storage.revision;
   return newest.status === 'deployed' || (inPostHook && newest.status.startsWith('pending-'));
+}
+
+/**
+ * Two API groups may serve one object, so a namesake in another group leaves this one over only if it is seen to be
+ * another object. Gives the doubt that remains.
+ */
+async function doubtAbout(reader: Reader, { object }: Target, entry: ManifestEntry): Promise<string | undefined> {
+  const { group = '', kind } = entry;
+  const { namespace, name, uid, resourceVersion } = object.metadata;
+  const wanted = `the manifest has it in ${group ? `API group ${group}` : 'the core API group'}`;
+  const type = await reader.typeOfKind(group, kind);
+  if (!type) return `${wanted}, which is not served`;
+  const address = { type, namespace: type.namespaced ? namespace : undefined, name };
+  try {
+    const other = await reader.get(address, { metadataOnly: true });
+    if (!other) return `${wanted}, where it does not exist yet`;
+    // An aggregated API may give its view of an object a UID of its own, but it passes the version on.
+    const isSame = other.metadata.uid === uid || other.metadata.resourceVersion === resourceVersion;
+    return isSame ? `${wanted}, which serves the same object` : undefined;
+  } catch (error) {
+    unlessForbidden(error);
+    return `${wanted}, which may serve the same object. Add ${type.resource} to "resources", so that they can be compared`;
+  }
 }
 
 const ELSEWHERE =
