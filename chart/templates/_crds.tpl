@@ -20,11 +20,12 @@ unless the step works on a second API server and cannot read that record.
 {{- range $index, $step := $values.steps }}
   {{- $spec := $step.applyCRDs | default dict }}
   {{- if and (hasKey $step "applyCRDs") (not $spec.names) (not (hasKey $step "kubeconfig")) (or $isGiven (not (hasKey $spec "files"))) }}
-    {{- $found := dict "names" dict }}
+    {{- $names := list }}
     {{- range $name := $spec.files | default (keys $files) | toStrings }}
-      {{- include "chartsweep-0.1.0.findCrdNames" (dict "found" $found "name" $name "content" (get $files $name | toString) "isMissing" (not (hasKey $files $name))) }}
+      {{- $found := include "chartsweep-0.1.0.crdNamesInFile" (dict "name" $name "content" (get $files $name | toString)) }}
+      {{- $names = concat $names (ternary $found "?" (hasKey $files $name) | splitList " ") | compact }}
     {{- end }}
-    {{- if and $found.names (not $found.isIncomplete) }}{{ $_ := set $step "applyCRDs" (set $spec "chartNames" (keys $found.names | sortAlpha)) }}{{ end }}
+    {{- if and $names (not (has "?" $names)) }}{{ $_ := set $step "applyCRDs" (set $spec "chartNames" (uniq $names | sortAlpha)) }}{{ end }}
   {{- end }}
   {{- if and (hasKey $step "applyCRDs") (ternary $isGiven (or (not $isRecorded) (hasKey $step "kubeconfig")) (hasKey $spec "files")) }}
     {{- $own := list }}
@@ -49,30 +50,27 @@ unless the step works on a second API server and cannot read that record.
 {{- $_ := set .context "Mounted" $mounted }}
 {{- end }}
 
-{{/* Adds the names of a file's CRDs to `found.names`. Sets `found.isIncomplete` if the file may have others. */}}
-{{- define "chartsweep-0.1.0.findCrdNames" -}}
-{{- if or .isMissing (include "chartsweep-0.1.0.isBinary" .) }}
-  {{- $_ := set .found "isIncomplete" true }}
-{{- else }}
-  {{- /* fromYaml reads only a text's first document. */}}
-  {{- range $piece := print "\n" .content | replace "\r" "\n" | replace "\n..." "\n---" | splitList "\n---" }}
-    {{- if regexMatch "^\\S" $piece }}{{ $_ := set $.found "isIncomplete" true }}{{ end }}
-    {{- include "chartsweep-0.1.0.noteCrdName" (dict "found" $.found "object" (fromYaml $piece)) }}
-  {{- end }}
+{{/* The names of a file's CRDs, each after a space. A "?" among them means that the file may have others. */}}
+{{- define "chartsweep-0.1.0.crdNamesInFile" -}}
+{{- $isBinary := include "chartsweep-0.1.0.isBinary" . }}
+{{- /* fromYaml reads only a text's first document. */}}
+{{- range print "\n" .content | replace "\r" "\n" | replace "\n..." "\n---" | splitList "\n---" }}
+  {{- if or $isBinary (regexMatch "^\\S" .) }}{{ " ?" }}{{ break }}{{ end }}
+  {{- include "chartsweep-0.1.0.crdNamesInObject" (dict "object" (fromYaml .)) }}
 {{- end }}
 {{- end }}
 
 {{/* The same for one object, which may be a list. Its items may have the list's `kind` in place of their own. */}}
-{{- define "chartsweep-0.1.0.noteCrdName" -}}
+{{- define "chartsweep-0.1.0.crdNamesInObject" -}}
 {{- $object := ternary .object (dict "Error" true) (kindIs "map" .object) }}
 {{- $kind := $object.kind | default .kind | toString }}
 {{- $name := get (ternary $object.metadata dict (kindIs "map" $object.metadata)) "name" | toString }}
 {{- if kindIs "slice" $object.items }}
-  {{- range $object.items }}{{ include "chartsweep-0.1.0.noteCrdName" (dict "found" $.found "object" . "kind" (trimSuffix "List" $kind)) }}{{ end }}
+  {{- range $object.items }}{{ include "chartsweep-0.1.0.crdNamesInObject" (dict "object" . "kind" (trimSuffix "List" $kind)) }}{{ end }}
 {{- else if and (eq $kind "CustomResourceDefinition") (regexMatch "^[a-z0-9][-a-z0-9]*(\\.[a-z0-9][-a-z0-9]*){2,}$" $name) }}
-  {{- $_ := set .found.names $name true }}
+  {{- print " " $name }}
 {{- else if or $object.Error (eq $kind "CustomResourceDefinition") }}
-  {{- $_ := set .found "isIncomplete" true }}
+  {{- " ?" }}
 {{- end }}
 {{- end }}
 
@@ -80,9 +78,9 @@ unless the step works on a second API server and cannot read that record.
 {{- define "chartsweep-0.1.0.mountFile" -}}
 {{- $room := 1000000 }}{{ $name := .name }}{{ $parts := list "" }}
 {{- if not .content }}{{ fail (printf "chartsweep: the CRD file %s is empty. .Files.Get also gives nothing for a file that does not exist." $name) }}{{ end }}
-{{- $isWhole := or (le (len .content) $room) (include "chartsweep-0.1.0.isBinary" .) }}
-{{- range $index, $piece := ternary (list .content) (splitList "\n---" .content) (not (not $isWhole)) }}
-  {{- $piece = print (ternary "" "---" (eq $index 0)) $piece (ternary "" "\n" (not (not $isWhole))) }}
+{{- $isCut := and (gt (len .content) $room) (not (include "chartsweep-0.1.0.isBinary" .)) }}
+{{- range $index, $piece := ternary (splitList "\n---" .content) (list .content) $isCut }}
+  {{- $piece = print (ternary "" "---" (eq $index 0)) $piece (ternary "\n" "" $isCut) }}
   {{- if gt (len $piece) $room }}
     {{- fail (printf "chartsweep: the CRD file %s has %d bytes in one piece, and a ConfigMap holds %d. Pass it in \"crds\" as .br or .gz, or as several files." $name (len $piece) $room) }}
   {{- else if gt (add (len (last $parts)) (len $piece)) $room }}
@@ -100,7 +98,7 @@ unless the step works on a second API server and cannot read that record.
 {{- $_ := set .paths $name $paths }}
 {{- end }}
 
-{{/* Gives text for a compressed or a UTF-16 file. Other text stays text, which Helm's record packs far better than base64. */}}
+{{/* Whether a file is compressed or in UTF-16. Other text stays text, which Helm's record packs far better than base64. */}}
 {{- define "chartsweep-0.1.0.isBinary" -}}
 {{- if or (regexMatch "(?i)\\.(gz|br)$" .name) (contains "\x00" .content) }}yes{{ end }}
 {{- end }}
@@ -115,20 +113,23 @@ unless the step works on a second API server and cannot read that record.
         {{- if has "failure" $step.events }}
           {{- fail (printf "chartsweep: %s cannot run on failure, when Helm has already removed the ConfigMaps with its files." $step.path) }}
         {{- end }}
-        {{- $sort := ternary "hooks" "others" (not (not $job.hook)) }}
-        {{- $_ := set $users $sort (set (get $users $sort | default dict) $job.name $job) }}
+        {{- $group := ternary "others" "hooks" (empty $job.hook) }}
+        {{- $_ := set $users $group (set (get $users $group | default dict) $job.name $job) }}
       {{- end }}
     {{- end }}
   {{- end }}
 {{- end }}
 
-{{- range $sort, $jobs := $users }}
-  {{- $owner := dict "root" $root "name" (print $.name "-files") }}{{ $prefix := $owner.name }}
-  {{- if eq $sort "hooks" }}
-    {{- $hooks := list }}{{ $phases := list }}{{ $weights := list }}
-    {{- range $jobs }}{{ $hooks = append $hooks .hook }}{{ $phases = append $phases .phase }}{{ $weights = append $weights .weight }}{{ end }}
-    {{- range $weights }}{{ $_ := set $owner "weight" (min . (dig "weight" . $owner)) }}{{ end }}
-    {{- $_ := set (set $owner "hook" (join "," $hooks)) "phase" (without (compact $phases) "Skip" | uniq | join ",") }}
+{{- range $group, $jobs := $users }}
+  {{- $prefix := print $.name "-files" }}{{ $support := dict }}
+  {{- $owner := dict "root" $root "name" $prefix "support" $support }}
+  {{- if eq $group "hooks" }}
+    {{- $hooks := list }}{{ $phases := list }}
+    {{- range $jobs }}
+      {{- $hooks = append $hooks .hook }}{{ $phases = append $phases .phase }}
+      {{- $_ := set $support "weight" (min .weight (dig "weight" .weight $support)) }}
+    {{- end }}
+    {{- $_ := set (set $support "hook" (join "," $hooks)) "phase" (without (compact $phases) "Skip" | uniq | join ",") }}
   {{- else }}
     {{- /* A Job that is named by its content must change with the files. */}}
     {{- $sums := list }}
@@ -147,13 +148,9 @@ unless the step works on a second API server and cannot read that record.
   {{- $names := list }}
   {{- range $index, $map := $maps }}
     {{- $names = append $names (printf "%s-%d" $prefix (add1 $index)) }}
-    {{- $metadata := include "chartsweep-0.1.0.supportMetadata" (dict "job" $owner "name" (last $names) "namespace" $root.Release.Namespace) | fromYaml }}
     {{- /* Argo CD would otherwise copy the content into an annotation, which holds 256 KiB. */}}
-    {{- $_ := merge $metadata (dict "annotations" (dict "argocd.argoproj.io/sync-options" "ServerSideApply=true")) }}
----
-apiVersion: v1
-kind: ConfigMap
-metadata: {{- toYaml $metadata | nindent 2 }}
+    {{- $annotations := dict "argocd.argoproj.io/sync-options" "ServerSideApply=true" }}
+    {{- include "chartsweep-0.1.0.header" (dict "job" $owner "apiVersion" "v1" "kind" "ConfigMap" "name" (last $names) "annotations" $annotations) }}
     {{- range $field, $entries := $map }}
 {{ $field }}:
       {{- range $key, $content := $entries }}

@@ -1,126 +1,120 @@
-{{/*
-Adds `jobs` to the chart's context, by event. Each has a name and the steps that it runs. In mode `hooks` it also has
-what events.yaml says of its event: `hook` for Helm, `phase` for Argo CD, `weight` and `last`.
-*/}}
+{{/* Adds `jobs` to the chart, by event. In mode `job` there is one, and its event is "". */}}
 {{- define "chartsweep-0.1.0.findJobs" -}}
-{{- $values := .root.Values }}
-{{- $table := .root.Files.Get "events.yaml" | fromYaml }}
-{{- include "chartsweep-0.1.0.findRevision" . }}
-{{- $_ := set . "jobs" dict }}
-{{- range $event := ternary (list "") .facts.events (eq $values.mode "job") }}
-  {{- $steps := list }}
-  {{- range $.steps }}
-    {{- $unlessRemoving := or (not .events) (without .events "pre-delete" "post-delete" "pre-rollback" "post-rollback" "failure") }}
-    {{- if ternary $unlessRemoving (has $event .events) (eq $event "") }}{{ $steps = append $steps . }}{{ end }}
-  {{- end }}
-  {{- if $steps }}
-    {{- include "chartsweep-0.1.0.addJob" (dict "chart" $ "event" $event "row" (get $table $event | default dict) "steps" $steps) }}
+{{- $mode := .root.Values.mode }}{{ $jobs := dict }}
+{{- $_ := set . "jobs" $jobs }}
+{{- range $step := .steps }}
+  {{- range ternary (list "") .events (eq $mode "job") | uniq }}
+    {{- if or . $step.isForward }}{{ include "chartsweep-0.1.0.addJob" (dict "chart" $ "event" . "steps" (list $step)) }}{{ end }}
   {{- end }}
 {{- end }}
-{{- if and (eq $values.mode "hooks") (hasKey .jobs "failure") }}
-  {{- include "chartsweep-0.1.0.findWatcher" (dict "chart" . "table" $table) }}
+{{- if eq $mode "hooks" }}
+  {{- if $jobs.failure }}{{ include "chartsweep-0.1.0.findWatcher" . }}{{ end }}
+  {{- if eq (int .root.Release.Revision) 1 }}{{ include "chartsweep-0.1.0.findDeployerChecks" . }}{{ end }}
+  {{- with get $jobs "post-delete" }}{{ include "chartsweep-0.1.0.trimPostDelete" . }}{{ end }}
 {{- end }}
-{{- if and (eq $values.mode "hooks") (eq (int .root.Release.Revision) 1) }}
-  {{- include "chartsweep-0.1.0.doubtFirstRevision" (dict "chart" . "table" $table) }}
-{{- end }}
-{{- range $event, $row := $table }}
-  {{- if and $row.twin (hasKey $.jobs $event) (hasKey $.jobs (toString $row.twin)) }}
-    {{- include "chartsweep-0.1.0.joinTwins" (dict "install" (get $.jobs $event) "upgrade" (get $.jobs $row.twin)) }}
+{{- range $event, $row := .events }}
+  {{- if and $row.twin (hasKey $jobs $event) (hasKey $jobs $row.twin) }}
+    {{- include "chartsweep-0.1.0.joinTwins" (dict "install" (get $jobs $event) "upgrade" (get $jobs $row.twin)) }}
   {{- end }}
 {{- end }}
-{{- end }}
-
-{{- define "chartsweep-0.1.0.addJob" -}}
-{{- $root := .chart.root }}
-{{- $job := dict "chart" .chart "root" $root "event" .event "steps" .steps "name" (list .chart.name .event | compact | join "-") }}
-{{- $_ := set $job "weight" (dig .event .row.weight ($root.Values.hookWeights | default dict) | int) }}
-{{- if eq $root.Values.mode "hooks" }}
-  {{- $_ := merge $job (dict "hook" .row.helm "phase" .row.argocd "last" .row.last) }}
-  {{- if not $root.Values.frozenRevision }}{{ $_ := set $job "revision" .chart.revision }}{{ end }}
-{{- end }}
-{{- $_ := set .chart.jobs .event $job }}
 {{- end }}
 
 {{/*
-Revision 1 may be an install. It is also all that Argo CD renders, and helmfile when it patches a chart. A Job with
-`asksDeployer` finds out by reading who made it.
+Gives the job of `event` these `steps` or `flags`, and first adds the job if there is none. In mode `hooks` it has what
+events.yaml says of its event: `hook` for Helm, `phase` for Argo CD, and `last`. Argo CD skips one that has no steps.
+*/}}
+{{- define "chartsweep-0.1.0.addJob" -}}
+{{- $root := .chart.root }}{{ $row := get .chart.events .event | default dict }}
+{{- $job := get .chart.jobs .event }}
+{{- if not $job }}
+  {{- $job = dict "chart" .chart "root" $root "event" .event "steps" list "name" (list .chart.name .event | compact | join "-") }}
+  {{- $_ := set $job "weight" (dig .event $row.weight ($root.Values.hookWeights | default dict) | int) }}
+  {{- if eq $root.Values.mode "hooks" }}
+    {{- $_ := merge $job (dict "hook" $row.helm "phase" (ternary "Skip" $row.argocd (empty .steps)) "last" $row.last) }}
+    {{- if not $root.Values.frozenRevision }}{{ $_ := set $job "revision" .chart.revision }}{{ end }}
+  {{- end }}
+  {{- $_ := set .chart.jobs .event $job }}
+{{- end }}
+{{- with .steps }}{{ $_ := set $job "steps" (concat $job.steps .) }}{{ end }}
+{{- with .flags }}{{ $_ := set $job "flags" . }}{{ end }}
+{{- end }}
+
+{{/*
+Revision 1 may be an install. It is also all that Argo CD renders, and helmfile when it patches a chart. A job with
+`asksDeployer` finds out which it is, by reading who created its Job.
 - A step that goes by Helm's records is skipped under Argo CD, and one with `fromVersion` is refused.
-- So is a step whose work Argo CD does itself.
-- A step that must know what is the release's own learns there which Application deploys it.
+- A step whose work Argo CD does itself is skipped too.
+- A step that must know the release's own objects learns there which Application deploys them.
 - Helm runs the pre-upgrade hook of revision 1 only if the revision is frozen. Where steps depend on the revision, that
   hook refuses the upgrade, so it is there even with no steps of its own. It keeps the number 1 whatever `lookup`
   has found, since all the rest was rendered for an install.
 */}}
-{{- define "chartsweep-0.1.0.doubtFirstRevision" -}}
-{{- $jobs := .chart.jobs }}{{ $root := .chart.root }}
-{{- $needsRevision := or (hasKey $jobs "rollout") (hasKey $jobs "failure") }}
-{{- $readsRecords := false }}
+{{- define "chartsweep-0.1.0.findDeployerChecks" -}}
+{{- $jobs := .jobs }}{{ $root := .root }}{{ $readsRecords := false }}
 {{- range $job := $jobs }}
   {{- range .steps }}
-    {{- if or (hasKey .when "fromVersion") (include "chartsweep-0.1.0.readsOwnRecords" (dict "root" $root "step" .)) }}
-      {{- $_ := set $job "asksDeployer" true }}
-      {{- $readsRecords = true }}
-    {{- else if and .facts.notUnderArgoCd (include "chartsweep-0.1.0.applies" (dict "of" (.facts.notUnderArgoCd | default dict) "spec" .spec)) }}
-      {{- $_ := set $job "asksDeployer" true }}
-    {{- else if and $job.hook (not .kubeconfig) (or (hasKey .spec "wanted") (eq .action "deleteWebhookConfigurations") (and (eq .action "delete") .spec.selector) (eq (get .facts "holds") "takes") (eq (toString .spec.release) $root.Release.Name)) }}
-      {{- $_ := set $job "asksDeployer" true }}
-    {{- end }}
+    {{- $byRecords := or (hasKey .when "fromVersion") .readsOwnRecords }}
+    {{- $doneByArgoCd := include "chartsweep-0.1.0.applies" (dict "of" .facts.notUnderArgoCd "spec" .spec) }}
+    {{- $byOwnership := or .takesHolds (hasKey .spec "wanted") (eq .action "deleteWebhookConfigurations") (and (eq .action "delete") .spec.selector) (eq (toString .spec.release) $root.Release.Name) }}
+    {{- if or $byRecords $doneByArgoCd (and $byOwnership $job.hook (not .kubeconfig)) }}{{ $_ := set $job "asksDeployer" true }}{{ end }}
+    {{- $readsRecords = or $readsRecords $byRecords }}
   {{- end }}
 {{- end }}
-{{- if not $root.Values.frozenRevision }}
-  {{- if and $needsRevision (not (hasKey $jobs "pre-upgrade")) }}
-    {{- include "chartsweep-0.1.0.addJob" (dict "chart" .chart "event" "pre-upgrade" "row" (set (get .table "pre-upgrade") "argocd" "Skip") "steps" list) }}
-  {{- end }}
-  {{- if and (or $needsRevision $readsRecords) (hasKey $jobs "pre-upgrade") }}
-    {{- $_ := merge (get $jobs "pre-upgrade") (dict "asksDeployer" true "checksRevision" true) }}
-    {{- $_ := set (get $jobs "pre-upgrade") "revision" 1 }}
-  {{- end }}
+{{- if and (not $root.Values.frozenRevision) (or $jobs.rollout $jobs.failure (and $readsRecords (hasKey $jobs "pre-upgrade"))) }}
+  {{- include "chartsweep-0.1.0.addJob" (dict "chart" . "event" "pre-upgrade") }}
+  {{- $_ := mergeOverwrite (get $jobs "pre-upgrade") (dict "asksDeployer" true "checksRevision" true "revision" 1) }}
 {{- end }}
 {{- end }}
 
 {{/* A Job cannot learn its event, so an install and an upgrade share one only if they do the same. */}}
 {{- define "chartsweep-0.1.0.joinTwins" -}}
 {{- $install := .install }}{{ $upgrade := .upgrade }}
-{{- $mustKnow := and $install.hook (or $upgrade.checksRevision $upgrade.root.Values.frozenRevision) }}
-{{- if and (not $mustKnow) (deepEqual (pick $install "steps" "weight" "flags") (pick $upgrade "steps" "weight" "flags")) }}
+{{- $needsEvent := and $install.hook (or $upgrade.checksRevision $upgrade.root.Values.frozenRevision) }}
+{{- if and (not $needsEvent) (deepEqual (pick $install "steps" "weight" "flags") (pick $upgrade "steps" "weight" "flags")) }}
   {{- $_ := unset $install.chart.jobs $install.event }}
   {{- if $upgrade.hook }}
     {{- $_ := set $upgrade "hook" (print $install.hook "," $upgrade.hook) }}
     {{- if $upgrade.root.Release.IsInstall }}{{ $_ := set $upgrade "event" $install.event }}{{ end }}
   {{- end }}
-{{- else if $install.hook }}
-  {{- /* Argo CD would start both at once, and they would race through the steps that they share. */}}
-  {{- $covered := true }}
-  {{- range $install.steps }}{{ $covered = and $covered (has . $upgrade.steps) }}{{ end }}
-  {{- if $covered }}{{ $_ := set $install "phase" "Skip" }}{{ end }}
+{{- else if and $install.hook (eq (concat $upgrade.steps $install.steps | uniq | len) (len $upgrade.steps)) }}
+  {{- /* The upgrade's Job has all the steps. Argo CD would start both at once, and they would race through them. */}}
+  {{- $_ := set $install "phase" "Skip" }}
 {{- end }}
 {{- end }}
 
 {{/*
-Not empty under Helm's own command line. Its release builds know their Git commit, and the programs that embed Helm,
-such as Flux, Fleet and werf, do not.
+A restore is on post-delete by default. That must not fail an uninstall, so a Job that nothing else asks for is left out
+where it could not run: with the user's own roles, or when its pod needs an object that goes with the release. It is
+also left out of an install that can hold nothing, since a namespace or a permission that its roles need may be missing.
 */}}
-{{- define "chartsweep-0.1.0.isHelmCommand" -}}
-{{- .Capabilities.HelmVersion.GitCommit }}
+{{- define "chartsweep-0.1.0.trimPostDelete" -}}
+{{- $root := .root }}{{ $values := $root.Values }}{{ $isAsked := false }}{{ $hasKubeconfig := false }}
+{{- range .steps }}
+  {{- if not .byDefault }}{{ $isAsked = true }}{{ end }}
+  {{- if .kubeconfig }}{{ $hasKubeconfig = true }}{{ end }}
 {{- end }}
-
-{{/* What tells each deployer when to run a Job and when to remove it. */}}
-{{- define "chartsweep-0.1.0.jobAnnotations" -}}
-{{- $values := .root.Values }}
-{{- $helm := dict }}{{ $argo := dict }}
-{{- with .phase }}{{ $_ := set $argo "argocd.argoproj.io/hook" . }}{{ end }}
-{{- if .hook }}
-  {{- $stays := and $values.keepJobs (not .last) }}
-  {{- $helm = dict
-    "helm.sh/hook" .hook
-    "helm.sh/hook-weight" (toString .weight)
-    "helm.sh/hook-delete-policy" (ternary "before-hook-creation" "before-hook-creation,hook-succeeded" (not (not $stays))) }}
-  {{- /* It crashes a program that embeds Helm and gives it nowhere to print. */}}
-  {{- if or (eq $values.hookLogs "always") (and (ne $values.hookLogs "never") (include "chartsweep-0.1.0.isHelmCommand" .root)) }}
-    {{- $_ := set $helm "helm.sh/hook-output-log-policy" "hook-succeeded,hook-failed" }}
+{{- if not $isAsked }}
+  {{- $canRun := $values.rbac.create }}{{ $secrets := list }}
+  {{- range .chart.pullSecrets }}{{ $secrets = append $secrets .name }}{{ end }}
+  {{- range ternary (include "chartsweep-0.1.0.extras" . | fromJson).volumes list $hasKubeconfig }}
+    {{- with .secret }}{{ $secrets = append $secrets .secretName }}{{ end }}
   {{- end }}
-{{- else if .phase }}
-  {{- $_ := set $argo "argocd.argoproj.io/hook-delete-policy" "BeforeHookCreation" }}
+  {{- if and $canRun .chart.knowsTypes }}
+    {{- range $kind, $names := dict "Secret" $secrets "ServiceAccount" (list .chart.account | compact) }}
+      {{- range $names }}
+        {{- $live := lookup "v1" $kind $root.Release.Namespace . }}
+        {{- if or (not $live) (eq (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $live) $root.Release.Name) }}{{ $canRun = false }}{{ end }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
+  {{- /* Argo CD renders every sync as an install, but with no cluster to look at. */}}
+  {{- if and $canRun (lookup "v1" "ConfigMap" $root.Release.Namespace "kube-root-ca.crt") }}
+    {{- $canRun = or (not $root.Release.IsInstall) $values.frozenRevision (without .chart.holdEvents "pre-upgrade" "post-upgrade") }}
+    {{- /* A namespace's admin cannot grant these, and no value can be set for an uninstall. */}}
+    {{- $_ := set . "withoutKeda" (not (kindIs "bool" $values.rbac.keda)) }}
+  {{- end }}
+  {{- /* A PriorityClass may be the release's too, and this Job can do without. */}}
+  {{- $_ := set . "withoutPriority" true }}
+  {{- if not $canRun }}{{ $_ := unset .chart.jobs "post-delete" }}{{ end }}
 {{- end }}
-{{- with merge $helm ($values.jobAnnotations | default dict) $argo }}{{ toYaml . }}{{ end }}
 {{- end }}

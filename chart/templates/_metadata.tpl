@@ -30,27 +30,31 @@ send it traffic, a disruption budget would count it, and a Deployment would adop
 {{- end }}
 
 {{/*
-The metadata of what a Job needs beside it. With a hook it is a hook too, made just before the Job, or `shift` weights
-from there. Helm removes it once the event's hooks have passed, unless it `outlives` them.
+Starts the manifest of something that a `job` needs beside it, by default with the name of the job's `support` and in
+the release's namespace. With a hook it is a hook too, made just before the Job, or `shift` weights from there. Helm
+removes it once the event's hooks have passed, unless it `outlivesHooks`.
 */}}
-{{- define "chartsweep-0.1.0.supportMetadata" -}}
-{{- $support := .job.support | default .job -}}
-name: {{ .name | quote }}
-{{- with .namespace }}
-namespace: {{ quote . }}
-{{- end }}
-labels: {{- include "chartsweep-0.1.0.labels" (pick . "job" "selectable") | nindent 2 }}
-{{- if $support.hook }}
-annotations:
-  helm.sh/hook: {{ $support.hook }}
-  helm.sh/hook-weight: {{ add $support.weight -1 (.shift | default 0) | quote }}
-  helm.sh/hook-delete-policy: before-hook-creation{{ if not $support.outlives }},hook-succeeded{{ end }}
-  {{- with $support.phase }}
-  argocd.argoproj.io/hook: {{ . }}
-  {{- /* Argo CD goes by how the whole sync ended, which for this hook is never a success. */}}
-  {{- if eq . "SyncFail" }}
-  argocd.argoproj.io/hook-delete-policy: BeforeHookCreation,HookFailed
+{{- define "chartsweep-0.1.0.header" }}
+{{- $support := .job.support }}
+---
+apiVersion: {{ .apiVersion }}
+kind: {{ .kind }}
+metadata:
+  name: {{ .name | default $support.name | quote }}
+  {{- with dig "namespace" .job.root.Release.Namespace . }}
+  namespace: {{ quote . }}
   {{- end }}
+  labels: {{- include "chartsweep-0.1.0.labels" (pick . "job" "selectable") | nindent 4 }}
+  {{- $annotations := .annotations | default dict }}
+  {{- if $support.hook }}
+    {{- $_ := set $annotations "helm.sh/hook" $support.hook }}
+    {{- $_ := set $annotations "helm.sh/hook-weight" (add $support.weight -1 (.shift | default 0) | toString) }}
+    {{- $_ := set $annotations "helm.sh/hook-delete-policy" (ternary "before-hook-creation,hook-succeeded" "before-hook-creation" (not $support.outlivesHooks)) }}
+    {{- with $support.phase }}{{ $_ := set $annotations "argocd.argoproj.io/hook" . }}{{ end }}
+    {{- /* Argo CD goes by how the whole sync ended, which for this hook is never a success. */}}
+    {{- if eq $support.phase "SyncFail" }}{{ $_ := set $annotations "argocd.argoproj.io/hook-delete-policy" "BeforeHookCreation,HookFailed" }}{{ end }}
   {{- end }}
-{{- end }}
+  {{- with $annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
 {{- end }}

@@ -1,53 +1,59 @@
-{{/* Adds to the chart's context `plan`, the JSON for the program, and `steps`, each with its action, that action's facts, its spec, its conditions and its events. */}}
+{{/* Adds to the chart `plan`, the JSON for the program; `steps`; and `holdEvents`, on which some step takes holds. */}}
 {{- define "chartsweep-0.1.0.readPlan" -}}
-{{- $fields := pick .root.Values "name" "restoreOnFailure" "protectedNamespaces" "steps" }}
-{{- $plan := include "chartsweep-0.1.0.render" (dict "root" .root "path" "" "value" $fields) }}
-{{- $parsed := fromJson $plan }}
-{{- $storage := include "chartsweep-0.1.0.renderText" (dict "root" .root "path" "storageNamespace" "value" .root.Values.storageNamespace) }}
-{{- $steps := list }}
+{{- $plan := include "chartsweep-0.1.0.render" (dict "root" .root "path" "" "value" (pick .root.Values "name" "restoreOnFailure" "protectedNamespaces" "steps")) }}
+{{- $parsed := fromJson $plan }}{{ $steps := list }}{{ $holdEvents := list }}
 {{- range $index, $fields := $parsed.steps }}
-  {{- $step := dict "path" (printf "steps[%d]" $index) "kubeconfig" (hasKey $fields "kubeconfig") "kubeconfigPath" (include "chartsweep-0.1.0.text" $fields.kubeconfig) }}
-  {{- /* 0 is a key like any other. */}}
-  {{- $_ := set $step "once" (ne (dig "once" false $fields | toJson) "false") }}
-  {{- range $action, $facts := $.facts.actions }}
-    {{- if hasKey $fields $action }}
-      {{- $_ := set $step "action" $action }}
-      {{- $_ := set $step "facts" $facts }}
-      {{- $_ := set $step "spec" (get $fields $action | default dict) }}
-    {{- end }}
-  {{- end }}
-  {{- if and $storage (include "chartsweep-0.1.0.readsOwnRecords" (dict "root" $.root "step" $step)) }}
-    {{- $_ := set $fields $step.action (merge $step.spec (dict "storageNamespace" $storage)) }}
-  {{- end }}
-  {{- $_ := set $step "when" ($fields.when | default dict) }}
-  {{- if and $storage (hasKey $step.when "fromVersion") }}{{ $_ := merge $step.when (dict "storageNamespace" $storage) }}{{ end }}
-  {{- $defaults := list }}
-  {{- with $step.facts.defaultEvents }}
-    {{- if include "chartsweep-0.1.0.applies" (dict "of" . "spec" $step.spec) }}{{ $defaults = .events }}{{ end }}
-  {{- end }}
-  {{- $_ := set $step "events" ($fields.events | default $defaults) }}
-  {{- $_ := set $step "byDefault" (not $fields.events) }}
-  {{- with $step.facts.extraEvents }}
-    {{- if include "chartsweep-0.1.0.applies" (dict "of" . "spec" $step.spec) }}
-      {{- $_ := set (set $step "events" (concat $step.events .events | uniq)) "byDefault" false }}
-    {{- end }}
-  {{- end }}
-  {{- $_ := set $step "asksForFailure" (and (not $step.byDefault) (has "failure" $step.events)) }}
-  {{- include "chartsweep-0.1.0.checkStep" (dict "chart" $ "step" $step "name" $fields.name) }}
+  {{- $step := dict "path" (printf "steps[%d]" $index) "fields" $fields }}
+  {{- include "chartsweep-0.1.0.readStep" (dict "chart" $ "step" $step) }}
+  {{- include "chartsweep-0.1.0.checkStep" (dict "chart" $ "step" $step) }}
   {{- $steps = append $steps $step }}
+  {{- if $step.takesHolds }}{{ $holdEvents = concat $holdEvents $step.events }}{{ end }}
 {{- end }}
 {{- /* What a step stops for an install has to come back after it too. */}}
-{{- $stopsForInstall := false }}
-{{- range $steps }}{{ if and (eq (get .facts "holds") "takes") (or (has "pre-install" .events) (has "rollout" .events)) }}{{ $stopsForInstall = true }}{{ end }}{{ end }}
-{{- range $index, $step := $steps }}
-  {{- if and $stopsForInstall (eq (get .facts "holds") "releases") (not (index $parsed.steps $index).events) }}{{ $_ := set . "events" (append .events "post-install") }}{{ end }}
+{{- if or (has "pre-install" $holdEvents) (has "rollout" $holdEvents) }}
+  {{- range $steps }}{{ if and .releasesHolds (not .fields.events) }}{{ $_ := set . "events" (append .events "post-install") }}{{ end }}{{ end }}
 {{- end }}
-{{- if $storage }}{{ $plan = toJson $parsed }}{{ end }}
+{{- if .storageNamespace }}{{ $plan = toJson $parsed }}{{ end }}
 {{- if gt (len $plan) 131000 }}
   {{- fail (printf "chartsweep: the plan has %d bytes, and an environment variable holds 128 KiB. Use selectors in place of long lists of names." (len $plan)) }}
 {{- end }}
-{{- $_ := set . "plan" $plan }}
-{{- $_ := set . "steps" $steps }}
+{{- $_ := merge . (dict "plan" $plan "steps" $steps "holdEvents" $holdEvents) }}
+{{- end }}
+
+{{/* Adds to a step what follows from its `fields`. `facts` are those of its action, and `spec` is the action's own fields. */}}
+{{- define "chartsweep-0.1.0.readStep" -}}
+{{- $step := .step }}{{ $fields := $step.fields }}
+{{- range $action, $facts := .chart.facts.actions }}
+  {{- if hasKey $fields $action }}
+    {{- $_ := set (set (set $step "action" $action) "facts" $facts) "spec" (get $fields $action | default dict) }}
+  {{- end }}
+{{- end }}
+{{- $_ := set $step "when" ($fields.when | default dict) }}
+{{- $_ := set $step "kubeconfig" (hasKey $fields "kubeconfig") }}
+{{- /* 0 is a key like any other. */}}
+{{- $_ := set $step "once" (ne (dig "once" false $fields | toJson) "false") }}
+{{- $_ := set $step "takesHolds" (eq (get $step.facts "holds") "takes") }}
+{{- $_ := set $step "releasesHolds" (eq (get $step.facts "holds") "releases") }}
+
+{{- $_ := set $step "isOwnRelease" (and (not $step.kubeconfig) (has (include "chartsweep-0.1.0.text" $step.spec.release) (list "" .chart.root.Release.Name))) }}
+{{- range $step.facts.permissions }}
+  {{- if and $step.isOwnRelease .case (not .on) (include "chartsweep-0.1.0.applies" (dict "of" . "spec" $step.spec)) }}{{ $_ := set $step "readsOwnRecords" true }}{{ end }}
+{{- end }}
+{{- with .chart.storageNamespace }}
+  {{- if $step.readsOwnRecords }}{{ $_ := set $fields $step.action (merge $step.spec (dict "storageNamespace" .)) }}{{ end }}
+  {{- if hasKey $step.when "fromVersion" }}{{ $_ := merge $step.when (dict "storageNamespace" .) }}{{ end }}
+{{- end }}
+
+{{- $events := $fields.events | default list }}{{ $byDefault := not $events }}
+{{- if and $byDefault (include "chartsweep-0.1.0.applies" (dict "of" $step.facts.defaultEvents "spec" $step.spec)) }}
+  {{- $events = $step.facts.defaultEvents.events }}
+{{- end }}
+{{- if include "chartsweep-0.1.0.applies" (dict "of" $step.facts.extraEvents "spec" $step.spec) }}
+  {{- $events = concat $events $step.facts.extraEvents.events | uniq }}{{ $byDefault = false }}
+{{- end }}
+{{- $_ := set (set $step "events" $events) "byDefault" $byDefault }}
+{{- /* It runs in an install or an upgrade that goes well. */}}
+{{- $_ := set $step "isForward" (or (not $events) (without $events "pre-delete" "post-delete" "pre-rollback" "post-rollback" "failure")) }}
 {{- end }}
 
 {{/* Mistakes that the schema cannot see. The program checks the whole plan again. */}}
@@ -56,17 +62,15 @@
 {{- if not (or $step.events (eq .chart.root.Values.mode "job")) }}
   {{- fail (printf "chartsweep: %s needs \"events\", since this %s has no default ones." $step.path $step.action) }}
 {{- end }}
-{{- if and $step.once (kindIs "invalid" .name) }}
+{{- if and $step.once (kindIs "invalid" $step.fields.name) }}
   {{- fail (printf "chartsweep: %s.once needs the step to have a name." $step.path) }}
 {{- end }}
 {{- range $step.events }}
   {{- if not (has . $facts.events) }}
     {{- fail (printf "chartsweep: %s.events: %q is not one of %s." $step.path . (join ", " $facts.events)) }}
-  {{- end }}
-  {{- if has . (dig "neverOn" "events" list $step.facts) }}
+  {{- else if has . (dig "neverOn" "events" list $step.facts) }}
     {{- fail (printf "chartsweep: %s: %s cannot run on %s: %s." $step.path $step.action . $step.facts.neverOn.why) }}
-  {{- end }}
-  {{- if and (hasSuffix "-rollback" .) (hasKey $step.when "fromVersion") }}
+  {{- else if and (hasSuffix "-rollback" .) (hasKey $step.when "fromVersion") }}
     {{- fail (printf "chartsweep: %s.when.fromVersion cannot be judged on %s: %s." $step.path . $facts.when.notOnRollback) }}
   {{- end }}
 {{- end }}
@@ -74,9 +78,7 @@
 {{- range list $step.when.fromVersion (dig "exists" "chartVersion" "" $step.when) (dig "absent" "chartVersion" "" $step.when) | compact }}
   {{- $_ := semverCompare (include "chartsweep-0.1.0.text" .) "1.0.0" }}
 {{- end }}
-{{- $resources := $step.spec.resources | default list }}
-{{- range $facts.when.lookups }}{{ $resources = concat $resources (dig . "resources" list $step.when) }}{{ end }}
-{{- range $resources }}
+{{- range concat ($step.spec.resources | default list) (dig "exists" "resources" list $step.when) (dig "absent" "resources" list $step.when) }}
   {{- if not (or (hasKey $facts.namespaced .) (regexMatch "^[a-z0-9][-a-z0-9]*(\\.[a-z0-9][-a-z0-9]*)+$" .)) }}
     {{- fail (printf "chartsweep: %s: %q is not a resource. Write its lower-case plural and its API group, as in \"deployments.apps\"." $step.path .) }}
   {{- end }}

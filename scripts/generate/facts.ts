@@ -7,7 +7,7 @@ import { REACH } from '../../src/helm/storage.ts';
 import { PAUSABLE } from '../../src/holds/fields.ts';
 import { BUILT_IN_TYPES } from '../../src/kube/built-in.ts';
 import { actions } from '../../src/plan/schema.ts';
-import { LOOKUP_PERMISSIONS, LOOKUPS, NO_VERSION_ON_ROLLBACK } from '../../src/plan/when.ts';
+import { LOOKUP_PERMISSIONS, NO_VERSION_ON_ROLLBACK } from '../../src/plan/when.ts';
 import { historyRule } from '../../src/state/history.ts';
 import { markerRule } from '../../src/state/markers.ts';
 import { EVENTS } from '../../src/util/events.ts';
@@ -20,11 +20,11 @@ export const facts = {
     Object.entries(actions).map(
       ([key, { needs, resources, defaultEvents, extraEvents, neverOn, notUnderArgoCd, backups, holds }]) => [
         key,
-        { needs, resources, defaultEvents, extraEvents, neverOn, notUnderArgoCd, backups, holds },
+        { permissions: needs, resources, defaultEvents, extraEvents, neverOn, notUnderArgoCd, backups, holds },
       ],
     ),
   ),
-  when: { lookups: LOOKUPS, needs: LOOKUP_PERMISSIONS, notOnRollback: NO_VERSION_ON_ROLLBACK },
+  when: { permissions: LOOKUP_PERMISSIONS, notOnRollback: NO_VERSION_ON_ROLLBACK },
   reach: REACH,
   watcher: WATCHER,
   state: {
@@ -33,6 +33,6 @@ export const facts = {
     backups: backupRules('any').map(({ resource, verbs, names }) => ({ resource, verbs, names })),
   },
   pausable: PAUSABLE,
-  scalable: BUILT_IN_TYPES.flatMap(({ resource, scalable }) => (scalable ? resource : [])),
+  unscalable: BUILT_IN_TYPES.flatMap(({ resource, scalable }) => (scalable ? [] : resource)),
   namespaced: Object.fromEntries(BUILT_IN_TYPES.map(({ resource, namespaced }) => [resource, namespaced])),
 };

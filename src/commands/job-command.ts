@@ -1,6 +1,6 @@
 // `run`, in a Job of the chart that removes its own account and roles afterwards.
 
-import { type Exit, giveUpRights, identify, parseOwnObjects } from '../failure-watcher/job-rights.ts';
+import { type Exit, giveUpRights, identify, parseOwnObjects } from '../failure-watcher/own-objects.ts';
 import { messageOf, Refusal, UsageError } from '../util/errors.ts';
 import { follow, limit } from '../util/signals.ts';
 import { connect } from './connect.ts';

@@ -1,37 +1,21 @@
-// Waits to see how the watcher's revision ends and, unless it succeeds, for the release to come to rest.
-import type { Logger } from 'pino';
+// Waits to see how the watcher's revision ends and, unless it succeeds, until Helm and the release's hooks are idle.
 import { isPending, isUnderWay, type Revision } from '../helm/store.ts';
 import { sleep } from '../kube/api.ts';
-import type { Client } from '../kube/client.ts';
 import { Refusal } from '../util/errors.ts';
 import { listSome } from '../util/text.ts';
-import { findUnsuccessful, hookStatus, type Unfinished, unfinishedHooks } from './live-hooks.ts';
-import { type Note, remember } from './note.ts';
-import { fromOwn, gateNames, rolloutName, type Watcher } from './permissions.ts';
-import { mustMakeRoom } from './quota.ts';
-import { type Summary, withRecord } from './recorded-hooks.ts';
-import { findRecords, readSummary } from './records.ts';
-import { isStalled } from './stalled.ts';
+import { findUnsuccessful, hookStatus, isKeptOutByQuota, unfinishedHooks } from './live-hooks.ts';
+import { gateNames, laterRevisions, rolloutName } from './permissions.ts';
+import { findRecords, readSummary, type Summary, withRecord } from './records.ts';
+import { saveState, type Watch } from './state.ts';
 
-export interface Watching {
-  watcher: Watcher;
-  note: Note;
-  /** It has no deadline, and ends only with the process. */
-  client: Client;
-  log: Logger;
-  abandonAfterMs: number;
-}
-
-export interface Rest {
-  kind: 'at-rest';
+/** The release once it has come to rest, after the watcher's revision did not succeed. */
+export interface Ending {
   /** Undefined when the release is gone. */
   newest?: Revision;
   /** What has made the release `deployed` again. */
   recoveredBy?: 'retry' | 'rollback';
   failedMigration?: string;
 }
-
-export type Ending = { kind: 'succeeded' } | { kind: 'out-of-reach' } | { kind: 'in-the-way' } | Rest;
 
 /** An automatic rollback or uninstall begins well within this. */
 const STILL_MS = 3000;
@@ -41,127 +25,137 @@ const STALLED_MS = 8000;
 const GRACE_MS = 15_000;
 const PAUSE_MS = { records: 500, hooks: 2000 };
 
+export const NO_ROOM =
+  "The namespace's quota has no room for both the watcher's pod and the hook's. Raise it, or lower the chart's resources.";
+
 export const isSameRecord = (a?: Revision, b?: Revision): boolean =>
   a?.uid === b?.uid && a?.resourceVersion === b?.resourceVersion;
 
-/** Reads each version of a record once, and notes what it says of hooks. */
-function createSummaries({ client, watcher, note, log }: Watching): (record: Revision) => Promise<Summary | undefined> {
-  const known = new Map<string, { record: Revision; summary?: Summary }>();
+/** Reads each version of a record once, and saves what it says of hooks. */
+function cachedSummaries(watch: Watch): (record: Revision) => Promise<Summary | undefined> {
+  const known = new Map<string, Summary | undefined>();
   return async (record) => {
-    const earlier = known.get(record.uid);
-    if (isSameRecord(earlier?.record, record)) return earlier?.summary;
+    const key = `${record.uid} ${record.resourceVersion}`;
+    if (known.has(key)) return known.get(key);
     // A damaged record must not keep the workloads down for ever.
-    const summary = await readSummary(client, watcher, record).catch((error: unknown) => {
+    const summary = await readSummary(watch.client, watch.watcher, record).catch((error: unknown) => {
       if (!(error instanceof Refusal)) throw error;
-      log.warn(error.message);
-      return undefined;
+      return void watch.log.warn(error.message);
     });
-    if (summary) {
-      const { hooks = [], unproven = {} } = note.memory;
-      const news = {
-        hooks: [...new Set([...hooks, ...summary.hooks])],
-        unproven: withRecord(unproven, record, summary),
-      };
-      await remember(client, watcher, note, news);
-    }
-    known.set(record.uid, { record, summary });
+    if (summary) await saveState(watch, withRecord(watch.state, record, summary));
+    known.set(key, summary);
     return summary;
   };
+}
+
+/**
+ * Whether a pending record is at a hook that Helm, were it still at work, would leave within moments. A record stays
+ * pending for good when a rollback's hook fails, and when Helm is killed.
+ */
+async function isStalled({ client, watcher }: Watch, record: Revision, summary?: Summary): Promise<boolean> {
+  const { namespace } = watcher;
+  const hook = summary?.due.find(({ phase }) => phase === 'Running');
+  if (!summary || !hook || (hook.namespace ?? namespace) !== namespace) return false;
+  const status = hook.runs ? await hookStatus(client, namespace, hook.id, Date.parse(record.createdAt)) : undefined;
+  if (status === 'failed') return true;
+  if (!summary.isRollback || status === 'running') return false;
+  if (status === 'absent' && hook.id.startsWith('Job/')) return true;
+  // After its last pre hook Helm applies and waits, and writes nothing meanwhile.
+  const isPre = ({ events }: typeof hook): boolean => events.includes('pre-rollback');
+  return !isPre(hook) || summary.due.some((other) => isPre(other) && !other.phase);
+}
+
+/**
+ * Under a quota with room for one more pod, the watcher would keep out the pre hook that waits for it, and has to leave.
+ * That holds only while Helm is at the pre hook: later, the hook has had its pod and may have stopped something.
+ */
+async function mustMakeRoom(watch: Watch, own: Revision, summary?: Summary): Promise<boolean> {
+  const { client, watcher } = watch;
+  const hook = summary?.due.find(({ phase }) => phase === 'Running');
+  const gate = gateNames(watcher).find((name) => hook?.id === `Job/${name}`);
+  const since = Date.parse(own.createdAt);
+  if (!gate || (await hookStatus(client, watcher.namespace, `Job/${gate}`, since)) !== 'running') return false;
+  if (!(await isKeptOutByQuota(client, watcher.namespace, gate, since))) return false;
+  // The state says so first, so that a pod which gets in just now does not count on the watcher.
+  const { problem } = watch.state;
+  await saveState(watch, { problem: NO_ROOM });
+  if (await isKeptOutByQuota(client, watcher.namespace, gate, since)) return true;
+  await saveState(watch, { problem });
+  return false;
 }
 
 /**
  * The hooks that are still worth waiting for. One that has not started may never do so, and after an uninstall nobody
  * will end one. The rollout Job may yet stop something, and has a deadline.
  */
-async function awaitedHooks(
-  { client, watcher, note }: Watching,
-  newest: Revision | undefined,
-  stillMs: number,
-): Promise<string[]> {
-  const unfinished = await unfinishedHooks(client, watcher.namespace, note.memory.hooks ?? []);
+async function awaitedHooks({ client, watcher, state }: Watch, stillMs: number, newest?: Revision): Promise<string[]> {
   const isInstalled = newest && newest.status !== 'uninstalled';
-  const isAwaited = ({ hook, hasStarted }: Unfinished): boolean =>
-    stillMs < GRACE_MS || hook === `Job/${rolloutName(watcher)}` || Boolean(hasStarted && isInstalled);
-  return unfinished.filter(isAwaited).map(({ hook }) => hook);
+  const awaited = (await unfinishedHooks(client, watcher.namespace, state.hooks ?? [])).filter(
+    ({ hook, hasStarted }) =>
+      stillMs < GRACE_MS || hook === `Job/${rolloutName(watcher)}` || (hasStarted && isInstalled),
+  );
+  return [...new Set(awaited.map(({ hook }) => hook))];
 }
 
-/** What has been seen of the newest record since it last changed. The times are those of `performance.now`. */
-interface Sight {
-  newest?: Revision;
-  seenAt: number;
-  lookedAt: number;
-  stalledAt?: number;
-}
-
-export async function awaitEnding(watching: Watching): Promise<Ending> {
-  const { watcher, note, client, log, abandonAfterMs } = watching;
-  const summaryOf = createSummaries(watching);
-  let last: Sight | undefined;
-  let said = '';
+/** Undefined when no step is to run. The log then says why. */
+export async function awaitEnding(watch: Watch, abandonAfterMs: number): Promise<Ending | undefined> {
+  const { watcher, state, client, log } = watch;
+  const summaryOf = cachedSummaries(watch);
+  // What has been seen of the newest record since it last changed. The times are those of `performance.now`.
+  let last: { newest?: Revision; seenAt: number; checkedAt: number; stalledAt?: number } | undefined;
+  let lastLogged = '';
   async function wait(what: string, ms = PAUSE_MS.records): Promise<void> {
-    if (what !== said) log.info(`waiting for ${what}`);
-    said = what;
+    if (what !== lastLogged) log.info(`waiting for ${what}`);
+    lastLogged = what;
     await sleep(ms, client.signal);
-  }
-  async function hasStalled(sight: Sight, record: Revision): Promise<boolean> {
-    if (performance.now() - sight.lookedAt >= PAUSE_MS.hooks) {
-      const summary = await summaryOf(record);
-      const stalled = summary && (await isStalled(client, watcher.namespace, record, summary));
-      sight.lookedAt = performance.now();
-      sight.stalledAt = stalled ? (sight.stalledAt ?? sight.lookedAt) : undefined;
-    }
-    return sight.stalledAt !== undefined && sight.lookedAt - sight.stalledAt >= STALLED_MS;
-  }
-
-  /** Only while Helm is at the pre hook. Later, the hook has had its pod and may have stopped something. */
-  async function isInTheWay(own: Revision): Promise<boolean> {
-    const hook = (await summaryOf(own))?.due.find(({ phase }) => phase === 'Running');
-    if (!gateNames(watcher).some((name) => hook?.id === `Job/${name}`)) return false;
-    const since = Date.parse(own.createdAt);
-    const status = await hookStatus(client, watcher.namespace, hook?.id ?? '', since);
-    return status === 'running' && mustMakeRoom(client, watcher, note, since);
   }
 
   for (;;) {
-    const records = await findRecords(client, watcher, note.memory.failed ? last?.newest?.number : watcher.revision);
+    const records = await findRecords(client, watcher, state.failed ? last?.newest?.number : watcher.revision);
     const newest = records.at(-1);
     const now = performance.now();
-    if (!last || !isSameRecord(newest, last.newest)) last = { newest, seenAt: now, lookedAt: now };
+    if (!last || !isSameRecord(newest, last.newest)) last = { newest, seenAt: now, checkedAt: now };
     const stillMs = now - last.seenAt;
+    const checksHooks = now - last.checkedAt >= PAUSE_MS.hooks;
 
-    if (!note.memory.failed) {
-      const own = records.find(({ uid }) => uid === note.memory.record);
+    if (!state.failed) {
+      const own = records.find(({ uid }) => uid === state.record);
       // A rollback that fails gives the status `superseded` to the revision before it, whatever became of that.
       const wasDeployed = own?.status === 'superseded' && (await summaryOf(own))?.unsuccessful === false;
-      if (own?.status === 'deployed' || wasDeployed) return { kind: 'succeeded' };
-      if (!own || !isPending(own)) await remember(client, watcher, note, { failed: true });
-      else if (now - last.lookedAt >= PAUSE_MS.hooks && (await isInTheWay(own))) return { kind: 'in-the-way' };
+      if (own?.status === 'deployed' || wasDeployed) return void log.info(`revision ${watcher.revision} has succeeded`);
+      if (!own || !isPending(own)) await saveState(watch, { failed: true });
+      else if (checksHooks && (await mustMakeRoom(watch, own, await summaryOf(own)))) return void log.warn(NO_ROOM);
     }
-    if (newest && newest.number === fromOwn(watcher).at(-1)) return { kind: 'out-of-reach' };
+    if (newest && newest.number === laterRevisions(watcher).at(-1))
+      return void log.warn('The release has moved on further than this watcher can see. Nothing is run.');
     // A retry that Helm has given up may have a migration running too, under the holds that it took over.
-    if (note.memory.failed) for (const record of records) await summaryOf(record);
+    if (state.failed) for (const record of records) await summaryOf(record);
 
     const isBusy = newest && isUnderWay(newest);
     // Where nothing from its own revision on is left, an old record says nothing of when Helm last acted.
     const isOld = !newest || (newest.number < watcher.revision && !isBusy);
     const isAbandoned = (isOld ? stillMs : client.now() - newest.writtenAt) >= abandonAfterMs;
-    if (isBusy && !isAbandoned && !(isPending(newest) && (await hasStalled(last, newest)))) {
+    if (checksHooks && newest && isPending(newest) && !isAbandoned) {
+      const stalled = await isStalled(watch, newest, await summaryOf(newest));
+      last.checkedAt = performance.now();
+      last.stalledAt = stalled ? (last.stalledAt ?? last.checkedAt) : undefined;
+    }
+    const hasStalled = last.stalledAt !== undefined && last.checkedAt - last.stalledAt >= STALLED_MS;
+    if (isBusy && !isAbandoned && !hasStalled) {
       await wait(`revision ${newest.number}, which is ${newest.status}`);
     } else if (stillMs < STILL_MS) {
       await wait('the release to stay still');
     } else {
       const summary = newest && (await summaryOf(newest));
-      const running = await awaitedHooks(watching, newest, stillMs);
-      if (running.length > 0 && !isAbandoned) {
-        await wait(`${listSome(running)} to end`, PAUSE_MS.hooks);
+      const running = listSome(await awaitedHooks(watch, stillMs, newest));
+      if (running && !isAbandoned) {
+        await wait(`${running} to end`, PAUSE_MS.hooks);
         continue;
       }
-      if (running.length > 0)
-        log.warn(`Going on although ${listSome(running)} has not ended: abandonAfter has passed.`);
-      if (newest?.status === 'deployed')
-        return { kind: 'at-rest', newest, recoveredBy: summary?.isRollback ? 'rollback' : 'retry' };
-      const failedMigration = await findUnsuccessful(client, watcher.namespace, note.memory.unproven);
-      return { kind: 'at-rest', newest, failedMigration };
+      if (running) log.warn(`Going on although ${running} has not ended: abandonAfter has passed.`);
+      log.info(`revision ${watcher.revision} did not succeed, and the release is at rest`);
+      if (newest?.status === 'deployed') return { newest, recoveredBy: summary?.isRollback ? 'rollback' : 'retry' };
+      return { newest, failedMigration: await findUnsuccessful(client, watcher.namespace, state.unproven) };
     }
   }
 }

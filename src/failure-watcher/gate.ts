@@ -12,10 +12,10 @@ import { formatDuration } from '../util/duration.ts';
 import { Failure, messageOf, Refusal } from '../util/errors.ts';
 import { shellLine } from '../util/shell.ts';
 import { limit } from '../util/signals.ts';
-import { type Memory, readNote } from './note.ts';
+import { NO_ROOM } from './ending.ts';
 import type { Watcher } from './permissions.ts';
-import { NO_ROOM } from './quota.ts';
-import { getRecord } from './records.ts';
+import { storeOf } from './records.ts';
+import { readState, type State } from './state.ts';
 
 const PAUSE_MS = 100;
 
@@ -37,18 +37,18 @@ export interface Gate {
 const isUnderArgoCd = async (client: Client, { startedBy, namespace }: RunSpec): Promise<boolean> =>
   Boolean(startedBy) && (await findDeployer(client, namespace, startedBy?.job ?? '')) === 'argocd';
 
-/** What the watcher has noted, or undefined while it is not ready. */
-async function look(client: Client, job: RunSpec, watcher: Watcher): Promise<Memory | undefined> {
+/** The watcher's state, or undefined while it is not ready. */
+async function stateIfReady(client: Client, spec: RunSpec, watcher: Watcher): Promise<State | undefined> {
   const { release, revision, storageNamespace } = watcher;
-  const [record, note] = await Promise.all([getRecord(client, watcher, revision), readNote(client, watcher)]);
-  if (record && isPending(record) && note) {
-    if (note.memory.problem) throw new Failure('no-watcher', `The watcher cannot do its work. ${note.memory.problem}`);
-    return note.memory.record === record.uid ? note.memory : undefined;
+  const [record, saved] = await Promise.all([storeOf(client, watcher).get(revision), readState(client, watcher)]);
+  if (record && isPending(record) && saved) {
+    if (saved.state.problem) throw new Failure('no-watcher', `The watcher cannot do its work. ${saved.state.problem}`);
+    return saved.state.record === record.uid ? saved.state : undefined;
   }
-  if (await isUnderArgoCd(client, job)) return {};
+  if (await isUnderArgoCd(client, spec)) return {};
   if (record?.status === 'failed')
     throw new Failure('stale-revision', `Helm has already given up revision ${revision} of release ${release}.`);
-  // Helm makes the note before this Job.
+  // Helm makes the watcher's ConfigMap before this Job.
   if (record && isPending(record))
     throw new Failure('no-watcher', `The watcher has left, as it does to make room. ${NO_ROOM}`);
   throw new Refusal(
@@ -57,12 +57,8 @@ async function look(client: Client, job: RunSpec, watcher: Watcher): Promise<Mem
   );
 }
 
-async function awaitWatcher(
-  job: RunSpec,
-  watcher: Watcher,
-  { server, stop, log }: Runtime,
-  ms: number,
-): Promise<Memory> {
+async function awaitWatcher(spec: RunSpec, watcher: Watcher, runtime: Runtime, ms: number): Promise<State> {
+  const { server, stop, log } = runtime;
   const { namespace, name } = watcher;
   const late = `The watcher was not ready within ${formatDuration(ms)}.`;
   const client = server().client(limit(stop, ms, late));
@@ -71,8 +67,8 @@ async function awaitWatcher(
   log.info(`waiting for the watcher ${name}`);
   try {
     for (; ; await sleep(PAUSE_MS, client.signal)) {
-      const ready = await look(client, job, watcher).catch((error: unknown) => {
-        // The Job's roles may still be on their way.
+      const ready = await stateIfReady(client, spec, watcher).catch((error: unknown) => {
+        // The Job's roles may not be in effect yet.
         if (!hasStatus(error, 403)) throw error;
         advice = messageOf(error);
       });
@@ -83,27 +79,26 @@ async function awaitWatcher(
   }
 }
 
-/** The job once its watcher is ready. Otherwise it has one more step, in front, that warns or that bars the rest. */
-export async function behindWatcher(job: RunSpec, gate: Gate, runtime: Runtime): Promise<RunSpec> {
+/** The run, once its watcher is ready. Without one it gets a first step, which warns, or fails and so stops the rest. */
+export async function behindWatcher(spec: RunSpec, gate: Gate, runtime: Runtime): Promise<RunSpec> {
   const { watcher, isRequired, patienceMs } = gate;
-  const led = (decide: Task['decide']): RunSpec => ({
-    ...job,
-    tasks: [plainTask('watcher', job, { decide }), ...job.tasks],
+  const withFirstStep = (decide: Task['decide']): RunSpec => ({
+    ...spec,
+    tasks: [plainTask('watcher', spec, { decide }), ...spec.tasks],
   });
   try {
     if (typeof watcher !== 'string') {
-      const { failedBefore: failedMigration } = await awaitWatcher(job, watcher, runtime, patienceMs);
-      const told = (task: Task): Task => ({ ...task, scope: { ...task.scope, failedMigration } });
-      return failedMigration ? { ...job, tasks: job.tasks.map(told) } : job;
+      const { failedBefore: failedMigration } = await awaitWatcher(spec, watcher, runtime, patienceMs);
+      const inform = (task: Task): Task => ({ ...task, scope: { ...task.scope, failedMigration } });
+      return failedMigration ? { ...spec, tasks: spec.tasks.map(inform) } : spec;
     }
-    if (watcher === 'rbac' || !(await isUnderArgoCd(runtime.server().client(runtime.stop), job)))
+    if (watcher === 'rbac' || !(await isUnderArgoCd(runtime.server().client(runtime.stop), spec)))
       throw new Refusal('no-watcher', UNWATCHED[watcher]);
-    return job;
+    return spec;
   } catch (error) {
     const isUnwatched = (error instanceof Failure || error instanceof Refusal) && error.reason === 'no-watcher';
-    if (isRequired || !isUnwatched) return led(() => Promise.reject(error));
-    return led(async () => ({
-      warnings: [`If this upgrade fails, nothing will restore what it stops. ${error.message}`],
-    }));
+    if (isRequired || !isUnwatched) return withFirstStep(() => Promise.reject(error));
+    const warnings = [`If this upgrade fails, nothing will restore what it stops. ${error.message}`];
+    return withFirstStep(async () => ({ warnings }));
   }
 }

@@ -3,13 +3,12 @@
 import type { CoreV1Event, V1JobStatus } from '@kubernetes/client-node';
 import { builtIn } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
-import { groupBy } from '../kube/concurrently.ts';
 import { controllerOf, type KubeObject } from '../kube/objects.ts';
 import { nameSelector } from '../kube/paths.ts';
 import { conditionOf, type Observed } from '../resources/conditions.ts';
 
 /** `deleted` means that it ran, and has gone without a known result. Of an `absent` one there is no trace. */
-export type HookStatus = 'running' | 'succeeded' | 'failed' | 'deleted' | 'absent';
+type HookStatus = 'running' | 'succeeded' | 'failed' | 'deleted' | 'absent';
 
 const UNFINISHED = 'status.phase!=Succeeded,status.phase!=Failed';
 /** The reasons of the Job controller's Events for a Job that has failed. */
@@ -30,7 +29,7 @@ export function statusOf(object: Observed): HookStatus {
 
 export const createdAt = ({ metadata }: KubeObject): number => Date.parse(metadata.creationTimestamp ?? '');
 
-export interface JobEvent {
+interface JobEvent {
   name: string;
   uid: string;
   status: HookStatus;
@@ -75,7 +74,7 @@ export async function findUnsuccessful(
   return undefined;
 }
 
-export interface Unfinished {
+interface Unfinished {
   hook: string;
   /** False while it has no pod, or one that cannot be scheduled or get its image. */
   hasStarted: boolean;
@@ -86,7 +85,7 @@ function hasStarted({ status }: Observed): boolean {
   return status?.phase !== 'Pending' || containers.some(({ state }) => state?.running);
 }
 
-/** Which of these hooks have not ended. */
+/** An entry for each Job and each pod of these hooks that has not ended. */
 export async function unfinishedHooks(reader: Reader, namespace: string, hooks: string[]): Promise<Unfinished[]> {
   if (hooks.length === 0) return [];
   const ifHook = (hook: string, hasStarted: boolean): Unfinished | undefined =>
@@ -105,8 +104,21 @@ export async function unfinishedHooks(reader: Reader, namespace: string, hooks: 
     const job = owner?.kind === 'Job' ? owner.name : pod.metadata.labels?.['job-name'];
     return ifHook(job ? `Job/${job}` : `Pod/${pod.metadata.name}`, hasStarted(pod));
   });
-  return [...groupBy([...jobs, ...pods], ({ hook }) => hook)].map(([hook, own]) => ({
-    hook,
-    hasStarted: own.some((it) => it.hasStarted),
-  }));
+  return [...jobs, ...pods];
+}
+
+/** Whether a quota has refused the pod of this Job, which has had none since `since`. */
+export async function isKeptOutByQuota(
+  reader: Reader,
+  namespace: string,
+  job: string,
+  since: number,
+): Promise<boolean> {
+  const fields = `involvedObject.kind=Job,involvedObject.name=${job},reason=FailedCreate`;
+  const [uid] = await reader.list(builtIn('events'), { namespace, fields }, (event: KubeObject & CoreV1Event) =>
+    createdAt(event) >= since && event.message?.includes('exceeded quota') ? event.involvedObject.uid : undefined,
+  );
+  if (!uid) return false;
+  const own = { namespace, labels: `batch.kubernetes.io/controller-uid=${uid}`, metadataOnly: true };
+  return (await reader.list(builtIn('pods'), own, () => true)).length === 0;
 }

@@ -1,31 +1,101 @@
-// Which of Helm's records a watcher sees. They are read by name, and never listed or written.
+// Which of Helm's records a watcher sees, and what they say of hooks. They are read by name, and never listed.
+// Helm writes a record before each hook, and again when it marks the revision as failed.
 import { isPending, type ReleaseStore, type Revision, releaseStore } from '../helm/store.ts';
 import type { Reader } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
-import { fromOwn, reinstalled, type Watcher } from './permissions.ts';
-import { type Summary, summarize } from './recorded-hooks.ts';
+import type { KubeObject } from '../kube/objects.ts';
+import { isChartsweep } from '../ownership/chartsweep.ts';
+import { manifestsIn } from '../util/manifests.ts';
+import { laterRevisions, reinstallRevisions, type Watcher } from './permissions.ts';
+import type { State } from './state.ts';
 
-const storeOf = (reader: Reader, { release, storageNamespace, driver }: Watcher): ReleaseStore =>
+export const storeOf = (reader: Reader, { release, storageNamespace, driver }: Watcher): ReleaseStore =>
   releaseStore(reader, { release, namespace: storageNamespace, driver });
-
-export const getRecord = (reader: Reader, watcher: Watcher, revision: number): Promise<Revision | undefined> =>
-  storeOf(reader, watcher).get(revision);
 
 /** The records from the watcher's revision on, oldest first. `newest` is the revision that was the newest last time. */
 export async function findRecords(reader: Reader, watcher: Watcher, newest?: number): Promise<Revision[]> {
   const getAll = async (revisions: number[]): Promise<Revision[]> =>
-    (await concurrently(revisions, (revision) => getRecord(reader, watcher, revision))).flatMap((it) => it ?? []);
-  if (newest !== undefined && fromOwn(watcher).includes(newest) && fromOwn(watcher).includes(newest + 1)) {
+    (await concurrently(revisions, (revision) => storeOf(reader, watcher).get(revision))).flatMap((it) => it ?? []);
+  const visible = laterRevisions(watcher);
+  if (newest !== undefined && visible.slice(0, -1).includes(newest)) {
     // Helm trims the oldest records first, and spares only a deployed one. So no gap can follow one that never was.
     const [only, next] = await getAll([newest, newest + 1]);
     if (only?.number === newest && !next && (isPending(only) || only.status === 'failed')) return [only];
   }
-  const records = await getAll(fromOwn(watcher));
-  return records.length > 0 ? records : getAll(reinstalled(watcher));
+  const records = await getAll(visible);
+  return records.length > 0 ? records : getAll(reinstallRevisions(watcher));
+}
+
+interface RecordedHook {
+  /** `KIND/NAME` */
+  id: string;
+  /** It is a Job or a pod, so Helm waits for it. */
+  runs: boolean;
+  /** It is a Job or a pod, and not chartsweep's. */
+  isMigration: boolean;
+  /** Where its manifest names one. */
+  namespace?: string;
+  events: string[];
+  /** Undefined until Helm has come to it. */
+  phase?: string;
+}
+
+export interface Summary {
+  /** The record's hook Jobs and pods, whatever their event. */
+  hooks: string[];
+  /** The hooks of the install, upgrade or rollback that wrote the record. */
+  due: RecordedHook[];
+  isRollback: boolean;
+  /** Helm's description says that it failed, or was never finished. */
+  unsuccessful: boolean;
+  /** The API server rejected the hook at which it failed, so that hook never ran. */
+  hookRejected: boolean;
+}
+
+function objectIn(manifest: string): KubeObject | undefined {
+  try {
+    const [object] = manifestsIn(Buffer.from(manifest));
+    return object as KubeObject | undefined;
+  } catch {
+    // Helm's parser takes more than this one, but not in what chartsweep's chart renders.
+    return undefined;
+  }
 }
 
 /** Undefined when the record has gone. */
 export async function readSummary(reader: Reader, watcher: Watcher, record: Revision): Promise<Summary | undefined> {
   const content = await storeOf(reader, watcher).find(record);
-  return content && summarize(record, content);
+  if (!content) return undefined;
+  const { description, unsuccessful } = content.info();
+  const isRollback = record.status === 'pending-rollback' || description.startsWith('Rollback ');
+  const all = content.hooks().map(({ kind, name, events, manifest, last_run }): RecordedHook => {
+    const runs = (kind === 'Job' || kind === 'Pod') && events.some((event) => event !== 'test');
+    const object = runs ? objectIn(manifest) : undefined;
+    const isMigration = runs && !(object?.metadata && isChartsweep(object));
+    const phase = last_run?.phase || undefined;
+    return { id: `${kind}/${name}`, runs, isMigration, namespace: object?.metadata?.namespace, events, phase };
+  });
+  // A rollback's record has the phases of the revision that it goes back to.
+  const operation = isRollback ? /-rollback$/ : /-(install|upgrade)$/;
+  return {
+    hooks: all.filter(({ runs }) => runs).map(({ id }) => id),
+    due: all.filter(({ events }) => events.some((event) => operation.test(event))),
+    isRollback,
+    unsuccessful,
+    hookRejected: /failed: warning: Hook \S+ /.test(description),
+  };
+}
+
+/** The state's `hooks` and `unproven` after one more record. Once the release is deployed, no earlier failure counts. */
+export function withRecord(state: State, record: Revision, { hooks, due, hookRejected }: Summary): State {
+  const unproven = { ...state.unproven };
+  const since = Date.parse(record.createdAt);
+  for (const { id, phase } of due.filter(({ isMigration }) => isMigration)) {
+    const neverRan = phase === 'Failed' && hookRejected;
+    // The record may have been read before, while Helm was about to create the hook.
+    if (phase === 'Succeeded' || (neverRan && unproven[id] === since)) delete unproven[id];
+    else if (phase && !neverRan) unproven[id] = since;
+  }
+  const allHooks = [...new Set([...(state.hooks ?? []), ...hooks])];
+  return { hooks: allHooks, unproven: record.status === 'deployed' ? {} : unproven };
 }

@@ -34,10 +34,10 @@ async function syncStart(reader: Reader, { namespace, plan }: RunSpec): Promise<
   return Math.max(0, ...times);
 }
 
-async function lookAround(reader: Reader, job: RunSpec, ownName: string): Promise<SyncFailure> {
-  const { namespace } = job;
-  const since = await syncStart(reader, job);
-  const look = (type: ResourceType, fields?: string) =>
+async function findFailedHook(reader: Reader, spec: RunSpec, ownName: string): Promise<SyncFailure> {
+  const { namespace } = spec;
+  const since = await syncStart(reader, spec);
+  const list = (type: ResourceType, fields?: string) =>
     reader.list(type, { namespace, fields }, (object: Observed) => ({
       kind: type.kind,
       name: object.metadata.name,
@@ -46,8 +46,8 @@ async function lookAround(reader: Reader, job: RunSpec, ownName: string): Promis
       hasFailed: isHook(object) && !isChartsweep(object) && createdAt(object) >= since && statusOf(object) === 'failed',
     }));
   const [jobs, pods, events] = await Promise.all([
-    look(builtIn('jobs.batch')),
-    look(builtIn('pods'), 'status.phase=Failed'),
+    list(builtIn('jobs.batch')),
+    list(builtIn('pods'), 'status.phase=Failed'),
     jobEvents(reader, namespace, since),
   ]);
   const own = jobs.find(({ name }) => name === ownName)?.application;
@@ -61,13 +61,13 @@ async function lookAround(reader: Reader, job: RunSpec, ownName: string): Promis
 }
 
 /** The migration that has failed in this sync. If that cannot be found out, one counts as failed. */
-export async function explainSyncFailure(job: RunSpec, ownName: string, runtime: Runtime): Promise<SyncFailure> {
+export async function explainSyncFailure(spec: RunSpec, ownName: string, runtime: Runtime): Promise<SyncFailure> {
   const { server, stop, log } = runtime;
   try {
     // Argo CD creates this Job together with its roles, and this waits for those.
-    const task = plainTask('migration', job, { decide: async () => ({}), rules: syncFailRules(job.namespace) });
-    await checkPermissions(runtime, { ...job, tasks: [task] });
-    return await lookAround(server().client(stop), job, ownName);
+    const task = plainTask('migration', spec, { decide: async () => ({}), rules: syncFailRules(spec.namespace) });
+    await checkPermissions(runtime, { ...spec, tasks: [task] });
+    return await findFailedHook(server().client(stop), spec, ownName);
   } catch (error) {
     log.warn(`It is not known whether a migration has failed. ${messageOf(error)}`);
     return { failedMigration: 'a hook that could not be identified' };

@@ -4,17 +4,16 @@ import { checkPermissions } from '../engine/preflight/permissions.ts';
 import type { Runtime } from '../engine/session.ts';
 import { plainTask, type RunSpec, type Task } from '../engine/task.ts';
 import { sleep } from '../kube/api.ts';
+import { concurrently } from '../kube/concurrently.ts';
 import { hasStatus } from '../kube/status.ts';
 import { Failure, messageOf, Refusal } from '../util/errors.ts';
 import { limit } from '../util/signals.ts';
-import { awaitEnding, isSameRecord, type Rest, type Watching } from './ending.ts';
+import { awaitEnding, type Ending, isSameRecord } from './ending.ts';
 import { findUnsuccessful } from './live-hooks.ts';
-import { Replaced, readNote, remember } from './note.ts';
+import { deleteInOrder, findParts, type Part, removeParts, setOwners } from './own-objects.ts';
 import { earlierNames, rolloutName, type Watcher, watchingRules } from './permissions.ts';
-import { NO_ROOM } from './quota.ts';
-import type { Unproven } from './recorded-hooks.ts';
-import { findRecords, getRecord, readSummary } from './records.ts';
-import { adoptOwn, removeSelf, removeUnstarted } from './removal.ts';
+import { findRecords, readSummary, storeOf } from './records.ts';
+import { checkNotReplaced, Replaced, readState, saveState, type Watch } from './state.ts';
 
 export interface Assignment {
   watcher: Watcher;
@@ -24,16 +23,18 @@ export interface Assignment {
   /** The steps on `failure`, for a release that is at this revision. */
   jobAt(revision: number, failedMigration?: string): RunSpec;
   /** An ordinary run, with a fresh deadline. */
-  run(job: RunSpec): Promise<Report>;
+  run(spec: RunSpec): Promise<Report>;
 }
+
+type Context = Watch & Assignment & { runtime: Runtime };
 
 const RETRY_MS = 1000;
 const CHECK_MS = 15_000;
-/** Nobody else will release these holds, so a release that fails is tried again. */
-const RELEASE = { attempts: 4, pauseMs: 5000 };
+/** Nobody else will release these holds, so a restore that fails is tried again. */
+const RESTORE = { attempts: 4, pauseMs: 5000 };
 
 /** An outage of the API server may be the very reason why the upgrade fails, so no error ends the watch. */
-async function persist<T>({ log, stop }: Runtime, attempt: () => Promise<T>): Promise<T> {
+async function keepTrying<T>({ log, stop }: Runtime, attempt: () => Promise<T>): Promise<T> {
   for (let failures = 1; ; failures++) {
     try {
       return await attempt();
@@ -45,42 +46,37 @@ async function persist<T>({ log, stop }: Runtime, attempt: () => Promise<T>): Pr
   }
 }
 
-/** A retry that follows at once takes over the holds, and so the doubts, of a watcher that has not acted yet. */
-async function inheritedDoubts({ watcher, client }: Watching): Promise<Unproven> {
-  const names = earlierNames(watcher).slice(-1);
-  const [note] = await Promise.all(names.map((name) => readNote(client, { ...watcher, name })));
-  return (note?.memory.failed && !note.memory.done && note.memory.unproven) || {};
-}
-
-/** Finds out now, while the upgrade can still be stopped, whether it could do its work. Then it says so in its note. */
-async function start(watching: Watching, assignment: Assignment, runtime: Runtime): Promise<void> {
-  const { watcher, note, client, log } = watching;
-  const job = assignment.jobAt(watcher.revision);
-  const own = plainTask('watcher', job, { decide: async () => ({}), rules: watchingRules(watcher) });
-  const { obstacles } = await checkPermissions(runtime, { ...job, tasks: [own, ...job.tasks] });
+/** Finds out now, while the upgrade can still be stopped, whether it could do its work. Then it saves the answer. */
+async function start(context: Context): Promise<void> {
+  const { watcher, client, log, runtime } = context;
+  const spec = context.jobAt(watcher.revision);
+  const own = plainTask('watcher', spec, { decide: async () => ({}), rules: watchingRules(watcher) });
+  const { obstacles } = await checkPermissions(runtime, { ...spec, tasks: [own, ...spec.tasks] });
   let problem = [...obstacles.values()].map(messageOf)[0];
-  if (obstacles.has(own)) await remember(client, watcher, note, { problem });
+  if (obstacles.has(own)) await saveState(context, { problem });
 
-  const record = await getRecord(client, watcher, watcher.revision);
+  const record = await storeOf(client, watcher).get(watcher.revision);
   if (!record) {
     log.warn(`Helm has no record of revision ${watcher.revision} in ${watcher.storageNamespace}, so nothing is run.`);
-    return remember(client, watcher, note, { done: true });
+    return saveState(context, { done: true });
   }
   const summary = await readSummary(client, watcher, record).catch((error: unknown) => {
     if (!(error instanceof Refusal)) throw error;
     problem = error.message;
   });
-  const hooks = [...(summary?.hooks ?? []), ...(assignment.awaitsRollout ? [`Job/${rolloutName(watcher)}`] : [])];
-  const unproven = await inheritedDoubts(watching);
+  const hooks = [...(summary?.hooks ?? []), ...(context.awaitsRollout ? [`Job/${rolloutName(watcher)}`] : [])];
+  // A retry that follows at once takes over the holds, and so the unproven migrations, of a watcher that has not acted.
+  const name = earlierNames(watcher).at(-1);
+  const previous = name ? (await readState(client, { ...watcher, name }))?.state : undefined;
+  const unproven = (previous?.failed && !previous.done && previous.unproven) || {};
   const failedBefore = await findUnsuccessful(client, watcher.namespace, unproven);
-  const { uid, driver } = record;
-  await remember(client, watcher, note, { record: uid, driver, hooks, unproven, failedBefore, problem });
+  await saveState(context, { record: record.uid, driver: record.driver, hooks, unproven, failedBefore, problem });
 }
 
 /**
- * Each decision is followed by a look at the records, and is dropped if Helm has begun something. A retry's record comes
- * before its claims, so a decision that passes has read none of them. If the retry claims a hold after that, the write
- * meets a conflict, and the step decides, and so looks, again.
+ * After each decision the records are read again, and the decision is dropped if Helm has begun something. A retry
+ * writes its record before it takes any hold, so a decision that passes has seen none of the retry's holds. If the retry
+ * takes one after that, the step's write meets a conflict, and so the step decides and checks again.
  */
 function whileAtRest(task: Task, isAtRest: () => Promise<boolean>): Task {
   return {
@@ -93,7 +89,7 @@ function whileAtRest(task: Task, isAtRest: () => Promise<boolean>): Task {
   };
 }
 
-/** Waiting for readiness again would find nothing held, and call that a success. */
+/** A restore that only waited in vain for readiness is not repeated: it would find nothing held, and report success. */
 function mayStillHold({ status, objects }: StepReport): boolean {
   const failures = objects.filter(({ outcome }) => outcome === 'failed');
   return status === 'failed' && (failures.length === 0 || failures.some(({ reason }) => reason !== 'not-ready'));
@@ -101,9 +97,9 @@ function mayStillHold({ status, objects }: StepReport): boolean {
 
 /**
  * A release that is deployed again gets back all that was held, as after a rollback. If a retry has made it so, nothing
- * has failed any more, and the other steps have no occasion.
+ * has failed any more, and the other steps do not run.
  */
-function tasksFor({ recoveredBy }: Rest, tasks: Task[]): Task[] {
+function tasksFor({ recoveredBy }: Ending, tasks: Task[]): Task[] {
   if (!recoveredBy) return tasks;
   return tasks.flatMap((task): Task[] => {
     if (task.holds === 'releases') return [{ ...task, scope: { ...task.scope, event: 'post-rollback' } }];
@@ -111,84 +107,87 @@ function tasksFor({ recoveredBy }: Rest, tasks: Task[]): Task[] {
   });
 }
 
-/** Runs the steps that are left, once. It says why some are still left, if any are. */
-async function runSteps(
-  { watcher, note, client }: Watching,
-  { jobAt, run }: Assignment,
-  runtime: Runtime,
-  rest: Rest,
-): Promise<'moved' | 'held' | undefined> {
-  const { newest, failedMigration } = rest;
+/** Runs the steps that are left, once. If some are still left, it says why: Helm has moved on, or something is held. */
+async function runSteps(context: Context, ending: Ending): Promise<'moved' | 'held' | undefined> {
+  const { watcher, state, client, runtime } = context;
+  const { newest, failedMigration } = ending;
   async function isAtRest(): Promise<boolean> {
     // A run that is being stopped still releases holds, so this must outlast the stop.
     const reader = runtime.server().client(limit(undefined, CHECK_MS, "Helm's records could not be read in time."));
     return isSameRecord((await findRecords(reader, watcher, newest?.number)).at(-1), newest);
   }
-  const { finished = [] } = note.memory;
-  const job = jobAt(Math.max(newest?.number ?? 0, watcher.revision), failedMigration);
-  const tasks = tasksFor(rest, job.tasks).filter(({ scope }) => !finished.includes(scope.order));
+  const { finished = [] } = state;
+  const spec = context.jobAt(Math.max(newest?.number ?? 0, watcher.revision), failedMigration);
+  const tasks = tasksFor(ending, spec.tasks).filter(({ scope }) => !finished.includes(scope.order));
   if (tasks.length === 0) return undefined;
-  const { steps } = await run({ ...job, tasks: tasks.map((task) => whileAtRest(task, isAtRest)) });
+  const { steps } = await context.run({ ...spec, tasks: tasks.map((task) => whileAtRest(task, isAtRest)) });
   client.signal.throwIfAborted();
 
   const moved =
     steps.some(({ reason }) => reason === 'release-moved') ||
-    (steps.some(isTrouble) && !(await persist(runtime, isAtRest)));
-  const held = tasks.filter((task, index) => task.holds === 'releases' && mayStillHold(steps[index] as StepReport));
-  // What a restore has halted gets its turn with that restore's next try.
+    (steps.some(isTrouble) && !(await keepTrying(runtime, isAtRest)));
+  const reportOf = (task: Task): StepReport => steps[tasks.indexOf(task)] as StepReport;
+  const held = tasks.filter((task) => task.holds === 'releases' && mayStillHold(reportOf(task)));
+  // The steps that a failed restore has kept from running get their turn with its next try.
   const haltedByRestore = tasks.every(
-    (task, index) => held.includes(task) || task.continueOnError || !isTrouble(steps[index] as StepReport),
+    (task) => held.includes(task) || task.continueOnError || !isTrouble(reportOf(task)),
   );
-  const left = tasks.filter((task, index) => {
-    const report = steps[index] as StepReport;
-    if (moved) return isTrouble(report) || report.status === 'not-run';
-    return held.includes(task) || (report.status === 'not-run' && haltedByRestore);
-  });
-  const ended = tasks.filter((task) => !left.includes(task)).map(({ scope }) => scope.order);
-  await persist(runtime, () => remember(client, watcher, note, { finished: [...finished, ...ended] }));
-  if (left.length === 0) return undefined;
+  const isLeft = (task: Task): boolean => {
+    if (reportOf(task).status === 'not-run') return moved || haltedByRestore;
+    return moved ? isTrouble(reportOf(task)) : held.includes(task);
+  };
+  const ended = tasks.filter((task) => !isLeft(task)).map(({ scope }) => scope.order);
+  await keepTrying(runtime, () => saveState(context, { finished: [...finished, ...ended] }));
+  if (ended.length === tasks.length) return undefined;
   return moved ? 'moved' : 'held';
 }
 
-async function follow(watching: Watching, assignment: Assignment, runtime: Runtime): Promise<void> {
-  const { watcher, log, client } = watching;
+async function follow(context: Context): Promise<void> {
   for (let attempts = 1; ; ) {
-    const ending = await persist(runtime, () => awaitEnding(watching));
-    if (ending.kind === 'succeeded') return log.info(`revision ${watcher.revision} has succeeded`);
-    if (ending.kind === 'in-the-way') return log.warn(NO_ROOM);
-    if (ending.kind === 'out-of-reach')
-      return log.warn('The release has moved on further than this watcher can see. Nothing is run.');
-    log.info(`revision ${watcher.revision} did not succeed, and the release is at rest`);
-    const left = await runSteps(watching, assignment, runtime, ending);
-    if (!left || (left === 'held' && attempts++ === RELEASE.attempts)) return;
-    if (left === 'held') await sleep(RELEASE.pauseMs, client.signal);
+    const ending = await keepTrying(context.runtime, () => awaitEnding(context, context.abandonAfterMs));
+    const left = ending && (await runSteps(context, ending));
+    if (!left || (left === 'held' && attempts++ === RESTORE.attempts)) return;
+    if (left === 'held') await sleep(RESTORE.pauseMs, context.client.signal);
   }
+}
+
+/** Removes the earlier watchers that never started. One that has started removes itself. */
+async function removeUnstarted({ client, watcher, log }: Watch): Promise<void> {
+  // The ConfigMap goes last, so that a removal that is cut short can be taken up again.
+  const rank = ({ type }: Part): number => (type.kind === 'ReplicaSet' ? 0 : type.kind === 'ConfigMap' ? 2 : 1);
+  await concurrently(earlierNames(watcher), async (name) => {
+    const earlier = await readState(client, { ...watcher, name });
+    if (!earlier || earlier.state.record) return;
+    await deleteInOrder(client, await findParts(client, watcher.namespace, earlier.parts), rank);
+    log.info(`removed ${name}, which never started`);
+  }).catch((error: unknown) => {
+    if (!hasStatus(error, 403)) throw error;
+    log.warn(`Earlier watchers may be left. ${messageOf(error)}`);
+  });
 }
 
 /** `runtime.stop` has no deadline. When it ends, all is left as it is for the pod's replacement. */
 export async function watchRelease(assignment: Assignment, runtime: Runtime): Promise<void> {
-  const { watcher, abandonAfterMs } = assignment;
+  const { watcher } = assignment;
   const { log, stop } = runtime;
   const client = runtime.server().client(stop);
-  const note = await persist(runtime, () => readNote(client, watcher));
-  if (!note) throw new Failure('not-found', `The ConfigMap ${watcher.namespace}/${watcher.name} does not exist.`);
-  const watching: Watching = { watcher, note, client, log, abandonAfterMs };
+  const saved = await keepTrying(runtime, () => readState(client, watcher));
+  if (!saved) throw new Failure('not-found', `The ConfigMap ${watcher.namespace}/${watcher.name} does not exist.`);
+  const { state } = saved;
+  const context: Context = { ...assignment, ...saved, client, log, runtime };
+  const ownParts = async (): Promise<Part[]> => {
+    const parts = await findParts(client, watcher.namespace, saved.parts);
+    await checkNotReplaced(context);
+    return parts;
+  };
   try {
-    if (!note.memory.record && !note.memory.done) await persist(runtime, () => start(watching, assignment, runtime));
-    await persist(runtime, () => adoptOwn(client, watcher, note));
-    if (!note.memory.done)
-      await follow({ ...watching, watcher: { ...watcher, driver: note.memory.driver } }, assignment, runtime);
-    await persist(runtime, async () => {
-      await remember(client, watcher, note, { done: true });
-      const removed = await removeUnstarted(client, watcher).catch((error: unknown) => {
-        if (!hasStatus(error, 403)) throw error;
-        log.warn(`Earlier watchers may be left. ${messageOf(error)}`);
-      });
-      for (const name of removed ?? []) log.info(`removed ${name}, which never started`);
-    });
-    // Only now is it certain that the roles outside the namespace had become visible, and so have their owners.
-    await persist(runtime, () => adoptOwn(client, watcher, note));
-    await persist(runtime, () => removeSelf(client, watcher, note));
+    if (!state.record && !state.done) await keepTrying(runtime, () => start(context));
+    await keepTrying(runtime, async () => setOwners(client, watcher.namespace, await ownParts()));
+    if (!state.done) await follow({ ...context, watcher: { ...watcher, driver: state.driver } });
+    await keepTrying(runtime, () => saveState(context, { done: true }));
+    await keepTrying(runtime, () => removeUnstarted(context));
+    // This sets the owners again, since the roles outside the namespace may not have been visible at the start.
+    await keepTrying(runtime, async () => removeParts(client, watcher.namespace, await ownParts()));
     log.info('the watcher has removed itself');
   } catch (error) {
     if (!(error instanceof Replaced)) throw error;

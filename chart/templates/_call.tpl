@@ -1,6 +1,6 @@
 {{/*
-For a parent's call of chartsweep.jobs. Adds `context` to the call: this chart's own, with the call's `values` laid over
-its values. `Caller` in it tells this call's objects from those of the dependency's own steps, and of other calls.
+For a parent's call of chartsweep.jobs. Adds `context` to the call: this chart's Helm context, with the call's `values`
+merged in. `Caller` in it tells this call's objects from those of the dependency's own steps, and of other calls.
 */}}
 {{- define "chartsweep-0.1.0.readCall" -}}
 {{- with omit . "root" "chart" "values" "alias" "crds" }}
@@ -15,7 +15,7 @@ its values. `Caller` in it tells this call's objects from those of the dependenc
 {{- $given := dict }}
 {{- range $key, $value := toJson .values | fromJson }}{{ if not (kindIs "invalid" $value) }}{{ $_ := set $given $key $value }}{{ end }}{{ end }}
 {{- $checked := dict }}
-{{- include "chartsweep-0.1.0.layOver" (dict "base" $checked "over" $given) }}
+{{- include "chartsweep-0.1.0.mergeValues" (dict "base" $checked "over" $given) }}
 {{- with include "chartsweep-0.1.0.mistakes" (dict "schema" (.chart.Files.Get "call.schema.json" | fromJson) "value" $checked "path" "values") }}
   {{- fail (printf "chartsweep: the values for chartsweep.jobs have mistakes:%s" .) }}
 {{- end }}
@@ -23,14 +23,13 @@ its values. `Caller` in it tells this call's objects from those of the dependenc
 {{- include "chartsweep-0.1.0.escape" (dict "map" $given "keys" (list "name" "protectedNamespaces" "steps" "storageNamespace" "imagePullSecrets" "serviceAccount" "priorityClassName" "extraVolumes" "extraVolumeMounts")) }}
 {{- range $given.extraEnv }}{{ include "chartsweep-0.1.0.escape" (dict "map" . "keys" (list "valueFrom")) }}{{ end }}
 {{- $values := omit .chart.Values "steps" | toJson | fromJson }}
-{{- include "chartsweep-0.1.0.layOver" (dict "base" $values "over" $given) }}
+{{- include "chartsweep-0.1.0.mergeValues" (dict "base" $values "over" $given) }}
 
 {{- /* Helm sets a chart's .Template only when it comes to that chart's files, which may be later. */}}
 {{- $base := printf "%s/charts/%s/templates" (trimSuffix "/templates" .root.Template.BasePath) (.alias | default "chartsweep") }}
 {{- $context := pick .chart "Chart" "Files" "Release" "Capabilities" }}
 {{- $_ := set (set $context "Values" $values) "Template" (dict "Name" .root.Template.Name "BasePath" $base) }}
-{{- $_ := set $context "Caller" (include "chartsweep-0.1.0.callerName" .) }}
-{{- $_ := set . "context" $context }}
+{{- $_ := set . "context" (set $context "Caller" (include "chartsweep-0.1.0.callerName" .)) }}
 {{- include "chartsweep-0.1.0.mountCrds" . }}
 {{- end }}
 
@@ -45,13 +44,13 @@ its values. `Caller` in it tells this call's objects from those of the dependenc
 {{- end }}
 
 {{/* Merges `over` into `base` as Helm merges values: a map key by key, null removes a key, and all else replaces. */}}
-{{- define "chartsweep-0.1.0.layOver" -}}
+{{- define "chartsweep-0.1.0.mergeValues" -}}
 {{- range $key, $value := .over }}
   {{- if kindIs "invalid" $value }}
     {{- $_ := unset $.base $key }}
   {{- else if kindIs "map" $value }}
     {{- if not (kindIs "map" (get $.base $key)) }}{{ $_ := set $.base $key dict }}{{ end }}
-    {{- include "chartsweep-0.1.0.layOver" (dict "base" (get $.base $key) "over" $value) }}
+    {{- include "chartsweep-0.1.0.mergeValues" (dict "base" (get $.base $key) "over" $value) }}
   {{- else }}
     {{- $_ := set $.base $key $value }}
   {{- end }}
