@@ -97,7 +97,7 @@ networkPolicy:
 # The container's.
 resources:
   requests: {cpu: 50m, memory: 64Mi}
-  limits: {cpu: "1", memory: 128Mi}
+  limits: {cpu: "1", memory: 256Mi}
 
 # These pass Pod Security `restricted`. There is no runAsUser, so that OpenShift can choose one.
 podSecurityContext:

@@ -55,7 +55,8 @@ Revision 1 may be an install. It is also all that Argo CD renders, and helmfile 
   {{- range .steps }}
     {{- $byRecords := or (hasKey .when "fromVersion") .readsOwnRecords }}
     {{- $doneByArgoCd := include "chartsweep-0.1.0.applies" (dict "of" .facts.notUnderArgoCd "spec" .spec) }}
-    {{- $byOwnership := or .takesHolds (hasKey .spec "wanted") (eq .action "deleteWebhookConfigurations") (and (eq .action "delete") .spec.selector) (eq (toString .spec.release) $root.Release.Name) }}
+    {{- $byOwnership := or .takesHolds (hasKey .spec "wanted") (eq (toString .spec.release) $root.Release.Name) }}
+    {{- $byOwnership = or $byOwnership (eq .action "deleteWebhookConfigurations") (and (eq .action "delete") .spec.selector) }}
     {{- if or $byRecords $doneByArgoCd (and $byOwnership $job.hook (not .kubeconfig)) }}{{ $_ := set $job "asksDeployer" true }}{{ end }}
     {{- $readsRecords = or $readsRecords $byRecords }}
   {{- end }}

@@ -76,6 +76,7 @@
 {{- with $permission.in }}{{ $namespaces = get $spec . | toString | splitList "/" | initial }}{{ end }}
 {{- $rule := dict "job" .job "verbs" $permission.verbs "names" (include "chartsweep-0.1.0.expand" (dict "words" $permission.names "spec" $spec) | fromJsonArray) }}
 {{- range $resource := include "chartsweep-0.1.0.expand" (dict "words" $permission.of "spec" $spec) | fromJsonArray }}
+  {{- $resource = include "chartsweep-0.1.0.text" . }}
   {{- if include "chartsweep-0.1.0.applies" (dict "of" $permission "spec" $spec "custom" (not (hasKey $namespaced $resource))) }}
     {{- $_ := set $rule "resource" (list $resource $permission.subresource | compact | join "/") }}
     {{- /* Only a built-in type's scope is known with no cluster. */}}

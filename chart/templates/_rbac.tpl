@@ -32,7 +32,8 @@
 {{- range $name := .names | default (list "") }}
   {{- $name = include "chartsweep-0.1.0.text" $name }}
   {{- range $verb := $.verbs }}
-    {{- $_ := set $.job.accesses (list $namespace $.resource $verb $name | join " ") (dict "namespace" $namespace "resource" $.resource "verb" $verb "name" $name) }}
+    {{- $key := list $namespace $.resource $verb $name | join " " }}
+    {{- $_ := set $.job.accesses $key (dict "namespace" $namespace "resource" $.resource "verb" $verb "name" $name) }}
   {{- end }}
 {{- end }}
 {{- end }}

@@ -12,9 +12,13 @@ lookups find nothing, and a hook whose number is wrong then refuses the steps th
   {{- range .facts.permissions }}{{ $matters = or $matters .case }}{{ end }}
 {{- end }}
 {{- if and $matters (eq $values.mode "hooks") (not $values.frozenRevision) }}
+  {{- $previous := list }}
   {{- if and .root.Release.IsInstall (eq $rendered 1) }}
     {{- range include "chartsweep-0.1.0.recordStatuses" (dict "chart" .) | fromJson | keys }}{{ $_ := set $ "revision" (add1 . | max $.revision | int) }}{{ end }}
-  {{- else if and (gt $rendered (add1 $reach.back)) (without (include "chartsweep-0.1.0.recordStatuses" (dict "chart" . "revision" (sub $rendered 1)) | fromJson | values) "deployed") }}
+  {{- else if gt $rendered (add1 $reach.back) }}
+    {{- $previous = include "chartsweep-0.1.0.recordStatuses" (dict "chart" . "revision" (sub $rendered 1)) | fromJson | values }}
+  {{- end }}
+  {{- if without $previous "deployed" }}
     {{- $statuses := include "chartsweep-0.1.0.recordStatuses" (dict "chart" .) | fromJson }}
     {{- $status := ternary "deployed" "superseded" (has "deployed" (values $statuses)) }}
     {{- $older := list }}

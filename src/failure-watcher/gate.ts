@@ -6,7 +6,7 @@ import { plainTask, type RunSpec, type Task } from '../engine/task.ts';
 import { isPending } from '../helm/store.ts';
 import { sleep } from '../kube/api.ts';
 import type { Client } from '../kube/client.ts';
-import { hasStatus } from '../kube/status.ts';
+import { unlessForbidden } from '../kube/status.ts';
 import { findDeployer } from '../ownership/deployer.ts';
 import { formatDuration } from '../util/duration.ts';
 import { Failure, messageOf, Refusal } from '../util/errors.ts';
@@ -69,7 +69,7 @@ async function awaitWatcher(spec: RunSpec, watcher: Watcher, runtime: Runtime, m
     for (; ; await sleep(PAUSE_MS, client.signal)) {
       const ready = await stateIfReady(client, spec, watcher).catch((error: unknown) => {
         // The Job's roles may not be in effect yet.
-        if (!hasStatus(error, 403)) throw error;
+        unlessForbidden(error);
         advice = messageOf(error);
       });
       if (ready) return ready;

@@ -11,7 +11,7 @@ import type { Client } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
 import { apiVersionOf, type KubeObject } from '../kube/objects.ts';
 import type { Address } from '../kube/paths.ts';
-import { hasStatus, isConflict } from '../kube/status.ts';
+import { hasStatus, isConflict, unlessAbsent, unlessForbidden } from '../kube/status.ts';
 import { conditionOf, type Observed } from '../resources/conditions.ts';
 
 export type Part = Address & { object: KubeObject };
@@ -25,9 +25,8 @@ export const partsSchema = v.pipe(
 /** Outside the home namespace a 403 means that the part has gone, since a role gives the permission to read itself. */
 export async function findParts(client: Client, home: string, addresses: Address[]): Promise<Part[]> {
   const found = await concurrently(addresses, async (address): Promise<Part[]> => {
-    const object = await client.get(address, { metadataOnly: true }).catch((error: unknown) => {
-      if (address.namespace === home || !hasStatus(error, 403)) throw error;
-    });
+    const read = client.get(address, { metadataOnly: true });
+    const object = await (address.namespace === home ? read : read.catch(unlessForbidden));
     return object ? [{ ...address, object }] : [];
   });
   return found.flat();
@@ -56,11 +55,8 @@ export async function setOwners(client: Client, home: string, parts: Part[]): Pr
 
 /** Deletes one part after another, lowest `rank` first. */
 export async function deleteInOrder(client: Client, parts: Part[], rank: (part: Part) => number): Promise<void> {
-  for (const part of parts.toSorted((a, b) => rank(a) - rank(b))) {
-    await client.delete(part, part.object.metadata).catch((error: unknown) => {
-      if (!hasStatus(error, 404)) throw error;
-    });
-  }
+  for (const part of parts.toSorted((a, b) => rank(a) - rank(b)))
+    await client.delete(part, part.object.metadata).catch(unlessAbsent);
 }
 
 /** Deletes the owners. The one in the home namespace goes last, since it takes the account with it. */

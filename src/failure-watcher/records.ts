@@ -1,11 +1,11 @@
 // Which of Helm's records a watcher sees, and what they say of hooks. They are read by name, and never listed.
 // Helm writes a record before each hook, and again when it marks the revision as failed.
+
+import { objectsIn } from '../helm/manifest.ts';
 import { isPending, type ReleaseStore, type Revision, releaseStore } from '../helm/store.ts';
 import type { Reader } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
-import type { KubeObject } from '../kube/objects.ts';
-import { isChartsweep } from '../ownership/chartsweep.ts';
-import { manifestsIn } from '../util/manifests.ts';
+import { isChartsweep } from '../ownership/keep-marks.ts';
 import { laterRevisions, reinstallRevisions, type Watcher } from './permissions.ts';
 import type { State } from './state.ts';
 
@@ -52,16 +52,6 @@ export interface Summary {
   hookRejected: boolean;
 }
 
-function objectIn(manifest: string): KubeObject | undefined {
-  try {
-    const [object] = manifestsIn(Buffer.from(manifest));
-    return object as KubeObject | undefined;
-  } catch {
-    // Helm's parser takes more than this one, but not in what chartsweep's chart renders.
-    return undefined;
-  }
-}
-
 /** Undefined when the record has gone. */
 export async function readSummary(reader: Reader, watcher: Watcher, record: Revision): Promise<Summary | undefined> {
   const content = await storeOf(reader, watcher).find(record);
@@ -70,10 +60,10 @@ export async function readSummary(reader: Reader, watcher: Watcher, record: Revi
   const isRollback = record.status === 'pending-rollback' || description.startsWith('Rollback ');
   const all = content.hooks().map(({ kind, name, events, manifest, last_run }): RecordedHook => {
     const runs = (kind === 'Job' || kind === 'Pod') && events.some((event) => event !== 'test');
-    const object = runs ? objectIn(manifest) : undefined;
-    const isMigration = runs && !(object?.metadata && isChartsweep(object));
+    const [object] = runs ? objectsIn(manifest) : [];
+    const isMigration = runs && !(object && isChartsweep(object));
     const phase = last_run?.phase || undefined;
-    return { id: `${kind}/${name}`, runs, isMigration, namespace: object?.metadata?.namespace, events, phase };
+    return { id: `${kind}/${name}`, runs, isMigration, namespace: object?.metadata.namespace, events, phase };
   });
   // A rollback's record has the phases of the revision that it goes back to.
   const operation = isRollback ? /-rollback$/ : /-(install|upgrade)$/;

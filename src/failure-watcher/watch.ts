@@ -5,7 +5,7 @@ import type { Runtime } from '../engine/session.ts';
 import { plainTask, type RunSpec, type Task } from '../engine/task.ts';
 import { sleep } from '../kube/api.ts';
 import { concurrently } from '../kube/concurrently.ts';
-import { hasStatus } from '../kube/status.ts';
+import { unlessForbidden } from '../kube/status.ts';
 import { Failure, messageOf, Refusal } from '../util/errors.ts';
 import { limit } from '../util/signals.ts';
 import { awaitEnding, type Ending, isSameRecord } from './ending.ts';
@@ -161,7 +161,7 @@ async function removeUnstarted({ client, watcher, log }: Watch): Promise<void> {
     await deleteInOrder(client, await findParts(client, watcher.namespace, earlier.parts), rank);
     log.info(`removed ${name}, which never started`);
   }).catch((error: unknown) => {
-    if (!hasStatus(error, 403)) throw error;
+    unlessForbidden(error);
     log.warn(`Earlier watchers may be left. ${messageOf(error)}`);
   });
 }

@@ -94,7 +94,7 @@ for (const major of HELM_MAJORS) {
 }
 
 podTest(
-  'a compressed set of 4.5 MB is installed by Helm 3 and upgraded by Helm 4, in pods of 128Mi',
+  'a compressed set of 4.5 MB is installed by Helm 3 and upgraded by Helm 4, in pods of 256Mi',
   { timeout: 900_000 },
   async ({ ns }) => {
     const group = `${unique('large')}.test`;
@@ -114,7 +114,7 @@ podTest(
       if (asPreviewed) expect(await asPreviewed()).toHaveLength(10);
 
       const [job] = await api.list('batch/v1', 'Job', { namespace: ns });
-      expect(job.spec.template.spec.containers[0].resources.limits.memory).toBe('128Mi');
+      expect(job.spec.template.spec.containers[0].resources.limits.memory).toBe('256Mi');
       for (const definition of definitions) {
         const live = await api.get(definition);
         expect(hasCondition(live, 'Established')).toBe(true);

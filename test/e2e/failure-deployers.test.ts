@@ -65,12 +65,9 @@ podTest(
     expect(await deploy(chart({}))).toMatchObject({ code: 0 });
 
     const unscheduled = chart({ timeout: '16s' });
-    const template = join(unscheduled, 'charts/chartsweep/templates/_watcher.tpl');
-    const stranded = '"restartPolicy" "Always" }}{{ $_ := set $pod.spec "schedulerName" "nobody"';
-    writeFileSync(
-      template,
-      readFileSync(template, 'utf8').replace('"restartPolicy" "Always"', () => stranded),
-    );
+    const template = join(unscheduled, 'charts/chartsweep/templates/_pod.tpl');
+    const stranded = 'Always\n  schedulerName: nobody{{ else }}';
+    writeFileSync(template, readFileSync(template, 'utf8').replace('Always{{ else }}', stranded));
     const { code, stdout, stderr } = await deploy(unscheduled);
     expect([code, stdout + stderr]).toEqual([1, expect.stringContaining('The watcher was not ready within 8s')]);
     expect((await api.get(workload))?.metadata.generation).toBe(1);

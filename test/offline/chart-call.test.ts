@@ -58,7 +58,7 @@ tolerations: {{ toJson .Values.tolerations }}`;
 
     expect(JSON.parse(planOf(own)).steps).toEqual([{ scaleDown: { names: ['my-extra'] } }]);
     expect(containerOf(own).args).toEqual(expect.arrayContaining(['--timeout=4m', '--dry-run']));
-    expect(containerOf(own).resources?.limits).toEqual({ cpu: '1', memory: '128Mi' });
+    expect(containerOf(own).resources?.limits).toEqual({ cpu: '1', memory: '256Mi' });
   });
 
   test('nothing is rendered with the dependency switched off, or absent', async () => {

@@ -66,7 +66,7 @@ spec:
               resources:
                 limits:
                   cpu: '1'
-                  memory: 128Mi
+                  memory: 256Mi
                 requests:
                   cpu: 50m
                   memory: 64Mi
