@@ -2,8 +2,8 @@
 import { writeFileSync } from 'node:fs';
 import { isatty } from 'node:tty';
 import pino from 'pino';
-import type { Host } from '../commands/host.ts';
-import { fitTerminationMessage } from '../commands/report-text.ts';
+import type { Host } from '../commands/common/host.ts';
+import { fitTerminationMessage } from '../commands/common/report.ts';
 import { Failure } from '../util/errors.ts';
 import { follow } from '../util/signals.ts';
 import { execute } from './program.ts';

@@ -1,19 +1,25 @@
 import { Command, CommanderError, Option } from 'commander';
 import { version } from '../../package.json';
-import { EXIT, type Host } from '../commands/host.ts';
-import { runInJob } from '../commands/job-command.ts';
+import { EXIT, type Host } from '../commands/common/host.ts';
 import {
-  checked,
-  withGlobalOptions,
-  withPlanOptions,
-  withWatcherOptions,
-  withWatchOptions,
-} from '../commands/options.ts';
-import { rbac, validate } from '../commands/plan-commands.ts';
+  GLOBAL_OPTIONS,
+  option,
+  PLAN_OPTIONS,
+  RUN_OPTIONS,
+  WATCH_OPTIONS,
+  withOptions,
+} from '../commands/common/options.ts';
+import { forget } from '../commands/forget.ts';
+import { history } from '../commands/history.ts';
+import { holds } from '../commands/holds.ts';
 import { preview } from '../commands/preview/command.ts';
-import { scan } from '../commands/scan/command.ts';
-import { forget, history, holds, restore, undo } from '../commands/state-commands.ts';
-import { watch } from '../commands/watch-command.ts';
+import { rbac } from '../commands/rbac.ts';
+import { restore } from '../commands/restore.ts';
+import { run } from '../commands/run.ts';
+import { scan } from '../commands/scan/index.ts';
+import { undo } from '../commands/undo/index.ts';
+import { validate } from '../commands/validate.ts';
+import { watch } from '../commands/watch.ts';
 import { troubleOf } from '../engine/results.ts';
 import { PlanError } from '../plan/plan.ts';
 import { parseDuration } from '../util/duration.ts';
@@ -30,24 +36,28 @@ Exit codes:
   3  refused by a guard or for missing permissions; a retry will not help
   4  with --exit-code: something was listed`;
 
-export function createProgram(host: Host, finish: (code: number) => void): Command {
-  const program = withGlobalOptions(new Command('chartsweep'))
+export const ARGUMENTS: Record<string, string> = {
+  plan: 'a file, or - for standard input (default: the text in CHARTSWEEP_PLAN)',
+  file: 'the output of "helm template", or - for standard input',
+};
+const ALL_NAMESPACES = new Option('-A, --all-namespaces', 'look in every namespace');
+const NO_WAIT = new Option('--no-wait', 'do not wait for restored workloads to be ready');
+const CONFIRM = new Option('--confirm <digest>', 'go on with what --dry-run has shown, by the digest that it printed');
+
+type Handler<F> = (host: Host, flags: F, argument?: string) => Promise<number>;
+
+function createProgram(host: Host, finish: (code: number) => void): Command {
+  const program = withOptions(new Command('chartsweep'), GLOBAL_OPTIONS)
     .description('Does the chores around a Helm upgrade, safely, and exits with a report.')
     .version(version, '--version', 'print the version')
     .addHelpText('after', EXIT_CODES)
     .configureHelp({ showGlobalOptions: true })
-    .configureOutput({
-      writeOut: host.out,
-      writeErr: (text) => host.err.write(printableLines(text)),
-    })
+    .configureOutput({ writeOut: host.out, writeErr: (text) => host.err.write(printableLines(text)) })
     .exitOverride();
 
-  function command<F>(
-    usage: string,
-    description: string,
-    handler: (host: Host, flags: F, argument?: string) => Promise<number>,
-  ): Command {
-    const added = program.command(usage).description(description);
+  function command<F>(usage: string, description: string, handler: Handler<F>, options: Option[] = []): Command {
+    const added = withOptions(program.command(usage).description(description), options);
+    for (const argument of added.registeredArguments) argument.description = ARGUMENTS[argument.name()] ?? '';
     return added.action(async () => {
       const flags = added.optsWithGlobals();
       if (flags.output === 'plan' && added.name() !== 'scan')
@@ -55,59 +65,40 @@ export function createProgram(host: Host, finish: (code: number) => void): Comma
       finish(await handler(host, flags as F, added.args[0]));
     });
   }
-  const ALL_NAMESPACES = ['-A, --all-namespaces', 'look in every namespace'] as const;
-  const NO_WAIT = ['--no-wait', 'do not wait for restored workloads to be ready'] as const;
-  const CONFIRM = ['--confirm <digest>', 'go on with what --dry-run has shown, by the digest that it printed'] as const;
 
-  command('scan', 'show what past upgrades have left in the cluster; it only reads', scan)
-    .option(...ALL_NAMESPACES)
-    .option('--exit-code', 'exit 4 if anything is found')
-    .addOption(
-      new Option('--pending-for <duration>', 'how long a release must have been pending to count as stuck')
-        .argParser(checked(parseDuration))
-        .default(600_000, '10m'),
-    );
-  withWatcherOptions(
-    command('run', 'run a plan', runInJob),
-    "the chart's watcher, which must be ready before any step",
-  );
-  withWatchOptions(
-    command('watch', "be the chart's watcher: run the steps on failure if a revision does not succeed", watch),
-  );
-  command('preview', "show what a chart's hooks would do to the cluster, and write nothing", preview)
-    .argument('<file>', 'the output of "helm template", or - for standard input')
-    .addOption(new Option('--event <event>', 'report only this event').choices(EVENTS));
-  withPlanOptions(
-    command('validate', "check a plan, a chart's values or its rendered Jobs, with no cluster", validate),
-  );
-  withWatcherOptions(
-    command('rbac', 'print the ServiceAccount and the least RBAC that a plan needs', rbac),
-    'the watcher that the run waits for',
-  ).option(
-    '--service-account <name>',
-    'the name of the account and its roles',
-    checked(parseReleaseName),
-    'chartsweep',
-  );
-  command('holds', 'list what is held, what it will come back to, by whom and since when', holds)
-    .option(...ALL_NAMESPACES)
-    .option('--older-than <duration>', 'only the holds that have stood for this long', checked(parseDuration))
-    .option('--exit-code', 'exit 4 if anything is listed');
-  command('restore', 'release holds and bring the workloads back', restore)
-    .option('--holder <name>', "release this holder's holds")
-    .option('--all', "release every holder's holds")
-    .option(...ALL_NAMESPACES)
-    .option(...CONFIRM)
-    .option(...NO_WAIT);
+  command('scan', 'show what past upgrades have left in the cluster; it only reads', scan, [
+    ALL_NAMESPACES,
+    new Option('--exit-code', 'exit 4 if anything is found'),
+    option('--pending-for <duration>', 'how long a release must be pending to count as stuck', parseDuration, '10m'),
+  ]);
+  command('run [plan]', 'run a plan', run, RUN_OPTIONS);
+  command('watch [plan]', "be the chart's watcher: run the steps on failure if a revision fails", watch, WATCH_OPTIONS);
+  command('preview <file>', "show what a chart's hooks would do to the cluster, and write nothing", preview, [
+    new Option('--event <event>', 'report only this event').choices(EVENTS),
+  ]);
+  command('validate [plan]', "check a plan, a chart's values or its rendered Jobs, offline", validate, PLAN_OPTIONS);
+  command('rbac [plan]', 'print the ServiceAccount and the least RBAC that a plan needs', rbac, [
+    ...RUN_OPTIONS,
+    option('--service-account <name>', 'the name of the account and its roles', parseReleaseName, 'chartsweep'),
+  ]);
+  command('holds', 'list what is held, what it will come back to, by whom and since when', holds, [
+    ALL_NAMESPACES,
+    option('--older-than <duration>', 'only the holds that have stood for this long', parseDuration),
+    new Option('--exit-code', 'exit 4 if anything is listed'),
+  ]);
+  command('restore', 'release holds and bring the workloads back', restore, [
+    new Option('--holder <name>', "release this holder's holds"),
+    new Option('--all', "release every holder's holds"),
+    ALL_NAMESPACES,
+    CONFIRM,
+    NO_WAIT,
+  ]);
   command('history [run]', "list the stored runs and once markers, or print one run's report", history);
-  command('undo <run>', 'reverse a run', undo)
-    .option(...CONFIRM)
-    .option(...NO_WAIT)
-    .option(
-      '--step-kubeconfig <[stored=]file>',
-      "where a step's kubeconfig is on this machine; it can be repeated",
-      (value: string, earlier: string[] = []) => [...earlier, value],
-    );
+  command('undo <run>', 'reverse a run', undo, [CONFIRM, NO_WAIT]).option(
+    '--step-kubeconfig <[stored=]file>',
+    "where a step's kubeconfig is on this machine; it can be repeated",
+    (value: string, earlier: string[] = []) => [...earlier, value],
+  );
   command('forget <plan/step>', 'clear a once marker', forget);
   return program;
 }
@@ -120,9 +111,7 @@ const shortened = (line: string): string =>
 export async function execute(args: string[], host: Host): Promise<number> {
   let code: number = EXIT.succeeded;
   try {
-    await createProgram(host, (result) => {
-      code = result;
-    }).parseAsync(args, { from: 'user' });
+    await createProgram(host, (result) => (code = result)).parseAsync(args, { from: 'user' });
     return code;
   } catch (error) {
     if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.succeeded : EXIT.usage;

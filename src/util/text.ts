@@ -19,6 +19,10 @@ export function printable(text: string): string {
 /** The same for a text whose line breaks are our own. */
 export const printableLines = (text: string): string => text.split('\n').map(printable).join('\n');
 
+/** A phrase as a sentence. */
+export const sentence = (text: string): string =>
+  `${text.charAt(0).toUpperCase()}${text.slice(1)}${text.endsWith('.') ? '' : '.'}`;
+
 export function plural(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? '' : 's'}`;
 }

@@ -1,7 +1,7 @@
 // npm run bench -- [--quick] [WORK...]: measures the built program side by side with kubectl and a bare-request floor.
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
-import { table } from '../../src/commands/report-text.ts';
+import { table } from '../../src/commands/common/report.ts';
 import { withCleanup } from '../support/cleanup.ts';
 import { cluster } from '../support/cluster/facts.ts';
 import { pauseControllers, resumeControllers, startCluster } from '../support/cluster/lifecycle.ts';

@@ -210,7 +210,7 @@ test('a hook that would stop Helm sets the exit code, and a blocked uninstall on
     const options = { env: { PATH: process.env.PATH, KUBECONFIG: cluster.kubeconfig, ...env }, allowFailure: true };
     return (await run('script', ['-qec', command, '/dev/null'], options)).stdout;
   };
-  expect(await atTerminal({})).toContain('\u001b[1;31mStep delete would be refused');
+  expect(await atTerminal({})).toContain('\u001b[1m\u001b[31mStep delete would be refused');
   expect(await atTerminal({ NO_COLOR: '1' })).toMatch(/^[ -~\r\n]*Step delete would be refused[ -~\r\n]*$/);
 
   await app(4, ns).deploy([]);

@@ -142,7 +142,7 @@ describe.sequential('scan', () => {
       (await shell("script -qec 'chartsweep scan -n shared' /dev/null", { KUBECONFIG: scene.kubeconfig, ...env }))
         .stdout;
     const [coloured, plain] = [await atTerminal({}), await atTerminal({ NO_COLOR: '1' })];
-    expect(coloured).toContain('\u001b[1;31mStanding holds (1)\u001b[0m');
+    expect(coloured).toContain('\u001b[1m\u001b[31mStanding holds (1)\u001b[39m\u001b[22m');
     expect(plain).toContain('Checking holds\r\u001b[KStanding holds (1)');
     expect(plain.replaceAll('\u001b[K', '')).not.toContain('\u001b');
   });

@@ -2,8 +2,8 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { checkFile } from '../../src/commands/check-file.ts';
 import { readHelmsOutput } from '../../src/commands/preview/jobs.ts';
+import { checkFile } from '../../src/commands/validate.ts';
 import { crdFileOf, isInManifest, readRendered } from '../../src/helm/rendered.ts';
 import { merge } from '../../src/upgrade/merge.ts';
 import { projectFile, projectRoot } from '../support/process.ts';

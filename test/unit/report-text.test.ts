@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import type { Report } from '../../src/change/report.ts';
-import { fitTerminationMessage, renderReport, summarize } from '../../src/commands/report-text.ts';
+import { fitTerminationMessage, renderReport, summarize } from '../../src/commands/common/report.ts';
 
 const seeded = { seed: 20_240_611, numRuns: 200 };
 

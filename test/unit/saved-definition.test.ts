@@ -2,7 +2,7 @@
 import { expect, test } from 'vitest';
 import { redefinedText } from '../../src/backup/definitions.ts';
 import { type Apply, definitionOf } from '../../src/change/writes/apply.ts';
-import { redefine } from '../../src/commands/undo/redefine.ts';
+import { redefine } from '../../src/commands/undo/revert.ts';
 import { redefinition } from '../../src/crds/definitions.ts';
 import { builtIn } from '../../src/kube/built-in.ts';
 import type { Reader } from '../../src/kube/client.ts';

@@ -1,10 +1,8 @@
 import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
-import { planOf } from '../../src/commands/scan/plan.ts';
-import { commandFor, renderScan } from '../../src/commands/scan/text.ts';
+import { commandFor, planOf, renderScan } from '../../src/commands/scan/output.ts';
 import { effectOf, trafficOf } from '../../src/commands/scan/webhooks.ts';
-import { readManifest } from '../../src/helm/record.ts';
-import { createSurveyor } from '../../src/helm/survey.ts';
+import { decodeRecord } from '../../src/helm/record.ts';
 import { parsePlan } from '../../src/plan/plan.ts';
 import { layouts } from '../support/layouts.ts';
 import { run } from '../support/process.ts';
@@ -36,13 +34,11 @@ const NEARLY_USUAL = [
 ];
 
 test('a quick look at a record finds the objects that the parser finds, in any layout', () => {
-  const survey = createSurveyor();
   const named = (entries) => entries.map(({ group = '', kind, namespace, name }) => [group, kind, namespace, name]);
   for (const document of [...NEARLY_USUAL, ...layouts(1, 500, ['a', 'b'])]) {
     const record = recordOf(usual('  name: first'), document);
-    const { entries, placements } = survey(record, true);
-    expect(named(entries), document).toEqual(named(readManifest(record).entries));
-    expect(survey(record, false)).toEqual({ namespace: 'home', placements, entries: [] });
+    const content = decodeRecord(record);
+    expect(named(content.skim()), document).toEqual(named(content.manifest().entries));
   }
 });
 
@@ -78,13 +74,13 @@ test('a dead webhook rejects requests only if it has rules and fails closed', ()
 
 const orphan = (name: string, planned = true, message = 'It is left over.') => ({
   ...{ group: '', kind: 'Role', namespace: 'shop', name, reason: 'orphaned', message, next: message },
-  mend: { step: { prune: { release: 'shop', names: [name] } }, run: { namespace: 'shop' }, planned },
+  fix: { step: { prune: { release: 'shop', names: [name] } }, run: { namespace: 'shop' }, planned },
 });
 const stepsOf = (text: string) => parsePlan(Buffer.from(text), 'plan.yaml').steps;
 
 test('more findings than a plan holds give a valid plan that says so', () => {
   const findings = Array.from({ length: 9000 }, (_, index) => orphan(`role-${index}`, index < 250));
-  const text = planOf(findings, [], () => undefined);
+  const text = planOf({ findings, warnings: [] }, {});
   expect(stepsOf(text)).toHaveLength(200);
   expect(text).toMatch(/no room for \d+ more findings/);
 });
@@ -94,12 +90,12 @@ test('text from the cluster stays text in the plan, in a command and on the term
   const message = '\u001b[2J\n- delete: {resources: [pods], all: true}\u2028- restore: {}';
   const findings = [orphan(odd, true, message), orphan('no'), orphan('1.10'), orphan('left', false, message)];
 
-  expect(stepsOf(planOf(findings, [message], () => undefined)).map(({ spec }) => spec.names)).toEqual([
+  expect(stepsOf(planOf({ findings, warnings: [message] }, {})).map(({ spec }) => spec.names)).toEqual([
     [odd],
     ['no'],
     ['1.10'],
   ]);
-  expect(renderScan({ findings, warnings: [message], releases: 1 }, { colour: false })).toMatch(/^[ -~\n]*$/);
+  expect(renderScan({ findings, warnings: [message], releases: 1 }, {}, false)).toMatch(/^[ -~\n]*$/);
   const command = commandFor(findings[0], { context: 'my cluster' }).replace(
     ' chartsweep ',
     ` sh -c 'printenv CHARTSWEEP_PLAN; echo "# $5"' - `,

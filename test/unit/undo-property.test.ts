@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import pino from 'pino';
 import { expect, test } from 'vitest';
-import { confined } from '../../src/commands/undo/confirmation.ts';
-import { undoJob } from '../../src/commands/undo/job.ts';
-import { restoreJob } from '../../src/commands/undo/restore-job.ts';
+import { confined } from '../../src/commands/confirm/review.ts';
+import { restoreRun } from '../../src/commands/restore.ts';
+import { undoRun } from '../../src/commands/undo/index.ts';
 import { runJob } from '../../src/engine/run.ts';
 import { createApi } from '../../src/kube/api.ts';
 import { createServer } from '../../src/kube/client.ts';
@@ -34,9 +34,8 @@ async function command(transport: Transport, jobFor) {
   return runJob(confined(await jobFor(runtime), runtime, []), runtime);
 }
 
-const undo = (transport: Transport, run: string) =>
-  command(transport, (it) => undoJob(it, 'ns', run, { wait: false, locate: String }));
-const restoreAll = (transport: Transport) => command(transport, (it) => restoreJob(it, 'ns', { wait: false }));
+const undo = (transport: Transport, run: string) => command(transport, (it) => undoRun(it, 'ns', run, { wait: false }));
+const restoreAll = (transport: Transport) => command(transport, (it) => restoreRun(it, 'ns', { wait: false }));
 
 /** One run, and after how many of its writes to `counting` it is killed. `age` picks the run that an undo reverses. */
 const actOf = (...kinds: string[]) =>

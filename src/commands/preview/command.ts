@@ -1,10 +1,9 @@
 import { statusOf } from '../../change/report.ts';
 import { MAX_RENDERED_BYTES } from '../../helm/rendered.ts';
 import type { HookEvent } from '../../util/events.ts';
-import { painter, usesColour } from '../colour.ts';
-import { connect } from '../connect.ts';
-import { EXIT, type Flags, type Host, print } from '../host.ts';
-import { readInput } from '../plan-input.ts';
+import { connect } from '../common/connect.ts';
+import { EXIT, type Flags, type Host, painter, print, usesColour } from '../common/host.ts';
+import { readInput } from '../common/input.ts';
 import { lookAhead, releaseIn } from './index.ts';
 import { readHelmsOutput } from './jobs.ts';
 import { renderPreview } from './text.ts';

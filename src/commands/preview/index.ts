@@ -15,7 +15,7 @@ import { findStanding, recordsOf, type Standing } from '../../upgrade/release.ts
 import { UsageError } from '../../util/errors.ts';
 import { type HookEvent, isRollback } from '../../util/events.ts';
 import { listSome } from '../../util/text.ts';
-import { invocationOf } from '../plan-commands.ts';
+import { invocationOf } from '../common/options.ts';
 import { missingNamespaces, neverRestored } from './advice.ts';
 import { foresee, TODAY, type World } from './foresee.ts';
 import type { Input, RenderedJob } from './jobs.ts';

@@ -8,8 +8,8 @@ import { PlanError, parsePlan } from '../../plan/plan.ts';
 import { UsageError } from '../../util/errors.ts';
 import type { HookEvent } from '../../util/events.ts';
 import { decodeText } from '../../util/text.ts';
-import { withGlobalOptions, withWatchOptions } from '../options.ts';
-import type { PlanFlags } from '../plan-commands.ts';
+import type { PlanFlags } from '../common/options.ts';
+import { GLOBAL_OPTIONS, WATCH_OPTIONS, withOptions } from '../common/options.ts';
 import type { Placed } from './advice.ts';
 
 export interface RenderedJob extends Placed {
@@ -80,7 +80,7 @@ function parseArguments(args: string[], where: string): Command {
   const takesVariable = (arg: string, at: number): boolean =>
     /^-[\w-]+$/.test(arg) && /^[^-]*\$\(/.test(args[at + 1] ?? '');
   const known = args.filter((arg, at) => !arg.includes('$(') && !takesVariable(arg, at));
-  return withWatchOptions(withGlobalOptions(new Command()))
+  return withOptions(new Command(), [...GLOBAL_OPTIONS, ...WATCH_OPTIONS])
     .allowUnknownOption()
     .allowExcessArguments()
     .helpOption(false)

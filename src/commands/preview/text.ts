@@ -1,8 +1,8 @@
 import { isChange, isTrouble, type RunStatus, tally } from '../../change/report.ts';
 import { groupBy } from '../../kube/concurrently.ts';
 import { printable } from '../../util/text.ts';
-import type { Paint, Style } from '../colour.ts';
-import { rowsOf, table } from '../report-text.ts';
+import type { Paint, Style } from '../common/host.ts';
+import { rowsOf, table } from '../common/report.ts';
 import type { ForeseenRun, Operation, Outlook } from './index.ts';
 
 const LATER: Partial<Record<Operation, string>> = {

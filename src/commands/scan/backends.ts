@@ -5,49 +5,30 @@ import { describeRelease, markedRelease } from '../../helm/marks.ts';
 import { builtIn } from '../../kube/built-in.ts';
 import type { Reader } from '../../kube/client.ts';
 import type { KubeObject } from '../../kube/objects.ts';
-import { hasStatus } from '../../kube/status.ts';
+import { unlessForbidden } from '../../kube/status.ts';
 import { rivalByLabel } from '../../ownership/takeover.ts';
 import { trackerOf } from '../../ownership/trackers.ts';
-import { listSome } from '../../util/text.ts';
-import type { Finding, StepFields } from './finding.ts';
+import { listSome, sentence } from '../../util/text.ts';
+import { type Advice, asSeen, type StepFields } from './check.ts';
 
 export interface ServiceRef {
   namespace: string;
   name: string;
 }
 
-/** False also when the account may not look. */
-export function isMissing(reader: Reader, { namespace, name }: ServiceRef): Promise<boolean> {
-  return reader.get({ type: builtIn('services'), namespace, name }, { metadataOnly: true }).then(
-    (service) => !service,
-    (error: unknown) => {
-      if (!hasStatus(error, 403)) throw error;
-      return false;
-    },
-  );
+/** False also when the account may not scan. */
+export function isMissing(reader: Reader, { namespace, name }: ServiceRef): Promise<boolean | undefined> {
+  const reading = reader.get({ type: builtIn('services'), namespace, name }, { metadataOnly: true });
+  return reading.then((service) => !service, unlessForbidden);
 }
 
-/** A step may be run long after its scan. With this condition it acts only while a field of the object is as it was. */
-export function stillAsSeen({ type, object }: Target, field: 'uid' | 'generation' | 'resourceVersion'): StepFields {
-  const { namespace, name, [field]: value } = object.metadata;
-  const where = `jsonpath={.metadata.${field}}=${value}`;
-  return { resources: [type.resource], ...(namespace && { namespace }), names: [name], where };
-}
-
-/** By then the object may call another Service, or its `missing` ones may be back. */
-export function whileAsSeen(target: Target, missing?: { namespace: string; names: string[] }): StepFields {
-  const exists = stillAsSeen(target, 'resourceVersion');
-  return { when: { exists, ...(missing && { absent: { resources: ['services'], ...missing } }) } };
-}
-
-/** For a configuration whose Service is there, and whose server may come back. */
-export function whileDead(target: Target): StepFields {
-  const exists = stillAsSeen(target, 'resourceVersion');
-  return { when: { exists, absent: { ...exists, where: 'ready' } } };
+/** The condition of a step for Services that are gone: by its run they may be back, or the object may call others. */
+export function whileMissing(target: Target, namespace: string, names: string[]): StepFields {
+  return { exists: asSeen(target, 'resourceVersion'), absent: { resources: ['services'], namespace, names } };
 }
 
 /** The API server goes on calling what is being deleted, and deleting it again changes nothing. */
-export function wayPastFinalizers({ type, object }: Target): Pick<Finding, 'next' | 'command'> | undefined {
+export function adviceIfDeleting({ type, object }: Target): Advice | undefined {
   const { name, deletionTimestamp, finalizers = [] } = object.metadata;
   if (!deletionTimestamp) return undefined;
   return {
@@ -62,8 +43,8 @@ export const undeleted = <T extends KubeObject>(object: T): T => ({
   metadata: { ...object.metadata, deletionTimestamp: undefined },
 });
 
-/** Whoever claims an object, and so may want it or make it again. */
-export function claimantOf(target: Target): string | undefined {
+/** Says who deploys or owns an object, and so may want it or make it again. */
+export function deployerOf(target: Target): string | undefined {
   const { object } = target;
   const release = markedRelease(object);
   const [owner] = object.metadata.ownerReferences ?? [];
@@ -71,4 +52,13 @@ export function claimantOf(target: Target): string | undefined {
   if (owner) return `${owner.kind} ${owner.name} owns it`;
   const tracker = trackerOf(target);
   return tracker ? `it belongs to ${tracker.title}` : rivalByLabel(object)[0]?.evidence;
+}
+
+export const DELETE_DEAD = 'Its Service is gone and nobody claims it, so delete it.';
+
+/** Why an object whose Service is gone is still not simply to be deleted. */
+export function stillDeployed(target: Target): string | undefined {
+  const deployer = deployerOf(target);
+  const advice = 'Deploy that again to bring the Service back. If it is no longer needed, delete it.';
+  return deployer && `${sentence(deployer)} ${advice}`;
 }

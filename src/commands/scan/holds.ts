@@ -1,47 +1,33 @@
 // Every hold, with what has become of its holder's release.
 
 import { findHead } from '../../helm/history.ts';
-import { DRIVERS } from '../../helm/storage.ts';
+import type { Driver } from '../../helm/storage.ts';
 import { releaseStore } from '../../helm/store.ts';
 import { labelOf } from '../../holds/holders.ts';
 import { listHolds, type StandingHold } from '../../holds/listing.ts';
 import { concurrently } from '../../kube/concurrently.ts';
 import { beyondEditRole } from '../../kube/edit-role.ts';
-import { hasStatus } from '../../kube/status.ts';
+import { unlessForbidden } from '../../kube/status.ts';
 import { DNS_LABEL, LABEL_VALUE } from '../../util/names.ts';
-import { stillAsSeen } from './backends.ts';
-import { type Finding, formatAge, type StepFields } from './finding.ts';
-import type { Look } from './look.ts';
+import { type Advice, asSeen, attempt, type Finding, formatAge, type Scan } from './check.ts';
 import { type Installed, keyOfRelease } from './releases.ts';
 
-interface HolderStatus {
-  words: string;
-  /** Nothing is on its way to release the hold. */
-  isAbandoned?: boolean;
-}
-
-async function statusOf(look: Look, namespace: string, release: string): Promise<string | undefined> {
-  for (const driver of DRIVERS) {
-    const head = await findHead(releaseStore(look.reader, { release, namespace, driver })).catch((error: unknown) => {
-      if (driver === 'secret' || !hasStatus(error, 403)) throw error;
-    });
-    if (head) return head.newest.status;
-  }
-  return 'none';
-}
+/** With a release in one of these states, nothing is on its way to end the hold. */
+const ABANDONED: Record<string, string> = {
+  none: 'No Helm release has that name, so it is gone or never was one.',
+  uninstalled: 'That release is gone: it was uninstalled.',
+  failed: 'That release has failed.',
+};
 
 /** A holder is `NAMESPACE/PLAN` unless a step names one, and a plan has its release's name unless it gives its own. */
-async function fateOf(look: Look, holder: string, releases: Map<string, Installed>): Promise<HolderStatus | undefined> {
-  const [namespace = '', name = '', extra] = holder.split('/');
-  if (extra !== undefined || !name || !DNS_LABEL.test(namespace) || !LABEL_VALUE.test(name)) return undefined;
-  const status =
-    releases.get(holder)?.head?.newest.status ??
-    (await look.attempt(`The release of holder ${holder} was not checked`, () => statusOf(look, namespace, name)));
-  if (status === 'none')
-    return { words: 'No Helm release has that name, so it is gone or never was one.', isAbandoned: true };
-  if (status === 'uninstalled') return { words: 'That release is gone: it was uninstalled.', isAbandoned: true };
-  if (status === 'failed') return { words: 'That release has failed.', isAbandoned: true };
-  return status ? { words: `That release is ${status}.` } : undefined;
+async function statusOfHolder(scan: Scan, holder: string, releases: Installed[]): Promise<string | undefined> {
+  const [namespace = '', release = '', extra] = holder.split('/');
+  if (extra !== undefined || !release || !DNS_LABEL.test(namespace) || !LABEL_VALUE.test(release)) return undefined;
+  const known = releases.findLast((it) => keyOfRelease(it) === holder)?.head;
+  if (known) return known.newest.status;
+  const headIn = (driver: Driver) => findHead(releaseStore(scan.reader, { release, namespace, driver }));
+  const head = (await headIn('secret')) ?? (await headIn('configmap').catch(unlessForbidden));
+  return head?.newest.status ?? 'none';
 }
 
 const STATES: Record<string, string> = {
@@ -50,67 +36,53 @@ const STATES: Record<string, string> = {
   releasing: 'A restore began, and has not finished.',
 };
 
-/** Its holder may later take a new hold for a new migration, and that changes the object. */
-async function whileThisHold({ reader }: Look, { resource, namespace, name }: StandingHold): Promise<StepFields> {
-  const type = await reader.type(resource);
-  const object = type && (await reader.get({ type, namespace, name }, { metadataOnly: true }));
-  if (!object) return { when: { absent: { resources: [resource], ...(namespace && { namespace }), names: [name] } } };
-  return {
-    when: { exists: stillAsSeen({ type, object }, object.metadata.generation ? 'generation' : 'resourceVersion') },
-  };
-}
-
-type WayOut = Pick<Finding, 'next' | 'mend' | 'command'>;
-
 const UNLESS_NEEDED = 'If no upgrade or migration still needs it held';
 
 /** This command shows what it would write, and asks. */
-const byReview = (hold: StandingHold): WayOut => ({
+const byReview = (hold: StandingHold): Advice => ({
   next: `${UNLESS_NEEDED}, review and restore what this holder holds in namespace ${hold.recordedIn}.`,
   command: ['chartsweep', 'restore', '-n', hold.recordedIn, '--holder', labelOf(hold)],
 });
 
 /** A step that names a type vouches for it. The namespace's editors can write a hold, so it gets no more than they may do. */
-async function wayOutOf(look: Look, hold: StandingHold): Promise<WayOut> {
+async function adviceOn(scan: Scan, hold: StandingHold): Promise<Advice> {
   const { namespace, name, resource, holder, fields, recordedIn } = hold;
-  const type = await look.reader.type(resource);
+  const type = await scan.reader.type(resource);
   const subresource = fields ? undefined : 'scale';
-  if (type && (await beyondEditRole(look.reader, recordedIn, { type, namespace, subresource }))) return byReview(hold);
-  const restore = {
-    holder,
-    namespace: recordedIn,
-    resources: [resource],
-    names: [name],
-    ...(fields && { fields: true }),
-  };
-  const step = { ...(await whileThisHold(look, hold)), restore };
-  return { next: `${UNLESS_NEEDED}, restore it.`, mend: { step, run: { namespace: recordedIn }, planned: false } };
+  if (type && (await beyondEditRole(scan.reader, recordedIn, { type, namespace, subresource }))) return byReview(hold);
+  const object = type && (await scan.reader.get({ type, namespace, name }, { metadataOnly: true }));
+  // By the time that the step is run, its holder may have taken a new hold. That changes the object.
+  const when = object
+    ? { exists: asSeen({ type, object }, object.metadata.generation ? 'generation' : 'resourceVersion') }
+    : { absent: { resources: [resource], ...(namespace && { namespace }), names: [name] } };
+  const restore = { holder, namespace: recordedIn, resources: [resource], names: [name] };
+  const step = { when, restore: fields ? { ...restore, fields: true } : restore };
+  return { next: `${UNLESS_NEEDED}, restore it.`, fix: { step, run: { namespace: recordedIn }, planned: false } };
 }
 
-function findingOn(hold: StandingHold, fate: HolderStatus | undefined, now: number, wayOut: WayOut): Finding {
+async function findingOn(scan: Scan, hold: StandingHold, status: string | undefined): Promise<Finding> {
   const { group, kind, namespace, name, holder, since, state, replicas } = hold;
-  const age = Number.isNaN(Date.parse(since)) ? '' : ` for ${formatAge(now - Date.parse(since))}`;
+  const age = Number.isNaN(Date.parse(since)) ? '' : ` for ${formatAge(scan.reader.now() - Date.parse(since))}`;
   const count = replicas === undefined ? '' : `, down from ${replicas}`;
+  const ofRelease = status && (ABANDONED[status] ?? `That release is ${status}.`);
+  const advice = await attempt(scan, `The object of a hold by ${holder} was not read`, adviceOn(scan, hold));
   return {
     ...{ group, kind, namespace, name },
     reason: 'standing-hold',
-    message: [`It has been held by ${holder}${age}${count}.`, STATES[state], fate?.words].filter(Boolean).join(' '),
-    urgent: state === 'held' && fate?.isAbandoned,
-    ...wayOut,
+    message: [`It has been held by ${holder}${age}${count}.`, STATES[state], ofRelease].filter(Boolean).join(' '),
+    urgent: state === 'held' && Boolean(status && ABANDONED[status]),
+    ...(advice ?? byReview(hold)),
   };
 }
 
-export async function findStandingHolds(look: Look, releases: Installed[]): Promise<Finding[]> {
-  const { holds = [], warnings = [] } =
-    (await look.attempt('Holds were not checked', () => listHolds(look.reader, look.namespace))) ?? {};
-  for (const warning of warnings) look.warn(warning);
-  const byKey = new Map(releases.map((it) => [keyOfRelease(it), it]));
-  const holders = new Set(holds.map(({ holder }) => holder));
-  const fates = new Map(await concurrently(holders, async (it) => [it, await fateOf(look, it, byKey)] as const));
-  return concurrently(holds, async (hold) => {
-    const wayOut = await look.attempt(`The object of a hold by ${hold.holder} was not read`, () =>
-      wayOutOf(look, hold),
-    );
-    return findingOn(hold, fates.get(hold.holder), look.reader.now(), wayOut ?? byReview(hold));
+export async function findStandingHolds(scan: Scan, releases: Installed[]): Promise<Finding[]> {
+  const listed = await attempt(scan, 'Holds were not checked', listHolds(scan.reader, scan.namespace));
+  if (!listed) return [];
+  for (const warning of listed.warnings) scan.gaps.add(warning);
+  const statuses = new Map<string, string | undefined>();
+  await concurrently(new Set(listed.holds.map(({ holder }) => holder)), async (holder) => {
+    const leftOut = `The release of holder ${holder} was not checked`;
+    statuses.set(holder, await attempt(scan, leftOut, statusOfHolder(scan, holder, releases)));
   });
+  return concurrently(listed.holds, (hold) => findingOn(scan, hold, statuses.get(hold.holder)));
 }

@@ -2,35 +2,28 @@
 
 import { refOfTarget } from '../../change/builders.ts';
 import type { Target } from '../../change/change.ts';
+import { isUnderWay } from '../../helm/store.ts';
 import { builtIn } from '../../kube/built-in.ts';
-import { concurrently, groupBy } from '../../kube/concurrently.ts';
+import { groupBy } from '../../kube/concurrently.ts';
 import { describe } from '../../kube/objects.ts';
-import { hasStatus } from '../../kube/status.ts';
+import { unlessForbidden } from '../../kube/status.ts';
 import { keepMarkOn } from '../../ownership/keep-marks.ts';
 import { trackerOf } from '../../ownership/trackers.ts';
 import { conditionOf, type Observed } from '../../resources/conditions.ts';
 import { isReady } from '../../resources/pod.ts';
 import { listSome } from '../../util/text.ts';
-import { stillAsSeen } from './backends.ts';
-import type { Finding } from './finding.ts';
-import { isInScope, type Look } from './look.ts';
-import { type Installed, isUnderWay, keyOfRelease } from './releases.ts';
+import { asSeen, attempt, collect, type Finding, isInScope, propose, type Scan } from './check.ts';
+import { type Installed, keyOfRelease } from './releases.ts';
 
 const JOB = 'chartsweep/job';
 const OWN = `app.kubernetes.io/name=chartsweep,${JOB}`;
 const RBAC = ['clusterroles', 'clusterrolebindings', 'roles', 'rolebindings'].map(
   (plural) => `${plural}.rbac.authorization.k8s.io`,
 );
-/** In the order in which Helm replaces them for a new run. */
-const PART_TYPES = [
-  'configmaps',
-  'networkpolicies.networking.k8s.io',
-  'serviceaccounts',
-  ...RBAC,
-  'replicasets.apps',
-  'jobs.batch',
-];
+/** In the order in which Helm replaces them for a new run. Jobs come last. */
+const PART_TYPES = ['configmaps', 'networkpolicies.networking.k8s.io', 'serviceaccounts', ...RBAC, 'replicasets.apps'];
 
+/** One of the objects that the chart makes for a Job or a watcher. */
 interface Part extends Target {
   object: Observed;
   job: string;
@@ -52,15 +45,12 @@ function partOf(target: Target & { object: Observed }): Part {
 }
 
 /** A hook has roles in every namespace that its steps name. */
-function listParts({ reader, namespace }: Look, resource: string): Promise<Part[]> {
+async function listParts({ reader, namespace }: Scan, resource: string): Promise<Part[]> {
   const type = builtIn(resource);
   const listIn = (place: string | undefined): Promise<Part[]> =>
     reader.list(type, { namespace: place, labels: OWN }, (object: Observed) => partOf({ type, object }));
   if (!namespace || !RBAC.includes(resource)) return listIn(namespace);
-  return listIn(undefined).catch((error: unknown) => {
-    if (!hasStatus(error, 403) || !type.namespaced) throw error;
-    return listIn(namespace);
-  });
+  return type.namespaced ? ((await listIn(undefined).catch(unlessForbidden)) ?? listIn(namespace)) : listIn(undefined);
 }
 
 const isJob = ({ type }: Part): boolean => type.kind === 'Job';
@@ -79,7 +69,7 @@ function isHelmsHook(part: Part): boolean {
 }
 
 /** The parts are those of one Job or watcher in one namespace. */
-function findingOn(look: Look, parts: [Part, ...Part[]], status: string | undefined): Finding {
+function findingOn(scan: Scan, parts: [Part, ...Part[]], status: string | undefined): Finding {
   const [first] = parts;
   const { job, home, release } = first;
   const { namespace } = first.object.metadata;
@@ -92,42 +82,37 @@ function findingOn(look: Look, parts: [Part, ...Part[]], status: string | undefi
     selector: `${JOB}=${job}`,
   };
   const madeAt = Math.max(...parts.map(({ object }) => Date.parse(object.metadata.creationTimestamp ?? '')));
-  const doubt =
-    (status === 'failed' &&
-      'Its release has failed, so it may still have steps to run. If it cannot start, delete it.') ||
-    (look.reader.now() - madeAt < look.pendingForMs && 'It is new. If Helm has ended, delete it.');
+  const ifNew = scan.reader.now() - madeAt < scan.pendingForMs ? 'It is new. If Helm has ended, delete it.' : undefined;
+  const ifFailed = 'Its release has failed, so it may still have steps to run. If it cannot start, delete it.';
+  const step = { when: { exists: asSeen(first, 'uid') }, delete: spec };
   return {
     ...refOfTarget(main),
     reason: 'leftover-hook',
     message: `It is a hook of chartsweep's, for release ${home}/${release}, and no run is behind it.${others.length > 0 ? ` With it go ${listSome(others, 6)}.` : ''}`,
-    next: doubt || 'Delete it.',
-    mend: {
-      step: { when: { exists: stillAsSeen(first, 'uid') }, delete: spec },
-      run: { namespace: namespace ?? 'default' },
-      planned: !doubt,
-    },
+    ...propose(
+      'Delete it.',
+      { step, run: { namespace: namespace ?? 'default' } },
+      status === 'failed' ? ifFailed : ifNew,
+    ),
   };
 }
 
-export async function findLeftoverHooks(look: Look, releases: Installed[]): Promise<Finding[]> {
-  const runs = await look.attempt("chartsweep's own hooks were not checked", () =>
-    concurrently(['pods', 'jobs.batch'], (resource) => listParts(look, resource)),
-  );
+export async function findLeftoverHooks(scan: Scan, releases: Installed[]): Promise<Finding[]> {
+  const listing = collect(['pods', 'jobs.batch'], (resource) => listParts(scan, resource));
+  const runs = await attempt(scan, "chartsweep's own hooks were not checked", listing);
   if (!runs) return [];
-  const running = new Set(runs.flat().flatMap((it) => (isRunning(it) ? `${it.home}/${it.job}` : [])));
-  const lists = await concurrently(PART_TYPES, async (resource) =>
-    resource === 'jobs.batch'
-      ? runs.flat().filter(isJob)
-      : ((await look.attempt(`chartsweep's own ${resource} were not checked`, () => listParts(look, resource))) ?? []),
+  const running = new Set(runs.filter(isRunning).map((it) => `${it.home}/${it.job}`));
+  const others = await collect(PART_TYPES, (resource) =>
+    attempt(scan, `chartsweep's own ${resource} were not checked`, listParts(scan, resource)),
   );
   const heads = new Map(releases.map((it) => [keyOfRelease(it), it.head?.newest]));
   const newestOf = ({ home, release = '' }: Part) => heads.get(keyOfRelease({ namespace: home, name: release }));
-  const left = lists.flat().filter((part) => {
+  const left = [...others, ...runs.filter(isJob)].filter((part) => {
     const newest = newestOf(part);
-    if (!isHelmsHook(part) || !isInScope(look, part.home) || running.has(`${part.home}/${part.job}`)) return false;
+    if (!isHelmsHook(part) || !isInScope(scan, part.home) || running.has(`${part.home}/${part.job}`)) return false;
     // A Job that has ended is kept for its log, until its event runs again.
     return !newest || newest.status === 'uninstalled' || (!isUnderWay(newest) && !isJob(part));
   });
   const groups = groupBy(left, ({ home, job, object }) => `${home}/${job}/${object.metadata.namespace}`);
-  return [...groups.values()].map((parts) => findingOn(look, parts, newestOf(parts[0])?.status));
+  return [...groups.values()].map((parts) => findingOn(scan, parts, newestOf(parts[0])?.status));
 }

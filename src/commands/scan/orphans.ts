@@ -1,181 +1,226 @@
-// What Helm made for a release that no longer wants it. One list of each type finds the suspects of every release, and
+// What Helm made for a release that no longer wants it. One list of each type finds the candidates of every release, and
 // `prune` itself then judges them on the records as they are by then.
 
 import { orphan } from '../../actions/prune/candidates.ts';
 import { indexOf } from '../../actions/prune/wanted.ts';
-import type { Change, Target } from '../../change/change.ts';
+import type { Target } from '../../change/change.ts';
 import { isHelm, markedRelease, writersOfMark } from '../../helm/marks.ts';
-import { DRIVERS } from '../../helm/storage.ts';
+import { builtIn } from '../../kube/built-in.ts';
 import { concurrently, groupBy } from '../../kube/concurrently.ts';
+import type { ResourceType } from '../../kube/objects.ts';
 import { hasStatus } from '../../kube/status.ts';
-import type { Finding } from './finding.ts';
-import { isInScope, type Look } from './look.ts';
-import { confirm, type Suspect } from './pruning.ts';
-import { type Installed, keyOfRelease, listReleases, type Releases } from './releases.ts';
-import { type Outages, searchAll, searchesFor } from './searches.ts';
-import { strayFindings } from './strays.ts';
-import { vetoesOf } from './trial.ts';
+import { messageOf } from '../../util/errors.ts';
+import { LABEL_VALUE } from '../../util/names.ts';
+import { listSome } from '../../util/text.ts';
+import { attempt, collect, type Finding, isFatal, isInScope, type Scan } from './check.ts';
+import { vetoesOf } from './objections.ts';
+import { type Candidate, leftoversOf, orphansOf } from './prune-steps.ts';
+import { findByName, type Installed, keyOfRelease, type Releases } from './releases.ts';
+
+/** The revision that made an orphan may have been trimmed, so these are looked in whatever the records name. */
+const COMMON_RESOURCES = [
+  'deployments.apps',
+  'statefulsets.apps',
+  'daemonsets.apps',
+  'cronjobs.batch',
+  'jobs.batch',
+  'services',
+  'ingresses.networking.k8s.io',
+  'networkpolicies.networking.k8s.io',
+  'configmaps',
+  'secrets',
+  'persistentvolumeclaims',
+  'horizontalpodautoscalers.autoscaling',
+  'poddisruptionbudgets.policy',
+  'serviceaccounts',
+  'roles.rbac.authorization.k8s.io',
+  'rolebindings.rbac.authorization.k8s.io',
+  'clusterroles.rbac.authorization.k8s.io',
+  'clusterrolebindings.rbac.authorization.k8s.io',
+  'mutatingwebhookconfigurations.admissionregistration.k8s.io',
+  'validatingwebhookconfigurations.admissionregistration.k8s.io',
+  'apiservices.apiregistration.k8s.io',
+];
+
+interface Search {
+  type: ResourceType;
+  namespace?: string;
+}
+
+/** A page of each is in memory at once. */
+const LISTS_AT_ONCE = 3;
+
+/** By `GROUP/KIND`. A group that fails to answer is not asked for its other kinds. */
+async function typesOf(scan: Scan, releases: Installed[]): Promise<Map<string, ResourceType>> {
+  const types = new Map<string, ResourceType>();
+  const placements = releases.flatMap((it) => it.placements);
+  const groups = groupBy(placements, ({ group = '' }) => group);
+  await concurrently(groups, async ([group, own]) => {
+    const kinds = [...new Set(own.map(({ kind }) => kind))];
+    const leftOut = (some: string[]): string => `Orphans of kind ${listSome(some)} in ${group} were not looked for`;
+    for (const [index, kind] of kinds.entries()) {
+      const outage = scan.outages.get(group) ?? scan.outages.get(`${group}/${kind}`);
+      try {
+        if (outage) scan.gaps.add(`${leftOut([kind])}, since ${outage}.`);
+        const type = outage ? undefined : await scan.impatient().typeOfKind(group, kind);
+        if (type) types.set(`${group}/${kind}`, type);
+      } catch (error) {
+        scan.gaps.add(`${leftOut(kinds.slice(index))}. ${messageOf(error)}`);
+        return;
+      }
+    }
+  });
+  return types;
+}
+
+/** In one namespace, a release's objects are also looked for wherever its manifests put any. */
+async function searchesFor(scan: Scan, releases: Installed[]): Promise<Search[]> {
+  const searches = new Map<string, Search>();
+  const add = (type: ResourceType, place: string | undefined): void => {
+    const namespace = type.namespaced && scan.namespace !== undefined ? place : undefined;
+    searches.set(`${type.resource}/${namespace}`, { type, namespace });
+  };
+  const types = await typesOf(scan, releases);
+  for (const type of [...COMMON_RESOURCES.map(builtIn), ...types.values()]) {
+    for (const place of new Set([scan.namespace, ...releases.map((it) => it.namespace)])) add(type, place);
+  }
+  for (const { group = '', kind, namespace } of releases.flatMap((it) => it.placements)) {
+    const type = types.get(`${group}/${kind}`);
+    if (type && namespace) add(type, namespace);
+  }
+  return [...searches.values()];
+}
+
+/** Lists metadata only. `pick` may see an object twice, when a list has to start again. */
+async function searchObjects<R>(
+  scan: Scan,
+  releases: Installed[],
+  pick: (target: Target) => R | undefined,
+): Promise<R[]> {
+  const forbidden: Search[] = [];
+  async function list({ type, namespace }: Search): Promise<R[]> {
+    scan.progress(`Looking for orphans in ${type.resource}`);
+    const fields = type.resource === 'secrets' ? 'type!=helm.sh/release.v1' : undefined;
+    try {
+      return await scan.reader.list(type, { namespace, fields, metadataOnly: true }, (object) =>
+        pick({ type, object }),
+      );
+    } catch (error) {
+      // An aggregated API may hang while the cluster is well.
+      if (isFatal(error) && (COMMON_RESOURCES.includes(type.resource) || !hasStatus(error, 0))) throw error;
+      if (hasStatus(error, 403)) forbidden.push({ type, namespace });
+      else scan.gaps.add(`Orphans among ${type.resource} were not looked for. ${messageOf(error)}`);
+      return [];
+    }
+  }
+  const found = await collect(await searchesFor(scan, releases), list, LISTS_AT_ONCE);
+  for (const [namespace, own] of groupBy(forbidden, (it) => it.namespace)) {
+    const resources = listSome(own.map(({ type }) => type.resource).sort(), 30);
+    const place = namespace ? ` in namespace ${namespace}` : '';
+    scan.gaps.add(`Orphans were not looked for among what this account may not list${place}: ${resources}.`);
+  }
+  return found;
+}
 
 /** Each may be reading records of some megabytes. */
 const RELEASES_AT_ONCE = 3;
-const NAMES_PER_LIST = 50;
 
 /** What these guards keep is meant to outlive its manifest, or was never in it. */
 const INTENDED = ['keep', 'hook', 'controlled'];
 
-/** Doubt is worth a finding where Helm did make the object, but not where its marks are copies. */
-function isHelms({ object }: Target, { ownership }: Change): boolean {
-  return (
-    ownership?.whose === 'ours' || (ownership?.whose === 'unknown' && writersOfMark(object).some((it) => isHelm(it)))
-  );
-}
-
-const isGone = (release: Installed | undefined): boolean => !release || release.head?.newest.status === 'uninstalled';
-
-interface Glance {
-  isWanted(target: Target): boolean;
-  /** A program with a name of its own wrote its records, and only `prune` knows whether that counts as Helm. */
-  isEmbedded: boolean;
-}
+const isInstalled = ({ head }: Installed): boolean => head?.newest.status !== 'uninstalled';
 
 const placeOfRecords = ({ storage }: Installed): string => `${storage.driver}s of namespace ${storage.namespace}`;
 
-function warnOfRival(look: Look, release: Installed, rival: Installed): void {
-  const why = `it has records both in the ${placeOfRecords(release)} and in the ${placeOfRecords(rival)}`;
-  look.warn(`Release ${keyOfRelease(release)} was not checked for orphans, since ${why}.`);
+/** A release with two sets of records cannot be judged, since either may be stale. */
+function hasOneHistory(scan: Scan, release: Installed, among: Installed[]): boolean {
+  const [key, place] = [keyOfRelease(release), placeOfRecords(release)];
+  const rival = among.find((it) => keyOfRelease(it) === key && placeOfRecords(it) !== place && isInstalled(it));
+  if (!rival) return true;
+  const why = `it has records both in the ${place} and in the ${placeOfRecords(rival)}`;
+  scan.gaps.add(`Release ${key} was not checked for orphans, since ${why}.`);
+  return false;
 }
 
 /** Undefined for a release that cannot be judged. */
-function glanceAt(look: Look, [release, rival]: [Installed, ...Installed[]]): Glance | undefined {
-  if (rival) warnOfRival(look, release, rival);
-  if (!release.head || rival) return undefined;
+function manifestOf(scan: Scan, [release, ...others]: [Installed, ...Installed[]]) {
+  if (!hasOneHistory(scan, release, others) || !release.head) return undefined;
   const entriesFor = indexOf(release.deployed, release.namespace);
   return {
-    isWanted: (target) => entriesFor(target).some(({ group }) => group === target.type.group),
+    has: (target: Target): boolean => entriesFor(target).some(({ group }) => group === target.type.group),
+    /** A program with a name of its own wrote its records, and only `prune` knows whether that counts as Helm. */
     isEmbedded: release.head.newest.writers.some((it) => !isHelm(it)),
   };
 }
 
-/** `strays` carry the marks of a release that is not among these, or is uninstalled. */
-async function findSuspects(
-  look: Look,
+/** Finds the orphans of these releases. `leftovers` carry the marks of another release, or of an uninstalled one. */
+async function searchReleases(
+  scan: Scan,
   releases: Installed[],
-  outageOf: Outages,
-): Promise<{ suspects: Suspect[]; strays: Suspect[] }> {
-  const installed = groupBy(
-    releases.filter((it) => !isGone(it)),
-    keyOfRelease,
-  );
-  const glances = new Map([...installed].map(([key, own]) => [key, glanceAt(look, own)]));
-  const found = await searchAll(look, await searchesFor(look, releases, outageOf), (target): Suspect | undefined => {
+): Promise<{ findings: Finding[]; leftovers: Candidate[] }> {
+  const installed = groupBy(releases.filter(isInstalled), keyOfRelease);
+  const manifests = new Map([...installed].map(([key, own]) => [key, manifestOf(scan, own)]));
+
+  function candidateOf(target: Target): Candidate | undefined {
     const { name, namespace } = markedRelease(target.object) ?? {};
     if (!name || !namespace) return undefined;
     const release = { name, namespace };
-    const glance = glances.get(keyOfRelease(release));
-    const isStray = !glances.has(keyOfRelease(release)) && isInScope(look, namespace);
-    if (!isStray && (!glance || glance.isWanted(target))) return undefined;
+    const manifest = manifests.get(keyOfRelease(release));
+    const isLeftover = !manifests.has(keyOfRelease(release)) && isInScope(scan, namespace);
+    if (!isLeftover && (!manifest || manifest.has(target))) return undefined;
     const change = orphan(target, 'not wanted', { basis: 'records', release });
-    const suspect = { release, change, isHelms: isHelms(target, change) };
-    if (!suspect.isHelms && !glance?.isEmbedded) return undefined;
+    const whose = change.ownership?.whose;
+    // Doubt is worth a finding where Helm did make the object, but not where its marks are copies.
+    const isHelms = whose === 'ours' || (whose === 'unknown' && writersOfMark(target.object).some((it) => isHelm(it)));
+    if (!isHelms && !manifest?.isEmbedded) return undefined;
     if (vetoesOf([change]).some(({ reason }) => INTENDED.includes(reason))) return undefined;
-    return { ...suspect, sharedWith: [...glances].find(([, other]) => other?.isWanted(target))?.[0] };
-  });
-  const groups = groupBy(found, ({ release }) => glances.has(keyOfRelease(release)));
-  return { suspects: groups.get(true) ?? [], strays: groups.get(false) ?? [] };
-}
-
-/**
- * A scan of one namespace may have found only a stale copy of a release's records, such as a restored backup's.
- * It throws if it may not look in the release's own namespace.
- */
-async function hasRival(look: Look, release: Installed): Promise<boolean> {
-  const labels = `owner=helm,name=${release.name}`;
-  for (const driver of DRIVERS) {
-    const found = await listReleases(look, driver, { labels }).catch((error: unknown) => {
-      if (!hasStatus(error, 403)) throw error;
-      const { namespace, storage } = release;
-      return namespace === storage.namespace ? [] : listReleases(look, driver, { labels, namespace });
-    });
-    const rival = found.find(
-      (it) =>
-        keyOfRelease(it) === keyOfRelease(release) && placeOfRecords(it) !== placeOfRecords(release) && !isGone(it),
-    );
-    if (!rival) continue;
-    warnOfRival(look, release, rival);
-    return true;
+    const [other] = [...manifests].find(([, it]) => it?.has(target)) ?? [];
+    const stillWanted = other && `Release ${other} has it in its manifest, and may still need it.`;
+    return { release, change, isHelms, stillWanted };
   }
-  return false;
-}
 
-async function confirmAll(look: Look, releases: Installed[], suspects: Suspect[]): Promise<Finding[]> {
-  const byKey = new Map(releases.filter((it) => !isGone(it)).map((it) => [keyOfRelease(it), it]));
-  const placeOf = ({ release, change }: Suspect): string => change.object.metadata.namespace ?? release.namespace;
-  const groups = groupBy(suspects, (it) => `${keyOfRelease(it.release)}/${placeOf(it)}`).values();
-  const found = await concurrently(
-    groups,
-    async (own) => {
-      const key = keyOfRelease(own[0].release);
-      const release = byKey.get(key) as Installed;
-      look.progress(`Checking the orphans of ${key}`);
-      return (
-        (await look.attempt(`Release ${key} was not checked for orphans`, async () =>
-          look.namespace && (await hasRival(look, release)) ? [] : confirm(look, release, placeOf(own[0]), own),
-        )) ?? []
-      );
+  const placeOf = ({ release, change }: Candidate): string => change.object.metadata.namespace ?? release.namespace;
+  async function judge(release: Installed, candidates: [Candidate, ...Candidate[]]): Promise<Finding[]> {
+    scan.progress(`Checking the orphans of ${keyOfRelease(release)}`);
+    // A scan of one namespace may have found only a stale copy of the records, such as a restored backup's.
+    const home = release.namespace === release.storage.namespace ? undefined : release.namespace;
+    const namesakes = scan.namespace ? (await findByName(scan, [release.name], home)).records : [];
+    return hasOneHistory(scan, release, namesakes) ? orphansOf(scan, release, placeOf(candidates[0]), candidates) : [];
+  }
+
+  const found = await searchObjects(scan, releases, candidateOf);
+  const findings = await collect(
+    groupBy(found, (it) => `${keyOfRelease(it.release)}/${placeOf(it)}`).values(),
+    async (candidates) => {
+      const key = keyOfRelease(candidates[0].release);
+      const release = installed.get(key)?.[0];
+      return release && attempt(scan, `Release ${key} was not checked for orphans`, judge(release, candidates));
     },
     RELEASES_AT_ONCE,
   );
-  return found.flat();
+  return { findings, leftovers: found.filter(({ release }) => !installed.has(keyOfRelease(release))) };
 }
 
-/** Looks again for the releases of strays: in other namespaces, as Flux has them, and in case one is new. */
-async function findLate(
-  look: Look,
-  strays: Suspect[],
-): Promise<{ late: Installed[]; records: Installed[]; everywhere: boolean }> {
-  const keys = new Set(strays.map(({ release }) => keyOfRelease(release)));
-  // An annotation can hold what no label could, and no record has such a name.
-  const names = [...new Set(strays.map(({ release }) => release.name))].filter((it) =>
-    /^\w([-\w.]{0,61}\w)?$/.test(it),
-  );
-  const records: Installed[] = [];
-  let everywhere = true;
-  for (let start = 0; start < names.length; start += NAMES_PER_LIST) {
-    const labels = `owner=helm,name in (${names.slice(start, start + NAMES_PER_LIST).join()})`;
-    for (const driver of DRIVERS) {
-      const found = await listReleases(look, driver, { labels }).catch((error: unknown) => {
-        if (!hasStatus(error, 403) || !look.namespace) throw error;
-        everywhere = false;
-        return listReleases(look, driver, { labels, namespace: look.namespace });
-      });
-      records.push(...found);
-    }
-  }
-  return { late: records.filter((it) => keys.has(keyOfRelease(it)) && !isGone(it)), records, everywhere };
-}
-
-/** Also gives the releases that the records of the scan's own namespace did not show. */
+/** `late` are the releases that the first list of records did not show. */
 export async function findOrphans(
-  look: Look,
+  scan: Scan,
   { all, complete }: Releases,
-  outageOf: Outages,
 ): Promise<{ findings: Finding[]; late: Installed[] }> {
   // With no record to go by, nothing can be called an orphan.
   if (all.length === 0 && !complete) return { findings: [], late: [] };
-  const { suspects, strays } = await findSuspects(look, all, outageOf);
-  const findings = await confirmAll(look, all, suspects);
-  const second =
-    complete && (await look.attempt('Objects of releases with no records are left out', () => findLate(look, strays)));
-  if (!second) return { findings, late: [] };
+  const { findings, leftovers } = await searchReleases(scan, all);
+  if (!complete) return { findings, late: [] };
 
-  const { late, records, everywhere } = second;
-  const more = late.length > 0 ? await confirmAll(look, late, (await findSuspects(look, late, outageOf)).suspects) : [];
-  const found = new Set(late.map(keyOfRelease));
-  const left = await strayFindings(
-    look,
-    strays.filter(({ release }) => !found.has(keyOfRelease(release))),
-    records,
-    everywhere,
-  );
-  return { findings: [...findings, ...more, ...left], late };
+  // The leftovers' releases may be new, or have their records in another namespace, as with Flux.
+  // An annotation can hold what no label could, and no record has such a name.
+  const names = [...new Set(leftovers.map(({ release }) => release.name))].filter((it) => LABEL_VALUE.test(it));
+  const searching = findByName(scan, names, scan.namespace);
+  const named = await attempt(scan, 'Objects of releases with no records are left out', searching);
+  if (!named) return { findings, late: [] };
+  const sought = new Set(leftovers.map(({ release }) => keyOfRelease(release)));
+  const late = named.records.filter((it) => sought.has(keyOfRelease(it)) && isInstalled(it));
+  const ofLate = late.length > 0 ? (await searchReleases(scan, late)).findings : [];
+  const lateKeys = new Set(late.map(keyOfRelease));
+  const left = leftovers.filter(({ release }) => !lateKeys.has(keyOfRelease(release)));
+  return { findings: [...findings, ...ofLate, ...(await leftoversOf(scan, left, named))], late };
 }

@@ -1,18 +1,16 @@
 // Finds Helm's releases from their records, and those that are stuck.
 
 import type { Head } from '../../helm/history.ts';
-import type { ManifestEntry } from '../../helm/record.ts';
+import type { ManifestEntry } from '../../helm/manifest.ts';
 import { DRIVERS, type Driver, resourceOf, type Storage } from '../../helm/storage.ts';
-import { encodedIn, type Revision, revisionOf, writtenAt } from '../../helm/store.ts';
-import { createSurveyor, type Placement } from '../../helm/survey.ts';
+import { contentOf, isUnderWay, type Revision, revisionOf, type StoredRecord, writtenAt } from '../../helm/store.ts';
 import { builtIn } from '../../kube/built-in.ts';
 import { groupBy } from '../../kube/concurrently.ts';
 import type { ListOptions } from '../../kube/listing.ts';
-import type { KubeObject } from '../../kube/objects.ts';
+import { unlessForbidden } from '../../kube/status.ts';
 import { messageOf } from '../../util/errors.ts';
 import { listSome } from '../../util/text.ts';
-import { type Finding, formatAge } from './finding.ts';
-import type { Look } from './look.ts';
+import { type Advice, attempt, type Finding, formatAge, type Scan } from './check.ts';
 
 export interface Installed {
   name: string;
@@ -22,9 +20,9 @@ export interface Installed {
   head?: Head;
   /** When its newest record was last written. */
   writtenAt: number;
-  /** The types and namespaces that its readable revisions name. */
-  placements: Placement[];
-  /** The objects of its deployed revision, at a glance. */
+  /** One object of each type and namespace that its readable revisions name. */
+  placements: ManifestEntry[];
+  /** The objects of its deployed revision, read quickly. Nothing may be deleted on their word alone. */
   deployed: ManifestEntry[];
 }
 
@@ -34,14 +32,15 @@ export interface Releases {
   complete: boolean;
 }
 
+/** What is kept of one record. */
 interface Entry {
   name: string;
   storage: Storage;
   revision?: Revision;
   writtenAt: number;
   namespace?: string;
-  placements: Placement[];
-  entries?: ManifestEntry[];
+  /** All of a deployed revision's, and otherwise one of each type and namespace. */
+  objects: ManifestEntry[];
   /** Why it cannot be read. */
   flaw?: string;
 }
@@ -49,7 +48,11 @@ interface Entry {
 export const keyOfRelease = ({ namespace, name }: { namespace?: string; name: string }): string =>
   `${namespace}/${name}`;
 
-function releaseOf(look: Look, entries: [Entry, ...Entry[]]): Installed {
+function oneOfEach(objects: ManifestEntry[]): ManifestEntry[] {
+  return [...new Map(objects.map((it) => [`${it.group}/${it.kind}/${it.namespace}`, it])).values()];
+}
+
+function releaseOf(scan: Scan, entries: [Entry, ...Entry[]]): Installed {
   entries.sort((a, b) => (b.revision?.number ?? 0) - (a.revision?.number ?? 0));
   const [{ storage, revision: newest, writtenAt }] = entries;
   const flawed = entries.filter(({ flaw }) => flaw);
@@ -58,7 +61,7 @@ function releaseOf(look: Look, entries: [Entry, ...Entry[]]): Installed {
   if (flawed.length > 0) {
     const each = flawed.map(({ name, flaw }) => `${storage.namespace}/${name} (${flaw})`);
     const cost = isWhole ? 'Types that only those revisions name are left out' : 'The release was not checked';
-    look.warn(`Some of Helm's records cannot be read: ${listSome(each, 3)}. ${cost}.`);
+    scan.gaps.add(`Some of Helm's records cannot be read: ${listSome(each, 3)}. ${cost}.`);
   }
   return {
     name: storage.release,
@@ -67,52 +70,65 @@ function releaseOf(look: Look, entries: [Entry, ...Entry[]]): Installed {
     storage,
     head: newest && isWhole ? { newest, all, proven: true } : undefined,
     writtenAt,
-    placements: [...new Set(entries.flatMap(({ placements }) => placements))],
-    deployed: entries.find(({ revision }) => revision?.status === 'deployed')?.entries ?? [],
+    placements: oneOfEach(entries.flatMap(({ objects }) => objects)),
+    deployed: entries.find(({ revision }) => revision?.status === 'deployed')?.objects ?? [],
   };
 }
 
 /** Each record is looked at as its page arrives, and only names outlive that. */
-export async function listReleases(look: Look, driver: Driver, options: ListOptions): Promise<Installed[]> {
-  const survey = createSurveyor();
+async function listReleases(scan: Scan, driver: Driver, options: ListOptions): Promise<Installed[]> {
   let count = 0;
-  const entryOf = (record: KubeObject & { data?: { release?: string } }): Entry | undefined => {
+  const entryOf = (record: StoredRecord): Entry | undefined => {
     const { name, namespace = '', labels } = record.metadata;
     // Others use the label `owner` too.
     const release = labels?.name ?? /^sh\.helm\.release\.v1\.(.+)\.v\d+$/.exec(name)?.[1];
     if (!release || !name.startsWith('sh.helm.release.')) return undefined;
-    if (++count % 100 === 0) look.progress(`Reading Helm's records: ${count}`);
+    if (++count % 100 === 0) scan.progress(`Reading Helm's records: ${count}`);
     const storage = { release, namespace, driver };
-    const entry: Entry = { name, storage, writtenAt: writtenAt(record), placements: [] };
+    const entry: Entry = { name, storage, writtenAt: writtenAt(record), objects: [] };
     if (!labels?.status || !labels.name) return { ...entry, flaw: 'it has no name or status label' };
     try {
       entry.revision = revisionOf(storage, record);
-      if (!record.data?.release) return { ...entry, flaw: 'it has no "release" key' };
-      return { ...entry, ...survey(encodedIn(storage, record.data.release), labels.status === 'deployed') };
+      const content = contentOf(driver, record);
+      const objects = labels.status === 'deployed' ? content.skim() : oneOfEach(content.skim());
+      return { ...entry, namespace: content.namespace(), objects };
     } catch (error) {
       return { ...entry, flaw: messageOf(error) };
     }
   };
-  const entries = await look.reader.list(builtIn(resourceOf({ driver })), options, entryOf);
+  const entries = await scan.reader.list(builtIn(resourceOf({ driver })), options, entryOf);
   const groups = groupBy(entries, ({ storage }) => `${storage.namespace}/${storage.release}`);
-  return [...groups.values()].map((own) => releaseOf(look, own));
+  return [...groups.values()].map((own) => releaseOf(scan, own));
 }
 
-export async function findReleases(look: Look): Promise<Releases> {
+export async function findReleases(scan: Scan): Promise<Releases> {
   const releases: Releases = { all: [], complete: true };
   for (const driver of DRIVERS) {
-    const found = await look.attempt(`Releases whose records are ${resourceOf({ driver })} were not checked`, () =>
-      listReleases(look, driver, { namespace: look.namespace, labels: 'owner=helm' }),
-    );
+    const listing = listReleases(scan, driver, { namespace: scan.namespace, labels: 'owner=helm' });
+    const found = await attempt(scan, `Releases whose records are ${resourceOf({ driver })} were not checked`, listing);
     releases.all.push(...(found ?? []));
     releases.complete &&= Boolean(found);
   }
   return releases;
 }
 
-export const isUnderWay = ({ status }: Revision): boolean => status.startsWith('pending-') || status === 'uninstalling';
+const NAMES_PER_LIST = 50;
 
-function wayOut({ name, storage }: Installed, { newest, all = [] }: Head): Pick<Finding, 'next' | 'command'> {
+/** The releases of these names in the whole cluster. An account that may not look there looks in `namespace`, if any. */
+export async function findByName(scan: Scan, names: string[], namespace: string | undefined) {
+  const found = { records: [] as Installed[], everywhere: true };
+  for (let start = 0; start < names.length; start += NAMES_PER_LIST) {
+    const labels = `owner=helm,name in (${names.slice(start, start + NAMES_PER_LIST).join()})`;
+    for (const driver of DRIVERS) {
+      const all = await listReleases(scan, driver, { labels }).catch(unlessForbidden);
+      found.everywhere &&= Boolean(all);
+      found.records.push(...(all ?? (namespace ? await listReleases(scan, driver, { labels, namespace }) : [])));
+    }
+  }
+  return found;
+}
+
+function adviceOn({ name, storage }: Installed, { newest, all = [] }: Head): Advice {
   const place = ['-n', storage.namespace];
   const ended = 'Make sure that Helm and its hooks have ended';
   const driver = storage.driver === 'secret' ? '' : `, with HELM_DRIVER=${storage.driver}`;
@@ -132,21 +148,20 @@ function wayOut({ name, storage }: Installed, { newest, all = [] }: Head): Pick<
   };
 }
 
-export function pendingReleases(look: Look, releases: Installed[]): Finding[] {
+export function pendingReleases(scan: Scan, releases: Installed[]): Finding[] {
   return releases.flatMap((release): Finding[] => {
     const { name, namespace, head } = release;
     if (!head || !isUnderWay(head.newest)) return [];
-    const age = look.reader.now() - release.writtenAt;
+    const age = scan.reader.now() - release.writtenAt;
     const state = `${head.newest.status} for ${formatAge(age)}`;
-    if (age < look.pendingForMs) {
-      look.note(
+    if (age < scan.pendingForMs) {
+      scan.notes.add(
         `Release ${namespace}/${name} has been ${state}, so Helm may still be at work. "--pending-for 0" counts it as stuck.`,
       );
       return [];
     }
     const message = `Revision ${head.newest.number} has been ${state}. Helm upgrades no release in that state.`;
-    return [
-      { group: '', kind: 'Release', namespace, name, reason: 'pending-release', message, ...wayOut(release, head) },
-    ];
+    const ref = { group: '', kind: 'Release', namespace, name };
+    return [{ ...ref, reason: 'pending-release', message, ...adviceOn(release, head) }];
   });
 }

@@ -3,18 +3,15 @@
 import { DEFAULT_UNREADY_FOR, decideOnSet, essentialsOf, type Selected } from '../../actions/unstick.ts';
 import { refOfTarget } from '../../change/builders.ts';
 import { builtIn } from '../../kube/built-in.ts';
-import { concurrently } from '../../kube/concurrently.ts';
 import type { Pod } from '../../resources/pod.ts';
 import { type Clock, findStuckPods, podsOfSets, STATEFUL_SETS, type StatefulSet } from '../../resources/stuck-pods.ts';
 import { parseDuration } from '../../util/duration.ts';
-import { listSome } from '../../util/text.ts';
-import { stillAsSeen } from './backends.ts';
-import { type Finding, sentence } from './finding.ts';
-import type { Look } from './look.ts';
-import { objectionsTo } from './trial.ts';
+import { listSome, sentence } from '../../util/text.ts';
+import { asSeen, attempt, collect, type Finding, propose, type Scan } from './check.ts';
+import { objectionsTo } from './objections.ts';
 
-async function findingOn(look: Look, set: Selected, pods: Pod[], clock: Clock): Promise<Finding[]> {
-  const { changes = [], findings = [] } = await decideOnSet(look.reader, set, pods, [], clock);
+async function findingOn(scan: Scan, set: Selected, pods: Pod[], clock: Clock): Promise<Finding[]> {
+  const { changes = [], findings = [] } = await decideOnSet(scan.reader, set, pods, [], clock);
   const due = changes.filter(({ blockedBy }) => !blockedBy);
   const obstacle = findings.find(({ reason }) => reason === 'blocked' || reason === 'keep');
   // A state that is too young to act on is how any rollout looks.
@@ -32,31 +29,25 @@ async function findingOn(look: Look, set: Selected, pods: Pod[], clock: Clock): 
     const next = `unstick cannot free it${isKept ? `: ${obstacle.message}` : ''}.`;
     return [{ ...finding, next, command: ['kubectl', 'describe', ...subject, '-n', namespace] }];
   }
-  const [doubt] = (await objectionsTo(look, due)).values();
-  const when = { exists: stillAsSeen(set, 'generation') };
-  const mend = { step: { when, unstick: { namespace, names: [name] } }, run: { namespace }, planned: !doubt };
-  return [{ ...finding, next: doubt ?? 'Delete the pods in its way, one at a time.', mend }];
+  const [doubt] = (await objectionsTo(scan, due)).values();
+  const step = { when: { exists: asSeen(set, 'generation') }, unstick: { namespace, names: [name] } };
+  return [
+    { ...finding, ...propose('Delete the pods in its way, one at a time.', { step, run: { namespace } }, doubt) },
+  ];
 }
 
-export async function findStuckRollouts(look: Look): Promise<Finding[]> {
-  const { reader, namespace } = look;
-  const findings = await look.attempt('StatefulSets were not checked', async () => {
-    const type = builtIn(STATEFUL_SETS);
-    const sets = await reader.list(type, { namespace }, (object: StatefulSet) =>
-      object.metadata.deletionTimestamp ? undefined : essentialsOf({ type, object }),
-    );
-    const podsOf = await podsOfSets(
-      reader,
-      namespace,
-      sets.map(({ object }) => object),
-    );
-    const clock = { now: reader.now(), patienceMs: parseDuration(DEFAULT_UNREADY_FOR) };
-    return concurrently(sets, (set) => {
-      const { uid, name, namespace: place } = set.object.metadata;
-      return look.attempt(`StatefulSet ${place}/${name} was not checked`, () =>
-        findingOn(look, set, podsOf.get(uid) ?? [], clock),
-      );
-    });
+export async function findStuckRollouts(scan: Scan): Promise<Finding[]> {
+  const { reader, namespace } = scan;
+  const type = builtIn(STATEFUL_SETS);
+  const sets = await reader.list(type, { namespace }, (object: StatefulSet) =>
+    object.metadata.deletionTimestamp ? undefined : essentialsOf({ type, object }),
+  );
+  const objects = sets.map(({ object }) => object);
+  const podsOf = await podsOfSets(reader, namespace, objects);
+  const clock = { now: reader.now(), patienceMs: parseDuration(DEFAULT_UNREADY_FOR) };
+  return collect(sets, (set) => {
+    const { uid, name, namespace: place } = set.object.metadata;
+    const finding = findingOn(scan, set, podsOf.get(uid) ?? [], clock);
+    return attempt(scan, `StatefulSet ${place}/${name} was not checked`, finding);
   });
-  return (findings ?? []).flatMap((it) => it ?? []);
 }

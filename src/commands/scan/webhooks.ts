@@ -10,11 +10,10 @@ import { concurrently, groupBy } from '../../kube/concurrently.ts';
 import { type Configuration, describe, idOf } from '../../kube/objects.ts';
 import { backendOfHost } from '../../ownership/webhook.ts';
 import { type Obstacle, obstaclesTo } from '../../resources/webhook.ts';
-import { listSome } from '../../util/text.ts';
-import { claimantOf, isMissing, undeleted, wayPastFinalizers, whileAsSeen, whileDead } from './backends.ts';
-import { type Finding, type Mend, sentence } from './finding.ts';
-import { isInScope, type Look } from './look.ts';
-import { objectionToStep } from './trial.ts';
+import { listSome, sentence } from '../../util/text.ts';
+import * as backends from './backends.ts';
+import { type Advice, asSeen, attempt, collect, type Finding, isInScope, propose, type Scan } from './check.ts';
+import { objectionToStep } from './objections.ts';
 
 const TYPES = ['mutating', 'validating'] as const;
 
@@ -34,10 +33,10 @@ const backendOf = ({ clientConfig: { service, url = '' } }: V1ValidatingWebhook)
 const namespaceOf = (webhook: V1ValidatingWebhook): string | undefined => /^([^/]+)\//.exec(backendOf(webhook))?.[1];
 
 /** The fields that prove a configuration ours, and the run in which they do. Its namespace may be gone. */
-function claimOn({ object, which, webhooks: [first] }: Configured) {
+function proofOf({ object, which, webhooks: [first] }: Configured) {
   const [namespace, release] = [first && namespaceOf(first), markedRelease(object)];
   const proof = namespace ? { namespace } : { backend: first && backendOf(first) };
-  const run: Mend['run'] = { namespace: release?.namespace ?? 'default', release: release?.name };
+  const run = { namespace: release?.namespace ?? 'default', release: release?.name };
   return { fields: { type: which, ...proof }, run };
 }
 
@@ -57,45 +56,45 @@ export function effectOf(dead: V1ValidatingWebhook[]): { urgent: boolean; effect
   return { urgent: false, effect: `No request is rejected, but those that it matches go unchecked: ${requests}.` };
 }
 
-async function doubtAboutDead(look: Look, target: Configured, obstacles: Obstacle[]): Promise<string | undefined> {
+/** An orphan's own step comes first, if the plan has one. */
+function adviceIfOrphan(target: Target, orphans: Orphans): Advice | undefined {
+  const fix = orphans.get(idOf(refOfTarget(target)))?.fix;
+  return fix?.planned ? { next: 'Its release no longer wants it, so prune it.', fix } : undefined;
+}
+
+async function doubtAboutDead(scan: Scan, target: Configured, obstacles: Obstacle[]): Promise<string | undefined> {
   if (obstacles.length < target.webhooks.length)
     return 'Its other webhooks work, so mend this one. Deleting the configuration would remove them all.';
   const services = target.webhooks.map(({ clientConfig }) => clientConfig.service);
-  const missing = await concurrently(services, async (it) => Boolean(it && (await isMissing(look.reader, it))));
-  if (!missing.every(Boolean))
-    return 'Its server may come back, so mend what is wrong. If it is no longer needed, delete it.';
-  const claimant = claimantOf(target);
-  if (claimant)
-    return `${sentence(claimant)} Deploy that again to bring the Service back. If it is no longer needed, delete it.`;
-  return undefined;
+  const missing = await concurrently(services, async (it) => it && backends.isMissing(scan.reader, it));
+  if (missing.every(Boolean)) return backends.stillDeployed(target);
+  return 'Its server may come back, so mend what is wrong. If it is no longer needed, delete it.';
 }
 
-async function deadFinding(look: Look, target: Configured, obstacles: Obstacle[], orphans: Orphans): Promise<Finding> {
-  const ref = refOfTarget(target);
+async function adviceOnDead(scan: Scan, target: Configured, obstacles: Obstacle[]): Promise<Advice> {
+  const { fields, run } = proofOf(target);
+  const spec = { names: [target.object.metadata.name], ...fields };
+  const doubt =
+    (await doubtAboutDead(scan, target, obstacles)) ??
+    (await objectionToStep(scan, deleteWebhookConfigurations, spec, run));
+  const names = [...new Set(target.webhooks.flatMap(({ clientConfig }) => clientConfig.service?.name ?? []))];
+  const exists = asSeen(target, 'resourceVersion');
+  // Where the Service is there, its server may be back by the time that the step is run.
+  const when =
+    !doubt && 'namespace' in fields
+      ? backends.whileMissing(target, fields.namespace as string, names)
+      : { exists, absent: { ...exists, where: 'ready' } };
+  return propose(backends.DELETE_DEAD, { step: { when, deleteWebhookConfigurations: spec }, run }, doubt);
+}
+
+async function deadFinding(scan: Scan, target: Configured, obstacles: Obstacle[], orphans: Orphans): Promise<Finding> {
   const { urgent, effect } = effectOf(obstacles.flatMap(({ webhook }) => webhook ?? []));
   const message = `It ${listSome([...new Set(obstacles.map(({ why }) => why))], 3, '. It ')}. ${effect}`;
-  const finding = { ...ref, reason: 'dead-webhook', message, urgent } as const;
-  const lingering = wayPastFinalizers(target);
-  if (lingering) return { ...finding, ...lingering };
-  const asOrphan = orphans.get(idOf(ref))?.mend;
-  if (asOrphan?.planned) return { ...finding, next: 'Its release no longer wants it, so prune it.', mend: asOrphan };
-
-  const { fields, run } = claimOn(target);
-  const spec = { names: [ref.name], ...fields };
-  const doubt =
-    (await doubtAboutDead(look, target, obstacles)) ??
-    (await objectionToStep(look, deleteWebhookConfigurations, spec, run));
-  const names = [...new Set(target.webhooks.flatMap(({ clientConfig }) => clientConfig.service?.name ?? []))];
-  const condition =
-    !doubt && 'namespace' in fields
-      ? whileAsSeen(target, { namespace: fields.namespace as string, names })
-      : whileDead(target);
-  const step = { ...condition, deleteWebhookConfigurations: spec };
-  return {
-    ...finding,
-    next: doubt ?? 'Its Service is gone and nobody claims it, so delete it.',
-    mend: { step, run, planned: !doubt },
-  };
+  const advice =
+    backends.adviceIfDeleting(target) ??
+    adviceIfOrphan(target, orphans) ??
+    (await adviceOnDead(scan, target, obstacles));
+  return { ...refOfTarget(target), reason: 'dead-webhook', message, urgent, ...advice };
 }
 
 /** The same whatever the order of its lists and keys. */
@@ -117,40 +116,41 @@ export function trafficOf(webhook: V1ValidatingWebhook): string | undefined {
 /** Two webhooks with the same rules may still differ in what they catch, and in when they give up. */
 const POLICIES = ['failurePolicy', 'matchPolicy', 'reinvocationPolicy', 'timeoutSeconds'] as const;
 
-async function duplicateFinding(look: Look, extra: Configured, kept: Configured, orphans: Orphans): Promise<Finding> {
+async function duplicateFinding(scan: Scan, extra: Configured, kept: Configured, orphans: Orphans): Promise<Finding> {
   const [ref, keptRef] = [refOfTarget(extra), refOfTarget(kept)];
   const twinOf = (webhook: V1ValidatingWebhook) =>
     trafficOf(webhook) && kept.webhooks.find((it) => trafficOf(it) === trafficOf(webhook));
   const repeated = extra.webhooks.filter(twinOf);
-  const backends = listSome([...new Set(repeated.map(backendOf))]);
-  const message = `It sends the same requests to ${backends} as ${describe(keptRef)} does, so each is handled twice.`;
+  const servers = listSome([...new Set(repeated.map(backendOf))]);
+  const message = `It sends the same requests to ${servers} as ${describe(keptRef)} does, so each is handled twice.`;
   const finding = { ...ref, reason: 'duplicate-webhook', message } as const;
-  const asOrphan = orphans.get(idOf(ref))?.mend;
-  if (asOrphan?.planned) return { ...finding, next: 'Its release no longer wants it, so prune it.', mend: asOrphan };
+  const asOrphan = adviceIfOrphan(extra, orphans);
+  if (asOrphan) return { ...finding, ...asOrphan };
 
-  const { fields, run } = claimOn(extra);
+  const { fields, run } = proofOf(extra);
   const spec = { renamed: { [ref.name]: keptRef.name }, ...fields };
   const differing = POLICIES.find((field) =>
     repeated.some((it: V1MutatingWebhook) => (twinOf(it) as V1MutatingWebhook)[field] !== it[field]),
   );
-  const claimant = claimantOf(extra);
+  const deployer = backends.deployerOf(extra);
   const doubts = [
     repeated.length < extra.webhooks.length &&
       `It also has webhooks that ${keptRef.name} lacks, so compare them before you delete it.`,
     differing && `Its ${differing} is not that of ${keptRef.name}, so choose one before you delete the other.`,
-    claimant && `${sentence(claimant)} Unless that has stopped deploying it, it would come back.`,
-    (!claimantOf(kept) || orphans.has(idOf(keptRef))) &&
+    deployer && `${sentence(deployer)} Unless that has stopped deploying it, it would come back.`,
+    (!backends.deployerOf(kept) || orphans.has(idOf(keptRef))) &&
       'Nothing shows which of the two is still deployed. If this one is not, delete it.',
   ];
-  const doubt = doubts.find(Boolean) || (await objectionToStep(look, deleteWebhookConfigurations, spec, run));
-  const next = doubt ?? `Nobody claims it, and the other is still deployed: ${claimantOf(kept)}. Delete it.`;
-  const step = { ...whileAsSeen(extra), deleteWebhookConfigurations: spec };
-  return { ...finding, next, mend: { step, run, planned: !doubt } };
+  const doubt = doubts.find(Boolean) || (await objectionToStep(scan, deleteWebhookConfigurations, spec, run));
+  const next = `Nobody claims it, and the other is still deployed: ${backends.deployerOf(kept)}. Delete it.`;
+  const step = { when: { exists: asSeen(extra, 'resourceVersion') }, deleteWebhookConfigurations: spec };
+  return { ...finding, ...propose(next, { step, run }, doubt) };
 }
 
 /** Each configuration that repeats one with a better claim to stay, and the best of those. */
 function pairsAmong(working: Configured[], orphans: Orphans): [extra: Configured, kept: Configured][] {
-  const standingOf = (it: Configured): number => (orphans.has(idOf(refOfTarget(it))) ? 0 : claimantOf(it) ? 2 : 1);
+  const standingOf = (it: Configured): number =>
+    orphans.has(idOf(refOfTarget(it))) ? 0 : backends.deployerOf(it) ? 2 : 1;
   const ageOf = ({ object: { metadata } }: Configured): string => `${metadata.creationTimestamp}/${metadata.name}`;
   const ranked = working.toSorted((a, b) => standingOf(b) - standingOf(a) || (ageOf(a) < ageOf(b) ? 1 : -1));
   const calls = ranked.flatMap((target) => target.webhooks.map((it) => ({ target, traffic: trafficOf(it) })));
@@ -162,31 +162,28 @@ function pairsAmong(working: Configured[], orphans: Orphans): [extra: Configured
   return [...pairs];
 }
 
-export async function listConfigurations(look: Look): Promise<Configured[]> {
-  const lists = await concurrently(TYPES, (which) => {
+export function listConfigurations(scan: Scan): Promise<Configured[]> {
+  return collect(TYPES, (which) => {
     const type = builtIn(`${which}webhookconfigurations.admissionregistration.k8s.io`);
-    return look.attempt(`${type.kind}s were not checked`, () =>
-      look.reader.list(type, {}, (object: Configuration): Configured | undefined => {
-        const { webhooks = [] } = object;
-        const isHere = isInScope(look, markedRelease(object)?.namespace, ...webhooks.map(namespaceOf));
-        return isHere && webhooks.length > 0 ? { type, object, which, webhooks } : undefined;
-      }),
-    );
+    const listing = scan.reader.list(type, {}, (object: Configuration): Configured | undefined => {
+      const { webhooks = [] } = object;
+      const isHere = isInScope(scan, markedRelease(object)?.namespace, ...webhooks.map(namespaceOf));
+      return isHere && webhooks.length > 0 ? { type, object, which, webhooks } : undefined;
+    });
+    return attempt(scan, `${type.kind}s were not checked`, listing);
   });
-  return lists.flatMap((it) => it ?? []);
 }
 
-export async function judgeWebhooks(look: Look, all: Configured[], orphans: Orphans): Promise<Finding[]> {
-  const findings: Finding[] = [];
+export async function judgeWebhooks(scan: Scan, all: Configured[], orphans: Orphans): Promise<Finding[]> {
   const working: Configured[] = [];
-  await concurrently(all, (target) =>
-    look.attempt(`${describe(refOfTarget(target))} was not checked`, async () => {
-      const obstacles = await obstaclesTo(look.reader, undeleted(target.object));
-      const proven = obstacles.filter(({ unproven }) => !unproven);
-      if (proven.length > 0) findings.push(await deadFinding(look, target, proven, orphans));
-      else if (!target.object.metadata.deletionTimestamp) working.push(target);
-    }),
-  );
+  async function judge(target: Configured): Promise<Finding[]> {
+    const obstacles = await obstaclesTo(scan.reader, backends.undeleted(target.object));
+    const proven = obstacles.filter(({ unproven }) => !unproven);
+    if (proven.length > 0) return [await deadFinding(scan, target, proven, orphans)];
+    if (!target.object.metadata.deletionTimestamp) working.push(target);
+    return [];
+  }
+  const dead = await collect(all, (it) => attempt(scan, `${describe(refOfTarget(it))} was not checked`, judge(it)));
   const pairs = [...groupBy(working, ({ which }) => which).values()].flatMap((it) => pairsAmong(it, orphans));
-  return [...findings, ...(await concurrently(pairs, ([extra, kept]) => duplicateFinding(look, extra, kept, orphans)))];
+  return [...dead, ...(await concurrently(pairs, ([extra, kept]) => duplicateFinding(scan, extra, kept, orphans)))];
 }

@@ -4,12 +4,13 @@ import { refOfSaved } from '../../backup/net-effect.ts';
 import type { Finding } from '../../change/change.ts';
 import type { ObjectResult, Outcome } from '../../change/report.ts';
 import type { Reader } from '../../kube/client.ts';
+import { concurrently } from '../../kube/concurrently.ts';
 import { idOf, type Ref } from '../../kube/objects.ts';
 import type { Deleted, Saved } from '../../state/backups.ts';
 import { claimsOn, type HoldStore, refOfHold } from '../../state/holds.ts';
 import { listSome } from '../../util/text.ts';
 
-/** A report that is older than the field has no group, and then stands for every group. */
+/** Early versions stored results with no `group`. Such a result stands for every group. */
 const idsOf = (ref: Ref): string[] => [idOf(ref), idOf({ ...ref, group: '*' })];
 const idIn = ({ group = '*', ...rest }: ObjectResult): string => idOf({ group, ...rest });
 
@@ -43,35 +44,22 @@ export function touchedAmong(items: Saved[], results: ObjectResult[] | undefined
   return items.filter((item) => touched.has(item));
 }
 
-/** What the run deleted with no backup. */
-export function unsavedAmong(results: ObjectResult[], items: Saved[]): ObjectResult[] {
-  const saved = new Set(
-    items
-      .filter((item) => 'deleted' in item)
-      .map(refOfSaved)
-      .flatMap(idsOf),
-  );
-  // A stuck pod is for its StatefulSet to make again.
-  return results.filter(
-    (result) => result.outcome === 'deleted' && result.reason !== 'stuck' && !saved.has(idIn(result)),
-  );
-}
-
 /** An undo has not succeeded while such an object is missing. One that cannot be looked for counts as missing. */
-export async function findingOnUnsaved(reader: Reader, result: ObjectResult): Promise<Finding> {
+async function findingOnUnsaved(reader: Reader, result: ObjectResult): Promise<Finding> {
   const { group = '', kind, namespace, name } = result;
   const live = await reader
     .typeOfKind(group, kind)
     .then((type) => type && reader.get({ type, namespace, name }, { metadataOnly: true }))
     .catch(() => undefined);
-  return live && !live.metadata.deletionTimestamp
-    ? { ...result, outcome: 'unchanged', reason: 'exists', message: 'it was deleted with no backup, and exists again' }
-    : {
-        ...result,
-        outcome: 'refused',
-        reason: 'no-backup',
-        message: 'it was deleted with no backup; make it again yourself',
-      };
+  if (live && !live.metadata.deletionTimestamp)
+    return {
+      ...result,
+      outcome: 'unchanged',
+      reason: 'exists',
+      message: 'it was deleted with no backup, and exists again',
+    };
+  const message = 'it was deleted with no backup; make it again yourself';
+  return { ...result, outcome: 'refused', reason: 'no-backup', message };
 }
 
 const NOT_TAKEN_BACK = new Map([
@@ -80,19 +68,22 @@ const NOT_TAKEN_BACK = new Map([
   ['migrated', 'its objects were migrated, and stay in the new storage version'],
 ]);
 
-export function oneWayAmong(results: ObjectResult[]): Finding[] {
-  return results.flatMap((result) => {
-    const message = NOT_TAKEN_BACK.get(result.reason);
-    return message ? { ...result, outcome: 'unchanged', message } : [];
-  });
-}
+const CREATED = 'the run created it, and deleting a CRD would delete every object of its type';
 
-/** The CRDs that the run created. */
-export function createdAmong(results: ObjectResult[]): Finding[] {
-  const message = 'the run created it, and deleting a CRD would delete every object of its type';
-  return results
+/** What the run did, and no undo takes back. `items` are those of its backup, unless that is damaged. */
+export async function notReversed(reader: Reader, results: ObjectResult[], items?: Saved[]): Promise<Finding[]> {
+  const saved = new Set(items?.flatMap((item) => ('deleted' in item ? idsOf(refOfSaved(item)) : [])));
+  // A stuck pod is for its StatefulSet to make again.
+  const deleted = results.filter(({ outcome, reason }) => outcome === 'deleted' && reason !== 'stuck');
+  const unsaved = items ? deleted.filter((it) => !saved.has(idIn(it))) : [];
+  const oneWay = results.flatMap((result): Finding[] => {
+    const message = NOT_TAKEN_BACK.get(result.reason);
+    return message ? [{ ...result, outcome: 'unchanged', message }] : [];
+  });
+  const created = results
     .filter(({ outcome }) => outcome === 'created')
-    .map((result) => ({ ...result, outcome: 'kept', reason: 'irreversible', message, surprising: true }));
+    .map((it): Finding => ({ ...it, outcome: 'kept', reason: 'irreversible', message: CREATED, surprising: true }));
+  return [...(await concurrently(unsaved, (it) => findingOnUnsaved(reader, it))), ...oneWay, ...created];
 }
 
 /** The objects that the run stopped, and that only other runs hold by now. */

@@ -1,38 +1,43 @@
+// The changes that take back what a run's backup has.
 import { setTimeout as delay } from 'node:timers/promises';
 import { beforeEdit, type Effect, refOfSaved } from '../../backup/net-effect.ts';
-import type { Change, Context, Decision, Finding } from '../../change/change.ts';
+import type { Change, Context, Decision, Finding, PendingResource } from '../../change/change.ts';
 import { DEFINITIONS_AT_ONCE, inTurns } from '../../crds/definitions.ts';
 import type { Rule } from '../../kube/access.ts';
 import type { Reader } from '../../kube/client.ts';
 import { concurrently } from '../../kube/concurrently.ts';
-import { describe, type Metadata } from '../../kube/objects.ts';
+import { describe } from '../../kube/objects.ts';
 import type { Deleted } from '../../state/backups.ts';
 import { FIELD_STORE, holdStoreReader, keyOfPlace, placeOfKey } from '../../state/holds.ts';
 import { valueAt } from '../../util/paths.ts';
 import { listSome } from '../../util/text.ts';
-import { unboundClaims } from './claims.ts';
-import { type Returning, recreate, whyLeftOut } from './recreate.ts';
-import { redefine } from './redefine.ts';
-import type { Reversal } from './reversal.ts';
-import { revert } from './revert.ts';
+import { recreate, whyLeftOut } from './recreate.ts';
+import { redefine, revert } from './revert.ts';
+import { unboundClaims } from './volumes.ts';
+
+/** What `undo` makes of one saved object. It has at most one of these. */
+export type Reversal = { change?: Change; finding?: Finding; pending?: PendingResource };
+
+/** What this same undo brings back. */
+export interface Returning {
+  uids: Set<string>;
+  has(resource: string, name: string): boolean;
+  /** By UID, the holders that have not released a deleted object. */
+  othersHolding: Map<string, string[]>;
+  /** A dry run decides only once, so it takes them as already back. */
+  assumed: boolean;
+}
 
 export function undoRules({ deleted, edited, redefined }: Effect): Rule[] {
-  const rule = (
-    resource: string,
-    verbs: Rule['verbs'],
-    { namespace, name }: Pick<Metadata, 'namespace'> & { name?: string },
-  ): Rule => ({
-    resource,
-    verbs,
-    namespace,
-    names: name ? [name] : undefined,
-  });
+  const patching = (resource: string, { namespace, name }: { namespace?: string; name: string }): Rule => {
+    return { resource, verbs: ['get', 'patch'], namespace, names: [name] };
+  };
   return [
-    ...deleted.flatMap(({ resource, deleted: { metadata } }) => [
-      rule(resource, ['get', 'patch'], metadata),
-      rule(resource, ['create'], { namespace: metadata.namespace }),
+    ...deleted.flatMap(({ resource, deleted: { metadata } }): Rule[] => [
+      patching(resource, metadata),
+      { resource, verbs: ['create'], namespace: metadata.namespace },
     ]),
-    ...[...edited.values(), ...redefined].map((edit) => rule(edit.resource, ['get', 'patch'], edit)),
+    ...[...edited.values(), ...redefined].map((edit) => patching(edit.resource, edit)),
   ];
 }
 
@@ -51,7 +56,7 @@ async function holdersOf(reader: Reader, deleted: Deleted[], run: string): Promi
   );
   const holders = new Map<string, string[]>();
   for (const hold of stores.flat().flatMap(({ content }) => content.holds)) {
-    const others = hold.holders.filter((claim) => claim.run !== run).map(({ holder }) => holder);
+    const others = hold.holders.filter((entry) => entry.run !== run).map(({ holder }) => holder);
     holders.set(hold.uid, [...new Set([...(holders.get(hold.uid) ?? []), ...others])]);
   }
   return holders;
@@ -75,31 +80,28 @@ export async function decideUndo(
     has: (resource, name) =>
       deleted.some((saved) => saved.resource === resource && saved.deleted.metadata.name === name),
   };
-  const unmerged = new Map(edited);
-  const returns = await concurrently(deleted, async (saved) => {
+  // The edits of an object that comes back are taken off its saved body. The others are reverted on the live object.
+  const toRevert = new Map(edited);
+  const returns = await concurrently(deleted, async (saved): Promise<Reversal> => {
     const { uid } = saved.deleted.metadata;
-    const item = await recreate(reader, beforeEdit(saved, edited.get(uid)), all);
-    if (item !== 'never-deleted') {
-      unmerged.delete(uid);
-      return [item];
+    const reversal = await recreate(reader, beforeEdit(saved, edited.get(uid)), all);
+    if (reversal !== 'never-deleted') {
+      toRevert.delete(uid);
+      return reversal;
     }
-    // It is still there, so its edits are reverted like any others.
-    const finding: Finding = {
-      ...refOfSaved(saved),
-      outcome: 'unchanged',
-      reason: 'exists',
-      message: 'it was never deleted',
+    if (edited.has(uid)) return {};
+    return {
+      finding: { ...refOfSaved(saved), outcome: 'unchanged', reason: 'exists', message: 'it was never deleted' },
     };
-    return edited.has(uid) ? [] : [{ finding }];
   });
-  const writes = returns.flat().map((item) => ('change' in item ? item.change.write : undefined));
-  const claims = new Set(writes.flatMap((write) => (write?.verb === 'create' && write.saved?.metadata.uid) || []));
-  const items: Reversal[] = [
-    ...returns.flat(),
-    ...(await concurrently(unmerged.values(), (edit) => revert(reader, edit, { claims, assumed: dryRun }))),
+  const writes = returns.map(({ change }) => change?.write);
+  const created = new Set(writes.flatMap((write) => (write?.verb === 'create' && write.saved?.metadata.uid) || []));
+  const items = [
+    ...returns,
+    ...(await concurrently(toRevert.values(), (edit) => revert(reader, edit, { ...all, created }))),
     ...(await concurrently(redefined, (saved) => redefine(reader, saved), DEFINITIONS_AT_ONCE)),
   ];
-  const changes = items.flatMap((item) => ('change' in item ? item.change : []));
+  const changes = items.flatMap(({ change }) => change ?? []);
   const redefining = redefinedBy(dryRun ? [] : changes);
   const due = changes.filter(({ type }) => !redefining.has(type.resource));
   const justRedefined = redefinedBy(done);
@@ -108,8 +110,8 @@ export async function decideUndo(
     changes: inTurns(due),
     // Objects wait for their earlier schema. One that is refused for their sake may pass once they are as they were.
     next: redefined.length > 0 && deleted.length + edited.size > 0 ? 'decide-again' : undefined,
-    findings: items.flatMap((item) => ('finding' in item ? item.finding : [])),
-    pending: items.flatMap((item) => ('pendingResource' in item ? item.pendingResource : [])),
+    findings: items.flatMap(({ finding }) => finding ?? []),
+    pending: items.flatMap(({ pending }) => pending ?? []),
     warnings: [...edited.values()].flatMap((edit) =>
       edit.unsaved
         ? `${describe(edit)}: its annotation ${listSome(edit.unsaved)} was not saved, and cannot be put back.`

@@ -8,52 +8,28 @@ import { findBuiltIn } from '../../kube/built-in.ts';
 import type { Reader } from '../../kube/client.ts';
 import { concurrently } from '../../kube/concurrently.ts';
 import { movedTo } from '../../kube/managed-fields.ts';
-import {
-  apiVersionOf,
-  describe,
-  groupOf,
-  type KubeObject,
-  type Metadata,
-  type ResourceType,
-} from '../../kube/objects.ts';
+import { apiVersionOf, describe, groupOf, type KubeObject, type ResourceType } from '../../kube/objects.ts';
 import { inStorageVersion } from '../../kube/versions.ts';
 import { inProgress } from '../../resources/conditions.ts';
 import { CRDS, isLeftToController, kindOf } from '../../resources/index.ts';
 import type { Creatable } from '../../resources/kind.ts';
 import type { Deleted } from '../../state/backups.ts';
 import { listSome } from '../../util/text.ts';
-import { bindingOf } from './claims.ts';
-import type { Reversal } from './reversal.ts';
-
-/** What this same undo brings back. */
-export interface Returning {
-  uids: Set<string>;
-  has(resource: string, name: string): boolean;
-  /** By UID, the holders that have not released a deleted object. */
-  othersHolding: Map<string, string[]>;
-  /** A dry run decides only once, so it takes them as already back. */
-  assumed: boolean;
-}
+import type { Returning, Reversal } from './decide.ts';
+import { bindingOf } from './volumes.ts';
 
 /** Kubernetes' own controllers adopt whatever these select. */
 const ADOPTING = /^(\w+\.apps|replicationcontrollers)$/;
 
 const RE_CREATED = { outcome: 'restored', reason: 're-created', message: 're-created from the backup' } as const;
 
+/** The server sets the rest of an object's metadata. */
+const OWN_METADATA = ['name', 'generateName', 'namespace', 'labels', 'annotations', 'finalizers'];
+
 function creatable({ resource, deleted }: Deleted, ownerReferences: V1OwnerReference[]): Creatable {
   const { object, ...rest } = kindOf({ resource }).creatable?.(deleted) ?? { object: deleted };
-  const { name, generateName, namespace, labels, annotations, finalizers } = object.metadata as Metadata & {
-    generateName?: string;
-  };
-  const metadata = {
-    name,
-    generateName,
-    namespace,
-    labels,
-    annotations,
-    finalizers,
-    ownerReferences,
-  } as unknown as Metadata;
+  const kept = Object.entries(object.metadata).filter(([key]) => OWN_METADATA.includes(key));
+  const metadata = { ...(Object.fromEntries(kept) as KubeObject['metadata']), ownerReferences };
   // The server ignores a status that has a subresource of its own. Any other is part of a custom resource's content.
   return { object: { ...object, metadata, status: findBuiltIn(resource) ? undefined : object.status }, ...rest };
 }
@@ -77,15 +53,10 @@ export function whyLeftOut(saved: Deleted): Pick<Finding, 'reason' | 'message' |
 }
 
 function notInstalled(saved: Deleted, all: Returning): Reversal {
-  const missing = {
-    ...refOfSaved(saved),
-    reason: 'not-installed',
-    message: `${saved.resource} is not installed`,
-  } as const;
+  const ref = refOfSaved(saved);
+  const missing = { ...ref, reason: 'not-installed', message: `${saved.resource} is not installed` } as const;
   if (!all.has(CRDS, saved.resource)) return { finding: { ...missing, outcome: 'failed' } };
-  return all.assumed
-    ? { finding: { ...missing, ...RE_CREATED } }
-    : { pendingResource: { ...missing, status: 'InProgress' } };
+  return all.assumed ? { finding: { ...ref, ...RE_CREATED } } : { pending: { ...missing, status: 'InProgress' } };
 }
 
 /** A saved body goes to the collection that its `resource` names, in the version that it states. */
@@ -93,7 +64,7 @@ function isOfType({ apiVersion = '', kind }: KubeObject, type: ResourceType): bo
   return kind === type.kind && groupOf(apiVersion) === type.group && /^([^/]+\/)?[a-z][a-z\d-]*$/.test(apiVersion);
 }
 
-/** What has taken a deleted object's name is left as it is, so the ways in which it differs are not back. */
+/** A new object of the same name is left as it is. The finding names the fields in which it differs. */
 function existing(saved: Deleted, live: KubeObject): Finding {
   const isComparable = !whyLeftOut(saved) && live.apiVersion === saved.deleted.apiVersion;
   const fields = !isComparable
@@ -134,21 +105,16 @@ export async function recreate(reader: Reader, stored: Deleted, all: Returning):
   const remnant = found && kind.isRemnant?.(found) && found.metadata.uid !== uid ? found : undefined;
   const live = remnant ? undefined : found;
   const restoring = { op: 'revert' as const, type, ...RE_CREATED, stage: kind.creationStage };
-  const write: Create = {
-    verb: 'create',
-    managedFields,
-    replicas: heldFrom,
-    strict: isMoved || !findBuiltIn(type.resource),
-  };
+  const strict = isMoved || !findBuiltIn(type.resource);
+  const write: Create = { verb: 'create', managedFields, replicas: heldFrom, strict };
   const heldBy = (holders: string[] = []): Reversal | undefined => {
     const message = `it would start while ${listSome(holders)} holds it. Undo again once that hold has been released`;
     return holders.length > 0 ? { finding: { ...ref, outcome: 'failed', reason: 'held', message } } : undefined;
   };
   if (live && awaitsHandBack(live)) {
     const held = heldFrom ? heldBy(all.othersHolding.get(live.metadata.uid)) : undefined;
-    return (
-      held ?? { change: { ...restoring, object: { metadata: live.metadata }, write: { ...write, resumed: true } } }
-    );
+    if (held) return held;
+    return { change: { ...restoring, object: { metadata: live.metadata }, write: { ...write, resumed: true } } };
   }
 
   if (live && !live.metadata.deletionTimestamp) {
@@ -165,10 +131,8 @@ export async function recreate(reader: Reader, stored: Deleted, all: Returning):
   const awaited = ownerReferences.find((owner, index) => !owners[index] && all.uids.has(owner.uid) && !all.assumed);
   const first = awaited ? `its owner ${awaited.kind} ${awaited.name}` : binding.awaited;
   const why = live ? 'it is still being deleted' : first && `${first} comes back first`;
-  const { object, without, generated } = creatable(
-    saved,
-    owners.flatMap((owner) => owner ?? []),
-  );
+  const present = owners.filter((owner) => owner !== undefined);
+  const { object, without, generated } = creatable(saved, present);
   const gone = ownerReferences.filter((owner, index) => !owners[index] && !all.uids.has(owner.uid));
   const lacks = [
     isMoved && `${version} is no longer served, so it is back in ${type.version}, with no conversion`,

@@ -6,29 +6,23 @@ import { refOfTarget } from '../../change/builders.ts';
 import type { Change, Decision, Finding as Veto } from '../../change/change.ts';
 import { judge } from '../../guards/index.ts';
 import { withNeighbours } from '../../guards/neighbours/index.ts';
-import type { Reader } from '../../kube/client.ts';
 import { idOf } from '../../kube/objects.ts';
 import { holdStoreReader } from '../../state/holds.ts';
 import { Refusal } from '../../util/errors.ts';
-import { type Mend, sentence } from './finding.ts';
-import type { Look } from './look.ts';
+import { sentence } from '../../util/text.ts';
+import { attempt, type Fix, type Scan } from './check.ts';
 
 const NO_WAIVERS = { allow: [], protectedNamespaces: [] };
 
 export const idOfChange = (change: Change): string => idOf(refOfTarget(change));
 
-export function decisionOf<Spec>(
-  reader: Reader,
-  action: Action<Spec>,
-  spec: Spec,
-  run: Mend['run'],
-): Promise<Decision> {
+export function decide<Spec>({ reader }: Scan, action: Action<Spec>, spec: Spec, run: Fix['run']): Promise<Decision> {
   const state = { run: 'scan', plan: 'scan', order: 0, takers: [], done: [], ending: false };
   const startedAt = new Date(reader.now()).toISOString();
   return action.decide(spec, { ...state, ...run, startedAt, reader, stores: holdStoreReader(reader) });
 }
 
-/** A scan finds its objects, where a person names them. So every keep mark counts, and every user. */
+/** The guards spare more of what was found than of what a person has named: every keep mark counts, and every user. */
 const asFound = (changes: Change[], acrossNamespaces = false): Change[] =>
   changes.map((it) => ({ ...it, found: { acrossNamespaces } }));
 
@@ -36,30 +30,26 @@ export function vetoesOf(changes: Change[], acrossNamespaces = false): Veto[] {
   return judge({ changes: asFound(changes, acrossNamespaces) }, NO_WAIVERS).vetoed;
 }
 
-export const UNCHECKED = 'What depends on it could not be checked.';
-
 /** The changes with their neighbours. Undefined, with a warning, if the account may not see those. */
-export async function lookAround({ reader, calls, warn }: Look, changes: Change[]): Promise<Change[] | undefined> {
-  try {
-    return await withNeighbours(reader, asFound(changes), { policy: NO_WAIVERS, calls });
-  } catch (error) {
+export async function findNeighbours({ reader, calls, gaps }: Scan, changes: Change[]): Promise<Change[] | undefined> {
+  return withNeighbours(reader, asFound(changes), { policy: NO_WAIVERS, calls }).catch((error: unknown) => {
     if (!(error instanceof Refusal)) throw error;
-    warn(`Some orphans are left out of the plan. ${error.message}`);
+    gaps.add(`Some orphans are left out of the plan. ${error.message}`);
     return undefined;
-  }
+  });
 }
 
-export function objectionIn({ reason, message, namespace }: Veto): string {
+export function explainVeto({ reason, message, namespace }: Veto): string {
   if (reason === 'protected-namespace')
     return `Namespace ${namespace} is protected, so a scan of all namespaces plans nothing in it.`;
-  return `The guard "${reason}" stops it: ${message}${message.endsWith('.') ? '' : '.'}`;
+  return sentence(`the guard "${reason}" stops it: ${message}`);
 }
 
-/** Why each change that cannot simply be made cannot, by its object. As in a run, the guards also see the bodies. */
-export async function objectionsTo({ reader, namespace }: Look, changes: Change[]): Promise<Map<string, string>> {
+/** What speaks against each change, by its object's ID. As in a run, the guards judge metadata first, and then bodies. */
+export async function objectionsTo({ reader, namespace }: Scan, changes: Change[]): Promise<Map<string, string>> {
   const objections = new Map<string, string>();
   const unopposed = (among: Change[]): Change[] => {
-    for (const veto of vetoesOf(among, namespace === undefined)) objections.set(idOf(veto), objectionIn(veto));
+    for (const veto of vetoesOf(among, namespace === undefined)) objections.set(idOf(veto), explainVeto(veto));
     return among.filter((it) => !objections.has(idOfChange(it)));
   };
   for (const it of changes) if (it.blockedBy) objections.set(idOfChange(it), sentence(it.blockedBy.message));
@@ -70,13 +60,12 @@ export async function objectionsTo({ reader, namespace }: Look, changes: Change[
 
 /** Why a step would not simply do its work. Undefined when it would. */
 export async function objectionToStep<Spec>(
-  look: Look,
+  scan: Scan,
   action: Action<Spec>,
   spec: Spec,
-  run: Mend['run'],
+  run: Fix['run'],
 ): Promise<string | undefined> {
-  const objections = await look.attempt('A step was left out of the plan', async () =>
-    objectionsTo(look, (await decisionOf(look.reader, action, spec, run)).changes ?? []),
-  );
+  const judged = decide(scan, action, spec, run).then(({ changes = [] }) => objectionsTo(scan, changes));
+  const objections = await attempt(scan, 'A step was left out of the plan', judged);
   return objections ? [...objections.values()][0] : 'Its step could not be checked.';
 }

@@ -1,7 +1,7 @@
 import { createReadStream } from 'node:fs';
 import { addAbortSignal, type Readable } from 'node:stream';
-import { MAX_PLAN_BYTES, type Plan, parsePlan } from '../plan/plan.ts';
-import { codeOf, messageOf, UsageError } from '../util/errors.ts';
+import { MAX_PLAN_BYTES, type Plan, parsePlan } from '../../plan/plan.ts';
+import { codeOf, messageOf, UsageError } from '../../util/errors.ts';
 import type { Host } from './host.ts';
 
 const CAUSES: Record<string, string> = {

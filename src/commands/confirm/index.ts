@@ -1,26 +1,25 @@
-// Runs a job that is made from stored state, once a person has confirmed whatever in it needs that.
+// Performs a run that is made from stored state, once a person has confirmed whatever in it needs that.
 import { createInterface } from 'node:readline';
 import { dump } from 'js-yaml';
-import type { Report } from '../change/report.ts';
-import { nameEach } from '../engine/results.ts';
-import type { Runtime } from '../engine/session.ts';
-import { withHostsOnly } from '../util/redact.ts';
-import { printable, printableLines } from '../util/text.ts';
-import { deadline } from './connect.ts';
-import { EXIT, type Flags, type Host, print } from './host.ts';
-import { runAndReport } from './plan-commands.ts';
-import { renderReport, summarize } from './report-text.ts';
-import { confined, type Exceeding, mayExceed, type Review, review, type StoredJob } from './undo/confirmation.ts';
+import type { Report } from '../../change/report.ts';
+import { nameEach } from '../../engine/results.ts';
+import type { Runtime } from '../../engine/session.ts';
+import { withHostsOnly } from '../../util/redact.ts';
+import { printable, printableLines } from '../../util/text.ts';
+import { deadline } from '../common/connect.ts';
+import { EXIT, type Flags, type Host, print } from '../common/host.ts';
+import { renderReport, runAndReport, summarize } from '../common/report.ts';
+import { confined, type Exceeding, mayExceed, type Review, review, type StoredRun } from './review.ts';
 
 export type ConfirmFlags = Flags & { confirm?: string };
 
 const INTRODUCTION =
   'Whoever may edit a namespace may have changed the state that is stored there. They could not write this themselves:';
 
-/** The host that will be called must always show. */
+/** A reviewer has to see the host that will be called. The rest of a URL may hold a token. */
 const originOf = (url: string): string => (/^https?:/.test(url) && URL.canParse(url) ? new URL(url).origin : url);
 
-/** Content as plain JSON. A webhook's URL may hold a token. A schema is too long to read among the rest. */
+/** Content as plain JSON. A schema is too long to read among the rest. */
 function shown(content: object, withSchemas: boolean): object {
   const text = JSON.stringify(content, (key, value) => {
     if (typeof value === 'bigint') return String(value);
@@ -33,15 +32,9 @@ function shown(content: object, withSchemas: boolean): object {
   return JSON.parse(text);
 }
 
-const inJson = ({ action, resource, namespace, name, kubeconfig, reason, content }: Exceeding): object => ({
-  action,
-  resource,
-  namespace,
-  name,
-  kubeconfig,
-  reason,
-  content: shown(content, true),
-});
+function inJson({ action, resource, namespace, name, kubeconfig, reason, content }: Exceeding): object {
+  return { action, resource, namespace, name, kubeconfig, reason, content: shown(content, true) };
+}
 
 function renderReview(exceeding: Exceeding[]): string {
   const sections = exceeding.map(({ action, resource, namespace, name, reason, content }) => {
@@ -60,13 +53,13 @@ async function ask(host: Host, exceeding: Exceeding[]): Promise<boolean> {
   return false;
 }
 
-const wayOn = (digest: string): string => `If that is right, repeat the command with --confirm ${digest}`;
+const howToConfirm = (digest: string): string => `If that is right, repeat the command with --confirm ${digest}`;
 
 function refusalOf({ report, unconfirmed, digest }: Review, action: string, flags: ConfirmFlags): Report {
   const cause = flags.confirm
     ? 'The stored state is not that of the digest that was given. Look at it again with --dry-run.'
     : `It would write more than the edit role could: ${nameEach(unconfirmed)}.`;
-  const message = `${cause} Nothing was changed. ${wayOn(digest)}`;
+  const message = `${cause} Nothing was changed. ${howToConfirm(digest)}`;
   const step = { name: action, action, status: 'refused', reason: 'unconfirmed', message } as const;
   return { ...report, status: 'refused', dryRun: flags.dryRun ?? false, steps: [{ ...step, objects: unconfirmed }] };
 }
@@ -77,7 +70,7 @@ function printReviewed(host: Host, flags: Flags, report: Report, { digest, excee
   const needed = exceeding.length > 0;
   print(host, flags, { ...report, digest, review: needed ? exceeding.map(inJson) : undefined }, () => {
     const isTold = report.steps.some(({ reason }) => reason === 'unconfirmed');
-    return [needed && renderReview(exceeding), renderReport(report), needed && !isTold && wayOn(digest)]
+    return [needed && renderReview(exceeding), renderReport(report), needed && !isTold && howToConfirm(digest)]
       .filter(Boolean)
       .join('\n\n');
   });
@@ -88,7 +81,7 @@ export async function runConfirmed(
   host: Host,
   flags: ConfirmFlags,
   command: 'undo' | 'restore',
-  stored: StoredJob,
+  stored: StoredRun,
   runtime: Runtime,
 ): Promise<number> {
   const { confirm, dryRun } = flags;

@@ -10,7 +10,7 @@ import type { Deleted, Edited, FieldEdit, Redefined } from '../../state/backups.
 import { type Hold, type HoldStore, isOnCount, keyOfStore, refOfHold } from '../../state/holds.ts';
 import { stringifyExactly } from '../../util/json.ts';
 import { withValue } from '../../util/paths.ts';
-import { volumeOf } from './claims.ts';
+import { volumeOf } from '../undo/volumes.ts';
 
 /** One stored record. It is known by its `resource`, which decides where a write goes, and never by its stated kind. */
 export interface Instruction {
@@ -33,6 +33,8 @@ export interface Instruction {
 /** Where records are from. */
 export type Source = Pick<Instruction, 'home' | 'kubeconfig'>;
 
+type Particulars = Omit<Instruction, keyof Source | 'hash'>;
+
 export const hashOf = (value: object): string => createHash('sha256').update(stringifyExactly(value)).digest('hex');
 
 /** By pointer, the value that each field goes back to. A field may have been edited several times. */
@@ -46,7 +48,7 @@ function earlierValues(resource: string, edits: FieldEdit[]): object {
   return Object.fromEntries(byPointer);
 }
 
-function ofDeleted(saved: Deleted, source: Source): Instruction {
+function ofDeleted(saved: Deleted): Particulars {
   const { resource, deleted, heldFrom } = saved;
   const { namespace, name } = deleted.metadata;
   const generated = ['uid', 'resourceVersion', 'generation', 'creationTimestamp', 'managedFields'];
@@ -63,33 +65,24 @@ function ofDeleted(saved: Deleted, source: Source): Instruction {
   if (heldFrom) writes.push({ resource, namespace, subresource: 'scale' });
   if (volumeOf(resource, deleted)) writes.push({ resource: 'persistentvolumes' });
   const content = heldFrom ? { ...body, '/scale': heldFrom } : body;
-  return { ...source, action: 're-create', resource, namespace, name, content, writes, hash: hashOf([source, saved]) };
+  return { action: 're-create', resource, namespace, name, content, writes };
 }
 
-function ofEdited(saved: Edited, source: Source): Instruction {
-  const { resource, namespace, name, before, fields = [] } = saved;
+function ofEdited({ resource, namespace, name, before, fields = [] }: Edited): Particulars {
   const content = { labels: before.labels, annotations: before.annotations, ...earlierValues(resource, fields) };
-  const writes = [{ resource, namespace }];
-  return { ...source, action: 'revert', resource, namespace, name, content, writes, hash: hashOf([source, saved]) };
+  return { action: 'revert', resource, namespace, name, content, writes: [{ resource, namespace }] };
 }
 
-const ofRedefined = (saved: Redefined, source: Source): Instruction => ({
-  ...source,
-  action: 'redefine',
-  resource: CRDS,
-  name: saved.name,
-  content: saved.redefined.before,
-  writes: [{ resource: CRDS }],
-  hash: hashOf([source, saved]),
-});
+function ofRedefined({ name, redefined }: Redefined): Particulars {
+  return { action: 'redefine', resource: CRDS, name, content: redefined.before, writes: [{ resource: CRDS }] };
+}
 
 export function instructionsIn({ deleted, edited, redefined }: Effect, source: Source): Instruction[] {
-  return [
-    // An object comes back with the run's edits taken off, so that is how it has to be shown.
-    ...deleted.map((saved) => ofDeleted(beforeEdit(saved, edited.get(saved.deleted.metadata.uid)), source)),
-    ...[...edited.values()].map((saved) => ofEdited(saved, source)),
-    ...redefined.map((saved) => ofRedefined(saved, source)),
-  ];
+  const each = <T extends object>(records: T[], describe: (saved: T) => Particulars): Instruction[] =>
+    records.map((saved) => ({ ...source, ...describe(saved), hash: hashOf([source, saved]) }));
+  // An object comes back with the run's edits taken off, so that is how it has to be shown.
+  const unedited = deleted.map((saved) => beforeEdit(saved, edited.get(saved.deleted.metadata.uid)));
+  return [...each(unedited, ofDeleted), ...each([...edited.values()], ofEdited), ...each(redefined, ofRedefined)];
 }
 
 /** Who holds it, and what was noted along the way, change while it is released, and are no part of what is written. */

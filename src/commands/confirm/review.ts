@@ -1,8 +1,8 @@
-// Stored state is input. A job made from it does only what the `edit` role could do where that state is stored, unless
+// Stored state is input. A run made from it does only what the `edit` role could do where that state is stored, unless
 // a person has seen the rest and confirmed it.
 
 import { inOrder, refOfTarget } from '../../change/builders.ts';
-import type { Change } from '../../change/change.ts';
+import type { Change, Context, Decision } from '../../change/change.ts';
 import type { ObjectResult, Report } from '../../change/report.ts';
 import { runJob } from '../../engine/run.ts';
 import type { Runtime } from '../../engine/session.ts';
@@ -14,9 +14,9 @@ import { type Claim, claimsOn, type Hold, type HoldStore } from '../../state/hol
 import { Refusal } from '../../util/errors.ts';
 import { hashOf, hashOfHold, type Instruction, instructionOfHold, type Source } from './instructions.ts';
 
-/** A job that is made from stored state. */
-export interface StoredJob {
-  job: RunSpec;
+/** A run that is made from stored state. */
+export interface StoredRun {
+  spec: RunSpec;
   instructions: Instruction[];
   /** Its holds name shared servers, whose own holds only a preflight finds. */
   usesServers: boolean;
@@ -40,15 +40,12 @@ export interface Review {
 
 const OTHER_SERVER = 'it is on another API server';
 
-/** The holds that have a matching claim, and whether any of those claims names a shared server. */
-export function heldAmong(
-  stores: HoldStore[],
-  matches: (hold: Hold, claim: Claim) => boolean,
-): { store: HoldStore; hold: Hold; uses: NonNullable<Claim['uses']> }[] {
+/** The holds that have a matching holder entry, with the shared servers that those entries name. */
+export function heldAmong(stores: HoldStore[], matches: (hold: Hold, entry: Claim) => boolean) {
   return stores.flatMap((store) =>
     store.content.holds.flatMap((hold) => {
-      const claims = claimsOn(hold).filter((claim) => matches(hold, claim));
-      return claims.length > 0 ? { store, hold, uses: claims.flatMap(({ uses = [] }) => uses) } : [];
+      const entries = claimsOn(hold).filter((entry) => matches(hold, entry));
+      return entries.length > 0 ? { store, hold, uses: entries.flatMap(({ uses = [] }) => uses) } : [];
     }),
   );
 }
@@ -73,7 +70,7 @@ function writingsOf({ type, object, write }: Change): Writing[] {
   return [write.verb === 'scale' ? scale : { ...target, verb: write.verb === 'delete' ? 'delete' : 'patch' }];
 }
 
-/** This goes by the very requests that a change stands for, whatever its record says of itself. */
+/** Judges the requests that a change will really send, whatever its stored record says. */
 async function whyChangeExceeds(reader: Reader, change: Change, source: Source): Promise<string | undefined> {
   if (source.kubeconfig !== undefined) return OTHER_SERVER;
   if (change.hold && change.hold.store.namespace !== source.home) return `it is outside namespace ${source.home}`;
@@ -84,26 +81,21 @@ async function whyChangeExceeds(reader: Reader, change: Change, source: Source):
   return undefined;
 }
 
-/** The job, with every change of every decision passed to `see` before the engine gets it. */
+/** The run, with every change of every decision passed to `see` before the engine gets it. */
 function watched(
-  { job, sourceOf }: StoredJob,
+  { spec, sourceOf }: StoredRun,
   reader: Reader,
   see: (change: Change, source: Source, reason: string | undefined) => void,
 ): RunSpec {
-  const tasks = job.tasks.map(
-    (task): Task => ({
-      ...task,
-      async decide(context) {
-        const decision = await task.decide(context);
-        for (const change of decision.changes ?? []) {
-          const source = sourceOf(change, task);
-          see(change, source, await whyChangeExceeds(reader, change, source));
-        }
-        return decision;
-      },
-    }),
-  );
-  return { ...job, tasks };
+  async function decide(task: Task, context: Context): Promise<Decision> {
+    const decision = await task.decide(context);
+    for (const change of decision.changes ?? []) {
+      const source = sourceOf(change, task);
+      see(change, source, await whyChangeExceeds(reader, change, source));
+    }
+    return decision;
+  }
+  return { ...spec, tasks: spec.tasks.map((task) => ({ ...task, decide: (context) => decide(task, context) })) };
 }
 
 async function exceedingAmong(reader: Reader, instructions: Instruction[]): Promise<Exceeding[]> {
@@ -116,18 +108,18 @@ async function exceedingAmong(reader: Reader, instructions: Instruction[]): Prom
 }
 
 /** False if the stored records alone show that no confirmation will be needed. */
-export async function mayExceed(stored: StoredJob, { server, stop }: Runtime): Promise<boolean> {
+export async function mayExceed(stored: StoredRun, { server, stop }: Runtime): Promise<boolean> {
   return stored.usesServers || (await exceedingAmong(server().client(stop), stored.instructions)).length > 0;
 }
 
 /** Makes a dry run, and finds what in it needs confirmation. */
-export async function review(stored: StoredJob, runtime: Runtime): Promise<Review> {
+export async function review(stored: StoredRun, runtime: Runtime): Promise<Review> {
   const reader = runtime.server().client(runtime.stop);
   const hashes = new Set(stored.instructions.map(({ hash }) => hash));
   const exceeding = new Map((await exceedingAmong(reader, stored.instructions)).map((it) => [it.hash, it]));
   const unconfirmed: ObjectResult[] = [];
   let changesAnything = false;
-  const job = watched(stored, reader, (change, source, reason) => {
+  const spec = watched(stored, reader, (change, source, reason) => {
     changesAnything = true;
     const held = change.hold && instructionOfHold(change.hold.store, change.hold.hold, source);
     if (held && (reason || change.write)) hashes.add(held.hash);
@@ -135,16 +127,16 @@ export async function review(stored: StoredJob, runtime: Runtime): Promise<Revie
     if (held && !exceeding.has(held.hash)) exceeding.set(held.hash, { ...held, reason });
     unconfirmed.push({ ...refOfTarget(change), outcome: 'refused', reason: 'unconfirmed', message: reason });
   });
-  const report = await runJob(job, { ...runtime, dryRun: true });
+  const report = await runJob(spec, { ...runtime, dryRun: true });
   const digest = hashOf([...hashes].sort());
   return { report, digest, unconfirmed, changesAnything, exceeding: unconfirmed.length ? [...exceeding.values()] : [] };
 }
 
 /**
- * The job, refusing whatever goes beyond the `edit` role and is not among `confirmed`. A backup has been read once and
+ * The run, refusing whatever goes beyond the `edit` role and is not among `confirmed`. A backup has been read once and
  * for all, but holds are read again at each decision, and may have been changed since the review.
  */
-export function confined(stored: StoredJob, { server, stop }: Runtime, confirmed: Exceeding[]): RunSpec {
+export function confined(stored: StoredRun, { server, stop }: Runtime, confirmed: Exceeding[]): RunSpec {
   const hashes = new Set(confirmed.map(({ hash }) => hash));
   return watched(stored, server().client(stop), (change, _, reason) => {
     const { hold } = change;

@@ -1,5 +1,4 @@
-// The command that the chart's watcher runs.
-
+// `watch` is what the chart's watcher runs.
 import { runJob } from '../engine/run.ts';
 import { jobOf } from '../engine/task.ts';
 import { watchRelease } from '../failure-watcher/watch.ts';
@@ -7,11 +6,11 @@ import { sleep } from '../kube/api.ts';
 import { runsOn } from '../plan/plan.ts';
 import { actions } from '../plan/schema.ts';
 import { UsageError } from '../util/errors.ts';
-import { connect, deadline } from './connect.ts';
-import { EXIT, type Host, print } from './host.ts';
-import { invocationOf, type PlanFlags, watcherOf } from './plan-commands.ts';
-import { loadPlan } from './plan-input.ts';
-import { renderReport } from './report-text.ts';
+import { connect, deadline } from './common/connect.ts';
+import { EXIT, type Host, print } from './common/host.ts';
+import { loadPlan } from './common/input.ts';
+import { invocationOf, type PlanFlags, watcherOf } from './common/options.ts';
+import { renderReport } from './common/report.ts';
 
 /** A pod that exits is started again, so it waits this long to be deleted. */
 const LINGER_MS = 120_000;

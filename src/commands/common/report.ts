@@ -1,7 +1,13 @@
-import { isTrouble, type Report, type StepReport, tally } from '../change/report.ts';
-import { describe } from '../kube/objects.ts';
-import { formatDuration } from '../util/duration.ts';
-import { printable } from '../util/text.ts';
+// A run's report, as it is printed.
+import { isTrouble, type Report, type StepReport, tally } from '../../change/report.ts';
+import { runJob } from '../../engine/run.ts';
+import type { Runtime } from '../../engine/session.ts';
+import type { RunSpec, Task } from '../../engine/task.ts';
+import { describe } from '../../kube/objects.ts';
+import { formatDuration } from '../../util/duration.ts';
+import { shellLine } from '../../util/shell.ts';
+import { printable } from '../../util/text.ts';
+import { EXIT, type Flags, type Host, print } from './host.ts';
 
 const TERMINATION_MESSAGE_BYTES = 4096;
 
@@ -30,6 +36,9 @@ function notes({ steps, warnings = [] }: Report): string[] {
 const wayBack = ({ restoreCommand }: Report): string[] =>
   restoreCommand ? [`What it stopped stays stopped. To start it again, run: ${restoreCommand}`] : [];
 
+/** Times are stored to the millisecond, and shown to the second. */
+export const toSeconds = (time: string): string => time.replace(/\.\d+Z$/, 'Z');
+
 export function rowsOf(step: StepReport): string[][] {
   const { name, status, objects, reason = '-', message = '' } = step;
   if (objects.length) return objects.map((it) => [name, describe(it), it.outcome, it.reason, it.message]);
@@ -57,4 +66,43 @@ export function summarize(report: Report): string {
   const objects = report.steps.flatMap((step) => step.objects).slice(0, 200);
   const lines = objects.map((it) => `${describe(it)}: ${it.outcome} (${it.reason})`);
   return [headline(report), ...notes(report), ...wayBack(report), ...lines].map(printable).join('\n');
+}
+
+export type Cluster = Pick<Flags, 'kubeconfig' | 'context'>;
+
+/** A command that is pasted has to reach the cluster that this one did. */
+export function commandOn({ kubeconfig, context }: Cluster, words: string[]): string {
+  const contextFlag = words[0] === 'helm' ? '--kube-context' : '--context';
+  const flags = [...(kubeconfig ? ['--kubeconfig', kubeconfig] : []), ...(context ? [contextFlag, context] : [])];
+  return shellLine([...words, ...flags]);
+}
+
+/** The start of a whole command, which always has `-n`, unless it has a `--kubeconfig` already. */
+const COMMAND =
+  /\b(?:chartsweep (?:restore|holds|forget|undo)|kubectl scale|helm get manifest)(?= (?:.*? )?-n )(?!(?:(?! && ).)* --kubeconfig )/g;
+
+/** Markers and runs are stored in the run's own cluster, whichever one a step works in. */
+const OF_STATE = /forget|undo/;
+
+/** The engine writes the commands in a report with no knowledge of the command line. What is stored stays so. */
+function forCluster(report: Report, own: Cluster, tasks: Task[]): Report {
+  if (!own.kubeconfig && !own.context && !tasks.some(({ kubeconfig }) => kubeconfig)) return report;
+  function within<T>(part: T, ofStep: Cluster): T {
+    const address = (start: string): string => commandOn(OF_STATE.test(start) ? own : ofStep, start.split(' '));
+    return JSON.parse(JSON.stringify(part), (_, it) => (typeof it === 'string' ? it.replace(COMMAND, address) : it));
+  }
+  const steps = report.steps.map((step, index) => {
+    const task = tasks[index]?.name === step.name ? tasks[index] : tasks.find(({ name }) => name === step.name);
+    return within(step, task?.kubeconfig ? { kubeconfig: task.kubeconfig } : own);
+  });
+  return { ...within({ ...report, steps: [] }, own), steps };
+}
+
+export async function runAndReport(host: Host, flags: Flags, spec: RunSpec, runtime: Runtime): Promise<number> {
+  // A step's kubeconfig that cannot be read is bad usage, and must be found before any request.
+  for (const { kubeconfig } of spec.tasks) runtime.server(kubeconfig);
+  const report = forCluster(await runJob(spec, runtime), flags, spec.tasks);
+  host.terminationMessage(summarize(report));
+  print(host, flags, report, () => renderReport(report));
+  return EXIT[report.status];
 }

@@ -1,40 +1,42 @@
-// The job of the `restore` command.
+// `restore` releases holds with no plan.
+import { releaseTask } from '../engine/release-task.ts';
+import type { Runtime } from '../engine/session.ts';
+import { isNamedBy } from '../holds/holders.ts';
+import { readHoldStores } from '../holds/listing.ts';
+import { reachOf } from '../holds/reach.ts';
+import { type Claim, claimsOn, type Hold, type HoldStore, NOBODY } from '../state/holds.ts';
+import { Refusal, UsageError } from '../util/errors.ts';
+import { meantBy } from '../util/spelling.ts';
+import { listSome } from '../util/text.ts';
+import { connect } from './common/connect.ts';
+import type { Host } from './common/host.ts';
+import { type ConfirmFlags, runConfirmed } from './confirm/index.ts';
+import { hashOfHold, instructionOfHold } from './confirm/instructions.ts';
+import { heldAmong, type StoredRun } from './confirm/review.ts';
 
-import { releaseTask } from '../../engine/release-task.ts';
-import type { Runtime } from '../../engine/session.ts';
-import { isNamedBy } from '../../holds/holders.ts';
-import { readHoldStores } from '../../holds/listing.ts';
-import { reachOf } from '../../holds/reach.ts';
-import { type Claim, claimsOn, type Hold, type HoldStore, NOBODY } from '../../state/holds.ts';
-import { Refusal } from '../../util/errors.ts';
-import { meantBy } from '../../util/spelling.ts';
-import { listSome } from '../../util/text.ts';
-import { heldAmong, type StoredJob } from './confirmation.ts';
-import { hashOfHold, instructionOfHold } from './instructions.ts';
-
-export interface RestoreOptions {
+interface RestoreOptions {
   /** Undefined means every holder. */
   holder?: string;
   allNamespaces?: boolean;
   wait: boolean;
 }
 
-export async function restoreJob(
+export async function restoreRun(
   { server, stop, log }: Runtime,
   namespace: string,
   { holder, allNamespaces, wait }: RestoreOptions,
-): Promise<StoredJob> {
+): Promise<StoredRun> {
   const { stores, warnings } = await readHoldStores(server().client(stop), allNamespaces ? undefined : namespace);
   for (const warning of warnings) log.warn(warning);
   const matches = (_: Hold, claim: Claim): boolean => !holder || isNamedBy(holder, claim) || claim === NOBODY;
   // Damage anywhere in the cluster is no sign that one holder has holds there.
-  const isStray = (it: HoldStore): boolean => Boolean(it.unreadable && holder && allNamespaces && it.namespace);
+  const isUnrelated = (it: HoldStore): boolean => Boolean(it.unreadable && holder && allNamespaces && it.namespace);
   const reach = reachOf(
-    stores.filter((it) => !isStray(it)),
+    stores.filter((it) => !isUnrelated(it)),
     matches,
   );
-  const job = { namespace, plan: 'restore' };
-  const task = releaseTask('restore', job, { ...reach, wait });
+  const spec = { namespace, plan: 'restore' };
+  const task = releaseTask('restore', spec, { ...reach, wait });
   if (reach.places.length === 0) {
     const others = new Set(stores.flatMap(({ content }) => content.holds.flatMap(claimsOn)).map((it) => it.holder));
     const elsewhere = allNamespaces ? '' : ' Add -A to look in all namespaces.';
@@ -54,7 +56,7 @@ export async function restoreJob(
     held.find(({ store, uses }) => store.namespace !== place && uses.some((it) => (it.namespace ?? place) === place))
       ?.store.namespace;
   return {
-    job: { ...job, tasks: [task] },
+    spec: { ...spec, tasks: [task] },
     instructions,
     usesServers: held.some(({ uses }) => uses.length > 0),
     sourceOf({ hold: edit }) {
@@ -63,4 +65,11 @@ export async function restoreJob(
       return { home: chosen.has(hashOfHold(edit.store, edit.hold)) ? place : (userOf(place) ?? place) };
     },
   };
+}
+
+export async function restore(host: Host, flags: ConfirmFlags & RestoreOptions & { all?: boolean }): Promise<number> {
+  if (Boolean(flags.all) === Boolean(flags.holder))
+    throw new UsageError('Say whose holds to release: --holder NAME, or --all. "chartsweep holds" lists them.');
+  const runtime = connect(host, flags);
+  return runConfirmed(host, flags, 'restore', await restoreRun(runtime, runtime.namespace, flags), runtime);
 }

@@ -1,11 +1,11 @@
 import pino from 'pino';
-import type { Runtime } from '../engine/session.ts';
-import { createApi } from '../kube/api.ts';
-import { createServer, type Server } from '../kube/client.ts';
-import { httpTransport } from '../kube/http.ts';
-import { type Connection, findConnection } from '../kube/kubeconfig.ts';
-import { formatDuration } from '../util/duration.ts';
-import { limit } from '../util/signals.ts';
+import type { Runtime } from '../../engine/session.ts';
+import { createApi } from '../../kube/api.ts';
+import { createServer, type Server } from '../../kube/client.ts';
+import { httpTransport } from '../../kube/http.ts';
+import { type Connection, findConnection } from '../../kube/kubeconfig.ts';
+import { formatDuration } from '../../util/duration.ts';
+import { limit } from '../../util/signals.ts';
 import type { Flags, Host } from './host.ts';
 
 export interface Connected extends Runtime {

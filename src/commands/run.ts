@@ -1,0 +1,76 @@
+// `run` runs a plan, from a terminal or in one of the chart's Jobs.
+
+import { jobOf } from '../engine/task.ts';
+import { behindWatcher } from '../failure-watcher/gate.ts';
+import { type Exit, giveUpRights, identify, parseOwnObjects } from '../failure-watcher/own-objects.ts';
+import { explainSyncFailure } from '../failure-watcher/sync-failure.ts';
+import { messageOf, Refusal, UsageError } from '../util/errors.ts';
+import { isRollback } from '../util/events.ts';
+import { follow, limit } from '../util/signals.ts';
+import { printableLines } from '../util/text.ts';
+import { connect } from './common/connect.ts';
+import { EXIT, type Host } from './common/host.ts';
+import { loadPlan } from './common/input.ts';
+import { invocationOf, type PlanFlags, watcherOf } from './common/options.ts';
+import { runAndReport } from './common/report.ts';
+
+async function runPlan(host: Host, flags: PlanFlags, path?: string): Promise<number> {
+  const plan = await loadPlan(host, path, flags.event);
+  const runtime = connect(host, flags);
+  const invocation = invocationOf(flags, runtime.namespace);
+  const watcher = watcherOf(flags, runtime.namespace) ?? flags.unwatched;
+  let spec = jobOf(plan, invocation);
+  if (invocation.event === 'failure' && invocation.job) {
+    spec = jobOf(plan, { ...invocation, ...(await explainSyncFailure(spec, invocation.job, runtime)) });
+  } else if (watcher) {
+    const isRequired = plan.steps.some(({ asksForFailure }) => asksForFailure);
+    // The steps keep at least half of the time.
+    spec = await behindWatcher(spec, { watcher, isRequired, patienceMs: flags.timeout / 2 }, runtime);
+  }
+  return runAndReport(host, flags, spec, runtime);
+}
+
+/** Of the chart's Jobs on a rollback event, only hooks have a revision. */
+const isRollbackHook = (host: Host, { event, hook, revision }: PlanFlags): boolean =>
+  isRollback(event) && Boolean(hook || (revision && host.env.KUBERNETES_SERVICE_HOST));
+
+/** A failed rollback hook would leave the release pending, which blocks every later upgrade. So it always succeeds. */
+async function runInRollback(host: Host, flags: PlanFlags, path?: string): Promise<number> {
+  await runPlan(host, flags, path).catch((error: unknown) => {
+    // Its plan is stored with its revision, so nobody can correct it.
+    const text = printableLines(`Nothing was done, and the rollback goes on.\n${messageOf(error)}`);
+    host.err.write(`${text}\n`);
+    host.terminationMessage(text);
+  });
+  return EXIT.succeeded;
+}
+
+/** With the run's own tidying up, this fits in the pod's grace period. */
+const REMOVAL_MS = 5000;
+
+/** A Job of the chart that names its own account and roles removes them afterwards. */
+export async function run(host: Host, flags: PlanFlags, path?: string): Promise<number> {
+  const start = isRollbackHook(host, flags) ? runInRollback : runPlan;
+  if (!host.env.CHARTSWEEP_OWN_OBJECTS) return start(host, flags, path);
+  const own = parseOwnObjects(host.env.CHARTSWEEP_OWN_OBJECTS);
+  const { server, log } = connect(host, flags);
+  const removal = follow(undefined);
+  const client = server().client(removal.signal);
+  let exit: Exit | undefined;
+  const identified = identify(client, own, () => exit !== undefined);
+  identified.catch(() => {});
+  try {
+    const code = await start(host, flags, path);
+    exit = code === EXIT.failed ? 'retryable' : 'final';
+    return code;
+  } catch (error) {
+    exit = error instanceof UsageError || error instanceof Refusal ? 'final' : 'retryable';
+    throw error;
+  } finally {
+    const late = limit(undefined, REMOVAL_MS, 'The API server did not answer in time.');
+    late.addEventListener('abort', () => removal.abort(late.reason));
+    await identified
+      .then((uids) => giveUpRights(client, own, uids, host.interrupted.aborted || !exit ? 'interrupted' : exit))
+      .catch((error: unknown) => log.warn(`The Job's account and roles may be left. ${messageOf(error)}`));
+  }
+}

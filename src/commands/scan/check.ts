@@ -1,0 +1,114 @@
+// What every check of a scan is given, and what it gives back.
+
+import type { Target } from '../../change/change.ts';
+import type { Calls } from '../../guards/neighbours/callers.ts';
+import type { Reader } from '../../kube/client.ts';
+import { concurrently } from '../../kube/concurrently.ts';
+import type { Ref } from '../../kube/objects.ts';
+import { hasStatus } from '../../kube/status.ts';
+import { Failure, messageOf } from '../../util/errors.ts';
+
+export interface Scan {
+  reader: Reader;
+  /** A reader that gives up sooner, for asking an API that may be dead. */
+  impatient(): Reader;
+  /** Undefined means every namespace. */
+  namespace?: string;
+  /** How long a release must have been pending to count as stuck. */
+  pendingForMs: number;
+  /** The cluster's webhook configurations and APIs, read once for the guards. */
+  calls(): Promise<Calls>;
+  /** Why an API is known not to answer, by `GROUP` or `GROUP/KIND`. It spares the search for orphans the wait. */
+  outages: Map<string, string>;
+  progress(doing: string): void;
+  /** Warnings of what was left out. Any of them makes the scan incomplete. */
+  gaps: Set<string>;
+  /** Warnings about something that the scan has seen. */
+  notes: Set<string>;
+}
+
+/** The title of each kind of finding, by its reason. The worst come first. */
+export const TITLES = {
+  'dead-webhook': 'Dead webhooks',
+  'dead-api': 'Dead APIs',
+  'pending-release': 'Stuck releases',
+  'stuck-rollout': 'Stuck rollouts',
+  'standing-hold': 'Standing holds',
+  'duplicate-webhook': 'Duplicate webhooks',
+  'leftover-hook': 'Leftover hooks',
+  orphaned: 'Orphans',
+};
+
+/** A step as a plan writes it. */
+export type StepFields = Record<string, unknown>;
+
+export interface Fix {
+  step: StepFields;
+  /** A step that fixes other findings too. The plan has it once, in place of their own. */
+  shared?: StepFields;
+  /** The run that the step belongs in. One that needs a release cannot be part of the plan. */
+  run: { namespace: string; release?: string };
+  /** The guards pass it, and it needs nobody's judgement. */
+  planned: boolean;
+}
+
+export interface Advice {
+  /** What to do next, in words. */
+  next: string;
+  fix?: Fix;
+  /** Where no step helps: a command that does, or that shows more. */
+  command?: ['chartsweep' | 'helm' | 'kubectl', ...string[]];
+}
+
+export interface Finding extends Ref, Advice {
+  reason: keyof typeof TITLES;
+  /** The evidence. */
+  message: string;
+  /** Something is failing because of it right now. */
+  urgent?: boolean;
+}
+
+/** Advises a step. With a doubt, that is said in place of `next`, and the step is left to a person. */
+export function propose(next: string, fix: Omit<Fix, 'planned'>, doubt: string | undefined): Advice {
+  return { next: doubt ?? next, fix: { ...fix, planned: !doubt } };
+}
+
+/** A step may be run long after its scan. With this condition it acts only while a field of the object is as it was. */
+export function asSeen({ type, object }: Target, field: 'uid' | 'generation' | 'resourceVersion'): StepFields {
+  const { namespace, name, [field]: value } = object.metadata;
+  const where = `jsonpath={.metadata.${field}}=${value}`;
+  return { resources: [type.resource], ...(namespace && { namespace }), names: [name], where };
+}
+
+export const isInScope = ({ namespace }: Scan, ...namespaces: (string | undefined)[]): boolean =>
+  namespace === undefined || namespaces.includes(namespace);
+
+/** The cluster is out of reach or the time is up, so no later read would fare better. */
+export const isFatal = (error: unknown): boolean =>
+  hasStatus(error, 0, 401) || (error instanceof Failure && error.reason !== 'unreadable-state');
+
+/** When the read fails, it gives undefined, and a warning that begins with `leftOut`. */
+export function attempt<T>(scan: Scan, leftOut: string, read: Promise<T>): Promise<T | undefined> {
+  return read.catch((error: unknown) => {
+    if (isFatal(error)) throw error;
+    scan.gaps.add(`${leftOut}. ${messageOf(error)}`);
+    return undefined;
+  });
+}
+
+/** Joins the lists that the calls give. An attempt that has failed gives none. */
+export async function collect<T, R>(
+  items: Iterable<T>,
+  call: (item: T) => Promise<R[] | undefined>,
+  concurrency?: number,
+): Promise<R[]> {
+  return (await concurrently(items, call, concurrency)).flatMap((found) => found ?? []);
+}
+
+const UNIT_MS = { d: 86_400_000, h: 3_600_000, m: 60_000 };
+
+/** To the largest unit of which there are at least two. */
+export function formatAge(ms: number): string {
+  const [unit, size] = Object.entries(UNIT_MS).find(([, size]) => ms >= 2 * size) ?? ['s', 1000];
+  return `${Math.floor(Math.max(0, ms) / size)}${unit}`;
+}
