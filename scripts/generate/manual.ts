@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import type { Command, Option } from 'commander';
 import { load } from 'js-yaml';
 import { createProgram } from '../../src/cli/program.ts';
-import type { Host } from '../../src/commands/host.ts';
+import type { Host } from '../../src/commands/common/host.ts';
 import { jobOf, rulesOf } from '../../src/engine/task.ts';
 import type { Rule } from '../../src/kube/access.ts';
 import { parsePlan } from '../../src/plan/plan.ts';

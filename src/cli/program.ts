@@ -36,7 +36,7 @@ Exit codes:
   3  refused by a guard or for missing permissions; a retry will not help
   4  with --exit-code: something was listed`;
 
-export const ARGUMENTS: Record<string, string> = {
+const ARGUMENTS: Record<string, string> = {
   plan: 'a file, or - for standard input (default: the text in CHARTSWEEP_PLAN)',
   file: 'the output of "helm template", or - for standard input',
 };
@@ -46,7 +46,7 @@ const CONFIRM = new Option('--confirm <digest>', 'go on with what --dry-run has 
 
 type Handler<F> = (host: Host, flags: F, argument?: string) => Promise<number>;
 
-function createProgram(host: Host, finish: (code: number) => void): Command {
+export function createProgram(host: Host, finish: (code: number) => void): Command {
   const program = withOptions(new Command('chartsweep'), GLOBAL_OPTIONS)
     .description('Does the chores around a Helm upgrade, safely, and exits with a report.')
     .version(version, '--version', 'print the version')
