@@ -1,10 +1,10 @@
 // What the chart's templates need to know of the program, so that none of it is typed twice.
 
 import { version } from '../../package.json';
-import { backupRules } from '../../src/backup/rules.ts';
+import { backupRules } from '../../src/backup/journal.ts';
 import { WATCHER } from '../../src/failure-watcher/permissions.ts';
 import { REACH } from '../../src/helm/storage.ts';
-import { PAUSABLE } from '../../src/holds/fields.ts';
+import { PAUSABLE } from '../../src/holds/steps.ts';
 import { BUILT_IN_TYPES } from '../../src/kube/built-in.ts';
 import { actions } from '../../src/plan/schema.ts';
 import { LOOKUP_PERMISSIONS, NO_VERSION_ON_ROLLBACK } from '../../src/plan/when.ts';

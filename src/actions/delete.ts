@@ -1,4 +1,4 @@
-import { ADDRESS_PERMISSIONS } from '../backup/dependents.ts';
+import { ADDRESS_PERMISSIONS } from '../backup/fetching.ts';
 import { deletion, refOfTarget, whileOnlyStatusMoves } from '../change/builders.ts';
 import type { Change, Context, Target } from '../change/change.ts';
 import { forced } from '../change/finalizers.ts';

@@ -4,10 +4,10 @@ import { goalField, goalPermissions, misfitOf, resourceStatusOf } from '../chang
 import { checkSet, setField } from '../change/set-field.ts';
 import { CUSTOM_OBJECTS_PERMISSION } from '../crds/objections.ts';
 import { deployerWarnings } from '../holds/controller-warnings.ts';
-import { FIELD_PERMISSIONS, holderField, strictField } from '../holds/fields.ts';
+import { FIELD_PERMISSIONS, holderField, isExempt, strictField } from '../holds/steps.ts';
+import { stillHeld } from '../holds/stopping.ts';
 import { STRICT_PERMISSION } from '../holds/strictness.ts';
-import { decisionOf } from '../holds/take.ts';
-import { stillHeld, takeFields } from '../holds/take-fields.ts';
+import { takeHolds } from '../holds/take.ts';
 import type { Reader } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
 import { selectionPermissions, watchPermission } from '../rbac/permissions.ts';
@@ -41,7 +41,7 @@ function checkGoals(spec: Spec): f.Problem[] {
 
 async function notStoppedYet(spec: Spec, reader: Reader, done: Change[]): Promise<PendingResource[]> {
   const { until } = spec;
-  const { held, gone, overridden } = await stillHeld(reader, done, () => spec);
+  const { held, gone, overridden } = await stillHeld(reader, done, spec);
   if (overridden.length > 0 || !until) return overridden;
   const unmetGoals = await concurrently(held, async (target) => {
     const unmet = await resourceStatusOf(until, target, reader);
@@ -67,9 +67,8 @@ export const hold: Action<Spec> = {
   ],
 
   async decide(spec, context) {
-    const taking = await takeFields(spec.resources, () => spec, spec, context);
-    const decision = await decisionOf([taking], spec, context);
-    const stopping = taking.changes.filter((change) => change.hold);
+    const { decision } = await takeHolds(spec, context);
+    const stopping = decision.changes.filter((change) => change.op === 'hold' && !isExempt(change));
     return {
       ...decision,
       warnings: [...decision.warnings, ...deployerWarnings(stopping, context, Object.keys(spec.set))],

@@ -1,24 +1,33 @@
 import type { Context } from '../change/change.ts';
 import { goalPermissions } from '../change/goals.ts';
 import { namespaceMatcher } from '../change/select.ts';
-import { coverageOf, followsTakers, hasSelection, holderField, RESTORING_PERMISSIONS } from '../holds/fields.ts';
 import { identityOf, isSameHolder, restoreCommand } from '../holds/holders.ts';
 import { leftHeld } from '../holds/left-held.ts';
-import { type Restoring, release } from '../holds/restoring.ts';
-import { holdMatcher, type Reach, storeNamesOf } from '../holds/servers.ts';
-import { tryToRead } from '../holds/unreadable.ts';
-import { APPLIED, wantedBy } from '../holds/wanted.ts';
-import { DEFAULT_RESOURCES, READY_PODS_PERMISSION } from '../holds/workloads.ts';
+import { APPLIED, wantedBy } from '../holds/manifests.ts';
+import { tryToRead } from '../holds/observe.ts';
+import type { Reach } from '../holds/release.ts';
+import { type Restoring, release } from '../holds/restore.ts';
+import {
+  coverageOf,
+  DEFAULT_RESOURCES,
+  followsTakers,
+  hasSelection,
+  holderField,
+  holdMatcher,
+  RESTORING_PERMISSIONS,
+  storeNamesOf,
+} from '../holds/steps.ts';
+import { READY_PODS_PERMISSION } from '../holds/workloads.ts';
 import { concurrently } from '../kube/concurrently.ts';
 import type { ResourceType } from '../kube/objects.ts';
 import { isHeldByFields } from '../rbac/permissions.ts';
 import type { HoldSpec } from '../resources/scope.ts';
 import { checkPlace, clusterScopedField, namespaceOf, resourceList, selectionFields } from '../resources/selection.ts';
 import {
-  type Claim,
   FIELD_STORE,
   type Hold,
   type Holder,
+  type HolderEntry,
   type HoldStore,
   isOnCount,
   keyOfPlace,
@@ -88,7 +97,7 @@ async function keepsAtHome(spec: Spec, place: HoldSpec, context: Context): Promi
 const holdersOf = (spec: Spec, context: Context): Holder[] =>
   (spec.holder ? [spec] : [spec, ...context.takers]).map((it) => identityOf(it, context));
 
-/** The step's claims in a hold store. `isUsed` tells the shared servers that its holder is a user of. */
+/** The step's holder entries in a hold store. `isUsed` tells the shared servers that its holder is a user of. */
 function reachIn(
   store: HoldStore,
   holders: Holder[],
@@ -98,11 +107,11 @@ function reachIn(
 ): Reach {
   // A run that is being stopped leaves alone what its own retry has taken since.
   const isRetrys = (run: string): boolean => context.ending && run !== context.run && !store.earlierRuns?.has(run);
-  const isOwn = (claim: Claim): boolean =>
-    claim.holder === NOBODY.holder || (holders.some((it) => isSameHolder(it, claim)) && !isRetrys(claim.run));
+  const isOwn = (entry: HolderEntry): boolean =>
+    entry.holder === NOBODY.holder || (holders.some((it) => isSameHolder(it, entry)) && !isRetrys(entry.run));
   return {
     store,
-    matches: (hold, claim) => isOwn(claim) && isCovered(hold),
+    matches: (hold, entry) => isOwn(entry) && isCovered(hold),
     starts: (hold) => isUsed(hold) && isCovered(hold) && !hold.holders.some(({ run }) => isRetrys(run)),
   };
 }

@@ -1,31 +1,34 @@
 import { pendingOf, refOfTarget } from '../change/builders.ts';
 import type { Change, Context, PendingResource } from '../change/change.ts';
-import { takenIn, uidOf } from '../holds/claims.ts';
-import { AUTOSCALER_PERMISSION, autoscalerWarnings, deployerWarnings } from '../holds/controller-warnings.ts';
-import { findJams, podsLeft } from '../holds/draining.ts';
-import { checkStoppable, holderField, SCALING_PERMISSIONS, splitByKind, strictField } from '../holds/fields.ts';
-import { earlyStartWarnings } from '../holds/hook-jobs.ts';
-import { checkLeftRunning, LEFT_RUNNING_PERMISSIONS } from '../holds/left-running.ts';
-import { pauseOf, stillRunning } from '../holds/pauses.ts';
-import { STRICT_PERMISSION } from '../holds/strictness.ts';
-import { decisionOf } from '../holds/take.ts';
-import { takeCounts } from '../holds/take-counts.ts';
-import { takeFields } from '../holds/take-fields.ts';
-import { unlessUsed } from '../holds/users.ts';
 import {
+  AUTOSCALER_PERMISSION,
+  autoscalerWarnings,
+  deployerWarnings,
+  earlyStartWarnings,
+} from '../holds/controller-warnings.ts';
+import { settingOf } from '../holds/fields.ts';
+import { unlessUsed } from '../holds/shared-servers.ts';
+import {
+  checkStoppable,
   DEFAULT_RESOURCES,
-  POD_OWNER_PERMISSION,
-  selectWorkloads,
-  type Workload,
-  whoScaled,
-} from '../holds/workloads.ts';
+  holderField,
+  isExempt,
+  SCALING_PERMISSIONS,
+  strictField,
+  takenIn,
+  uidOf,
+} from '../holds/steps.ts';
+import { findJams, podsLeft, stillRunning } from '../holds/stopping.ts';
+import { checkLeftRunning, LEFT_RUNNING_PERMISSIONS, STRICT_PERMISSION } from '../holds/strictness.ts';
+import { takeHolds } from '../holds/take.ts';
+import { POD_OWNER_PERMISSION, selectWorkloads, type Workload, whoScaled } from '../holds/workloads.ts';
 import type { Reader } from '../kube/client.ts';
 import { groupBy } from '../kube/concurrently.ts';
 import { idOf } from '../kube/objects.ts';
-import { keepMarkOn } from '../ownership/keep-marks.ts';
 import { type Permission, selectionPermissions, watchPermission } from '../rbac/permissions.ts';
 import { failed, inProgress } from '../resources/conditions.ts';
 import { checkSelection, namespaceOf, resourceList, selectionFields } from '../resources/selection.ts';
+import { isOnCount } from '../state/holds.ts';
 import * as f from '../util/fields.ts';
 import type { Action } from './action.ts';
 
@@ -97,9 +100,7 @@ async function pendingResourcesOf(
 }
 
 async function warningsAbout(spec: Spec, context: Context, workloads: Workload[]): Promise<string[]> {
-  const stopping = workloads.filter(
-    ({ object, found }) => !keepMarkOn(object, { ownOnly: found?.byName, scaling: true }),
-  );
+  const stopping = workloads.filter((it) => !isExempt(it));
   return [
     ...deployerWarnings(stopping, context),
     ...(await earlyStartWarnings(context, stopping)),
@@ -144,16 +145,11 @@ export const scaleDown: Action<Spec> = {
 
   async decide(spec, context) {
     const namespace = namespaceOf(spec, context);
-    const { counted, paused } = splitByKind(spec);
-    const [counts, pauses, leftRunning] = await Promise.all([
-      takeCounts(counted, spec, context),
-      takeFields(paused, pauseOf, spec, context),
-      checkLeftRunning(spec, context),
-    ]);
-    const { changes, warnings, ...decision } = await decisionOf([counts, pauses], spec, context);
+    const [holding, leftRunning] = await Promise.all([takeHolds(spec, context), checkLeftRunning(spec, context)]);
+    const { changes, warnings, ...decision } = holding.decision;
     const heldOf = (made: readonly Change[]): Workload[] => {
       const { held } = takenIn(made);
-      return counts.picked.filter((workload) => held.has(uidOf(workload)));
+      return holding.workloads.filter((workload) => held.has(uidOf(workload)));
     };
     const { held } = takenIn(context.done);
     const jams = await findJams(context.reader, namespace, heldOf([...context.done, ...changes]), spec.deleteStuckPods);
@@ -166,10 +162,10 @@ export const scaleDown: Action<Spec> = {
         : { ...change, entails: foreseen };
     };
     const pausing = groupBy(
-      pauses.changes.filter(({ hold }) => hold),
-      pauseOf,
+      changes.filter((it) => it.op === 'hold' && !isOnCount(it.hold.hold) && !isExempt(it)),
+      (it) => settingOf(spec, it),
     );
-    return unlessUsed(spec, context, [counts, pauses], {
+    return unlessUsed(spec, context, holding, {
       ...decision,
       changes: [
         ...changes.map(unlessJammed),

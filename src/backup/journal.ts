@@ -2,19 +2,18 @@
 
 import type { Change } from '../change/change.ts';
 import { type Report, tally } from '../change/report.ts';
+import type { Rule } from '../kube/access.ts';
 import type { Client, Reader } from '../kube/client.ts';
 import { isLeftToController } from '../resources/index.ts';
-import { BACKUP, layOut, loadSlot, SLOT_CHARACTERS, SLOTS, slotName } from '../state/backups.ts';
+import { BACKUP, loadSlot, SLOT_CHARACTERS, SLOTS, slotName, V1_SLOTS } from '../state/backups.ts';
 import { HISTORY, HISTORY_NAME, packReport, type RunEntry, trimmed, withEntry } from '../state/history.ts';
+import { FIELD_STORE } from '../state/holds.ts';
 import type { Document } from '../state/store.ts';
 import { Refusal } from '../util/errors.ts';
-import { createEntry } from './entry.ts';
-import { eraseExpired } from './erasing.ts';
-import { afterExpiry, noteErasable } from './expiry.ts';
-import { fitsSlot, type Pack, without } from './packs.ts';
+import { fitsSlot, layOut, type Pack, type Sized, totalOf, without } from './packs.ts';
 import { keyOf } from './saving.ts';
-import { createSlots } from './slots.ts';
-import { totalOf, withRoom } from './space.ts';
+import { createEntry, createSlots, eraseExpired, type RunHead } from './slots.ts';
+import { afterExpiry, noteErasable, withRoom } from './space.ts';
 
 export interface Journal {
   /**
@@ -37,7 +36,7 @@ export interface Journal {
 /** After this many writes, each one also saves ahead. */
 const WRITES_BEFORE_SAVING_AHEAD = 4;
 
-function slotsFor<P extends { size: number }>(parts: P[]): P[][] {
+function slotsFor<P extends Sized>(parts: P[]): P[][] {
   const slots = layOut(parts);
   if (slots) return slots;
   const cause = !parts.every(fitsSlot)
@@ -48,18 +47,16 @@ function slotsFor<P extends { size: number }>(parts: P[]): P[][] {
 
 const contentsOf = (packs: Pack[]): Pack['contents'] => packs.flatMap(({ contents }) => contents);
 
-export function createJournal(
-  namespace: string,
-  head: Pick<RunEntry, 'run' | 'plan' | 'event' | 'startedAt'>,
-): Journal {
+export function createJournal(namespace: string, head: RunHead): Journal {
   const entry = createEntry(namespace, head);
   const slots = createSlots(entry);
-  const foreseen: { size: number }[] = [];
-  /** The small backups that the preflight made, one for each step that has not saved yet. */
+  const foreseen: Sized[] = [];
+  /** The small backups that the preflight has prepared, one for each step that has not saved yet. */
   let expected: Pack[][] = [];
   /** How many of those are in the slot already. */
   let ahead = 0;
   let saved: Pack[] = [];
+  /** The keys of the copies whose changes the server turned down. */
   const unused = new Set<string>();
   /** Whether each slot that has been looked at exists. */
   const exists = new Map<number, boolean>();
@@ -68,8 +65,8 @@ export function createJournal(
   const made = new Set<'needless' | 'edit' | 'deletion'>();
 
   /**
-   * A slot can only be written whole, so a write for each of many steps would cost the square of their number.
-   * Saving all that fits in the slot at once keeps it linear.
+   * A slot can only be written whole, so a write for each of many steps would cost the square of their number. So a run
+   * adds as much of the later steps' backups as fits in the slot. A step whose objects have changed by its turn saves again.
    */
   function stepsToSaveAhead(): number {
     const layout = slotsFor(saved);
@@ -152,3 +149,11 @@ export function createJournal(
     erase: (client) => eraseExpired(client, entry),
   };
 }
+
+/** What a step that saves needs in the run's namespace, besides the history. */
+export const backupRules = (namespace: string): Rule[] => [
+  { resource: 'secrets', verbs: ['get', 'create', 'patch', 'delete'], namespace, names: SLOTS.map(slotName) },
+  { resource: 'configmaps', verbs: ['get', 'delete'], namespace, names: V1_SLOTS.map(slotName) },
+  // A held object is saved with its earlier values, and those of a cluster-scoped one are stored here.
+  ...['secrets', 'configmaps'].map((resource): Rule => ({ resource, verbs: ['get'], namespace, names: [FIELD_STORE] })),
+];

@@ -1,6 +1,6 @@
 // Saved objects, gzipped in bunches as they arrive, so that no body has to stay in memory.
 
-import { layOut, type Part, SLOT_CHARACTERS, sizeOf, unpackPart } from '../state/backups.ts';
+import { type Part, SLOT_CHARACTERS, SLOTS_PER_RUN, unpackPart } from '../state/backups.ts';
 import { pack } from '../state/store.ts';
 
 export interface Item {
@@ -15,6 +15,7 @@ export interface Item {
 export interface Pack {
   part: Part;
   size: number;
+  /** The items in `part`, in order, each with the length of its text. */
   contents: (Omit<Item, 'text'> & { length: number })[];
 }
 
@@ -26,20 +27,13 @@ export function packItems(items: Item[], kubeconfig?: string): Pack[] {
   const part = { kubeconfig, items: pack(`[${items.map(({ text }) => text).join(',')}]`).toString('base64') };
   const size = sizeOf(part);
   if (size <= SLOT_CHARACTERS / 2 || items.length === 1) {
-    // One that can never be stored is remembered by its size alone.
-    return [
-      {
-        part: size > SLOT_CHARACTERS ? { items: '' } : part,
-        size,
-        contents: items.map(({ key, version, text }) => ({ key, version, length: text.length })),
-      },
-    ];
+    const contents = items.map(({ key, version, text }) => ({ key, version, length: text.length }));
+    // An item that no slot can hold is dropped here, and only its size is kept, for the refusal.
+    return [{ part: size > SLOT_CHARACTERS ? { items: '' } : part, size, contents }];
   }
   const half = Math.ceil(items.length / 2);
   return [items.slice(0, half), items.slice(half)].flatMap((some) => packItems(some, kubeconfig));
 }
-
-export const fitsSlot = ({ size }: { size: number }): boolean => size <= SLOT_CHARACTERS;
 
 export function itemsIn({ part, contents }: Pack): Item[] {
   const all = unpackPart(part);
@@ -83,3 +77,29 @@ export function createPacker(kubeconfig: string | undefined): Packer {
     },
   };
 }
+
+export interface Sized {
+  size: number;
+}
+
+export const totalOf = (parts: Sized[]): number => parts.reduce((sum, { size }) => sum + size, 0);
+
+export const fitsSlot = ({ size }: Sized): boolean => size <= SLOT_CHARACTERS;
+
+/** Lays parts out over empty slots, in order. Undefined when they are more than one run may save. */
+export function layOut<P extends Sized>(parts: P[]): P[][] | undefined {
+  const slots: P[][] = [];
+  let room = 0;
+  for (const part of parts) {
+    if (part.size > SLOT_CHARACTERS) return undefined;
+    if (part.size > room || slots.length === 0) {
+      slots.push([]);
+      room = SLOT_CHARACTERS;
+    }
+    slots.at(-1)?.push(part);
+    room -= part.size;
+  }
+  return slots.length <= SLOTS_PER_RUN ? slots : undefined;
+}
+
+const sizeOf = ({ items, kubeconfig = '' }: Part): number => items.length + kubeconfig.length + 32;

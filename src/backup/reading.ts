@@ -1,7 +1,22 @@
-// Reads a run's backup. Damage to one part of it costs that part and no other.
+// Reads a run's backup, and sums up what it says.
 
+import { reversal } from '../change/field-edits.ts';
+import { fieldsOf, SECTIONS } from '../change/metadata.ts';
+import { withFields } from '../change/writes/set-fields.ts';
+import { splitResource } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
-import { loadSlot, loadV1Slot, type Part, type Saved, unpackPart } from '../state/backups.ts';
+import { idOf, type Ref, refOf } from '../kube/objects.ts';
+import {
+  type Deleted,
+  type Edited,
+  loadSlot,
+  loadV1Slot,
+  type Part,
+  REDEFINED_VERSION,
+  type Redefined,
+  type Saved,
+  unpackPart,
+} from '../state/backups.ts';
 import type { RunEntry } from '../state/history.ts';
 import { unreadableState } from '../state/store.ts';
 import { Failure, Refusal } from '../util/errors.ts';
@@ -27,6 +42,7 @@ function itemsOf(part: Part): Saved[] | undefined {
   }
 }
 
+/** Damage to one part of a backup loses that part and no other. */
 export async function readBackup(
   reader: Reader,
   namespace: string,
@@ -43,12 +59,8 @@ export async function readBackup(
     const own = stored.content.backups.find((backup) => backup.run === run);
     // A run that was killed may have taken a slot and stopped before filling it, and so before deleting anything.
     if (!own && status !== 'unfinished') {
-      read.damage.push(
-        new Failure(
-          'unreadable-state',
-          `${medium} ${namespace}/${stored.name} no longer holds the backup of run ${run}.`,
-        ),
-      );
+      const message = `${medium} ${namespace}/${stored.name} no longer holds the backup of run ${run}.`;
+      read.damage.push(new Failure('unreadable-state', message));
     }
     for (const part of own?.parts ?? []) {
       const items = itemsOf(part);
@@ -57,4 +69,67 @@ export async function readBackup(
     }
   }
   return read;
+}
+
+/** Two edits of one object, as one. A key goes back past the earlier edit only if nobody changed it in between. */
+function chained(earlier: Edited, later: Edited): Edited {
+  const edit: Pick<Edited, 'before' | 'after'> = { before: {}, after: {} };
+  for (const section of SECTIONS) {
+    const own = Object.entries(later.before[section] ?? {}).filter(
+      ([key, value]) => earlier.before[section]?.[key] === undefined || earlier.after[section]?.[key] !== value,
+    );
+    edit.before[section] = { ...earlier.before[section], ...Object.fromEntries(own) };
+    edit.after[section] = { ...earlier.after[section], ...later.after[section] };
+  }
+  return {
+    ...later,
+    ...edit,
+    fields: earlier.fields || later.fields ? [earlier, later].flatMap(({ fields = [] }) => fields) : undefined,
+    unsaved: earlier.unsaved || later.unsaved ? [earlier, later].flatMap(({ unsaved = [] }) => unsaved) : undefined,
+  };
+}
+
+function chainedDefinitions(earlier: Redefined | undefined, later: Redefined): Redefined {
+  if (!earlier || later.redefined.version !== REDEFINED_VERSION) return later;
+  const [first, last] = [earlier.redefined, later.redefined];
+  const { before, after } = chained({ ...earlier, ...first }, { ...later, ...last });
+  return {
+    ...later,
+    redefined: { ...last, before: { ...first.before, ...before }, after: { ...last.after, ...after } },
+  };
+}
+
+export function refOfSaved(item: Saved): Ref {
+  const { group } = splitResource(item.resource);
+  if ('deleted' in item) return refOf({ group, kind: item.deleted.kind ?? item.resource }, item.deleted);
+  return { group, kind: item.kind, namespace: item.namespace, name: item.name };
+}
+
+/** What a backup says once its repeats are taken out. */
+export interface Effect {
+  /** The last copy of each deleted object. */
+  deleted: Deleted[];
+  /** By UID, all the edits of each object as one. */
+  edited: Map<string, Edited>;
+  /** The CRDs that got other definitions, each from before the first to after the last. */
+  redefined: Redefined[];
+}
+
+export function netEffect(items: Saved[]): Effect {
+  const deleted = new Map<string, Deleted>();
+  const edited = new Map<string, Edited>();
+  const redefined = new Map<string, Redefined>();
+  for (const item of items) {
+    if ('deleted' in item) deleted.set(idOf(refOfSaved(item)), item);
+    else if ('redefined' in item) redefined.set(item.uid, chainedDefinitions(redefined.get(item.uid), item));
+    else edited.set(item.uid, edited.has(item.uid) ? chained(edited.get(item.uid) as Edited, item) : item);
+  }
+  return { deleted: [...deleted.values()], edited, redefined: [...redefined.values()] };
+}
+
+/** A deleted object as it was before the run edited it. */
+export function beforeEdit(saved: Deleted, edit: Edited | undefined): Deleted {
+  if (!edit) return saved;
+  const fields = [...fieldsOf(edit.before), ...reversal(saved.deleted, edit.fields ?? []).edits];
+  return { ...saved, deleted: withFields(saved.deleted, fields, undefined) };
 }

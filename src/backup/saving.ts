@@ -1,21 +1,22 @@
 // Makes the copies that `undo` will need of what some changes delete or overwrite.
 
+import type { V1ValidatingWebhook } from '@kubernetes/client-node';
 import { refOfTarget } from '../change/builders.ts';
 import type { Change } from '../change/change.ts';
-import { editOf, isMetadata, mayBeSaved } from '../change/metadata.ts';
-import type { FieldEdit } from '../change/writes/set-fields.ts';
+import { editOf, fieldsOf, isMetadata, mayBeSaved } from '../change/metadata.ts';
+import { type Apply, definitionOf } from '../change/writes/apply.ts';
 import type { Reader, WithText } from '../kube/client.ts';
 import { concurrently, groupBy } from '../kube/concurrently.ts';
 import { describe, type KubeObject, type ResourceType } from '../kube/objects.ts';
+import { CA_BUNDLE, type Definition, type DefinitionSpec, digestOf } from '../resources/definition.ts';
 import { kindOf } from '../resources/index.ts';
 import { volumeSpecOf } from '../resources/volumes.ts';
-import type { Deleted, Edited } from '../state/backups.ts';
+import { type Deleted, type Edited, type FieldEdit, REDEFINED_VERSION, type Redefined } from '../state/backups.ts';
 import { COUNT_STORE, FIELD_STORE } from '../state/holds.ts';
 import { parseExactly, stringifyExactly } from '../util/json.ts';
+import { valueAt, withValue } from '../util/paths.ts';
 import { listSome } from '../util/text.ts';
-import { fetchBodies } from './bodies.ts';
-import { redefinedText } from './definitions.ts';
-import { fetchAddresses, fetchDependent, hasOwnAddresses } from './dependents.ts';
+import { fetchAddresses, fetchBodies, fetchDependent, hasOwnAddresses } from './fetching.ts';
 import { createPacker, type Pack } from './packs.ts';
 
 export interface Saving {
@@ -28,7 +29,7 @@ export interface Saving {
 export interface Source {
   order: number;
   kubeconfig?: string;
-  /** With this, the dependents are saved too. It hears why one could not be read. */
+  /** If given, the dependents are saved too, and this gets the error for any that cannot be read. */
   unreadable?(error: unknown): void;
   /** Gives the function that takes holds out of these objects' bodies, and knows the counts that they were held from. */
   unheld?(deletions: Change[]): Promise<(deletion: Change, body: WithText) => { body: WithText; count?: number }>;
@@ -44,7 +45,7 @@ const redefines = ({ op, write }: Change): boolean => op === 'edit' && write?.ve
 export const isSaved = (change: Change): boolean =>
   needsBody(change) || redefines(change) || editedFields(change).length > 0;
 
-/** Whose copy an item is. */
+/** The key of one step's copy of one object. */
 export const keyOf = ({ metadata }: KubeObject, order: number): string => `${order}/${metadata.uid}`;
 
 /** Whether these changes delete the namespace that holds the backup, along with something that it does not contain. */
@@ -91,6 +92,7 @@ function editedText(change: Change): string {
   return JSON.stringify({ resource: type.resource, kind: type.kind, namespace, name, uid, ...edit } satisfies Edited);
 }
 
+/** Adds to a deletion what only its object's body shows. */
 function withBody(change: Change, body: KubeObject, along: string | undefined): Change {
   const warning = along && `Deleting ${describe(refOfTarget(change))} takes ${along} along unsaved.`;
   const seen = { ...change, object: { ...change.object, spec: volumeSpecOf(body) }, ...(warning && { warning }) };
@@ -154,11 +156,58 @@ export async function prepareBackup(
     if (unreadable && hasOwnAddresses(change, body.object)) services.push(change);
   });
   await concurrently(dependents, async (change) => {
-    for (const { body } of (await fetchDependent(reader, change).catch(unreadable)) ?? []) addDeleted(change, body);
+    const body = await fetchDependent(reader, change).catch(unreadable);
+    if (body) addDeleted(change, body);
   });
   await concurrently(groupBy(services, ({ object }) => object.metadata.namespace).values(), async (own) => {
     for (const { type, body } of (await fetchAddresses(reader, own).catch(unreadable)) ?? [])
       if (!uids.has(body.object.metadata.uid)) add(body.object, deletedText(type, body));
   });
   return { changes: changes.map((change) => seen.get(change) ?? change), packs: packer.finish() };
+}
+
+export const bundleOf = (spec: object): string | undefined => valueAt(spec, CA_BUNDLE) as string | undefined;
+
+/** A CA bundle may be renewed at any time, which is no change to the definition. */
+export const digestBesidesBundle = (spec: DefinitionSpec): string =>
+  digestOf(bundleOf(spec) ? withValue(spec, CA_BUNDLE, undefined) : spec);
+
+/** What is saved of a CRD that is about to get another definition. */
+export function redefinedText({ resource, kind }: ResourceType, { text }: WithText, write: Apply): string {
+  const [live, { metadata, spec }] = [parseExactly<Definition>(text), definitionOf(write)];
+  const fields = fieldsOf(metadata, live).filter(({ before, after }) => before !== after);
+  const redefined = {
+    version: REDEFINED_VERSION,
+    before: { ...editOf(fields, 'before'), spec: live.spec },
+    after: { ...editOf(fields, 'after'), digest: digestBesidesBundle(spec), caBundle: bundleOf(spec) },
+  };
+  return stringifyExactly({
+    resource,
+    kind,
+    name: metadata.name,
+    uid: live.metadata.uid,
+    redefined,
+  } satisfies Redefined);
+}
+
+/** A path may hold a token, an expression any value, and a bundle a key that was pasted with its certificate. */
+function publicPart({ clientConfig: { url, service }, matchConditions, ...rest }: V1ValidatingWebhook): object {
+  return {
+    ...rest,
+    clientConfig: {
+      url: url && URL.canParse(url) ? new URL(url).origin : undefined,
+      service: service && { namespace: service.namespace, name: service.name, port: service.port },
+    },
+    matchConditions: matchConditions?.map(({ name }) => ({ name })),
+  };
+}
+
+/**
+ * What the log says of a webhook configuration whose backup cannot be stored. Helm prints the log, so it is not private.
+ * Annotations are left out, since tools keep copies of the whole object there.
+ */
+export function forTheLog({ resource, deleted }: Deleted): object {
+  const { apiVersion, kind, metadata, webhooks } = deleted as Deleted['deleted'] & { webhooks?: V1ValidatingWebhook[] };
+  const { name, labels } = metadata;
+  return { resource, deleted: { apiVersion, kind, metadata: { name, labels }, webhooks: webhooks?.map(publicPart) } };
 }

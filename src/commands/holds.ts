@@ -1,6 +1,6 @@
 // `holds` lists what is held.
-import { valueInWords } from '../holds/held-fields.ts';
-import { listHolds, type StandingHold } from '../holds/listing.ts';
+import { valueInWords } from '../holds/fields.ts';
+import { listHolds, type StandingHold } from '../holds/observe.ts';
 import { describe } from '../kube/objects.ts';
 import { formatDuration } from '../util/duration.ts';
 import { listSome } from '../util/text.ts';

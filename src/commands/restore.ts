@@ -2,9 +2,9 @@
 import { releaseTask } from '../engine/release-task.ts';
 import type { Runtime } from '../engine/session.ts';
 import { isNamedBy } from '../holds/holders.ts';
-import { readHoldStores } from '../holds/listing.ts';
-import { reachOf } from '../holds/reach.ts';
-import { type Claim, claimsOn, type Hold, type HoldStore, NOBODY } from '../state/holds.ts';
+import { readHoldStores } from '../holds/observe.ts';
+import { reachOf } from '../holds/restore.ts';
+import { entriesOn, type Hold, type HolderEntry, type HoldStore, NOBODY } from '../state/holds.ts';
 import { Refusal, UsageError } from '../util/errors.ts';
 import { meantBy } from '../util/spelling.ts';
 import { listSome } from '../util/text.ts';
@@ -28,7 +28,7 @@ export async function restoreRun(
 ): Promise<StoredRun> {
   const { stores, warnings } = await readHoldStores(server().client(stop), allNamespaces ? undefined : namespace);
   for (const warning of warnings) log.warn(warning);
-  const matches = (_: Hold, claim: Claim): boolean => !holder || isNamedBy(holder, claim) || claim === NOBODY;
+  const matches = (_: Hold, claim: HolderEntry): boolean => !holder || isNamedBy(holder, claim) || claim === NOBODY;
   // Damage anywhere in the cluster is no sign that one holder has holds there.
   const isUnrelated = (it: HoldStore): boolean => Boolean(it.unreadable && holder && allNamespaces && it.namespace);
   const reach = reachOf(
@@ -38,7 +38,7 @@ export async function restoreRun(
   const spec = { namespace, plan: 'restore' };
   const task = releaseTask('restore', spec, { ...reach, wait });
   if (reach.places.length === 0) {
-    const others = new Set(stores.flatMap(({ content }) => content.holds.flatMap(claimsOn)).map((it) => it.holder));
+    const others = new Set(stores.flatMap(({ content }) => content.holds.flatMap(entriesOn)).map((it) => it.holder));
     const elsewhere = allNamespaces ? '' : ' Add -A to look in all namespaces.';
     const hint = others.size ? ` The holders here are: ${listSome([...others])}.` : elsewhere;
     const meant = holder && meantBy(holder, [...others]);

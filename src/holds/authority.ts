@@ -12,18 +12,18 @@ import { beyondEditRole } from '../kube/edit-role.ts';
 import { claimedRelease } from '../ownership/release.ts';
 import type { HoldSpec, Scope } from '../resources/scope.ts';
 import { namespaceOf } from '../resources/selection.ts';
-import { claimsOn, type FieldHold, type Hold, isOnCount, NOBODY } from '../state/holds.ts';
+import { entriesOn, type FieldHold, type Hold, isOnCount, NOBODY } from '../state/holds.ts';
 import { labelMatcher } from '../util/selector.ts';
 import { listSome } from '../util/text.ts';
 import { isMark, isUnmarked, isVouchedFor, needsMarks, overlaps } from './field-marks.ts';
-import { freedFields, isPlain, unheld, wayBack } from './held-fields.ts';
+import { freedFields, isPlain, unheld, wayBack } from './fields.ts';
 import { restoreCommand } from './holders.ts';
 import type { Placed } from './observe.ts';
 
 /** The steps that say what a plan holds: those that take holds, and a restore that names its `resources`. */
 export type Authority = Pick<Scope, 'namespace' | 'takers' | 'restores'>;
 
-/** The selection is asked of the object itself, less what is held in it, and never of its record. */
+/** Whether a step's filters match the object as it was before the hold. The record, which anyone may have edited, is not asked. */
 function selects({ selector, release }: HoldSpec, hold: Hold, live: Target): boolean {
   const object = isOnCount(hold) ? live.object : unheld(hold, live.object);
   return (
@@ -99,11 +99,11 @@ export async function objectionTo(
     namespace: live.object.metadata.namespace,
     subresource: isOnCount(hold) ? 'scale' : undefined,
   });
-  const [claim = NOBODY] = claimsOn(hold);
+  const [entry = NOBODY] = entriesOn(hold);
   if (why && unnamed.length === 0)
-    return `it stays held, since nothing on it confirms the recorded value of ${listSome(unvouched)}, and ${why}. Review it with: ${restoreCommand(claim, store.namespace)}`;
+    return `it stays held, since nothing on it confirms the recorded value of ${listSome(unvouched)}, and ${why}. Review it with: ${restoreCommand(entry, store.namespace)}`;
   return (
     why &&
-    `it stays held, since no step of this plan holds ${listSome(unnamed)}, and ${why}. Name it in the "resources"${isOnCount(hold) ? '' : ' and "fields"'} of a restore step, or review it with: ${restoreCommand(claim, store.namespace)}`
+    `it stays held, since no step of this plan holds ${listSome(unnamed)}, and ${why}. Name it in the "resources"${isOnCount(hold) ? '' : ' and "fields"'} of a restore step, or review it with: ${restoreCommand(entry, store.namespace)}`
   );
 }

@@ -1,8 +1,8 @@
-// What may bring a held workload back before its time. Neither can be stopped from here, so each is a warning.
+// Warnings of what may start a held workload too early: an autoscaler, a deployer that heals drift, or Helm's own apply.
 
 import type { V2HorizontalPodAutoscalerSpec } from '@kubernetes/client-node';
 import { refOfTarget } from '../change/builders.ts';
-import type { Target } from '../change/change.ts';
+import type { Context, Target } from '../change/change.ts';
 import { isSameRelease, markedRelease } from '../helm/marks.ts';
 import { builtIn } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
@@ -14,11 +14,14 @@ import type { Grant } from '../rbac/permissions.ts';
 import { conditionOf, type Observed } from '../resources/conditions.ts';
 import type { Scope } from '../resources/scope.ts';
 import { listSome } from '../util/text.ts';
+import { wantedCount } from './counts.ts';
+import { unlessUnreadable, wantedBy } from './manifests.ts';
+import { upgradeHooks } from './migration.ts';
 import type { Workload } from './workloads.ts';
 
 type Autoscaler = KubeObject<V2HorizontalPodAutoscalerSpec, Observed['status']>;
 type Held = Target & Partial<Pick<Workload, 'setBy'>>;
-type Run = Pick<Scope, 'namespace' | 'release'>;
+type Deploying = Pick<Scope, 'namespace' | 'release'>;
 
 const AUTOSCALERS = 'horizontalpodautoscalers.autoscaling';
 
@@ -57,7 +60,11 @@ function applicationNameOf(workload: Held): string | undefined {
 }
 
 /** Who would undo a scale-down, and the setting that stops it. A deployer does not heal what it is deploying. */
-function healerOf(workload: Held, { namespace, release }: Run, pointers: string[] | undefined): string | undefined {
+function healerOf(
+  workload: Held,
+  { namespace, release }: Deploying,
+  pointers: string[] | undefined,
+): string | undefined {
   const [undo, fields] = pointers ? ['undo the hold', pointers.join(', ')] : ['scale it back up', '/spec/replicas'];
   const { object } = workload;
   const { labels = {}, annotations = {} } = object.metadata;
@@ -87,10 +94,30 @@ function healerOf(workload: Held, { namespace, release }: Run, pointers: string[
 }
 
 /** `pointers` are the fields that are held, if it is not the count. */
-export function deployerWarnings(workloads: Held[], run: Run, pointers?: string[]): string[] {
+export function deployerWarnings(workloads: Held[], run: Deploying, pointers?: string[]): string[] {
   return [...groupBy(workloads, (workload) => healerOf(workload, run, pointers))].flatMap(([healer, own]) =>
     healer
       ? `${listSome(own.map(refOfTarget).map(describe))} may not stay ${pointers ? 'held' : 'at zero'}: ${healer}.`
       : [],
   );
+}
+
+/** Helm applies a manifest's count before the post hooks. Such a hook may be a test that needs the pods, so this only warns. */
+export async function earlyStartWarnings(context: Context, workloads: Workload[]): Promise<string[]> {
+  const { reader, release, event } = context;
+  if (event !== 'pre-upgrade' || !release) return [];
+  const { wanted } = wantedBy(context);
+  const counted: Workload[] = [];
+  for (const workload of workloads.filter(({ object }) => markedRelease(object))) {
+    const asked = await wanted(workload);
+    if (asked && wantedCount(asked)) counted.push(workload);
+  }
+  const hooks = counted.length > 0 ? await upgradeHooks(reader, context).catch(unlessUnreadable) : [];
+  const post = hooks === 'unreadable' ? [] : hooks.filter(({ isPost }) => isPost);
+  const restoredAt = post.find(({ isOurs }) => isOurs)?.weight ?? Number.POSITIVE_INFINITY;
+  const early = post.filter(({ isOurs, weight }) => !isOurs && weight <= restoredAt).map(({ name }) => name);
+  if (early.length === 0) return [];
+  return [
+    `The new manifest has a count for ${listSome(counted.map(refOfTarget).map(describe))}, so Helm starts the pods before the post-upgrade hook ${listSome(early)}. If that is a migration, leave "replicas" out of the manifest, or make it a pre-upgrade hook. If it needs the pods, give it a weight above that of chartsweep's post hook.`,
+  ];
 }

@@ -1,11 +1,13 @@
-import type { Change, Target } from '../change/change.ts';
+// What the two kinds of hold have in common. One is on a replica count (`counts.ts`), and one on fields (`fields.ts`).
+
+import type { Change, Context, HoldChange, Target } from '../change/change.ts';
 import type { Selected } from '../change/select.ts';
 import type { Reader } from '../kube/client.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import type { ResourceStatus } from '../resources/conditions.ts';
-import type { Scope } from '../resources/scope.ts';
+import type { HoldSpec, Scope } from '../resources/scope.ts';
 import type { Selection } from '../resources/selection.ts';
-import type { Claim, Hold } from '../state/holds.ts';
+import type { CommonHold, Hold, HolderEntry } from '../state/holds.ts';
 import type { Reason } from '../util/reasons.ts';
 
 export type HoldState = 'held' | 'overridden' | 'gone';
@@ -17,8 +19,35 @@ export interface Wanted {
   isApplied: boolean;
 }
 
-/** `claim` is the one that is ending. With none, the manifest is asked whether or not it has just been applied. */
-export type WantedReader = (live: Target, claim?: Claim) => Promise<Wanted | undefined>;
+/** With the `entry` that is ending, it answers only if the manifest has been applied since that entry was made. */
+export type WantedReader = (live: Target, entry?: HolderEntry) => Promise<Wanted | undefined>;
+
+/** What a hold store has under an object's name. */
+export interface Earlier<H extends Hold> {
+  /** It may be the record of a deleted predecessor. */
+  recorded?: H;
+  /** The same, if it is of this very object. */
+  old?: H;
+  /** This holder's entry in `old`. */
+  mine?: HolderEntry;
+}
+
+/** What it takes to hold one object. */
+export interface Stop<H extends Hold> {
+  /** False if the object is stopped already. */
+  stops: boolean;
+  change: Pick<HoldChange, 'message' | 'write' | 'first' | 'warning'>;
+  record: Omit<H, keyof CommonHold>;
+  entry?: Pick<HolderEntry, 'pointers' | 'untilRestored'>;
+  /** Something other than the object has to be put back, even if the object is deleted. */
+  outlivesObject?: boolean;
+  allOrNothing?: boolean;
+}
+
+export interface Stopper<H extends Hold, T extends Target> {
+  stop(target: T, earlier: Earlier<H>): Stop<H> | Promise<Stop<H>>;
+  warnings?: string[];
+}
 
 /** What a release does to an object, and says of it. */
 export interface Ending extends Pick<Change, 'outcome' | 'reason' | 'message' | 'write'> {
@@ -40,6 +69,8 @@ export interface HoldKind<Record extends Hold = Hold, Live extends Target = Targ
     selection: Selection,
     only?: (object: KubeObject) => boolean,
   ): Promise<Selected<Live>>;
+  /** Reads whatever else it takes to hold these objects. `stop` then says what to record and to write for one. */
+  take(picked: Live[], spec: HoldSpec, context: Context): Promise<Stopper<Record, Live>>;
   observe(hold: Record, live: Live | undefined): HoldState;
   /** Brings back whatever none of the record's holders needs. `live` is the very object that was held, or its successor. */
   release(hold: Record, live: Live | undefined, wanted?: Wanted): Ending;

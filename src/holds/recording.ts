@@ -1,27 +1,68 @@
-// Writes a batch's holds: their records before the workloads are touched, and their removal afterwards.
+// Writes a batch's holds: their records before the objects are touched, and their removal afterwards.
+
 import { isDeepStrictEqual } from 'node:util';
 import type { Change } from '../change/change.ts';
 import type { Write } from '../change/writes/index.ts';
 import { countOf } from '../change/writes/scale.ts';
 import type { Client, Reader } from '../kube/client.ts';
-import { concurrently, groupBy } from '../kube/concurrently.ts';
+import { concurrently } from '../kube/concurrently.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import { hasStatus, isConflict, isWebhookDown } from '../kube/status.ts';
-import { saveHoldStore, updateHoldStore } from '../state/hold-store-writes.ts';
 import {
   applyEdits,
   dropReleased,
+  FIELDS_IN_CONFIG_MAP,
+  formatOf,
   type Hold,
+  type HoldContent,
   type HoldEdit,
   type HoldStore,
   isOnCount,
   keyOfStore,
   loadHoldStore,
 } from '../state/holds.ts';
-import { withValuesLeft } from './held-fields.ts';
-import type { Placed } from './observe.ts';
+import { retryOnConflict, save } from '../state/store.ts';
+import { withValuesLeft } from './fields.ts';
+import { byStore, type Placed } from './observe.ts';
 
-/** How writing each hold store went, by its key. One in neither had a conflict. */
+/**
+ * Throws a conflict unless the hold store is as it was read. It also moves holds on fields from their former ConfigMap to
+ * the Secret, which only a step that `takes` holds may create.
+ */
+async function saveHoldStore(
+  client: Client,
+  store: HoldStore,
+  content: HoldContent,
+  takes = false,
+): Promise<HoldStore> {
+  const { namespace, name, seen, former } = store;
+  const format = formatOf(name);
+  if (!former) return save(client, format, store, content);
+  const saveFormer = (kept: HoldContent) => save(client, FIELDS_IN_CONFIG_MAP, { ...store, seen: former }, kept);
+  if (!seen && !takes) return { namespace, name, content, former: (await saveFormer(content)).seen };
+  // In either order, a kill between the two writes neither loses a record nor brings back one that has ended.
+  const isEmpty = format.isEmpty?.(content);
+  if (isEmpty) await saveFormer(format.empty);
+  const saved = await save(client, format, store, content);
+  if (!isEmpty) await saveFormer(format.empty);
+  return saved;
+}
+
+/** Applies an edit to the latest content, starting from `known` if that is given. It is called again after a conflict. */
+function updateHoldStore(
+  client: Client,
+  store: HoldStore,
+  edit: (content: HoldContent) => HoldContent,
+  { known, takes }: { known?: HoldStore; takes?: boolean } = {},
+): Promise<void> {
+  return retryOnConflict(client, async (isRetry) => {
+    const latest = (!isRetry && known) || (await loadHoldStore(client, store));
+    const content = edit(latest.content);
+    if (!isDeepStrictEqual(content, latest.content)) await saveHoldStore(client, latest, content, takes);
+  });
+}
+
+/** How the write of each hold store went, by its key. A hold store that is in neither map had a conflict. */
 export interface Recorded {
   stored: Map<string, HoldStore>;
   rejected: Map<string, Rejection>;
@@ -45,31 +86,29 @@ async function isFrozen(reader: Reader, store: HoldStore, error: unknown): Promi
 export async function recordHolds(client: Client, changes: Change[]): Promise<Recorded> {
   const recorded: Recorded = { stored: new Map(), rejected: new Map() };
   const edits = changes.flatMap(({ hold, op }) => (hold ? { ...hold, takes: op === 'hold' } : []));
-  await concurrently(
-    groupBy(edits, ({ store }) => keyOfStore(store)),
-    async ([key, own]) => {
-      const [{ store }] = own;
-      const takes = own.some((it) => it.takes);
-      try {
-        recorded.stored.set(key, await saveHoldStore(client, store, applyEdits(store.content, own), takes));
-      } catch (error) {
-        if (!isConflict(error)) recorded.rejected.set(key, { error, frozen: await isFrozen(client, store, error) });
-      }
-    },
-  );
+  await concurrently(byStore(edits), async (own) => {
+    const [{ store }] = own;
+    const key = keyOfStore(store);
+    const takes = own.some((it) => it.takes);
+    try {
+      recorded.stored.set(key, await saveHoldStore(client, store, applyEdits(store.content, own), takes));
+    } catch (error) {
+      if (!isConflict(error)) recorded.rejected.set(key, { error, frozen: await isFrozen(client, store, error) });
+    }
+  });
   return recorded;
 }
 
 /**
- * A release that comes between a record and its write finds nothing to bring back, and drops the record. So records are
- * read again after their writes. A shared server's users keep such a record standing by themselves.
+ * Stores again the records that have vanished. A release between a record and its write finds nothing to bring back, and
+ * drops the record. A shared server's record is never dropped that way.
  */
 export async function confirmHolds(client: Client, finished: Change[], run: string): Promise<void> {
   const written = finished.flatMap(({ hold, op, write, interim }) =>
     op === 'hold' && write && !interim && hold.hold.holders.some((it) => it.run === run && !it.shared) ? hold : [],
   );
-  await concurrently(groupBy(written, ({ store }) => keyOfStore(store)).values(), async (own) => {
-    const reinstated = (content: HoldStore['content']): HoldStore['content'] => {
+  await concurrently(byStore(written), async (own) => {
+    const reinstated = (content: HoldContent): HoldContent => {
       const held = new Set(content.holds.flatMap(({ uid, holders }) => (holders.length ? uid : [])));
       const lost = own.flatMap((edit) => {
         const holders = edit.hold.holders.filter((it) => it.run === run);
@@ -77,11 +116,14 @@ export async function confirmHolds(client: Client, finished: Change[], run: stri
       });
       return lost.length > 0 ? applyEdits(content, lost) : content;
     };
-    await updateHoldStore(client, await loadHoldStore(client, own[0].store), reinstated, true);
+    await updateHoldStore(client, own[0].store, reinstated, { takes: true });
   });
 }
 
-/** `unsettled` has the workloads whose scale-down got no answer and so may yet land. Their records must stay. */
+/**
+ * Removes the records of finished releases. `unsettled` has the workloads whose scale-down got no answer, and so may yet
+ * land. Their records must stay.
+ */
 export async function dropHolds(
   client: Client,
   { stored }: Recorded,
@@ -95,28 +137,29 @@ export async function dropHolds(
       : [],
   );
   const errors: unknown[] = [];
-  await concurrently(
-    groupBy(settled, ({ store }) => keyOfStore(store)),
-    async ([key, own]) => {
-      const holds = own.map(({ hold }) => hold);
-      await updateHoldStore(client, stored.get(key) as HoldStore, (content) => {
-        const rest = dropReleased(content, holds);
-        const [before, after] = [content, rest].map((it) => new Set(it.holds.map(({ uid }) => uid)));
-        const starting = own.flatMap(({ hold, liveUid, awaitedBy: run }) =>
-          run && before?.has(hold.uid) && !after?.has(hold.uid) ? { run, hold: { ...hold, uid: liveUid } } : [],
-        );
-        return starting.length > 0 ? { ...rest, starting: [...(rest.starting ?? []), ...starting] } : rest;
-      }).catch((error: unknown) => errors.push(error));
-    },
-  );
+  await concurrently(byStore(settled), async (own) => {
+    const [{ store }] = own;
+    const holds = own.map(({ hold }) => hold);
+    function drop(content: HoldContent): HoldContent {
+      const rest = dropReleased(content, holds);
+      const [before, after] = [content, rest].map((it) => new Set(it.holds.map(({ uid }) => uid)));
+      const starting = own.flatMap(({ hold, liveUid, awaitedBy: run }) =>
+        run && before?.has(hold.uid) && !after?.has(hold.uid) ? { run, hold: { ...hold, uid: liveUid } } : [],
+      );
+      return starting.length > 0 ? { ...rest, starting: [...(rest.starting ?? []), ...starting] } : rest;
+    }
+    await updateHoldStore(client, store, drop, { known: stored.get(keyOfStore(store)) }).catch((error) =>
+      errors.push(error),
+    );
+  });
   if (errors.length > 0) throw errors[0];
 }
 
 /** Notes that nobody has to wait for these any more. */
 export async function dropStarting(client: Client, started: Placed[]): Promise<void> {
-  await concurrently(groupBy(started, ({ store }) => keyOfStore(store)).values(), async (own) => {
+  await concurrently(byStore(started), async (own) => {
     const uids = new Set(own.map(({ hold }) => hold.uid));
-    await updateHoldStore(client, await loadHoldStore(client, own[0].store), (content) =>
+    await updateHoldStore(client, own[0].store, (content) =>
       content.starting ? { ...content, starting: content.starting.filter(({ hold }) => !uids.has(hold.uid)) } : content,
     );
   });
@@ -133,7 +176,7 @@ export async function noteRewritten(
     isOnCount(it)
       ? { ...it, leftAt: countOf(answer) }
       : withValuesLeft(it, answer, write?.verb === 'set' ? write.fields : []);
-  await updateHoldStore(client, await loadHoldStore(client, store), (content) => ({
+  await updateHoldStore(client, store, (content) => ({
     ...content,
     holds: content.holds.map((it) => (it.uid === hold.uid ? noted(it) : it)),
   }));

@@ -1,4 +1,4 @@
-// Reading what can be scaled: its count, who set it, and its pods.
+// Reads what can be scaled: its count, who set it, and its pods.
 
 import { slim } from '../change/builders.ts';
 import type { Target } from '../change/change.ts';
@@ -36,15 +36,13 @@ type Unscaled = Workload & { readiness?: Observed };
 
 type Scale = KubeObject<{ replicas?: number }, { replicas?: number; selector?: string }>;
 
-export const DEFAULT_RESOURCES = ['deployments.apps', 'statefulsets.apps'];
-
 /** A Deployment owns its pods through these. Without it, their labels and their owner's name must do. */
 export const POD_OWNER_PERMISSION: Grant = { of: ['replicasets.apps'], verbs: ['list'], optional: true };
 
 /** For a custom resource whose status does not count its ready pods. Only a step with `resources` can meet one. */
 export const READY_PODS_PERMISSION: Grant = { of: ['pods'], verbs: ['list'], if: ['resources'], optional: true };
 
-const otherOwners = (object: KubeObject): ManagedFields[] =>
+export const otherOwners = (object: KubeObject): ManagedFields[] =>
   ownersOfField(object, 'spec', 'replicas').filter(({ manager }) => manager !== FIELD_MANAGER);
 
 /** Kubernetes records no manager when a count that nobody owns is raised through `/scale`. */
@@ -108,3 +106,4 @@ export async function selectWorkloads(
   if (resources.every(findBuiltIn)) return selected;
   return { ...selected, picked: (await concurrently(selected.picked, (it) => withScale(context.reader, it))).flat() };
 }
+export { DEFAULT_RESOURCES } from './steps.ts'; // moved

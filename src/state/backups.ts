@@ -1,4 +1,5 @@
 // A run's backup: the objects that it deleted and the values that it replaced, in numbered Secrets (slots) that runs share.
+
 import * as v from 'valibot';
 import type { Reader } from '../kube/client.ts';
 import type { KubeObject, Ref } from '../kube/objects.ts';
@@ -28,7 +29,7 @@ export type FieldEdit = v.InferOutput<typeof fieldEditSchema>;
 export interface Deleted {
   resource: string;
   deleted: KubeObject;
-  /** What went with it unsaved, in words. */
+  /** What Kubernetes deleted with it that could not be saved, in words. */
   along?: string;
   /** Its dependents were left, with no reference to it. */
   orphaning?: boolean;
@@ -90,6 +91,7 @@ export const BACKUP: Format<Slot['content']> = {
 /** Version 1 was kept in ConfigMaps. It is only read, and deleted. */
 const BACKUP_V1: Format<RunBackup & { earlier?: RunBackup[] }> = {
   kind: 'Backup',
+  medium: 'ConfigMap',
   version: 1,
   schema: v.object({ ...runSchema.entries, earlier: v.optional(v.array(runSchema)) }),
   empty: { run: '', parts: [] },
@@ -108,24 +110,6 @@ export const V1_SLOTS = numbers(16);
 export const SLOT_CHARACTERS = 1_250_000;
 
 export const slotName = (slot: number): string => `chartsweep-backup-${slot}`;
-
-export const sizeOf = ({ items, kubeconfig = '' }: Part): number => items.length + kubeconfig.length + 32;
-
-/** Lays parts out over empty slots, in order. Undefined when they are more than one run may save. */
-export function layOut<P extends { size: number }>(parts: P[]): P[][] | undefined {
-  const slots: P[][] = [];
-  let room = 0;
-  for (const part of parts) {
-    if (part.size > SLOT_CHARACTERS) return undefined;
-    if (part.size > room || slots.length === 0) {
-      slots.push([]);
-      room = SLOT_CHARACTERS;
-    }
-    slots.at(-1)?.push(part);
-    room -= part.size;
-  }
-  return slots.length <= SLOTS_PER_RUN ? slots : undefined;
-}
 
 /** Throws if the slot holds something that must not be overwritten. */
 export const loadSlot = (reader: Reader, namespace: string, slot: number): Promise<Slot> =>

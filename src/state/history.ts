@@ -1,4 +1,5 @@
 // The index of a namespace's runs. It holds their reports, and says where their backups are.
+
 import * as v from 'valibot';
 import type { Rule } from '../kube/access.ts';
 import type { Reader } from '../kube/client.ts';
@@ -26,13 +27,13 @@ const entrySchema = v.object({
   needless: v.optional(v.boolean()),
   /** It deleted nothing that `undo` would bring back, so its backup expires before those of deletions. */
   editsOnly: v.optional(v.boolean()),
-  /** Where it took holds. `ledger` is the name of the hold store, unless it is that of counts. */
+  /** Where it took holds. `ledger` names the hold store, and is left out for that of replica counts. */
   holds: v.array(
     v.object({
       namespace: v.string(),
       ledger: v.optional(v.string()),
       kubeconfig: v.optional(v.string()),
-      /** Those that are not known to have left. */
+      /** The holders that may still have holds there. */
       holders: v.optional(v.array(v.object({ holder: v.string(), copy: v.optional(v.string()) }))),
     }),
   ),
@@ -51,15 +52,17 @@ const historySchema = v.object({
 
 export type Share = v.InferOutput<typeof shareSchema>;
 export type RunEntry = v.InferOutput<typeof entrySchema>;
-export type History = Stored<v.InferOutput<typeof historySchema>>;
+export type HistoryContent = v.InferOutput<typeof historySchema>;
+export type History = Stored<HistoryContent>;
 
 export const HISTORY_NAME = 'chartsweep-history';
 
 export const RUNS_KEPT = 20;
 const REPORT_BYTES_KEPT = 900_000;
 
-export const HISTORY: Format<History['content']> = {
+export const HISTORY: Format<HistoryContent> = {
   kind: 'History',
+  medium: 'ConfigMap',
   version: 2,
   oldestVersion: 1,
   schema: historySchema,
@@ -92,7 +95,7 @@ export function unpackReport(history: History, { run, report }: RunEntry): unkno
     const unpacked = JSON.parse(unpack(Buffer.from(report, 'base64')));
     if (unpacked.steps.every(({ objects }: { objects: unknown }) => Array.isArray(objects))) return unpacked;
   } catch {
-    // Told below.
+    // Damaged JSON gets the same error as a wrong shape.
   }
   throw unreadableState(history, `the report of run ${run} is damaged`);
 }
@@ -109,7 +112,7 @@ export function withEntry(runs: RunEntry[], blank: RunEntry, edit: (entry: RunEn
   return all.map((entry) => (entry.run === blank.run ? edit(entry) : entry));
 }
 
-/** Bounds the history. A run with a backup stays, and only one with holds pushes out a run with holds. */
+/** Bounds the history. A run with a backup stays, and a run that took holds is pushed out only by later such runs. */
 export function trimmed(runs: RunEntry[]): RunEntry[] {
   let [holding, reportBytes] = [0, 0];
   return runs

@@ -1,4 +1,6 @@
-// A namespace has two hold stores: a ConfigMap of replica counts, and a Secret of fields, whose values may be private.
+// The stored form of holds, and how it is read and edited. A namespace has two hold stores: a ConfigMap of counts, and a
+// Secret of fields, whose values may be private.
+
 import * as v from 'valibot';
 import { splitResource } from '../kube/built-in.ts';
 import type { Preconditions, Reader } from '../kube/client.ts';
@@ -24,21 +26,22 @@ const holderSchema = v.object({
   copy: v.optional(v.string()),
 });
 
-const claimSchema = v.object({
+/** One holder's part in a hold. */
+const holderEntrySchema = v.object({
   ...holderSchema.entries,
   /** The run that last took the hold. */
   run: v.string(),
   since: v.string(),
   /** The position of the step in its plan. Holds are released in the reverse order. */
   order: v.number(),
-  /** It was taken for all of a server's users, so any of them may release it. `writing` is the version that its run set out to stop. */
+  /** The hold is on a shared server, so any of its users may release it. `writing` is the resourceVersion being scaled down. */
   shared: v.optional(v.object({ writing: v.optional(v.string()) })),
   /** The shared servers that the holder's plan stops, which must not stay stopped once this object is back. */
   uses: v.optional(v.array(serverSchema)),
   /** In a hold on fields: those that this holder needs, and what shows that the object is back. */
   pointers: v.optional(strings),
   untilRestored: v.optional(v.string()),
-  /** The migration for which it has been left standing. A later failure leaves it too. */
+  /** The failed migration because of which the hold was kept. A later failure then keeps it too. */
   failedMigration: v.optional(v.string()),
 });
 
@@ -47,12 +50,12 @@ const everyHold = {
   kind: v.string(),
   name: v.string(),
   uid: v.string(),
-  /** What a selection saw when the hold was taken. */
+  /** The labels and the release when the hold was taken. A restore's filters go by these. */
   labels: v.optional(v.record(v.string(), v.string())),
   release: v.optional(v.string()),
-  holders: v.array(claimSchema),
+  holders: v.array(holderEntrySchema),
   /** Set when a holder has left, and what nobody holds any more is still to be brought back. */
-  releasedBy: v.optional(claimSchema),
+  releasedBy: v.optional(holderEntrySchema),
   /** The object's API version, if it was held for an uninstall. The record is then to go with it. */
   ownerVersion: v.optional(v.string()),
 };
@@ -69,13 +72,13 @@ const countHoldSchema = v.object({
 const heldFieldSchema = v.object({
   pointer: v.string(),
   edit: fieldEditSchema,
-  /** Another value that is our doing: what the server made of our write, or what an earlier step held it at. */
+  /** Another value that chartsweep caused: what an admission webhook made of its write, or what an earlier step set. */
   leftAt: v.optional(v.unknown()),
 });
 
 const fieldHoldSchema = v.object({
   ...everyHold,
-  /** Its hold store is then that of the namespace of the run that took it. */
+  /** The object has no namespace, so the hold is stored in that of the run that took it. */
   clusterScoped: v.optional(v.boolean()),
   fields: v.array(heldFieldSchema),
 });
@@ -86,14 +89,14 @@ type Dropped = v.InferOutput<typeof droppedSchema>;
 
 export type SharedServer = v.InferOutput<typeof serverSchema>;
 export type Holder = v.InferOutput<typeof holderSchema>;
-export type Claim = v.InferOutput<typeof claimSchema>;
+export type HolderEntry = v.InferOutput<typeof holderEntrySchema>;
 export type CountHold = v.InferOutput<typeof countHoldSchema>;
 export type HeldField = v.InferOutput<typeof heldFieldSchema>;
 export type FieldHold = v.InferOutput<typeof fieldHoldSchema>;
 export type Hold = CountHold | FieldHold;
 export type CommonHold = Pick<Hold, keyof typeof everyHold>;
 
-interface Content {
+export interface HoldContent {
   holds: Hold[];
   /** Holds that have ended, whose objects `run` has not yet seen ready. Its retry waits for them. */
   starting?: { run: string; hold: Hold }[];
@@ -102,12 +105,12 @@ interface Content {
 }
 
 /** The holds of one kind in one namespace. */
-export interface HoldStore extends Stored<Content> {
+export interface HoldStore extends Stored<HoldContent> {
   /** The ConfigMap that some of its holds on fields were read from. `seen` is the Secret's. */
   former?: Preconditions;
   /** Why it could not be decoded. One bad hold store among many must not stop the work in the other namespaces. */
   unreadable?: Error;
-  /** The runs that had claims here when this run first looked. */
+  /** The runs that had holder entries here when this run first read it. */
   earlierRuns?: ReadonlySet<string>;
 }
 
@@ -115,13 +118,14 @@ export const COUNT_STORE = 'chartsweep-holds';
 export const FIELD_STORE = 'chartsweep-field-holds';
 
 /** Kubernetes deletes a hold store once all its owners are gone, so it has owners only if every record is to go with its object. */
-function ownersOf({ holds, starting }: Content): object[] {
+function ownersOf({ holds, starting }: HoldContent): object[] {
   const owners = holds.map(({ ownerVersion: apiVersion, kind, name, uid }) => ({ apiVersion, kind, name, uid }));
   return owners.every(({ apiVersion }) => apiVersion) && !starting?.length ? owners : [];
 }
 
-const formatFor = (kind: string, hold: v.GenericSchema<unknown, Hold>): Format<Content> => ({
+const formatFor = (kind: string, hold: v.GenericSchema<unknown, Hold>): Format<HoldContent> => ({
   kind,
+  medium: 'ConfigMap',
   version: 1,
   schema: v.object({
     holds: v.array(hold),
@@ -136,13 +140,13 @@ const formatFor = (kind: string, hold: v.GenericSchema<unknown, Hold>): Format<C
 const COUNTS = formatFor('Holds', countHoldSchema);
 /** Where holds on fields were kept before they were private. No hold is added there. */
 export const FIELDS_IN_CONFIG_MAP = formatFor('FieldHolds', fieldHoldSchema);
-const FIELDS: Format<Content> = { ...FIELDS_IN_CONFIG_MAP, medium: 'Secret' };
+const FIELDS: Format<HoldContent> = { ...FIELDS_IN_CONFIG_MAP, medium: 'Secret' };
 
-export const formatOf = (name: string): Format<Content> => (name === FIELD_STORE ? FIELDS : COUNTS);
+export const formatOf = (name: string): Format<HoldContent> => (name === FIELD_STORE ? FIELDS : COUNTS);
 
 export const isOnCount = (hold: Hold): hold is CountHold => 'replicas' in hold;
 
-/** Which hold store. The history stores these, and a missing `ledger` is that of counts. */
+/** Names a hold store as the history does. `ledger` is the store's name, and is left out for that of replica counts. */
 export interface Place {
   namespace: string;
   ledger?: string;
@@ -166,7 +170,7 @@ export interface HoldStoreReader {
   read(namespace: string | undefined, name?: string): Promise<HoldStore[]>;
 }
 
-/** An object is in both only after a move that did not finish. A release since then is in the ConfigMap. */
+/** Joins a Secret's holds with those still in the ConfigMap. If a hold is in both, the Secret's counts, unless the other is released. */
 function joined(store: HoldStore, former: HoldStore | undefined): HoldStore {
   if (former?.unreadable) return former;
   if (!former?.seen || store.unreadable) return store;
@@ -180,7 +184,7 @@ function joined(store: HoldStore, former: HoldStore | undefined): HoldStore {
   return { ...store, content, former: former.seen };
 }
 
-/** A move writes the Secret before it deletes the ConfigMap, so reading them the other way round misses nothing. */
+/** The move to a Secret writes that before it deletes the ConfigMap, so reading the ConfigMap first misses nothing. */
 export async function loadHoldStore(
   reader: Reader,
   { namespace, name }: Pick<HoldStore, 'namespace' | 'name'>,
@@ -189,7 +193,7 @@ export async function loadHoldStore(
   return joined(await load(reader, formatOf(name), namespace, name), former);
 }
 
-function listAll(reader: Reader, format: Format<Content>, name: string): Promise<HoldStore[]> {
+function listAll(reader: Reader, format: Format<HoldContent>, name: string): Promise<HoldStore[]> {
   return reader.list(typeOfMedium(format.medium), { fields: nameSelector(name) }, (item: ConfigMap): HoldStore => {
     try {
       return decode(format, item);
@@ -224,11 +228,11 @@ export function emptyHoldStore(namespace: string, name = COUNT_STORE): HoldStore
   return { namespace, name, content: { holds: [] } };
 }
 
-/** Stands in where a record has lost its holders, through an edit by hand, say. Anybody may release it. */
-export const NOBODY: Claim = { holder: '(nobody)', run: '-', since: '-', order: 0 };
+/** Stands in where a record has lost its holders, as through an edit by hand. Anybody may release it. */
+export const NOBODY: HolderEntry = { holder: '(nobody)', run: '-', since: '-', order: 0 };
 
-/** Everyone who still has something to release. */
-export function claimsOn({ holders, releasedBy }: Hold): Claim[] {
+/** The entries of everyone who still has something to release. */
+export function entriesOn({ holders, releasedBy }: Hold): HolderEntry[] {
   if (releasedBy) return [releasedBy, ...holders];
   return holders.length ? holders : [NOBODY];
 }
@@ -257,12 +261,19 @@ export interface HoldEdit {
   allOrNothing?: boolean;
 }
 
+export const refOfHold = ({ namespace }: HoldStore, hold: Hold): Ref => ({
+  group: splitResource(hold.resource).group,
+  kind: hold.kind,
+  namespace: !isOnCount(hold) && hold.clusterScoped ? undefined : namespace,
+  name: hold.name,
+});
+
 const keyOfHold = ({ resource, name }: Pick<Hold, 'resource' | 'name'>): string => `${resource}/${name}`;
 
 const DROPPED_CHARACTERS_KEPT = 32_000;
 
 /** Each field keeps its latest dropped value. Older objects' values make way for those of these edits. */
-function withDropped(earlier: Dropped[] | undefined, edits: HoldEdit[]): Dropped[] | undefined {
+function withDropped(earlier: HoldContent['dropped'], edits: HoldEdit[]): HoldContent['dropped'] {
   const rest = new Map(earlier?.map((it) => [keyOfHold(it), it]));
   const added = edits.flatMap(({ hold: { resource, name }, dropped }) => {
     if (!dropped) return [];
@@ -280,10 +291,7 @@ function withDropped(earlier: Dropped[] | undefined, edits: HoldEdit[]): Dropped
   return [...kept.toReversed(), ...added];
 }
 
-export function applyEdits(
-  { holds, starting, dropped }: HoldStore['content'],
-  edits: HoldEdit[],
-): HoldStore['content'] {
+export function applyEdits({ holds, starting, dropped }: HoldContent, edits: HoldEdit[]): HoldContent {
   const byUid = new Map(holds.map((hold) => [hold.uid, hold]));
   for (const { hold, replaces } of edits) {
     if (replaces) byUid.delete(replaces);
@@ -300,7 +308,7 @@ export function applyEdits(
 const releaseOf = ({ releasedBy }: Hold): string => JSON.stringify([releasedBy?.run, releasedBy?.shared]);
 
 /** Drops what finished releases have brought back, unless an object has been held again since. */
-export function dropReleased(content: HoldStore['content'], finished: Hold[]): HoldStore['content'] {
+export function dropReleased(content: HoldContent, finished: Hold[]): HoldContent {
   const releases = new Map(finished.map((hold) => [hold.uid, releaseOf(hold)]));
   return {
     ...content,
@@ -311,10 +319,5 @@ export function dropReleased(content: HoldStore['content'], finished: Hold[]): H
     }),
   };
 }
-
-export const refOfHold = ({ namespace }: HoldStore, hold: Hold): Ref => ({
-  group: splitResource(hold.resource).group,
-  kind: hold.kind,
-  namespace: !isOnCount(hold) && hold.clusterScoped ? undefined : namespace,
-  name: hold.name,
-});
+export type { HolderEntry as Claim }; // moved
+export { entriesOn as claimsOn }; // moved

@@ -1,3 +1,5 @@
+// The markers of `once` steps: which have succeeded, and which run is performing one now.
+
 import * as v from 'valibot';
 import type { Rule } from '../kube/access.ts';
 import type { Client, Reader } from '../kube/client.ts';
@@ -7,7 +9,7 @@ const successSchema = v.object({
   key: v.string(),
   run: v.string(),
   at: v.string(),
-  /** The namespaces in which the step took holds. While this is here, the success stands or falls with them. */
+  /** The hold stores in which the step took holds. While this is set, the success counts only as long as those holds stand. */
   held: v.optional(v.array(v.string())),
   /** The copy of the chart that ran it. */
   copy: v.optional(v.string()),
@@ -36,6 +38,7 @@ const NAME = 'chartsweep-once';
 
 export const MARKERS: Format<Markers['content']> = {
   kind: 'Markers',
+  medium: 'ConfigMap',
   version: 2,
   oldestVersion: 1,
   schema: v.object({ markers: v.array(markerSchema) }),
@@ -57,7 +60,7 @@ export function withSuccesses(marker: Marker, [done, ...others]: Success[]): Mar
   return { ...marker, done, others: others.length > 0 ? others : undefined };
 }
 
-const saysSomething = ({ done, lease }: Marker): boolean => Boolean(done || lease);
+const isInUse = ({ done, lease }: Marker): boolean => Boolean(done || lease);
 
 /** Edits one marker, and gives it as it then stands. `edit` returns undefined to leave it. */
 export async function updateMarker(
@@ -69,7 +72,7 @@ export async function updateMarker(
   const { content } = await update(client, MARKERS, await loadMarkers(client, namespace), (current) => {
     const old = findMarker(current, id);
     const edited = edit(old ?? id);
-    return edited && { markers: [...current.markers.filter((marker) => marker !== old), edited].filter(saysSomething) };
+    return edited && { markers: [...current.markers.filter((marker) => marker !== old), edited].filter(isInUse) };
   });
   return findMarker(content, id) ?? id;
 }
@@ -89,7 +92,7 @@ async function editSuccesses(
       successesOf(marker).flatMap((it) => (match(marker, it) ? edit(it) : it)),
     );
   await update(client, MARKERS, stored, ({ markers }) =>
-    markers.some(chosen) ? { markers: markers.map(edited).filter(saysSomething) } : undefined,
+    markers.some(chosen) ? { markers: markers.map(edited).filter(isInUse) } : undefined,
   );
   return stored.content.markers.filter(chosen);
 }

@@ -1,4 +1,5 @@
 // How a versioned document is kept in one named ConfigMap or Secret.
+
 import { gunzipSync, gzipSync } from 'node:zlib';
 import type { Rule } from '../kube/access.ts';
 import { sleep } from '../kube/api.ts';
@@ -15,8 +16,7 @@ export type Medium = 'ConfigMap' | 'Secret';
 
 export interface Format<T> {
   kind: string;
-  /** The default is a ConfigMap. */
-  medium?: Medium;
+  medium: Medium;
   version: number;
   /** The oldest version that still fits the schema. Such a document is read, and is saved as `version`. */
   oldestVersion?: number;
@@ -43,7 +43,7 @@ export type ConfigMap = KubeObject & { data?: Strings; binaryData?: Strings };
 export const CONFIG_MAPS = builtIn('configmaps');
 const SECRETS = builtIn('secrets');
 
-export const typeOfMedium = (medium?: Medium): ResourceType => (medium === 'Secret' ? SECRETS : CONFIG_MAPS);
+export const typeOfMedium = (medium: Medium): ResourceType => (medium === 'Secret' ? SECRETS : CONFIG_MAPS);
 
 /** A ConfigMap or Secret holds 1 MiB. */
 export const MAX_STORED_BYTES = 1_000_000;
@@ -53,7 +53,7 @@ const PACKED_KEY = 'state.json.gz';
 /** Small documents stay readable with kubectl. */
 const PLAIN_UP_TO_BYTES = 64 * 1024;
 const MAX_UNPACKED_BYTES = 64 * 1024 * 1024;
-export const UPDATE_ATTEMPTS = 20;
+const ATTEMPTS = 20;
 
 /** A Secret's type cannot be changed, so one of ours never becomes an account's token. */
 const SECRET_TYPE = 'chartsweep/state';
@@ -91,7 +91,7 @@ function jsonIn(medium: Medium, { data, binaryData }: Fields): string {
 }
 
 export function decode<T>(format: Format<T>, object: ConfigMap): Stored<T> {
-  const { medium = 'ConfigMap', version, oldestVersion = version } = format;
+  const { medium, version, oldestVersion = version } = format;
   const { namespace = '', name, uid, resourceVersion } = object.metadata;
   const unreadable = (cause: string): Failure => unreadableState({ namespace, name }, cause, medium);
   let document: { kind?: unknown; formatVersion?: unknown };
@@ -135,16 +135,23 @@ function encode<T>(format: Format<T>, content: T): Fields {
   if (packed.length > MAX_STORED_BYTES) {
     throw new Refusal(
       'too-large',
-      `The ${format.kind} record would be ${packed.length} bytes, and a ${format.medium ?? 'ConfigMap'} holds 1 MiB.`,
+      `The ${format.kind} record would be ${packed.length} bytes, and a ${format.medium} holds 1 MiB.`,
     );
   }
   return { [isSecret ? 'data' : 'binaryData']: { [PACKED_KEY]: packed.toString('base64') } };
 }
 
+const newObject = (medium: Medium, metadata: object): object => ({
+  apiVersion: 'v1',
+  kind: medium,
+  metadata: { ...metadata, labels: LABELS },
+  ...(medium === 'Secret' && { type: SECRET_TYPE }),
+});
+
 /** Replaces the content, provided that its object is still as it was loaded. Otherwise it throws a conflict. */
 export async function save<T>(client: Client, format: Format<T>, stored: Stored<T>, content: T): Promise<Stored<T>> {
   const { namespace, name, seen } = stored;
-  const { medium = 'ConfigMap' } = format;
+  const { medium } = format;
   const address = { type: typeOfMedium(medium), namespace, name };
   if (format.isEmpty?.(content)) {
     if (seen) await client.delete(address, seen);
@@ -160,13 +167,7 @@ export async function save<T>(client: Client, format: Format<T>, stored: Stored<
         data: { [PLAIN_KEY]: null, ...(isSecret && { [PACKED_KEY]: null }), ...fields.data },
         ...(!isSecret && { binaryData: { [PACKED_KEY]: null, ...fields.binaryData } }),
       })
-    : client.createByName<ConfigMap>(address, {
-        apiVersion: 'v1',
-        kind: medium,
-        metadata: { name, labels: LABELS, ownerReferences },
-        ...(isSecret && { type: SECRET_TYPE }),
-        ...fields,
-      }));
+    : client.createByName<ConfigMap>(address, { ...newObject(medium, { name, ownerReferences }), ...fields }));
   const isAsSent = (key: string): boolean =>
     written.data?.[key] === fields.data?.[key] && written.binaryData?.[key] === fields.binaryData?.[key];
   if (![PLAIN_KEY, PACKED_KEY].every(isAsSent)) {
@@ -181,27 +182,18 @@ export interface Document {
   format: Pick<Format<unknown>, 'medium'>;
   namespace: string;
   name: string;
-  /** The run will not create it. Its trial only shows whether the namespace takes new objects. */
+  /** The run will not create it. Its dry run only shows whether the namespace takes new objects. */
   spare?: boolean;
 }
 
-/** Throws what creating the document's object would meet, which is a conflict if it exists. It stores nothing. */
-export async function tryCreating(
-  client: Client,
-  { format: { medium = 'ConfigMap' }, namespace, name }: Document,
-): Promise<void> {
+/** Creates the document's object as a dry run, and throws what a real create would meet. That is a conflict if it exists. */
+export async function tryCreating(client: Client, { format: { medium }, namespace, name }: Document): Promise<void> {
   const address = { type: typeOfMedium(medium), namespace, name };
-  const metadata = { name, labels: LABELS, resourceVersion: '1' };
   await client.request({
     method: 'PATCH',
     path: objectPath(address, undefined, { fieldManager: FIELD_MANAGER, dryRun: 'All' }),
     contentType: 'application/apply-patch+yaml',
-    body: JSON.stringify({
-      apiVersion: 'v1',
-      kind: medium,
-      metadata,
-      ...(medium === 'Secret' && { type: SECRET_TYPE }),
-    }),
+    body: JSON.stringify(newObject(medium, { name, resourceVersion: '1' })),
     what: addressInWords('create', address),
   });
 }
@@ -211,30 +203,37 @@ export function pauseAfterConflict(conflicts: number, signal: AbortSignal): Prom
   return conflicts < 2 ? Promise.resolve() : sleep(Math.random() * Math.min(25 * 2 ** conflicts, 500), signal);
 }
 
+/** Calls `attempt` again while the server reports a conflict, or `attempt` itself fails for that reason. */
+export async function retryOnConflict<T>({ signal }: Client, attempt: (isRetry: boolean) => Promise<T>): Promise<T> {
+  for (let attempts = 1; ; attempts++) {
+    try {
+      return await attempt(attempts > 1);
+    } catch (error) {
+      const lostRace = error instanceof Failure ? error.reason === 'conflict' : isConflict(error);
+      if (!lostRace || isMissingNamespace(error) || attempts === ATTEMPTS) throw error;
+    }
+    await pauseAfterConflict(attempts, signal);
+  }
+}
+
 /**
  * Applies an edit to the latest content. `edit` returns undefined to leave it. It is called again after a conflict,
  * also when its own earlier write was made and only the answer was lost.
  */
-export async function update<T>(
+export function update<T>(
   client: Client,
   format: Format<T>,
   start: Stored<T>,
   edit: (content: T) => T | undefined,
 ): Promise<Stored<T>> {
-  let stored = start;
-  for (let attempt = 1; ; attempt++) {
+  return retryOnConflict(client, async (isRetry) => {
+    const stored = isRetry ? await load(client, format, start.namespace, start.name) : start;
     const content = edit(stored.content);
-    if (content === undefined) return stored;
-    try {
-      return await save(client, format, stored, content);
-    } catch (error) {
-      if (!isConflict(error) || attempt === UPDATE_ATTEMPTS || isMissingNamespace(error)) throw error;
-    }
-    await pauseAfterConflict(attempt, client.signal);
-    stored = await load(client, format, stored.namespace, stored.name);
-  }
+    return content === undefined ? stored : save(client, format, stored, content);
+  });
 }
 
+/** Whether an object is one of chartsweep's own documents, which no step may select. */
 export const isStoredState = (type: ResourceType, { metadata }: KubeObject): boolean =>
   [CONFIG_MAPS.resource, SECRETS.resource].includes(type.resource) &&
   metadata.labels?.[MANAGED_BY] === LABELS[MANAGED_BY];

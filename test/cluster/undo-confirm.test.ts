@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { expect } from 'vitest';
-import { digestBesidesBundle } from '../../src/backup/definitions.ts';
+import { digestBesidesBundle } from '../../src/backup/saving.ts';
 import { BUILT_IN_TYPES } from '../../src/kube/built-in.ts';
 import { beyondEditRole } from '../../src/kube/edit-role.ts';
 import { counts, idle } from '../support/app.ts';

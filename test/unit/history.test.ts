@@ -1,10 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { afterExpiry } from '../../src/backup/expiry.ts';
-import { itemsIn, packItems, without } from '../../src/backup/packs.ts';
-import { totalOf, withRoom } from '../../src/backup/space.ts';
-import { layOut, SLOT_CHARACTERS, SLOTS_PER_RUN, unpackPart } from '../../src/state/backups.ts';
+import { itemsIn, layOut, packItems, totalOf, without } from '../../src/backup/packs.ts';
+import { afterExpiry, withRoom } from '../../src/backup/space.ts';
+import { SLOT_CHARACTERS, SLOTS_PER_RUN, unpackPart } from '../../src/state/backups.ts';
 import { type RunEntry, trimmed, withEntry } from '../../src/state/history.ts';
 
 interface Run {

@@ -1,6 +1,6 @@
 // test/fixtures/state/redefined-v1.json is a backup's item for a CRD. Every later build must still undo it.
 import { expect, test } from 'vitest';
-import { redefinedText } from '../../src/backup/definitions.ts';
+import { redefinedText } from '../../src/backup/saving.ts';
 import { type Apply, definitionOf } from '../../src/change/writes/apply.ts';
 import { redefine } from '../../src/commands/undo/revert.ts';
 import { redefinition } from '../../src/crds/definitions.ts';

@@ -1,4 +1,4 @@
-import { ADDRESS_PERMISSIONS } from '../../backup/dependents.ts';
+import { ADDRESS_PERMISSIONS } from '../../backup/fetching.ts';
 import { resultOf } from '../../change/builders.ts';
 import type { Change, Decision } from '../../change/change.ts';
 import { neighbourPermissions } from '../../guards/neighbours/permissions.ts';

@@ -1,7 +1,7 @@
 // What stored state tells `undo` or `restore` to write, in the form that a person reviews and a digest covers.
 
 import { createHash } from 'node:crypto';
-import { beforeEdit, type Effect } from '../../backup/net-effect.ts';
+import { beforeEdit, type Effect } from '../../backup/reading.ts';
 import { pointerOf } from '../../change/field-edits.ts';
 import { findBuiltIn } from '../../kube/built-in.ts';
 import type { Writing } from '../../kube/edit-role.ts';

@@ -10,7 +10,7 @@ import type { RunSpec, Task } from '../../engine/task.ts';
 import type { Reader } from '../../kube/client.ts';
 import { beyondEditRole, type Writing } from '../../kube/edit-role.ts';
 import { describe } from '../../kube/objects.ts';
-import { type Claim, claimsOn, type Hold, type HoldStore } from '../../state/holds.ts';
+import { entriesOn, type Hold, type HolderEntry, type HoldStore } from '../../state/holds.ts';
 import { Refusal } from '../../util/errors.ts';
 import { hashOf, hashOfHold, type Instruction, instructionOfHold, type Source } from './instructions.ts';
 
@@ -41,10 +41,10 @@ export interface Review {
 const OTHER_SERVER = 'it is on another API server';
 
 /** The holds that have a matching holder entry, with the shared servers that those entries name. */
-export function heldAmong(stores: HoldStore[], matches: (hold: Hold, entry: Claim) => boolean) {
+export function heldAmong(stores: HoldStore[], matches: (hold: Hold, entry: HolderEntry) => boolean) {
   return stores.flatMap((store) =>
     store.content.holds.flatMap((hold) => {
-      const entries = claimsOn(hold).filter((entry) => matches(hold, entry));
+      const entries = entriesOn(hold).filter((entry) => matches(hold, entry));
       return entries.length > 0 ? { store, hold, uses: entries.flatMap(({ uses = [] }) => uses) } : [];
     }),
   );

@@ -1,7 +1,7 @@
 // Mistakes that a valid plan can have, and that no run reports.
 
 import type { Rendered } from '../../helm/manifest.ts';
-import { holderOf } from '../../holds/fields.ts';
+import { holderOf } from '../../holds/holders.ts';
 import { builtIn } from '../../kube/built-in.ts';
 import type { Reader } from '../../kube/client.ts';
 import { concurrently } from '../../kube/concurrently.ts';

@@ -4,7 +4,7 @@ import { findHead } from '../../helm/history.ts';
 import type { Driver } from '../../helm/storage.ts';
 import { releaseStore } from '../../helm/store.ts';
 import { labelOf } from '../../holds/holders.ts';
-import { listHolds, type StandingHold } from '../../holds/listing.ts';
+import { listHolds, type StandingHold } from '../../holds/observe.ts';
 import { concurrently } from '../../kube/concurrently.ts';
 import { beyondEditRole } from '../../kube/edit-role.ts';
 import { unlessForbidden } from '../../kube/status.ts';

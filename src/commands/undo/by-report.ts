@@ -1,13 +1,13 @@
 // What a run's stored report adds to its backup.
 
-import { refOfSaved } from '../../backup/net-effect.ts';
+import { refOfSaved } from '../../backup/reading.ts';
 import type { Finding } from '../../change/change.ts';
 import type { ObjectResult, Outcome } from '../../change/report.ts';
 import type { Reader } from '../../kube/client.ts';
 import { concurrently } from '../../kube/concurrently.ts';
 import { idOf, type Ref } from '../../kube/objects.ts';
 import type { Deleted, Saved } from '../../state/backups.ts';
-import { claimsOn, type HoldStore, refOfHold } from '../../state/holds.ts';
+import { entriesOn, type HoldStore, refOfHold } from '../../state/holds.ts';
 import { listSome } from '../../util/text.ts';
 
 /** Early versions stored results with no `group`. Such a result stands for every group. */
@@ -95,7 +95,7 @@ export function takenOverAmong(results: ObjectResult[], stores: HoldStore[], run
   );
   return stores.flatMap((store) =>
     store.content.holds.flatMap((hold): Finding[] => {
-      const [ref, claims] = [refOfHold(store, hold), claimsOn(hold)];
+      const [ref, claims] = [refOfHold(store, hold), entriesOn(hold)];
       if (!idsOf(ref).some((id) => scaled.has(id)) || claims.some((claim) => claim.run === run)) return [];
       const message = `run ${listSome(claims.map((claim) => claim.run))} holds it now; undo that, or use "chartsweep restore"`;
       return [{ ...ref, outcome: 'kept', reason: 'held', message, surprising: true }];

@@ -1,6 +1,6 @@
 // The changes that take back what a run's backup has.
 import { setTimeout as delay } from 'node:timers/promises';
-import { beforeEdit, type Effect, refOfSaved } from '../../backup/net-effect.ts';
+import { beforeEdit, type Effect, refOfSaved } from '../../backup/reading.ts';
 import type { Change, Context, Decision, Finding, PendingResource } from '../../change/change.ts';
 import { DEFINITIONS_AT_ONCE, inTurns } from '../../crds/definitions.ts';
 import type { Rule } from '../../kube/access.ts';

@@ -1,17 +1,17 @@
 // `undo` reverses a run, from its backup, its holds and its report.
-import { type Effect, netEffect } from '../../backup/net-effect.ts';
-import { readBackup } from '../../backup/reading.ts';
+import { type Effect, netEffect, readBackup } from '../../backup/reading.ts';
 import { pointerOf } from '../../change/field-edits.ts';
 import { fieldsOf } from '../../change/metadata.ts';
 import { type ObjectResult, reportOf } from '../../change/report.ts';
 import { releaseTask } from '../../engine/release-task.ts';
 import type { Runtime } from '../../engine/session.ts';
 import { plainTask, type Task } from '../../engine/task.ts';
-import { RELEASING, reachOf } from '../../holds/reach.ts';
+import { RELEASING } from '../../holds/holders.ts';
+import { reachOf } from '../../holds/restore.ts';
 import { concurrently, groupBy } from '../../kube/concurrently.ts';
 import type { Edited } from '../../state/backups.ts';
 import { findRun, isExpired, loadHistory } from '../../state/history.ts';
-import { type Claim, type Hold, holdStoreReader, isOnCount } from '../../state/holds.ts';
+import { type Hold, type HolderEntry, holdStoreReader, isOnCount } from '../../state/holds.ts';
 import { messageOf, Refusal, UsageError } from '../../util/errors.ts';
 import { valueAt } from '../../util/paths.ts';
 import { shellWord } from '../../util/shell.ts';
@@ -112,7 +112,7 @@ export async function undoRun(
       await concurrently(places.get(stored) ?? [], (place) => reader.read(place.namespace, place.ledger))
     ).flat();
     const effect = netEffect(touchedAmong(items.get(stored) ?? [], results));
-    const matches = (_: Hold, claim: Claim): boolean => claim.run === run;
+    const matches = (_: Hold, claim: HolderEntry): boolean => claim.run === run;
     const held = heldAmong(stores, matches);
     const reverse = (part: Effect): void => {
       if (part.deleted.length + part.edited.size + part.redefined.length === 0) return;

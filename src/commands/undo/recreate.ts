@@ -1,7 +1,7 @@
 // Brings one deleted object back.
 
 import type { V1OwnerReference } from '@kubernetes/client-node';
-import { refOfSaved } from '../../backup/net-effect.ts';
+import { refOfSaved } from '../../backup/reading.ts';
 import type { Finding } from '../../change/change.ts';
 import { awaitsHandBack, type Create, unlike } from '../../change/writes/create.ts';
 import { findBuiltIn } from '../../kube/built-in.ts';

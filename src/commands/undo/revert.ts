@@ -1,7 +1,7 @@
 // Puts back the fields and the CRDs that a run changed.
 
-import { bundleOf, digestBesidesBundle } from '../../backup/definitions.ts';
-import { refOfSaved } from '../../backup/net-effect.ts';
+import { refOfSaved } from '../../backup/reading.ts';
+import { bundleOf, digestBesidesBundle } from '../../backup/saving.ts';
 import { pendingOf, refOfTarget, resultOf } from '../../change/builders.ts';
 import type { Objection, Target } from '../../change/change.ts';
 import { clearedBy } from '../../change/cleared.ts';
