@@ -122,10 +122,8 @@ export function createApi(transport: Transport, log: Logger): Api {
       throw new ApiError(0, `Cannot ${request.what}: ${withHostsOnly(messageOf(error)) || code}.`, { code });
     });
     wasUp = true;
-    log.debug(
-      { method: request.method, path: request.path, status: response.status, sent: request.body?.length },
-      'request',
-    );
+    const { method, path } = request;
+    log.debug({ method, path, status: response.status, sent: body?.length, read: response.body.length }, 'request');
     if (request.onData) return response.status === 200 ? (undefined as T) : interpret(request, response);
     // The Date header is in whole seconds, so a small difference means nothing.
     const skew = Date.parse(response.headers.date ?? '') - Date.now();

@@ -69,7 +69,7 @@ export function splitResource(resource: string): { plural: string; group: string
 
 /** Drops the version from kubectl's `plural.version.group`. A group may begin with the same word, so it is only a guess. */
 export const withoutVersion = (resource: string): string =>
-  resource.replace(/(?<=^[^.]+)\.v\d+((alpha|beta)\d+)?(?=\.|$)/, '');
+  resource.replace(/^([^.]+)\.v\d+((alpha|beta)\d+)?(?=\.|$)/, '$1');
 
 function builtInMeantBy(text: string): ResourceType | undefined {
   const { plural, group } = splitResource(withoutVersion(text.toLowerCase()));
@@ -85,12 +85,17 @@ function builtInMeantBy(text: string): ResourceType | undefined {
   return sameGroup.find((type) => alias !== undefined && type.aliases.includes(alias));
 }
 
+/** A plural of 63 characters, a dot and a group of 253, with a little to spare. */
+const LONGEST_RESOURCE = 320;
+
 /** Accepts kubectl's full form only: a short form that is misread as "not installed" would pass in silence. */
 export function parseResource(text: string): string {
   if (findBuiltIn(text)) return text;
+  if (text.length > LONGEST_RESOURCE)
+    throw new SyntaxError(`is longer than the limit of ${LONGEST_RESOURCE} characters`);
   const meant = builtInMeantBy(text);
   if (meant) throw new SyntaxError(`${JSON.stringify(text)} is not a resource. Did you mean "${meant.resource}"?`);
-  if (text.includes('.') && text.length <= 320 && DNS_SUBDOMAIN.test(text)) return text;
+  if (text.includes('.') && DNS_SUBDOMAIN.test(text)) return text;
   throw new SyntaxError(
     `${JSON.stringify(text)} is not a resource. Write its lower-case plural and its API group, with no version, as in "certificates.cert-manager.io"`,
   );

@@ -1,4 +1,4 @@
-// The program against kubectl and the floor, with the controllers paused.
+// The program against kubectl and the floor.
 import assert from 'node:assert/strict';
 import { fileURLToPath } from 'node:url';
 import { api } from '../support/api.ts';
@@ -6,13 +6,17 @@ import { idle } from '../support/app.ts';
 import { tempFile } from '../support/cleanup.ts';
 import { namespace } from '../support/namespaces.ts';
 import { programPath } from '../support/program.ts';
-import { createMembers, createRecord, expectAllAtZero, members, RELEASE, SELECTOR, scaleMembers } from './fleet.ts';
+import {
+  createMembers,
+  createRecord,
+  expectAllAtZero,
+  members,
+  RELEASE,
+  SELECTOR,
+  scaleMembers,
+  settled,
+} from './fleet.ts';
 import { type Contender, compare, type Figure } from './measure.ts';
-
-export interface Settings {
-  /** Leaves out kubectl's default forms, which take 100 s each. */
-  quick: boolean;
-}
 
 export function chartsweep(ns: string, step: object, ...args: string[]): Contender {
   const plan = tempFile('plan.json', JSON.stringify({ steps: [step].flat() }));
@@ -20,7 +24,7 @@ export function chartsweep(ns: string, step: object, ...args: string[]): Contend
   return { name: 'chartsweep', command: [process.execPath, programPath, 'run', plan, '-n', ns, ...args], requests };
 }
 
-function kubectl(name: string, ns: string, args: string[], slow = false): Contender {
+export function kubectl(name: string, ns: string, args: string[], slow = false): Contender {
   const requests = { args: ['-v=6'], line: /"Response" verb=|\] (GET|PUT|PATCH|DELETE) https/ };
   return { name, command: ['kubectl', '-n', ns, ...args], requests, slow };
 }
@@ -50,7 +54,7 @@ export async function nothingToDo(extraCertificates: boolean): Promise<Figure[]>
   );
 }
 
-export async function scaleDown(count: number, { quick }: Settings): Promise<Figure[]> {
+export async function scaleDown(count: number): Promise<Figure[]> {
   const ns = await namespace();
   await createMembers(ns, 0, count);
   // Given a file, kubectl patch makes a client per object, and so escapes its own limit of 5 requests a second.
@@ -61,10 +65,7 @@ export async function scaleDown(count: number, { quick }: Settings): Promise<Fig
   }));
   const list = tempFile('list.json', JSON.stringify({ apiVersion: 'v1', kind: 'List', items }));
   const patch = ['patch', '-f', list, '--subresource=scale', '--type=merge', '-p', '{"spec":{"replicas":0}}'];
-  const rivals = [
-    kubectl('kubectl patch -f --subresource=scale', ns, patch),
-    ...(quick ? [] : [kubectl('kubectl scale -l', ns, ['scale', 'deployments', '-l', SELECTOR, '--replicas=0'], true)]),
-  ];
+  const rivals = [kubectl('kubectl patch -f --subresource=scale', ns, patch)];
   const contenders = [
     chartsweep(ns, { scaleDown: { selector: SELECTOR } }),
     floor('scale', ns, count),
@@ -76,21 +77,55 @@ export async function scaleDown(count: number, { quick }: Settings): Promise<Fig
   });
 }
 
-export async function prune(count: number, { quick }: Settings): Promise<Figure[]> {
+const REMOVE = ['delete', 'deployments', '-l', SELECTOR];
+
+const expectNoMembers = async (ns: string) => assert.equal((await members(ns)).length, 0);
+
+export async function prune(count: number): Promise<Figure[]> {
   const ns = await namespace();
   await createRecord(ns, 0, 0);
-  const remove = ['delete', 'deployments', '-l', SELECTOR];
-  const rivals = [
-    floor('delete', ns, count),
-    kubectl('kubectl delete --wait=false', ns, [...remove, '--wait=false']),
-    ...(quick ? [] : [kubectl('kubectl delete -l', ns, remove, true)]),
-  ];
+  const rivals = [floor('delete', ns, count), kubectl('kubectl delete --wait=false', ns, [...REMOVE, '--wait=false'])];
   const contenders = [
     chartsweep(ns, { prune: { maxDeletes: count } }, '--release', RELEASE),
     ...(count > 500 ? [] : rivals),
   ];
-  const check = async () => assert.equal((await members(ns)).length, 0);
-  return compare(contenders, count > 500 ? 3 : 7, { prepare: () => createMembers(ns, 0, count), check });
+  return compare(contenders, count > 500 ? 3 : 7, {
+    prepare: () => createMembers(ns, 0, count),
+    check: () => expectNoMembers(ns),
+  });
+}
+
+/** By `selector` and `wanted`, as without Helm's records. It needs the controllers, which write each Deployment's status. */
+export async function pruneByList(count: number): Promise<Figure[]> {
+  const ns = await namespace();
+  await createMembers(ns, count, count + 1);
+  const kept = `app-${count}`;
+  const step = { prune: { selector: SELECTOR, wanted: [kept], maxDeletes: count } };
+  const remove = [...REMOVE, `--field-selector=metadata.name!=${kept}`, '--wait=false'];
+  return compare(
+    [chartsweep(ns, step), floor('delete', ns, count), kubectl('kubectl delete --wait=false', ns, remove)],
+    5,
+    {
+      prepare: () => createMembers(ns, 0, count).then(() => settled(ns)),
+      check: async () =>
+        assert.deepEqual(
+          (await members(ns)).map(({ metadata }) => metadata.name),
+          [kept],
+        ),
+    },
+  );
+}
+
+/** kubectl's default forms take 100 s each, all of it waiting for its own limit of 5 requests a second. */
+export async function kubectlDefaults(count: number): Promise<() => Promise<Figure[]>> {
+  const [scaled, pruned] = [await namespace(), await namespace()];
+  for (const ns of [scaled, pruned]) await createMembers(ns, 0, count);
+  const scale = ['scale', 'deployments', '-l', SELECTOR, '--replicas=0'];
+  const running = Promise.all([
+    compare([kubectl('kubectl scale -l', scaled, scale, true)], 0, { check: () => expectAllAtZero(scaled) }),
+    compare([kubectl('kubectl delete -l', pruned, REMOVE, true)], 0, { check: () => expectNoMembers(pruned) }),
+  ]);
+  return async () => (await running).flat();
 }
 
 export async function findOrphans(): Promise<Figure[]> {

@@ -1,5 +1,6 @@
 // Many paused Deployments, marked as Helm marks its own, and the release record that says which are wanted.
 import assert from 'node:assert/strict';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { gzipSync } from 'node:zlib';
 import { dump } from 'js-yaml';
 import pMap from 'p-map';
@@ -48,6 +49,15 @@ export async function createRecord(ns: string, from: number, to: number): Promis
 }
 
 export const members = (ns: string) => api.list('apps/v1', 'Deployment', { namespace: ns, labelSelector: SELECTOR });
+
+/** Waits until the controller has seen every member, and has stopped writing to them. */
+export async function settled(ns: string): Promise<void> {
+  for (let [before, now] = ['', 'none']; before !== now; await sleep(500)) {
+    const all = await members(ns);
+    if (all.every(({ status }) => status?.observedGeneration))
+      [before, now] = [now, all.map(({ metadata }) => metadata.resourceVersion).join()];
+  }
+}
 
 export async function expectAllAtZero(ns: string): Promise<void> {
   assert.deepEqual(new Set((await members(ns)).map(({ spec }) => spec?.replicas)), new Set([0]));

@@ -6,8 +6,8 @@ import { api } from '../support/api.ts';
 import { idle } from '../support/app.ts';
 import { namespace } from '../support/namespaces.ts';
 import { configMap, jsonText } from '../support/state.ts';
-import { chartsweep } from './commands.ts';
-import { createRecord, RELEASE } from './fleet.ts';
+import { chartsweep, kubectl } from './commands.ts';
+import { createMembers, createRecord, expectAllAtZero, RELEASE, SELECTOR, scaleMembers } from './fleet.ts';
 import { compare, type Figure } from './measure.ts';
 
 const many = (length: number, make) =>
@@ -23,11 +23,18 @@ export async function besideLargeObjects(): Promise<Figure[]> {
       ? configMap(ns, `data-${index}`, {}, { text })
       : configMap(ns, `note-${index}`, { annotations: { text } }),
   );
-  const steps = [
-    { prune: { resources: ['configmaps'] } },
-    { delete: { resources: ['configmaps'], release: 'legacy' } },
-  ];
-  return compare([chartsweep(ns, steps, '--release', RELEASE)], 3);
+  const resources = ['configmaps'];
+  const named = (name: string, step: object) => ({ ...chartsweep(ns, step, '--release', RELEASE), name });
+  return compare(
+    [
+      named('chartsweep', { prune: { resources } }),
+      named('chartsweep, delete by release', { delete: { resources, release: 'legacy' } }),
+      named('chartsweep, by name', { delete: { resources, names: ['legacy'] } }),
+      named('chartsweep, by selector', { delete: { resources, selector: 'app=legacy' } }),
+      kubectl('kubectl get', ns, ['get', 'configmaps']),
+    ],
+    3,
+  );
 }
 
 export async function deleteLarge(count: number): Promise<Figure[]> {
@@ -50,5 +57,31 @@ export async function manySteps(count: number): Promise<Figure[]> {
     prepare: () =>
       many(count, (index) => configMap(ns, `old-${index}`, {}, { key: randomBytes(2250).toString('base64') })),
     check: async () => assert.equal(await api.get(configMap(ns, `old-${count - 1}`)), undefined),
+  });
+}
+
+/** Each step stops one workload. */
+export async function manyHolds(count: number): Promise<Figure[]> {
+  const ns = await namespace();
+  await createMembers(ns, 0, count);
+  const steps = Array.from({ length: count }, (_, index) => ({ scaleDown: { names: [`app-${index}`] } }));
+  return compare([chartsweep(ns, steps)], 3, {
+    prepare: () => scaleMembers(ns, count),
+    check: () => expectAllAtZero(ns),
+  });
+}
+
+/** One step stops a workload in each namespace. */
+export async function manyNamespaces(count: number): Promise<Figure[]> {
+  const home = await namespace();
+  const each = (act: (ns: string) => Promise<unknown>) => pMap(namespaces, act, { concurrency: 8 });
+  const namespaces = await pMap(Array.from({ length: count }), () => namespace({ labels: { fleet: home } }), {
+    concurrency: 8,
+  });
+  await each((ns) => createMembers(ns, 0, 1));
+  const step = { scaleDown: { namespaceSelector: { fleet: home }, selector: SELECTOR } };
+  return compare([chartsweep(home, step)], 3, {
+    prepare: () => each((ns) => scaleMembers(ns, 1)),
+    check: () => each(expectAllAtZero),
   });
 }

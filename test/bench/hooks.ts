@@ -11,13 +11,15 @@ import { watchersGone } from '../support/watcher.ts';
 import { podSpec } from '../support/workloads.ts';
 import { type Figure, median } from './measure.ts';
 
-const ROUNDS = 9;
+const ROUNDS = 5;
 const LOADER = process.arch === 'arm64' ? '/lib/ld-linux-aarch64.so.1' : '/lib64/ld-linux-x86-64.so.2';
 const RBAC = 'rbac.authorization.k8s.io';
 
 const WATCHED = [{ scaleDown: { names: ['shared'] } }, { restore: { wait: false } }, { prune: {} }];
 /** With its own events a restore has no watcher, and so does no more than the kubectl hooks. */
 const STEPS = WATCHED.map((step) => (step.restore ? { ...step, events: ['post-upgrade', 'post-rollback'] } : step));
+/** A chore of an earlier upgrade, which has nothing left to do. */
+const DONE = [{ deleteWebhookConfigurations: { names: ['chartsweep-bench-legacy'] } }];
 const SCRIPTS = {
   'pre-upgrade': 'kubectl scale deployment shared --replicas=0',
   'post-upgrade': 'kubectl scale deployment shared --replicas=2 && kubectl delete deployment orphan --ignore-not-found',
@@ -79,6 +81,7 @@ export async function hookShare(major: 3 | 4): Promise<Figure[]> {
     chartsweep: parentChart({ templates, values: { chartsweep: { steps: STEPS } } }),
     'chartsweep with a watcher': parentChart({ templates, values: { chartsweep: { steps: WATCHED } } }),
     'kubectl hooks': parentChart({ templates: [...templates, ...hooks], dependency: false }),
+    'chartsweep, chores done': parentChart({ templates, values: { chartsweep: { steps: DONE } } }),
     'no hook': parentChart({ templates, dependency: false }),
   };
   await shop.deploy(templates);
@@ -92,7 +95,7 @@ export async function hookShare(major: 3 | 4): Promise<Figure[]> {
       const started = performance.now();
       await shop.run(['upgrade', 'shop', chart]);
       times.get(name)?.push(performance.now() - started);
-      assert.deepEqual(await counts(ns), { api: 1, shared: 2, ...(name === 'no hook' && { orphan: 1 }) });
+      assert.deepEqual(await counts(ns), { api: 1, shared: 2, ...(/^no hook|done$/.test(name) && { orphan: 1 }) });
       // Its removal must not slow the next upgrade.
       await watchersGone(ns);
     }

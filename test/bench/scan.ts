@@ -86,18 +86,20 @@ for release in "$@"; do
   helm3 get manifest "\${release#*/}" -n "\${release%/*}" | kubectl get -n "\${release%/*}" -f - -o name
 done`;
 
-export async function scanReleases(count: number): Promise<Figure[]> {
-  const namespaces = await pMap(range(Math.ceil(count / RELEASES_PER_NAMESPACE)), () => namespace());
-  const releases = range(count).map((index) => ({
-    ns: namespaces[Math.floor(index / RELEASES_PER_NAMESPACE)],
-    name: `app${index}`,
-    hasOrphan: index % ORPHAN_EVERY === 0,
-  }));
-  await pMap(releases, ({ ns, name, hasOrphan }) => install(ns, name, hasOrphan), { concurrency: 16 });
+const releases: { ns: string; name: string; hasOrphan: boolean }[] = [];
+
+/** Adds releases until there are `count`. `withLoop` also times the loop, which takes a tenth of a second for each. */
+export async function scanReleases(count: number, withLoop: boolean): Promise<Figure[]> {
+  const before = releases.length;
+  for (let index = before; index < count; index++) {
+    const ns = index % RELEASES_PER_NAMESPACE === 0 ? await namespace() : releases[index - 1].ns;
+    releases.push({ ns, name: `app${index}`, hasOrphan: index % ORPHAN_EVERY === 0 });
+  }
+  await pMap(releases.slice(before), ({ ns, name, hasOrphan }) => install(ns, name, hasOrphan), { concurrency: 16 });
 
   const { report } = await chartsweep(['scan', '-A', '-o', 'json']);
   const found = (report.findings as { namespace: string; name: string }[]).filter((it) =>
-    namespaces.includes(it.namespace),
+    releases.some(({ ns }) => ns === it.namespace),
   );
   const orphans = releases.filter(({ hasOrphan }) => hasOrphan).map(({ name }) => `${name}-old`);
   assert.deepEqual(found.map(({ name }) => name).sort(), orphans.sort());
@@ -107,7 +109,7 @@ export async function scanReleases(count: number): Promise<Figure[]> {
   return compare(
     [
       { name: 'chartsweep', command: [process.execPath, programPath, 'scan', '-A'], requests },
-      { name: LOOP, command: loop, slow: true },
+      ...(withLoop ? [{ name: LOOP, command: loop, slow: true }] : []),
     ],
     5,
   );

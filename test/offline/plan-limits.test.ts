@@ -23,6 +23,7 @@ const cases: [what: string, plan: string, code: number, says: string][] = [
     'limit of',
   ],
   ['201 steps', `steps: [${many(201, () => '{restore: {}}')}]`, 2, 'limit of 200 steps'],
+  ['a long resource', `steps: [{restore: {resources: [${long(400_000)}]}}]`, 2, 'limit of 320 characters'],
   ['a long selector', `steps: [{restore: {selector: ${long(20_000)}}}]`, 2, 'longer than 16384'],
   ['19,000 unknown fields', `steps: [{${many(19_000, (n) => `unknown${n}`)}}]`, 2, 'and 18950 more'],
   ['a long key over many values', `{"${long(400_000)}": [${many(19_000, () => '1')}], steps: []}`, 2, 'not a known'],
