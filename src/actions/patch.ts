@@ -9,7 +9,7 @@ import { type FieldEdit, withFields } from '../change/writes/set-fields.ts';
 import { CUSTOM_OBJECTS_PERMISSION } from '../crds/objections.ts';
 import { isHelm } from '../helm/marks.ts';
 import { describe } from '../kube/objects.ts';
-import { isChartsweep } from '../ownership/chartsweep.ts';
+import { isChartsweep } from '../ownership/keep-marks.ts';
 import { selectionPermissions } from '../rbac/permissions.ts';
 import { replacedIn } from '../resources/alternatives.ts';
 import { failed } from '../resources/conditions.ts';
@@ -17,7 +17,7 @@ import { kindOf } from '../resources/index.ts';
 import { anyResourceFields, checkSelection } from '../resources/selection.ts';
 import { isStoredState } from '../state/store.ts';
 import * as f from '../util/fields.ts';
-import { formatPointer } from '../util/pointer.ts';
+import { formatPointer } from '../util/paths.ts';
 import { listSome } from '../util/text.ts';
 import { type Action, combine, unchanged } from './action.ts';
 

@@ -36,7 +36,7 @@ import {
 } from '../state/holds.ts';
 import { isDelete, isRollback } from '../util/events.ts';
 import * as f from '../util/fields.ts';
-import { parsePointer } from '../util/pointer.ts';
+import { parsePointer } from '../util/paths.ts';
 import type { Action } from './action.ts';
 
 const fieldsField = f.field({ type: ['boolean', 'array'], items: { type: 'string', pattern: '^/' } }, (input) => {

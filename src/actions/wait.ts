@@ -13,7 +13,7 @@ import { select } from '../change/select.ts';
 import { FINISHED_BADLY, NOT_COMPLETED } from '../holds/migration.ts';
 import { concurrently } from '../kube/concurrently.ts';
 import { idOf } from '../kube/objects.ts';
-import { isChartsweep } from '../ownership/chartsweep.ts';
+import { isChartsweep } from '../ownership/keep-marks.ts';
 import { selectionPermissions, watchPermission } from '../rbac/permissions.ts';
 import { inProgress, type Observed, type ResourceStatus, trueCondition } from '../resources/conditions.ts';
 import { anyResourceFields, checkSelection, namespaceOf } from '../resources/selection.ts';

@@ -1,8 +1,7 @@
 // `forget` clears a `once` marker, so that its step runs again.
 import { clearMarkers, loadMarkers, type SuccessFilter, successesOf } from '../state/markers.ts';
 import { Refusal, UsageError } from '../util/errors.ts';
-import { meantBy } from '../util/spelling.ts';
-import { printable } from '../util/text.ts';
+import { meantBy, printable } from '../util/text.ts';
 import { connect } from './common/connect.ts';
 import { EXIT, type Flags, type Host, print } from './common/host.ts';
 

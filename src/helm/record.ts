@@ -13,8 +13,6 @@ import {
   skimManifest,
 } from './manifest.ts';
 
-export { type ManifestEntry, warningsOf } from './manifest.ts';
-
 /** Helm's storage holds 1 MiB packed, and real charts pack about tenfold. */
 export const MAX_RECORD_BYTES = 16 * 1024 * 1024;
 /** Parsed, an empty map takes twenty times the memory of its text. */
@@ -161,6 +159,3 @@ export function decodeRecord(encoded: string, damaged = (cause: string): Error =
     files: part((it) => it.chart?.files ?? []),
   };
 }
-
-export const readManifestIn = (encoded: string): Manifest => decodeRecord(encoded).manifest();
-export { readManifestIn as readManifest };

@@ -3,7 +3,6 @@ import { groupOf, type KubeObject } from '../kube/objects.ts';
 import { type ManifestDocument, type Rendered, readDocument } from './manifest.ts';
 
 export { MAX_RECORD_BYTES as MAX_RENDERED_BYTES } from './record.ts';
-export { type Rendered, readDocument };
 
 export interface Document extends ManifestDocument {
   /** Where it starts, from 1. */

@@ -61,10 +61,6 @@ export function writtenAt({ metadata: { managedFields = [], creationTimestamp } 
   return Math.max(...(writes.length > 0 ? writes : [creationTimestamp ?? '']).map(Date.parse));
 }
 
-/** Helm's own base64 text, from the `release` key of a record. */
-export const encodedIn = ({ driver }: { driver: Driver }, data: string): string =>
-  driver === 'secret' ? Buffer.from(data, 'base64').toString('latin1') : data;
-
 /** What a record holds. `damaged` makes the error for one that cannot be decoded. */
 export function contentOf(
   driver: Driver,
@@ -72,7 +68,11 @@ export function contentOf(
   damaged = (cause: string): Error => new SyntaxError(cause),
 ): Content {
   if (!data?.release) throw damaged('it has no "release" key');
-  return decodeRecord(encodedIn({ driver }, data.release), damaged);
+  // A Secret wraps Helm's own base64 text in base64 once more.
+  return decodeRecord(
+    driver === 'secret' ? Buffer.from(data.release, 'base64').toString('latin1') : data.release,
+    damaged,
+  );
 }
 
 export function revisionOf({ driver }: { driver: Driver }, record: KubeObject): Revision {

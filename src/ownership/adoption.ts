@@ -3,14 +3,13 @@
 
 import { type Head, revisionsBefore } from '../helm/history.ts';
 import { describeRelease, isSameRelease, type Release } from '../helm/marks.ts';
-import { decodeRecord } from '../helm/record.ts';
-import { DRIVERS, type Driver, resourceOf } from '../helm/storage.ts';
-import { encodedIn, type ReleaseStore, type Revision, type StoredRecord } from '../helm/store.ts';
+import { type Driver, resourceOf } from '../helm/storage.ts';
+import { contentOf, type ReleaseStore, type Revision, type StoredRecord } from '../helm/store.ts';
 import { builtIn } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
-import { concurrently } from '../kube/concurrently.ts';
+import { concurrently, remembered } from '../kube/concurrently.ts';
 import type { Metadata } from '../kube/objects.ts';
-import { hasStatus } from '../kube/status.ts';
+import { unlessForbidden } from '../kube/status.ts';
 import { unlessRefused } from '../util/errors.ts';
 import { type Ownership, unproven } from './index.ts';
 import type { Typed } from './trackers.ts';
@@ -18,7 +17,7 @@ import type { Typed } from './trackers.ts';
 type Judged = Typed & { ownership?: Ownership };
 
 /** A record whose objects may be in use. */
-interface Standing {
+interface LiveRecord {
   driver: Driver;
   name: string;
   record: Pick<Metadata, 'namespace' | 'name' | 'uid'>;
@@ -30,10 +29,10 @@ interface Inventory {
   keys: Set<string>;
 }
 
-const STANDING = 'owner=helm,status notin (superseded,uninstalled,uninstalling)';
+const LIVE = 'owner=helm,status notin (superseded,uninstalled,uninstalling)';
 
 /** A record's manifest never changes, and a scan or a wait asks many times. */
-const inventories = new WeakMap<Reader, Map<string, Inventory | undefined>>();
+const inventories = new WeakMap<Reader, Map<string, Promise<Inventory | undefined>>>();
 
 const keyOf = (kind: string, name: string, namespace = ''): string => `${kind.toLowerCase()}/${namespace}/${name}`;
 const keyOfTarget = ({ type, object: { metadata } }: Typed): string =>
@@ -44,34 +43,25 @@ const keysOf = (entries: { kind: string; name: string; namespace?: string }[], h
   new Set(entries.flatMap(({ kind, name, namespace = home }) => [keyOf(kind, name, namespace), keyOf(kind, name)]));
 
 /** Undefined when the account may not list Secrets there, as no hook's may. */
-async function standingIn(reader: Reader, namespace: string | undefined): Promise<Standing[] | undefined> {
-  const found: Standing[][] = [];
-  for (const driver of DRIVERS) {
-    try {
-      const options = { namespace, labels: STANDING, metadataOnly: true };
-      found.push(
-        await reader.list(
-          builtIn(resourceOf({ driver })),
-          options,
-          ({ metadata: { labels, namespace, name, uid } }) => ({
-            driver,
-            name: labels?.name ?? name,
-            record: { namespace, name, uid },
-          }),
-        ),
-      );
-    } catch (error) {
-      if (!hasStatus(error, 403)) throw error;
-      break;
-    }
-  }
-  return found.length > 0 ? found.flat() : undefined;
+async function recordsIn(reader: Reader, namespace: string | undefined): Promise<LiveRecord[] | undefined> {
+  const options = { namespace, labels: LIVE, metadataOnly: true };
+  const list = (driver: Driver): Promise<LiveRecord[] | undefined> =>
+    reader
+      .list(builtIn(resourceOf({ driver })), options, ({ metadata: { labels, namespace, name, uid } }) => ({
+        driver,
+        name: labels?.name ?? name,
+        record: { namespace, name, uid },
+      }))
+      .catch(unlessForbidden);
+  const secrets = await list('secret');
+  return secrets && [...secrets, ...((await list('configmap')) ?? [])];
 }
 
-async function inventoryOf(reader: Reader, { driver, name, record }: Standing): Promise<Inventory | undefined> {
-  const data = (await reader.get<StoredRecord>({ type: builtIn(resourceOf({ driver })), ...record }))?.data?.release;
+async function inventoryOf(reader: Reader, { driver, name, record }: LiveRecord): Promise<Inventory | undefined> {
+  const stored = await reader.get<StoredRecord>({ type: builtIn(resourceOf({ driver })), ...record });
+  if (!stored) return undefined;
   try {
-    const content = decodeRecord(encodedIn({ driver }, data ?? ''));
+    const content = contentOf(driver, stored);
     const namespace = content.namespace() ?? record.namespace;
     return { release: { name, namespace }, keys: keysOf(content.skim(), namespace) };
   } catch {
@@ -80,13 +70,13 @@ async function inventoryOf(reader: Reader, { driver, name, record }: Standing): 
   }
 }
 
-async function inventoriesOf(reader: Reader, records: Standing[]): Promise<Inventory[]> {
-  const known = inventories.get(reader) ?? new Map<string, Inventory | undefined>();
+async function inventoriesOf(reader: Reader, records: LiveRecord[]): Promise<Inventory[]> {
+  const known = inventories.get(reader) ?? new Map();
   inventories.set(reader, known);
-  const unread = records.filter(({ record }) => !known.has(record.uid));
+  const read = (it: LiveRecord): Promise<Inventory | undefined> =>
+    remembered(known, it.record.uid, () => inventoryOf(reader, it));
   // Each record may be megabytes.
-  await concurrently(unread, async (it) => known.set(it.record.uid, await inventoryOf(reader, it)), 2);
-  return records.flatMap(({ record }) => known.get(record.uid) ?? []);
+  return (await concurrently(records, read, 2)).flatMap((it) => it ?? []);
 }
 
 /** Gives whether a release's own records show that it did not create an object. A trimmed history shows nothing. */
@@ -128,12 +118,12 @@ export async function unlessAdopted<T extends Judged>(
   if (marked.length === 0) return targets;
   const rewritten = marked.filter(({ ownership }) => ownership?.helm?.rewritten);
   // Reading every release is worth it only for marks that may be younger than their object.
-  const everywhere = rewritten.length > 0 ? await standingIn(reader, undefined) : undefined;
+  const everywhere = rewritten.length > 0 ? await recordsIn(reader, undefined) : undefined;
   const nearby = new Set(
     marked.flatMap((it) => [it.object.metadata.namespace ?? [], it.ownership?.helm?.release.namespace ?? []].flat()),
   );
-  const records = everywhere ?? (await concurrently(nearby, async (it) => (await standingIn(reader, it)) ?? [])).flat();
-  const isOwn = ({ name, record: { namespace } }: Standing): boolean =>
+  const records = everywhere ?? (await concurrently(nearby, async (it) => (await recordsIn(reader, it)) ?? [])).flat();
+  const isOwn = ({ name, record: { namespace } }: LiveRecord): boolean =>
     marked.every(({ ownership }) => ownership?.helm && isSameRelease(ownership.helm.release, { name, namespace }));
   const others = await inventoriesOf(
     reader,

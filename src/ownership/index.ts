@@ -1,4 +1,4 @@
-// The one verdict on whose an object is. docs/ownership.md gives the same rules in the same order.
+// The one verdict on whose an object is.
 import {
   describeRelease,
   isHelm,

@@ -1,7 +1,7 @@
 // Whether a release's manifests want an object.
 
 import type { Target } from '../../change/change.ts';
-import type { ManifestEntry } from '../../helm/document.ts';
+import type { ManifestEntry } from '../../helm/manifest.ts';
 import { groupBy } from '../../kube/concurrently.ts';
 
 const keyOf = (kind: string, name: string): string => `${kind.toLowerCase()}/${name}`;

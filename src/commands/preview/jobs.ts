@@ -2,7 +2,8 @@
 import { posix } from 'node:path';
 import type { V1Container, V1JobSpec, V1PodSpec } from '@kubernetes/client-node';
 import { Command } from 'commander';
-import { type Document, hookEventsOf, MAX_RENDERED_BYTES, type Rendered, readRendered } from '../../helm/rendered.ts';
+import type { Rendered } from '../../helm/manifest.ts';
+import { type Document, hookEventsOf, MAX_RENDERED_BYTES, readRendered } from '../../helm/rendered.ts';
 import type { Strings } from '../../kube/objects.ts';
 import { PlanError, parsePlan } from '../../plan/plan.ts';
 import { UsageError } from '../../util/errors.ts';

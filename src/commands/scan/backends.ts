@@ -6,7 +6,7 @@ import { builtIn } from '../../kube/built-in.ts';
 import type { Reader } from '../../kube/client.ts';
 import type { KubeObject } from '../../kube/objects.ts';
 import { unlessForbidden } from '../../kube/status.ts';
-import { rivalByLabel } from '../../ownership/takeover.ts';
+import { rivalByLabel } from '../../ownership/managers.ts';
 import { trackerOf } from '../../ownership/trackers.ts';
 import { listSome, sentence } from '../../util/text.ts';
 import { type Advice, asSeen, type StepFields } from './check.ts';

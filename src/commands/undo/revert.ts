@@ -18,8 +18,7 @@ import { CA_BUNDLE, type Definition, type DefinitionSpec } from '../../resources
 import { CRDS, kindOf } from '../../resources/index.ts';
 import type { Edited, FieldEdit, MetadataEdit } from '../../state/backups.ts';
 import { REDEFINED_VERSION, type Redefined } from '../../state/backups.ts';
-import { valueAt, withValue } from '../../util/paths.ts';
-import { formatPointer } from '../../util/pointer.ts';
+import { formatPointer, valueAt, withValue } from '../../util/paths.ts';
 import { listSome } from '../../util/text.ts';
 import { isMapping } from '../../util/yaml.ts';
 import type { Returning, Reversal } from './decide.ts';

@@ -1,1 +1,0 @@
-export type { Content } from './record.ts';

@@ -1,1 +1,0 @@
-export type { ManifestEntry } from './manifest.ts';
