@@ -70,6 +70,7 @@ export function whileOnlyStatusMoves({ type, object }: Target): Write['recheck']
   return rechecking(addressOf(type, object), digestOf(object));
 }
 
+/** It is a function of its own so that it does not keep the object in memory. */
 const rechecking =
   (address: Address, digest: string): Write['recheck'] =>
   async (reader) => {
@@ -82,6 +83,7 @@ export const SECRET = "a Secret's data never goes into a ConfigMap";
 /** The engine fetches the object's body and saves it, so `target` needs to have no more than its metadata. */
 export function deletion(target: Target, reason: Reason, message: string, cascade?: Cascade): Deletion {
   const { type, object } = target;
+  const isTerminating = Boolean(object.metadata.deletionTimestamp);
   return {
     ...target,
     object: slim(object),
@@ -91,9 +93,7 @@ export function deletion(target: Target, reason: Reason, message: string, cascad
     reason,
     message,
     // A second deletion would replace the first one's cascade, and every retry's backup would push out an older one.
-    ...(object.metadata.deletionTimestamp && {
-      blockedBy: { reason: 'still-present', ...inProgress(lingering(object)) },
-    }),
+    ...(isTerminating && { blockedBy: { reason: 'still-present', ...inProgress(lingering(object)) } }),
     ...(kindOf(type).secret && { unsaveable: SECRET }),
   };
 }

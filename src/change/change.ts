@@ -8,7 +8,6 @@ import type { ResourceStatus } from '../resources/conditions.ts';
 import type { Scope } from '../resources/scope.ts';
 import type { HoldEdit, Holder, HoldStoreReader, Place } from '../state/holds.ts';
 import type { Reason } from '../util/reasons.ts';
-import type { Neighbours } from './neighbours.ts';
 import type { ObjectResult, Outcome } from './report.ts';
 import type { Write } from './writes/index.ts';
 
@@ -154,4 +153,30 @@ export interface Decision {
   verify?(reader: Reader, done: Change[]): Promise<PendingResource[]>;
   /** Tidies chartsweep's own state, once nothing is left. */
   conclude?(client: Client, done: Change[]): Promise<void>;
+}
+
+/** Something that would break without the object. */
+export interface User {
+  /** How it depends on the object, such as `CronJob shop/report uses it`. */
+  why: string;
+  /** UIDs: its own and its owners'. If one of them is deleted, it needs the object no longer. */
+  lineage: string[];
+  /** The API server calls the object for it, so it has to be deleted first. */
+  calls?: boolean;
+}
+
+/** An object that the garbage collector would delete too, and that a guard protects. */
+export interface Dependent extends Ref {
+  holdsData?: boolean;
+  keepMark?: string;
+  /** An owner between the two that cannot be read. With it, the object only may be a dependent. */
+  unreadOwner?: Ref & { resource?: string };
+}
+
+/** What the guards know of the objects around one that is to be deleted. */
+interface Neighbours {
+  users: User[];
+  dependents: Dependent[];
+  /** What the garbage collector would delete too, and no controller would make again. */
+  uncontrolled?: { type: ResourceType; ref: Ref; uid: string }[];
 }

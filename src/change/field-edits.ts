@@ -8,13 +8,12 @@ import { formatPointer, type Nowhere, parsePointer, resolvePointer } from '../ut
 import type { Reason } from '../util/reasons.ts';
 import { listSome } from '../util/text.ts';
 import { isEmpty, isSameValue, mergePatch } from '../util/values.ts';
-import { withAddedKeys } from './added-keys.ts';
-import { refOfTarget, slim, whileOnlyStatusMoves } from './builders.ts';
+import { refOfTarget, slim } from './builders.ts';
 import type { Patch, Target } from './change.ts';
-import { itemsOn, relocated, withAddedItems } from './list-items.ts';
-import { describeField, isMetadata } from './metadata.ts';
+import { isMetadata, patchOf } from './metadata.ts';
+import { itemsOn, relocated, withAddedItems, withAddedKeys } from './others-edits.ts';
 import type { SetSpec } from './set-field.ts';
-import { type FieldEdit, isOurEntry, stillHas, withFields } from './writes/set-fields.ts';
+import { type FieldEdit, stillHas, withFields } from './writes/set-fields.ts';
 
 export const pointerOf = ({ path }: FieldEdit): string => formatPointer(path);
 
@@ -63,24 +62,15 @@ export function editsFor(object: KubeObject, set: SetSpec): FieldEdit[] | Nowher
 export function fieldsChange(target: Target, edits: FieldEdit[], reason: Reason): Patch | undefined {
   const { object } = target;
   const fields = edits.filter(({ path, after }) => !isSameValue(valueAt(object, path), after, path));
-  if (fields.length === 0 && !object.metadata.managedFields?.some(isOurEntry)) return undefined;
   const wanted = withFields(object, fields, undefined);
   const patch = fields.every(isMetadata) ? undefined : (mergePatch(object, wanted) as Record<string, unknown>);
   if (hasInexactNumber([patch, fields])) {
-    throw new Refusal(
-      'too-large',
-      `${describe(refOfTarget(target))} has a number at or beside ${listSome(fields.map(pointerOf))} that is too large to be written back exactly. Change it with kubectl instead.`,
-    );
+    const message = `${describe(refOfTarget(target))} has a number at or beside ${listSome(fields.map(pointerOf))} that is too large to be written back exactly.`;
+    throw new Refusal('too-large', message, { hint: 'Change it with kubectl instead.' });
   }
-  return {
-    ...target,
-    // The guards judge by the marks that it has, and by the volume policy that it will have.
-    object: slim({ ...wanted, metadata: object.metadata }),
-    write: { verb: 'set', fields, patch, recheck: whileOnlyStatusMoves(target) },
-    outcome: 'patched',
-    reason,
-    message: fields.map(describeField).join(', ') || 'finished an interrupted change',
-  };
+  const change = patchOf(target, fields, reason, patch);
+  // The guards judge by the marks that it has, and by the volume policy that it will have.
+  return change && { ...change, object: slim({ ...wanted, metadata: object.metadata }) };
 }
 
 /** The same change, with the fields left to whoever applies them. An apply can drop only a field that it owns. */
@@ -90,7 +80,7 @@ export function leftToAppliers(change: Patch | undefined, { object }: Target): P
   return { ...change, write: { ...change.write, owners } };
 }
 
-export interface Reversal {
+interface Reversal {
   edits: FieldEdit[];
   /** The fields that are left, because someone else has changed them since. */
   changed: FieldEdit[];

@@ -4,7 +4,7 @@ import { inProgress } from '../resources/conditions.ts';
 import { formatDuration } from '../util/duration.ts';
 import { refOfTarget } from './builders.ts';
 import type { Change, Deletion, PendingResource } from './change.ts';
-import { finalizersAmong } from './writes/finalize.ts';
+import { finalizersAmong } from './writes/delete.ts';
 import type { Write } from './writes/index.ts';
 
 export interface Forcing {
@@ -20,10 +20,8 @@ export interface Forcing {
 const ROUNDING_MS = 1000;
 
 /** What is due for an object whose deletion is `change`. */
-export function forced(
-  change: Deletion,
-  { names, graceMs, now, written }: Forcing,
-): { change?: Change; pending?: PendingResource } {
+export function forced(change: Deletion, forcing: Forcing): { change?: Change; pending?: PendingResource } {
+  const { names, graceMs, now, written } = forcing;
   const { uid, deletionTimestamp } = change.object.metadata;
   const finalizers = finalizersAmong(change.object, names);
   // Admission may put a finalizer back. The wait then ends with its name.
@@ -33,10 +31,8 @@ export function forced(
   if (!deletionTimestamp) return { change: { ...change, finalizers, message: `${change.message}; ${outlook}` } };
 
   if (graceMs > 0 && now < Date.parse(deletionTimestamp) + ROUNDING_MS + graceMs) {
-    const blockedBy = {
-      reason: 'still-present',
-      ...inProgress(`it is being deleted, and ${outlook} (finalizerGrace)`),
-    } as const;
+    const status = inProgress(`it is being deleted, and ${outlook} (finalizerGrace)`);
+    const blockedBy = { reason: 'still-present', ...status } as const;
     return written.has(uid)
       ? { pending: { ...refOfTarget(change), ...blockedBy } }
       : { change: { ...change, finalizers, blockedBy } };

@@ -29,7 +29,9 @@ const CONDITION = /^condition=([A-Za-z0-9][-A-Za-z0-9_./]*)(?:=(.+))?$/;
 /** The quotes are those that a kubectl command line has. */
 const JSON_PATH = /^jsonpath=(['"]?)\{((?:"[^"]*"|'[^']*'|[^"'}])+)\}\1(?:(!?=)(?!=)(['"]?)(.+)\4)?$/;
 const FINISHING = ['jobs.batch', 'pods'];
-const WEBHOOKS = ['mutating', 'validating'].map((type) => `${type}webhookconfigurations.admissionregistration.k8s.io`);
+export const WEBHOOK_TYPES = ['mutating', 'validating'].map(
+  (it) => `${it}webhookconfigurations.admissionregistration.k8s.io`,
+);
 const LONGEST_QUOTE = 80;
 
 function parseGoal(text: string): string {
@@ -61,7 +63,7 @@ export const needsBody = (goal: string): boolean => goal !== 'absent' && goal !=
 
 /** What it takes to see whether a webhook can be called, for a step that has its goal in `field`. */
 export function goalPermissions(field: string): Grant[] {
-  return WEBHOOKS.flatMap((resource): Grant[] => {
+  return WEBHOOK_TYPES.flatMap((resource): Grant[] => {
     const needed = { if: [`${field}=ready`, `resources=${resource}`], optional: true };
     return [
       { of: [ENDPOINT_SLICES], verbs: ['list', 'watch'], ...needed },
@@ -70,12 +72,10 @@ export function goalPermissions(field: string): Grant[] {
   });
 }
 
-function unfinished(object: Observed): ResourceStatus | undefined {
-  const ended = ['Complete', 'Failed'].some((type) => conditionOf(object, type)?.status === 'True');
-  return ended || ['Succeeded', 'Failed'].includes(object.status?.phase ?? '')
-    ? undefined
-    : inProgress('it has not finished');
-}
+/** Whether a Job or a pod has succeeded or failed. */
+export const hasEnded = (object: Observed): boolean =>
+  ['Complete', 'Failed'].some((type) => conditionOf(object, type)?.status === 'True') ||
+  ['Succeeded', 'Failed'].includes(object.status?.phase ?? '');
 
 /** Text in an object's body or annotations may be private. A count, a quantity, a label or a status is not. */
 const mayShow = ([top, next]: readonly unknown[], value: unknown): boolean =>
@@ -85,7 +85,12 @@ const mayShow = ([top, next]: readonly unknown[], value: unknown): boolean =>
   (top === 'metadata' && next !== 'annotations');
 
 /** Every value that the path finds must pass. A path that finds nothing does not pass, even with `!=`. */
-function unmatched({ object }: Target, path: string, operator?: string, wanted?: string): ResourceStatus | undefined {
+function jsonPathStatus(
+  { object }: Target,
+  path: string,
+  operator?: string,
+  wanted?: string,
+): ResourceStatus | undefined {
   const matches = matchesOf(object, path);
   const isOfStatus = /^\s*\$?\.?status\b/.test(path) || matches.some((it) => it.path[0] === 'status');
   const stale = isOfStatus && staleness(object, (object as Observed).status?.observedGeneration);
@@ -112,16 +117,16 @@ export function ownStatusOf(goal: string, { type, object }: Target): ResourceSta
   const observed = object as Observed;
   if (goal === 'absent') return inProgress(lingering(object));
   if (goal === 'present') return object.metadata.deletionTimestamp ? inProgress('it is being deleted') : undefined;
-  if (goal === 'finished') return unfinished(observed);
+  if (goal === 'finished') return hasEnded(observed) ? undefined : inProgress('it has not finished');
   const [, condition, status] = CONDITION.exec(goal) ?? [];
   if (condition) return missingCondition(observed, condition, status);
   const [, , path, operator, , value] = JSON_PATH.exec(goal) ?? [];
-  return path ? unmatched({ type, object }, path, operator, value) : unreadiness(type.resource, observed);
+  return path ? jsonPathStatus({ type, object }, path, operator, value) : unreadiness(type.resource, observed);
 }
 
 /** Whether other objects have to be read as well. */
 export const looksFurther = (goal: string, { type }: Target): boolean =>
-  goal === 'ready' && WEBHOOKS.includes(type.resource);
+  goal === 'ready' && WEBHOOK_TYPES.includes(type.resource);
 
 export async function resourceStatusOf(
   goal: string,

@@ -10,7 +10,7 @@ import { formatPointer } from '../util/pointer.ts';
 import type { Reason } from '../util/reasons.ts';
 import { SECRET, slim, whileOnlyStatusMoves } from './builders.ts';
 import type { Edit, Patch, Target } from './change.ts';
-import { type FieldEdit, isOurEntry } from './writes/set-fields.ts';
+import { type FieldEdit, isOurEntry, type SetFields } from './writes/set-fields.ts';
 export const SECTIONS = ['labels', 'annotations'] as const;
 
 export const isMetadata = ({ path }: Pick<FieldEdit, 'path'>): boolean => path[0] === 'metadata';
@@ -34,7 +34,7 @@ export function editOf(fields: FieldEdit[], side: 'before' | 'after'): MetadataE
 }
 
 /** The value stays out of it, since it may be private. */
-export function describeField({ path, after }: FieldEdit): string {
+function describeField({ path, after }: FieldEdit): string {
   const what = isMetadata({ path }) && path[2] ? `${path[1]?.slice(0, -1)} ${path[2]}` : formatPointer(path);
   return `${after === null ? 'removed' : 'set'} ${what}`;
 }
@@ -43,20 +43,21 @@ export function describeField({ path, after }: FieldEdit): string {
 export const unmetFields = (object: KubeObject, wanted: MetadataEdit): FieldEdit[] =>
   fieldsOf(wanted, object).filter(({ before, after }) => before !== after);
 
-/** The patch that brings an object's metadata to `wanted`, or that finishes an interrupted one. Undefined if none is due. */
-export function metadataChange(target: Target, wanted: MetadataEdit, reason: Reason): Patch | undefined {
-  const fields = unmetFields(target.object, wanted);
+/** The patch that sets these fields, or that finishes an interrupted one. Undefined if none is due. */
+export function patchOf(
+  target: Target,
+  fields: FieldEdit[],
+  reason: Reason,
+  patch?: SetFields['patch'],
+): Patch | undefined {
   if (fields.length === 0 && !target.object.metadata.managedFields?.some(isOurEntry)) return undefined;
+  const write = { verb: 'set', fields, patch, recheck: whileOnlyStatusMoves(target) } as const;
   const message = fields.map(describeField).join(', ') || 'finished an interrupted change';
-  return {
-    ...target,
-    object: slim(target.object),
-    write: { verb: 'set', fields, recheck: whileOnlyStatusMoves(target) },
-    outcome: 'patched',
-    reason,
-    message,
-  };
+  return { ...target, object: slim(target.object), write, outcome: 'patched', reason, message };
 }
+
+export const metadataChange = (target: Target, wanted: MetadataEdit, reason: Reason): Patch | undefined =>
+  patchOf(target, unmetFields(target.object, wanted), reason);
 
 /** Tools keep copies and hashes of a Secret's data in its annotations, in any encoding. So only marks are saved. */
 export function mayBeSaved(type: ResourceType, { path: [, section, key = ''], before }: FieldEdit): boolean {

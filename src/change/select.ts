@@ -1,9 +1,9 @@
-// Finds the objects of a selection.
+// Finds the objects of a selection, and says what to make of names that match nothing.
 
 import { builtIn, splitResource } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
-import type { KubeObject, ResourceType } from '../kube/objects.ts';
+import type { KubeObject, Ref, ResourceType } from '../kube/objects.ts';
 import { nameSelector } from '../kube/paths.ts';
 import { findApplication } from '../ownership/deployer.ts';
 import { createNamesakes, type Trace } from '../ownership/namesakes.ts';
@@ -12,6 +12,7 @@ import { kindOf } from '../resources/index.ts';
 import type { Scope } from '../resources/scope.ts';
 import { misplaced, namespaceOf, type Selection } from '../resources/selection.ts';
 import { Refusal } from '../util/errors.ts';
+import type { Reason } from '../util/reasons.ts';
 import { formatSelector, labelMatcher } from '../util/selector.ts';
 import { listSome } from '../util/text.ts';
 import type { Target } from './change.ts';
@@ -70,24 +71,12 @@ export async function select<T extends KubeObject, R>(
   async function find(type: ResourceType): Promise<Match<R>[]> {
     const metadataOnly = search.metadataOnly || kindOf(type).secret;
     const listed = names ? undefined : { options: { namespace, labels, metadataOnly }, count: 0 };
-    const found = {
-      byName: Boolean(names),
-      byAll: selection.all,
-      acrossNamespaces: namespace === undefined,
-      release,
-      listed,
-    };
+    const acrossNamespaces = namespace === undefined;
+    const found = { byName: Boolean(names), byAll: selection.all, acrossNamespaces, release, listed };
     const consider = (object: T | undefined): Match<R> | undefined => {
       if (listed) listed.count++;
-      if (
-        !object ||
-        !inNamespace(object.metadata.namespace) ||
-        !hasLabels(object.metadata.labels) ||
-        (release && !isInRelease({ type, object }, release, namespace, application))
-      ) {
-        return undefined;
-      }
-
+      if (!object || !inNamespace(object.metadata.namespace) || !hasLabels(object.metadata.labels)) return undefined;
+      if (release && !isInRelease({ type, object }, release, namespace, application)) return undefined;
       const trace = namesakes?.see({ type, object });
       if (trace?.isAnothers) return undefined;
       const result = pick({ type, object, found });
@@ -105,31 +94,18 @@ export async function select<T extends KubeObject, R>(
 
   const types: ResourceType[] = [];
   const absent: ObjectResult[] = [];
-
+  const addAbsent = (ref: Ref, reason: Reason, message: string): number =>
+    absent.push({ ...ref, outcome: 'absent', reason, message });
   for (const resource of new Set(resources)) {
     const type = await reader.type(resource);
-    if (type) {
-      types.push(type);
-    } else {
-      absent.push({
-        group: splitResource(resource).group,
-        kind: resource,
-        name: '*',
-        outcome: 'absent',
-        reason: 'not-installed',
-        message: 'the type is not installed',
-      });
-    }
+    const all = { group: splitResource(resource).group, kind: resource, name: '*' };
+    if (type) types.push(type);
+    else addAbsent(all, 'not-installed', 'the type is not installed');
   }
+  const hasNamespaced = types.some((it) => it.namespaced);
   let matches: Match<R>[] = [];
   for (const type of types) {
-    const problem =
-      !type.namespaced &&
-      misplaced(
-        type.resource,
-        selection,
-        types.some((it) => it.namespaced),
-      );
+    const problem = !type.namespaced && misplaced(type.resource, selection, hasNamespaced);
     if (problem) throw new Refusal('cluster-scoped', `${problem}.`);
     matches = matches.concat(await find(type));
   }
@@ -138,23 +114,14 @@ export async function select<T extends KubeObject, R>(
   const seenNames = new Set(names && matches.map(({ name }) => name));
   const message = selection.selector || selection.release ? 'does not exist, or does not match' : 'does not exist';
   for (const name of names?.filter((it) => !seenNames.has(it)) ?? []) {
-    for (const { group, kind, namespaced } of types) {
-      absent.push({
-        group,
-        kind,
-        namespace: namespaced ? namespace : undefined,
-        name,
-        outcome: 'absent',
-        reason: 'not-found',
-        message,
-      });
-    }
+    for (const { group, kind, namespaced } of types)
+      addAbsent({ group, kind, namespace: namespaced ? namespace : undefined, name }, 'not-found', message);
   }
   const picked = matches.map(({ result }) => result).filter((result) => result !== undefined);
   return { picked, absent, warnings };
 }
 
-/** Warnings for the names and types in a selection that found nothing. Either may be a slip of the pen. */
+/** Warnings for the names and types in a selection that found nothing. Either may be a typo. */
 export function unmatched(absent: ObjectResult[], noun = 'workload'): string[] {
   const names = new Set(absent.filter(({ reason }) => reason === 'not-found').map(({ name }) => name));
   const types = absent.filter(({ reason }) => reason === 'not-installed').map(({ kind }) => kind);
@@ -178,9 +145,8 @@ export function checkNamesFound(
   const mayHaveGone =
     selector || release || namespaceSelector || scope.deletedLater?.some((it) => it === '*' || resources.includes(it));
   if (missing.length === 0 || mayHaveGone || !isApplied(scope)) return unmatched(absent, 'object');
-  const wayOut =
-    'Correct the name, or give an object that may be absent a step of its own, with "when: {exists: ...}".';
-  throw new Refusal('not-found', `${unmatched(missing, 'object').join(' ')} ${wayOut}`);
+  const hint = 'Correct the name, or give an object that may be absent a step of its own, with "when: {exists: ...}".';
+  throw new Refusal('not-found', unmatched(missing, 'object').join(' '), { hint });
 }
 
 /** The same for an edit. One that only removes fields has got its way with an object that is gone. */

@@ -6,10 +6,9 @@ import { parseLabelKey } from '../util/names.ts';
 import { isIndex } from '../util/paths.ts';
 import { parsePointer } from '../util/pointer.ts';
 import { Ambiguous, isMapping } from '../util/yaml.ts';
+import { SECTIONS } from './metadata.ts';
 
 export type SetSpec = Record<string, unknown>;
-
-const SECTIONS = ['labels', 'annotations'];
 
 function checkPointer(text: string): string {
   const path = parsePointer(text);
@@ -19,7 +18,7 @@ function checkPointer(text: string): string {
   // The guards judge single fields, such as a count.
   if (first === 'spec' && path.length === 1) throw new SyntaxError('must name a field within the spec');
   if (first !== 'metadata') return text;
-  if (!SECTIONS.includes(section) || key === undefined)
+  if (!SECTIONS.some((it) => it === section) || key === undefined)
     throw new SyntaxError('of the metadata, only one label or annotation can be set, as in /metadata/labels/team');
   if (path.length > 3) throw new SyntaxError('has a "/" within a key. Write it as ~1');
   parseLabelKey(key);

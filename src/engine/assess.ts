@@ -14,19 +14,19 @@ import { messageOf } from '../util/errors.ts';
 import { plural } from '../util/text.ts';
 import type { Task } from './task.ts';
 
-export interface Assessment extends Verdict {
+export interface Assessment extends Omit<Verdict, 'approved'> {
   /** The approved changes that need not wait. */
   ready: Change[];
   pending: PendingResource[];
   /** The backup of those that are ready. */
   packs: Pack[];
-  warnings?: string[];
+  warnings: string[];
 }
 
 interface Circumstances {
   /** It counts towards `maxDeletes`. */
   deletedSoFar?: number;
-  /** The run that this one stands for will have an account of its own. */
+  /** It is a preview, so a 403 says nothing of the account that the real run will have. */
   ahead?: boolean;
 }
 
@@ -45,24 +45,17 @@ export async function assess(
   const judged = await withObjections(reader, decision.changes ?? []);
   const seen = await withNeighbours(reader, judged, { policy: task.policy, uninstalling });
   const first = judge({ ...decision, changes: seen }, task.policy, deletedSoFar);
-  const [waiting, due] = [
-    first.approved.filter(({ blockedBy }) => blockedBy),
-    first.approved.filter(({ blockedBy }) => !blockedBy),
-  ];
-  const pending = [
-    ...(decision.pending ?? []),
-    ...waiting.flatMap((it) => (it.blockedBy ? { ...refOfTarget(it), ...it.blockedBy } : [])),
-  ];
-  if (!task.backups || !due.some(isSaved)) return { ...first, ready: due, pending, packs: [] };
+  const due = first.approved.filter(({ blockedBy }) => !blockedBy);
+  const blocked = first.approved.flatMap((it) => (it.blockedBy ? { ...refOfTarget(it), ...it.blockedBy } : []));
+  const pending = [...(decision.pending ?? []), ...blocked];
+  if (!task.backups || !due.some(isSaved)) return { ...first, ready: due, pending, packs: [], warnings: [] };
 
   const warnings = new Set<string>();
-  const unreadable =
-    (consequence: string) =>
-    (error: unknown): void => {
-      if (ahead && hasStatus(error, 403)) return;
-      if (task.backups === 'required') throw error;
-      warnings.add(`${consequence} ${messageOf(error)}`);
-    };
+  const unreadable = (consequence: string) => (error: unknown) => {
+    if (ahead && hasStatus(error, 403)) return;
+    if (task.backups === 'required') throw error;
+    warnings.add(`${consequence} ${messageOf(error)}`);
+  };
   const { changes, packs } = await prepareBackup(reader, due, {
     order: task.scope.order,
     kubeconfig: task.kubeconfig,
@@ -74,14 +67,6 @@ export async function assess(
   const storable = task.backups === 'required' ? packs : packs.filter(fitsSlot);
   const lost = packs.length - storable.length;
   if (lost) warnings.add(`The backup leaves out ${plural(lost, 'object')} that a Secret cannot hold.`);
-  const { approved, vetoed, refusal } = judge({ changes }, { ...task.policy, maxDeletes: undefined });
-  return {
-    approved: [...approved, ...waiting],
-    vetoed: [...first.vetoed, ...vetoed],
-    refusal,
-    ready: approved,
-    pending,
-    packs: storable,
-    warnings: [...warnings],
-  };
+  const { approved: ready, vetoed, refusal } = judge({ changes }, { ...task.policy, maxDeletes: undefined });
+  return { ready, vetoed: [...first.vetoed, ...vetoed], refusal, pending, packs: storable, warnings: [...warnings] };
 }

@@ -1,17 +1,117 @@
-// `once`: a lease lets one run at a time perform a step, and a marker records its verified success.
+// `once`: a marker records a step's verified success, and a lease in it lets one run at a time perform the step.
 
+import { isDeepStrictEqual } from 'node:util';
 import type { StepReport } from '../change/report.ts';
-import type { Install } from '../helm/install.ts';
+import { findInstall, type Install } from '../helm/install.ts';
+import { hasOwnRecords, storageOf } from '../helm/storage.ts';
+import { releaseStore } from '../helm/store.ts';
+import { hasEndedWell, isStillHeld } from '../holds/standing.ts';
 import { sleep } from '../kube/api.ts';
-import { isWebhookDown } from '../kube/status.ts';
-import { type Marker, type Success, updateMarker } from '../state/markers.ts';
+import { concurrently } from '../kube/concurrently.ts';
+import { isWebhookDown, unlessForbidden } from '../kube/status.ts';
+import {
+  findMarker,
+  loadMarkers,
+  type Marker,
+  type Success,
+  type SuccessFilter,
+  successesOf,
+  updateMarker,
+  withSuccesses,
+} from '../state/markers.ts';
 import { Failure } from '../util/errors.ts';
 import { shellCommand } from '../util/shell.ts';
 import { follow, limit } from '../util/signals.ts';
-import { installOf, successOf, withSuccess } from './once-identity.ts';
 import { passedOver } from './results.ts';
 import { type Session, signalFor } from './session.ts';
-import type { Task } from './task.ts';
+import type { RunSpec, Task } from './task.ts';
+
+/** Each edit of an unnamed plan's step leaves a success behind. */
+const MAX_SUCCESSES = 100;
+/** How far Helm's clock may be ahead of a run's. */
+const CLOCK_SKEW_MS = 300_000;
+
+/** A person or a manual Job that may not read Helm's records goes by the marker alone. */
+async function installOf(session: Session, { scope }: Task): Promise<Install | undefined> {
+  if (!scope.release) return undefined;
+  const store = releaseStore(session.server().client(session.stop), storageOf({}, scope));
+  session.install ??= hasOwnRecords(scope) ? findInstall(store) : findInstall(store).catch(unlessForbidden);
+  return session.install;
+}
+
+/** A success that names no install is an earlier one's only if it is plainly older than this one. */
+function isOf(install: Install | undefined, success: Success): boolean {
+  if (!install) return true;
+  if (success.install) return success.install === install.firstDeployed;
+  return !install.isPending && !(Date.parse(success.at) < Date.parse(install.firstDeployed) - CLOCK_SKEW_MS);
+}
+
+/** Whether a new success of the step takes this one's place. A plan with no name and no copy is known by its keys. */
+const isReplacedBy = ({ scope, onceKey, isAnonymous }: Task, { copy, key }: Success): boolean =>
+  copy === scope.copy && (!isAnonymous || key === onceKey);
+
+/** The success of the same step, plan and install. One with no copy counts for every copy, and the reverse. */
+function successOf(task: Task, marker: Marker, install: Install | undefined): Success | undefined {
+  const latest = successesOf(marker).find(
+    (it) => isOf(install, it) && (isReplacedBy(task, it) || (it.key === task.onceKey && !(it.copy && task.scope.copy))),
+  );
+  return latest?.key === task.onceKey ? latest : undefined;
+}
+
+/** Picks a plan's successes. `keys` are those of its steps, if it has no name and no copy. */
+export const successesOfPlan =
+  (plan: string, copy: string | undefined, keys: (string | undefined)[] | undefined): SuccessFilter =>
+  (marker, success) =>
+    marker.plan === plan && (keys ? keys.includes(success.key) : !copy || !success.copy || success.copy === copy);
+
+/** What its marker says of a step. */
+export interface ByMarker {
+  /** The step is not to be performed, for this reason. */
+  skipped?: StepReport;
+  /** Its success can be made final. */
+  confirmed?: boolean;
+  /** The run whose success no longer counts, since its holds have been released. */
+  voided?: string;
+  error?: unknown;
+}
+
+function skippedReport({ plan, step, others }: Marker, task: Task, done: Success): StepReport {
+  // The plan's name would also forget the other copies' successes.
+  const owner = (others && done.copy) || plan;
+  const forget = shellCommand('chartsweep forget', [`${owner}/${step}`], { '-n': task.scope.namespace });
+  return passedOver(task, 'skipped', 'once', `done by run ${done.run}; to repeat it, run: ${forget}`);
+}
+
+async function judgeMarker(
+  session: Session,
+  runSpec: RunSpec,
+  task: Task,
+  marker: Marker | undefined,
+): Promise<ByMarker> {
+  const install = await installOf(session, task);
+  const done = marker && successOf(task, marker, install);
+  if (!marker || !done) return {};
+  const skipped = skippedReport(marker, task, done);
+  if (!done.held) return { skipped };
+  if (await hasEndedWell(session.server().client(session.stop), task.scope, done)) return { skipped, confirmed: true };
+  // The hook that would have released them never passed, so this is a retry, and Helm may have raised the counts since.
+  const isRetry = runSpec.expectsRelease && runSpec.event?.startsWith('pre-');
+  const stands = !isRetry && (await isStillHeld(session.server(task.kubeconfig).client(session.stop), done));
+  return stands ? { skipped } : { voided: done.run };
+}
+
+export async function readMarkers(session: Session, runSpec: RunSpec): Promise<Map<Task, ByMarker>> {
+  const once = runSpec.tasks.filter(({ onceKey }) => onceKey);
+  if (once.length === 0) return new Map();
+  const markers = loadMarkers(session.server().client(session.stop), runSpec.namespace);
+  const judged = (task: Task): Promise<ByMarker> =>
+    markers
+      .then(({ content }) =>
+        judgeMarker(session, runSpec, task, findMarker(content, { plan: runSpec.plan, step: task.name })),
+      )
+      .catch((error: unknown) => ({ error }));
+  return new Map(await concurrently(once, async (task) => [task, await judged(task)] as const));
+}
 
 export interface Lease {
   /** Ends the step if the lease is lost. */
@@ -20,30 +120,20 @@ export interface Lease {
 }
 
 const BEAT_MS = 2000;
-/** A lease that has not beaten for this long, by the watcher's own clock, is that of a dead run. */
+/** A lease that has not beaten for this long, by the waiting run's own clock, is that of a dead run. */
 const DEAD_AFTER_MS = 15_000;
 /** Its holder gives up sooner, so that its writes in flight end before another run's start. */
 const GIVE_UP_AFTER_MS = 8000;
 const POLL_MS = 500;
 
-export function skippedReport({ plan, step, others }: Marker, task: Task, done: Success): StepReport {
-  // The plan's name would also forget the other copies' successes.
-  const owner = (others && done.copy) || plan;
-  const forget = shellCommand('chartsweep forget', [`${owner}/${step}`], { '-n': task.scope.namespace });
-  const message = `done by run ${done.run}; to repeat it, run: ${forget}`;
-  return passedOver(task, 'skipped', 'once', message);
-}
+type MarkerEdit = (marker: Marker) => Marker | undefined;
 
-function edit(
-  session: Session,
-  { scope, name }: Task,
-  signal: AbortSignal,
-  change: (marker: Marker) => Marker | undefined,
-): Promise<Marker> {
+function edit(session: Session, { scope, name }: Task, signal: AbortSignal, change: MarkerEdit): Promise<Marker> {
   return updateMarker(session.server().client(signal), scope.namespace, { plan: scope.plan, step: name }, change);
 }
 
-function hold(session: Session, task: Task, install: Install | undefined): Lease {
+/** Renews a lease that has just been taken, until it is ended. */
+function keepAlive(session: Session, task: Task, install: Install | undefined): Lease {
   const { run } = session;
   const step = follow(signalFor(session, task));
   const beating = follow(session.tidying);
@@ -70,7 +160,8 @@ function hold(session: Session, task: Task, install: Install | undefined): Lease
       const done = { key: task.onceKey ?? '', run, at: new Date().toISOString(), held, ...whose };
       await edit(session, task, session.tidying, (marker) => {
         const lease = marker.lease?.run === run ? undefined : marker.lease;
-        if (succeeded) return withSuccess(task, { ...marker, lease }, done);
+        const others = successesOf(marker).filter((it) => !isReplacedBy(task, it));
+        if (succeeded) return withSuccesses({ ...marker, lease }, [done, ...others].slice(0, MAX_SUCCESSES));
         return lease === marker.lease ? undefined : { ...marker, lease };
       });
     },
@@ -78,11 +169,7 @@ function hold(session: Session, task: Task, install: Install | undefined): Lease
 }
 
 /** Edits the marker, and tries again for the step's time while an admission webhook is not up. */
-async function untilAdmitted(
-  session: Session,
-  task: Task,
-  change: (marker: Marker) => Marker | undefined,
-): Promise<Marker> {
+async function untilAdmitted(session: Session, task: Task, change: MarkerEdit): Promise<Marker> {
   const signal = signalFor(session, task);
   const deadline = performance.now() + (task.timeoutMs ?? Number.POSITIVE_INFINITY);
   for (;;) {
@@ -96,27 +183,26 @@ async function untilAdmitted(
 }
 
 /** Waits for the step's lease. If another run completes the step meanwhile, it gives the report of a skip. */
-export async function acquire(session: Session, task: Task, fallen?: string): Promise<Lease | StepReport> {
+export async function acquire(session: Session, task: Task, voided?: string): Promise<Lease | StepReport> {
   const { run, log } = session;
   const signal = signalFor(session, task);
   const install = await installOf(session, task);
   function skip(marker: Marker): StepReport | undefined {
     const done = successOf(task, marker, install);
-    return done && done.run !== fallen ? skippedReport(marker, task, done) : undefined;
+    return done && done.run !== voided ? skippedReport(marker, task, done) : undefined;
   }
-  let seen = { lease: '', at: 0 };
+  let seen: Pick<Marker, 'lease'> & { at: number } = { at: 0 };
   const isDead = (marker: Marker): boolean =>
-    JSON.stringify(marker.lease) === seen.lease && performance.now() - seen.at > DEAD_AFTER_MS;
+    isDeepStrictEqual(marker.lease, seen.lease) && performance.now() - seen.at > DEAD_AFTER_MS;
   for (let polls = 0; ; polls++) {
     const marker = await untilAdmitted(session, task, (current) => {
       const free = !current.lease || isDead(current);
       return free && !skip(current) ? { ...current, lease: { run, beat: 0 } } : undefined;
     });
-    if (marker.lease?.run === run) return hold(session, task, install);
+    if (marker.lease?.run === run) return keepAlive(session, task, install);
     const skipped = skip(marker);
     if (skipped) return skipped;
-    if (JSON.stringify(marker.lease) !== seen.lease)
-      seen = { lease: JSON.stringify(marker.lease), at: performance.now() };
+    if (!isDeepStrictEqual(marker.lease, seen.lease)) seen = { lease: marker.lease, at: performance.now() };
     if (polls % 10 === 0)
       log.info({ step: task.name }, `waiting for run ${marker.lease?.run}, which is performing this step`);
     await sleep(POLL_MS, signal);

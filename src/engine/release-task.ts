@@ -3,10 +3,10 @@ import { scopeAfter } from '../holds/migration.ts';
 import { RELEASING, type Releasing, releaseIn } from '../holds/reach.ts';
 import { plainTask, type RunSpec, type Task } from './task.ts';
 
-export function releaseTask(name: string, job: Pick<RunSpec, 'namespace' | 'plan'>, releasing: Releasing): Task {
+export function releaseTask(name: string, runSpec: Pick<RunSpec, 'namespace' | 'plan'>, releasing: Releasing): Task {
   const { kubeconfig, rules = [] } = releasing;
   const decide: Task['decide'] = (context) => releaseIn(releasing, context);
-  return plainTask(name, job, { action: RELEASING, holds: 'releases', kubeconfig, rules, decide });
+  return plainTask(name, runSpec, { action: RELEASING, holds: 'releases', kubeconfig, rules, decide });
 }
 
 /** A step that releases holds has to know how the steps before it went. It is the same task if all have passed. */

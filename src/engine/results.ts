@@ -24,26 +24,24 @@ export function troubleOf(error: unknown): Trouble {
   return { status: 'failed', reason: hasStatus(error, 401) ? 'unauthorized' : 'error', message };
 }
 
-export const nameEach = (items: (Ref & { message: string })[]): string =>
-  listSome(
-    items.map((item) => `${describe(item)}: ${item.message}`),
-    5,
-    '; ',
-  );
+export function nameEach(items: (Ref & { message: string })[]): string {
+  const named = items.map((item) => `${describe(item)}: ${item.message}`);
+  return listSome(named, 5, '; ');
+}
 
 export function failedResult({ group, kind, namespace, name, reason, message }: PendingResource): ObjectResult {
   return { group, kind, namespace, name, outcome: 'failed', reason, message };
 }
 
-export interface Results {
-  add(results: Iterable<Finding>): void;
-  /** Adds a change that has been made. */
-  record(change: Change): void;
-  warn(warnings?: string[]): void;
-  report(trouble?: Trouble): StepReport;
-}
+export type Results = ReturnType<typeof createResults>;
 
 const isBad = ({ outcome }: ObjectResult): boolean => outcome === 'failed' || outcome === 'refused';
+
+function troubleAmong(objects: ObjectResult[]): Trouble | undefined {
+  const bad = objects.filter(isBad);
+  const worst = bad.find(({ outcome }) => outcome === 'failed') ?? bad[0];
+  return worst && { status: worst.outcome as Trouble['status'], reason: worst.reason, message: nameEach(bad) };
+}
 
 function surprises(findings: Finding[]): string[] {
   const left = findings.filter(({ surprising }) => surprising);
@@ -54,48 +52,43 @@ const MOST_WARNINGS = 50;
 
 function fewOf(warnings: string[]): string[] {
   const rest = warnings.length - MOST_WARNINGS;
-  return rest > 0
-    ? [...warnings.slice(0, MOST_WARNINGS), `There are ${rest} more. Each object's message has its facts.`]
-    : warnings;
+  if (rest <= 0) return warnings;
+  return [...warnings.slice(0, MOST_WARNINGS), `There are ${rest} more. Each object's message has its facts.`];
 }
 
-export function createResults({ name, action }: Pick<Task, 'name' | 'action'>): Results {
+export function createResults({ name, action }: Pick<Task, 'name' | 'action'>) {
   const byObject = new Map<string, Finding>();
   const warnings = new Set<string>();
-  const collected: Results = {
-    record(change) {
-      collected.add([resultOf(change, change.outcome, change.reason, change.message)]);
-      if (change.warning) warnings.add(change.warning);
-    },
-    add(results) {
-      for (const result of results) {
-        // A later look finds a deleted object absent and a scaled one unchanged; what we did still stands.
-        const earlier = byObject.get(idOf(result));
-        if (!earlier || !isChange(earlier) || isChange(result) || isBad(result)) byObject.set(idOf(result), result);
-      }
-    },
-    warn(more = []) {
-      for (const warning of more) warnings.add(warning);
-    },
-    report(given) {
-      const objects = [...byObject.values()].map(({ surprising: _, ...result }) => result);
-      const bad = objects.filter(isBad);
-      const worst = bad.find(({ outcome }) => outcome === 'failed') ?? bad[0];
-      const trouble =
-        given ??
-        (worst && { status: worst.outcome as Trouble['status'], reason: worst.reason, message: nameEach(bad) });
-      const all = [...fewOf([...warnings]), ...surprises([...byObject.values()])];
-      return { name, action, status: 'succeeded', ...trouble, ...(all.length > 0 && { warnings: all }), objects };
-    },
-  };
-  return collected;
+
+  function add(results: Finding[]): void {
+    for (const result of results) {
+      // A later look finds a deleted object absent and a scaled one unchanged; what we did still stands.
+      const earlier = byObject.get(idOf(result));
+      if (!earlier || !isChange(earlier) || isChange(result) || isBad(result)) byObject.set(idOf(result), result);
+    }
+  }
+
+  function warn(more: string[] = []): void {
+    for (const warning of more) warnings.add(warning);
+  }
+
+  /** Adds a change that has been made. */
+  function record(change: Change): void {
+    add([resultOf(change, change.outcome, change.reason, change.message)]);
+    if (change.warning) warnings.add(change.warning);
+  }
+
+  function report(given?: Trouble): StepReport {
+    const objects = [...byObject.values()].map(({ surprising: _, ...result }) => result);
+    const all = [...fewOf([...warnings]), ...surprises([...byObject.values()])];
+    const trouble = given ?? troubleAmong(objects);
+    return { name, action, status: 'succeeded', ...trouble, ...(all.length > 0 && { warnings: all }), objects };
+  }
+
+  return { add, warn, record, report };
 }
 
-export function passedOver(
-  { name, action }: Task,
-  status: 'skipped' | 'not-run',
-  reason: Reason,
-  message: string,
-): StepReport {
-  return { name, action, status, reason, message, objects: [] };
+/** The report of a step that was not performed. */
+export function passedOver(task: Task, status: 'skipped' | 'not-run', reason: Reason, message: string): StepReport {
+  return { name: task.name, action: task.action, status, reason, message, objects: [] };
 }

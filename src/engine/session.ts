@@ -1,16 +1,20 @@
+// What the parts of the engine share while a run is under way.
+
 import type { Logger } from 'pino';
 import type { Journal } from '../backup/journal.ts';
 import type { Change, Context } from '../change/change.ts';
+import type { Install } from '../helm/install.ts';
 import type { FirstLooks } from '../holds/first-looks.ts';
 import type { Taken } from '../holds/taken.ts';
 import type { Client, Reader, Server } from '../kube/client.ts';
 import { holdStoreReader } from '../state/holds.ts';
+import { formatDuration } from '../util/duration.ts';
 import { limit } from '../util/signals.ts';
 import type { Assumed } from './preflight/assumed.ts';
 import type { Results } from './results.ts';
 import type { Task } from './task.ts';
 
-/** What a run gets from its runtime. */
+/** What a command gives a run. */
 export interface Runtime {
   /** The run's own API server, or the one that a step's kubeconfig names. */
   server(kubeconfig?: string): Server;
@@ -31,6 +35,8 @@ export interface Runtime {
 export interface Session extends Runtime {
   run: string;
   startedAt: string;
+  /** Those of the run as a whole. */
+  warnings: string[];
   /** Ends a little after `stop`. Releasing holds and leases runs on it. */
   tidying: AbortSignal;
   journal: Journal;
@@ -39,18 +45,16 @@ export interface Session extends Runtime {
   held: Taken[];
   /** The same for earlier runs. It is read once. */
   heldEarlier(): Promise<Taken[]>;
+  /** Which install of the release this is. It is read once, if a `once` step asks. */
+  install?: Promise<Install | undefined>;
   /** Objects whose new hold is recorded, and not yet written as asked. A failure releases these even if it keeps the rest. */
   halfHeld: Set<string>;
   /** Workloads whose scale-down got no answer and so may yet land. Their records must outlive this run. */
   unsettled: Set<string>;
 }
 
-export function contextFor(
-  session: Session,
-  { scope, kubeconfig }: Task,
-  reader: Reader,
-  done: Context['done'],
-): Context {
+export function contextFor(session: Session, task: Task, reader: Reader, done: Context['done']): Context {
+  const { scope, kubeconfig } = task;
   return {
     ...scope,
     run: session.run,
@@ -71,18 +75,29 @@ export interface Execution {
   client: Client;
   results: Results;
   done: Change[];
-  /** How many batches it has begun to write. */
-  batches: number;
+  /** It has begun to write a batch. */
+  hasWritten: boolean;
 }
+
+export const NOT_TAKEN_IN_TIME = 'The API server did not take it in time.';
 
 /** A dead webhook may hold each attempt for 10 s. */
 const BEST_EFFORT_MS = 5000;
 
 /** For storing what the step can do without. */
 export function bestEffortClient({ session, client }: Execution): Client {
-  return session.server().client(limit(client.signal, BEST_EFFORT_MS, 'The API server did not take it in time.'));
+  return session.server().client(limit(client.signal, BEST_EFFORT_MS, NOT_TAKEN_IN_TIME));
 }
 
 /** A step that releases holds goes on for a while after the run has been stopped. */
 export const signalFor = ({ stop, tidying }: Session, { holds }: Task): AbortSignal =>
   holds === 'releases' ? tidying : stop;
+
+/** After a step's timeout, the last look may take this long. */
+const LAST_LOOK_MS = 3000;
+
+/** The client for a step's requests. A timeout of 0 means one look, however long that takes. */
+export function stepClient({ server }: Session, { kubeconfig, timeoutMs = 0 }: Task, signal: AbortSignal): Client {
+  const late = `Timed out after ${formatDuration(timeoutMs)}.`;
+  return server(kubeconfig).client(timeoutMs ? limit(signal, timeoutMs + LAST_LOOK_MS, late) : signal);
+}

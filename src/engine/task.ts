@@ -1,27 +1,27 @@
 // A task is a step made ready to run. The commands that work from stored state make theirs with no plan.
-import { createHash } from 'node:crypto';
+
 import type { Action } from '../actions/action.ts';
 import { backupRules } from '../backup/rules.ts';
 import type { Context, Decision } from '../change/change.ts';
 import type { Policy } from '../guards/guard.ts';
 import { hasOwnRecords, type Run, recordRules, storageOf } from '../helm/storage.ts';
+import { findUnfinished, waitsForJobs } from '../holds/awaited-jobs.ts';
 import { coverageOf } from '../holds/fields.ts';
 import { isGoodEnding } from '../holds/standing.ts';
 import type { Rule } from '../kube/access.ts';
 import { ownJobRule } from '../ownership/deployer.ts';
 import { type Plan, runsOn, type Step } from '../plan/plan.ts';
 import { actions } from '../plan/schema.ts';
-import type { When } from '../plan/when.ts';
+import { LOOKUP_PERMISSIONS, type When } from '../plan/when.ts';
 import { applies, needsOwnRecords, rulesFor } from '../rbac/permissions.ts';
 import type { HoldSpec, Scope } from '../resources/scope.ts';
 import { historyRule } from '../state/history.ts';
 import { markerRule, type SuccessFilter } from '../state/markers.ts';
+import { digestOf } from '../util/digest.ts';
 import { parseDuration } from '../util/duration.ts';
 import { type HookEvent, isDelete } from '../util/events.ts';
 import { isMapping } from '../util/yaml.ts';
-import { mindingAwaitedJobs } from './awaited-jobs.ts';
-import { successesOfPlan } from './once-identity.ts';
-import { otherStepsOf } from './other-steps.ts';
+import { successesOfPlan } from './once.ts';
 import { lookupRules, versionRules } from './when.ts';
 
 export interface Task {
@@ -74,55 +74,82 @@ export interface RunSpec {
   endsOnceHolds?: boolean;
 }
 
-export interface Invocation extends Run {
-  job?: string;
-  kedaRbac?: boolean;
-  copy?: string;
-  failedMigration?: string;
-  application?: string;
-}
+/** What the command line says of a run. */
+export type Invocation = Run & Pick<Scope, 'job' | 'kedaRbac' | 'copy' | 'failedMigration' | 'application'>;
 
 /** Stored markers hold this, so it must never change for the same step. Its timeout, events and conditions are not content. */
 export function onceKeyOf({ once, action, spec, allow = [], kubeconfig }: Step): string | undefined {
   if (typeof once === 'string') return `key:${once}`;
   if (!once) return undefined;
-  const sorted = (_: string, value: unknown): unknown =>
-    isMapping(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
   // The chart fills in `chartNames` for the step's permissions.
   const own = isMapping(spec) ? { ...spec, chartNames: undefined } : spec;
-  const content = JSON.stringify({ action, spec: own, allow: allow.toSorted(), kubeconfig }, sorted);
-  return `sha256:${createHash('sha256').update(content).digest('hex')}`;
+  return `sha256:${digestOf({ action, spec: own, allow: allow.toSorted(), kubeconfig })}`;
 }
 
-function rulesOfStep(action: Action<unknown>, spec: HoldSpec, scope: Scope): Rule[] {
-  action.checkRun?.(spec, scope);
-  const places = action.holds === 'releases' ? coverageOf(spec, scope) : [spec];
-  return places.flatMap((place) =>
-    rulesFor(
-      action.needs,
-      { resources: action.resources, ...place, defaultResources: !place.resources } as HoldSpec,
-      scope,
-    ),
-  );
+const holdSpecOf = ({ spec }: Step): HoldSpec => spec as HoldSpec;
+
+const stepsThat = (role: Task['holds'], steps: Step[]): Step[] =>
+  steps.filter(({ action }) => actions[action]?.holds === role);
+
+const deletes = ({ action, spec }: Step): boolean => 'maxDeletes' in (actions[action]?.limits?.(spec) ?? {});
+
+/** What a step has to know of its plan's other steps. */
+function otherStepsOf(step: Step, steps: Step[], event?: HookEvent) {
+  const onItsServer = steps.filter(({ kubeconfig }) => kubeconfig === step.kubeconfig);
+  const conditionsOf = ({ when, once }: Step): string => JSON.stringify([when, once]);
+  const runsWithIt = (other: Step): boolean =>
+    runsOn(other, event) && (!(other.when || other.once) || conditionsOf(other) === conditionsOf(step));
+  const runsIfAllGoesWell = ({ events = [] }: Step): boolean =>
+    !event || events.some(isGoodEnding) || events.includes(event);
+  const takers = stepsThat('takes', onItsServer);
+  const laterDeletions = steps.slice(steps.indexOf(step) + 1).filter((it) => runsOn(it, event) && deletes(it));
+  return {
+    takers: takers.map(holdSpecOf),
+    stoppedToo: takers.filter(runsWithIt).map(holdSpecOf),
+    deletedLater: laterDeletions.flatMap((it) => holdSpecOf(it).resources ?? '*'),
+    restores: stepsThat('releases', onItsServer).filter(runsIfAllGoesWell).map(holdSpecOf),
+  };
 }
 
-const isOwnHolder = ({ holder }: HoldSpec, { takers }: Scope): boolean =>
-  !holder || takers.some((taker) => taker.holder === holder);
+function rulesOfStep({ needs, holds, resources }: Action<unknown>, spec: HoldSpec, scope: Scope): Rule[] {
+  const places = holds === 'releases' ? coverageOf(spec, scope) : [spec];
+  const withDefaults = places.map((place) => ({ resources, ...place, defaultResources: !place.resources }));
+  return withDefaults.flatMap((place) => rulesFor(needs, place, scope));
+}
+
+/** On `failure`, a restore first looks at the Jobs that the plan waits for. The chart's RBAC picks the same steps. */
+function checkingAwaitedJobs(task: Task, { spec }: Step, { steps }: Plan): Task {
+  const isDue = task.scope.event === 'failure' && task.holds === 'releases' && !task.kubeconfig;
+  if (!isDue || (spec as { always?: boolean }).always) return task;
+  const waits = waitsForJobs(steps.filter((step) => !step.kubeconfig && runsOn(step, undefined)));
+  return {
+    ...task,
+    rules: [...task.rules, ...waits.flatMap((wait) => rulesFor(LOOKUP_PERMISSIONS, wait, task.scope))],
+    async decide(context) {
+      // The watcher gives another event once the release is deployed again.
+      if (waits.length === 0 || context.failedMigration || context.event !== 'failure') return task.decide(context);
+      return task.decide({ ...context, failedMigration: await findUnfinished(context, waits) });
+    },
+  };
+}
 
 function taskOf(step: Step, scope: Scope, plan: Plan, job?: string): Task {
-  const { spec, when, allow = [], kubeconfig, continueOnError } = step;
-  const action = actions[step.action];
+  const { when, allow = [], kubeconfig, continueOnError } = step;
+  const [action, spec] = [actions[step.action], holdSpecOf(step)];
   if (!action) throw new Error(`${step.action} is not an action`);
+  action.checkRun?.(spec, scope);
+  const { holds, notUnderArgoCd } = action;
   const { maxDeletes, timeout = step.timeout } = action.limits?.(spec) ?? {};
   const backups = action.backups && allow.includes('no-backup') ? 'best-effort' : action.backups;
   const savingRules = backups ? [historyRule(scope.namespace), ...backupRules(scope.namespace)] : [];
+  const isOwnHolder = !spec.holder || scope.takers.some(({ holder }) => holder === spec.holder);
   return {
     name: step.name ?? step.action,
     action: step.action,
     scope,
     policy: { allow, maxDeletes, protectedNamespaces: plan.protectedNamespaces ?? [] },
     decide: (context) => action.decide(spec, context),
-    rules: [...rulesOfStep(action, spec as HoldSpec, scope), ...lookupRules(when, scope)],
+    rules: [...rulesOfStep(action, spec, scope), ...lookupRules(when, scope)],
     stateRules: [
       ...savingRules.map((rule) => ({ ...rule, optional: backups !== 'required' })),
       ...(step.once ? [markerRule(scope.namespace)] : []),
@@ -133,74 +160,65 @@ function taskOf(step: Step, scope: Scope, plan: Plan, job?: string): Task {
     kubeconfig,
     timeoutMs: timeout === undefined ? undefined : parseDuration(timeout),
     continueOnError,
-    holds: action.holds,
+    holds,
     backups,
     when,
-    // Skipped, it would leave stopped what the plan has stopped again.
-    onceKey: action.holds === 'releases' && isOwnHolder(spec as HoldSpec, scope) ? undefined : onceKeyOf(step),
+    // A restore that was skipped would leave stopped what the plan has stopped again.
+    onceKey: holds === 'releases' && isOwnHolder ? undefined : onceKeyOf(step),
     isAnonymous: !plan.name && !scope.copy,
-    whenUndecided: action.whenUndecided ?? (action.holds && 'refuse'),
-    readsOwnRecords: !kubeconfig && needsOwnRecords(action.needs, spec as HoldSpec, scope),
-    notUnderArgoCd:
-      !kubeconfig && action.notUnderArgoCd && applies(action.notUnderArgoCd, spec as object)
-        ? action.notUnderArgoCd.why
-        : undefined,
+    whenUndecided: action.whenUndecided ?? (holds && 'refuse'),
+    readsOwnRecords: !kubeconfig && needsOwnRecords(action.needs, spec, scope),
+    notUnderArgoCd: !kubeconfig && notUnderArgoCd && applies(notUnderArgoCd, spec) ? notUnderArgoCd.why : undefined,
   };
 }
 
+/** The run that a plan makes on an invocation's event. */
 export function jobOf(plan: Plan, invocation: Invocation): RunSpec {
-  const { namespace, event, release } = invocation;
+  const { namespace, event, release, job } = invocation;
   const name = plan.name ?? release ?? 'default';
   const copy = plan.name ? undefined : invocation.copy;
   const tasks = plan.steps.flatMap((step, order) => {
     if (!runsOn(step, event)) return [];
     // Another API server has RBAC of its own, and does not have the run's Job.
-    const { kedaRbac, job }: Partial<Invocation> = step.kubeconfig ? {} : invocation;
-    const scope = { ...invocation, ...otherStepsOf(step, plan.steps, event), kedaRbac, job, plan: name, copy, order };
-    return mindingAwaitedJobs(taskOf(step, scope, plan, invocation.job), step, plan);
+    const elsewhere = step.kubeconfig ? { kedaRbac: undefined, job: undefined } : {};
+    const scope = { ...invocation, ...otherStepsOf(step, plan.steps, event), ...elsewhere, plan: name, copy, order };
+    return checkingAwaitedJobs(taskOf(step, scope, plan, job), step, plan);
   });
   const owns = successesOfPlan(name, copy, plan.name || copy ? undefined : plan.steps.map(onceKeyOf));
-  const forgets = isDelete(event) ? owns : undefined;
-  const needsRevision = ({ action, spec, events, when }: Step): boolean =>
-    Boolean(when?.fromVersion) ||
-    events?.includes('rollout') ||
-    needsOwnRecords(actions[action]?.needs ?? [], spec as HoldSpec, invocation);
-  const revision = invocation.job && plan.steps.some(needsRevision) ? invocation.revision : undefined;
-  const startedBy = invocation.job ? { job: invocation.job, revision } : undefined;
-  const stepsThat = (role: Task['holds']): Step[] => plan.steps.filter(({ action }) => actions[action]?.holds === role);
-  const expectsRelease = stepsThat('releases').some(({ events }) => events?.some(isGoodEnding));
-  const endsOnceHolds = tasks.some(({ holds }) => holds === 'releases') && stepsThat('takes').some(({ once }) => once);
+  const needsRevision = (step: Step): unknown =>
+    step.when?.fromVersion ||
+    step.events?.includes('rollout') ||
+    needsOwnRecords(actions[step.action]?.needs ?? [], holdSpecOf(step), invocation);
+  const [takers, restores] = [stepsThat('takes', plan.steps), stepsThat('releases', plan.steps)];
   return {
-    expectsRelease,
-    neverReleases: stepsThat('releases').length === 0,
-    endsOnceHolds,
     namespace,
     plan: name,
     copy,
     event,
     tasks,
     restoreOnFailure: plan.restoreOnFailure ?? true,
+    startedBy: job ? { job, revision: plan.steps.some(needsRevision) ? invocation.revision : undefined } : undefined,
     owns,
-    forgets,
-    startedBy,
+    forgets: isDelete(event) ? owns : undefined,
+    expectsRelease: restores.some(({ events }) => events?.some(isGoodEnding)),
+    neverReleases: restores.length === 0,
+    endsOnceHolds: tasks.some(({ holds }) => holds === 'releases') && takers.some(({ once }) => once),
   };
 }
 
 /** What a run needs besides its tasks' rules. It can do without either. */
 export function runRules({ namespace, forgets }: RunSpec): Rule[] {
-  return [historyRule(namespace), ...(forgets ? [markerRule(namespace)] : [])].map((rule) => ({
-    ...rule,
-    optional: true,
-  }));
+  const rules = [historyRule(namespace), ...(forgets ? [markerRule(namespace)] : [])];
+  return rules.map((rule) => ({ ...rule, optional: true }));
 }
 
-/** Every rule that a job needs on the run's own API server. */
-export function rulesOf(job: RunSpec): Rule[] {
+/** Every rule that a run needs on the run's own API server. */
+export function rulesOf(runSpec: RunSpec): Rule[] {
   return [
-    ...job.tasks.flatMap(({ kubeconfig, rules, stateRules }) => [...(kubeconfig ? [] : rules), ...stateRules]),
-    ...runRules(job),
-    ...(job.endsOnceHolds ? [markerRule(job.namespace)] : []),
-    ...(job.startedBy ? [ownJobRule(job.namespace, job.startedBy.job)] : []),
+    ...runSpec.tasks.flatMap(({ kubeconfig, rules, stateRules }) => [...(kubeconfig ? [] : rules), ...stateRules]),
+    ...runRules(runSpec),
+    ...(runSpec.endsOnceHolds ? [markerRule(runSpec.namespace)] : []),
+    ...(runSpec.startedBy ? [ownJobRule(runSpec.namespace, runSpec.startedBy.job)] : []),
   ];
 }
 
@@ -211,13 +229,6 @@ export function plainTask(
   rest: Pick<Task, 'decide'> & Partial<Task>,
 ): Task {
   const scope = { namespace, plan, order: 0, takers: [] };
-  return {
-    name,
-    action: name,
-    scope,
-    policy: { allow: [], protectedNamespaces: [] },
-    rules: [],
-    stateRules: [],
-    ...rest,
-  };
+  const policy = { allow: [], protectedNamespaces: [] };
+  return { name, action: name, scope, policy, rules: [], stateRules: [], ...rest };
 }

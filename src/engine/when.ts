@@ -3,7 +3,7 @@
 import { refOfTarget } from '../change/builders.ts';
 import type { Target } from '../change/change.ts';
 import { looksFurther, needsBody, ownStatusOf, resourceStatusOf } from '../change/goals.ts';
-import type { ObjectResult } from '../change/report.ts';
+import type { ObjectResult, StepReport } from '../change/report.ts';
 import { select } from '../change/select.ts';
 import { findOwn } from '../helm/history.ts';
 import { CHART_LABEL, labelledVersion } from '../helm/marks.ts';
@@ -17,25 +17,20 @@ import { describe } from '../kube/objects.ts';
 import { isChartsweep } from '../ownership/chartsweep.ts';
 import { LOOKUP_PERMISSIONS, LOOKUPS, type Lookup, type When } from '../plan/when.ts';
 import { rulesFor } from '../rbac/permissions.ts';
-import type { ResourceStatus } from '../resources/conditions.ts';
+import { isFailed, type ResourceStatus } from '../resources/conditions.ts';
 import type { Scope } from '../resources/scope.ts';
 import { Refusal, UsageError } from '../util/errors.ts';
 import { listSome } from '../util/text.ts';
 import { isInRange } from '../util/version.ts';
+import type { Execution } from './session.ts';
 
-export interface Judgement {
+interface Judgement {
   holds: boolean;
   /** What was seen. */
   evidence: string;
   warnings?: string[];
   /** Why it may be the other way. */
   doubt?: string;
-}
-
-/** Objects are looked for on the step's API server, and Helm's records on the run's own. */
-export interface Readers {
-  reader: Reader;
-  home: Reader;
 }
 
 export const lookupsOf = (when: When = {}): Lookup[] => LOOKUPS.flatMap((key) => when[key] ?? []);
@@ -45,17 +40,8 @@ export const lookupRules = (when: When | undefined, scope: Scope): Rule[] =>
 
 export function versionRules(when: When | undefined, scope: Scope): Rule[] {
   if (!when?.fromVersion) return [];
-  if (!scope.release) throw new UsageError('"fromVersion" does not know its release. Pass --release.');
+  if (!scope.release) throw new UsageError('"fromVersion" does not know its release.', { hint: 'Pass --release.' });
   return recordRules(storageOf(when, scope));
-}
-
-const nameOf = (target: Target): string => describe(refOfTarget(target));
-
-/** A state that cannot be told is neither there nor absent. */
-function isIn(where: string, target: Target, unmet: ResourceStatus | undefined): boolean {
-  const isUnknown = unmet?.status === 'Failed' && (where.startsWith('jsonpath') || looksFurther(where, target));
-  if (isUnknown) throw new Refusal('unknown', `"where" cannot be judged for ${nameOf(target)}: ${unmet.message}.`);
-  return !unmet;
 }
 
 function inWords({ resources, names, where, chartVersion }: Lookup, absent: ObjectResult[]): string {
@@ -79,31 +65,28 @@ interface Match {
   unversioned?: boolean;
 }
 
+/** The match, if its object is in the state that `where` names or may be. It throws if that can never be told. */
 function matchIn(where: string, target: Target, match: Match, unmet: ResourceStatus | undefined): Match | undefined {
-  if (isIn(where, target, unmet)) return match;
-  return unmet?.status === 'Unknown' ? { ...match, doubt: unmet.message } : undefined;
+  if (!unmet) return match;
+  if (isFailed(unmet) && (where.startsWith('jsonpath') || looksFurther(where, target)))
+    throw new Refusal('unknown', `"where" cannot be judged for ${match.name}: ${unmet.message}.`);
+  return unmet.status === 'Unknown' ? { ...match, doubt: unmet.message } : undefined;
 }
 
 async function matchesFor(lookup: Lookup, scope: Scope, reader: Reader): Promise<[Match[], ObjectResult[]]> {
   const { resources, names, where, chartVersion } = lookup;
-  const { picked, absent } = await select(
-    { ...scope, reader },
-    {
-      resources,
-      selection: lookup,
-      metadataOnly: !where || !needsBody(where),
-      pick(target): (Match & { later?: Target }) | undefined {
-        // The job would otherwise always find its own pod.
-        if (isChartsweep(target.object) && !names) return undefined;
-        const version = chartVersion && labelledVersion(target.object);
-        if (chartVersion && version && !isInRange(version, chartVersion)) return undefined;
-        const match = { name: nameOf(target), unversioned: Boolean(chartVersion && !version) };
-        if (!where) return match;
-        if (looksFurther(where, target)) return { ...match, later: target };
-        return matchIn(where, target, match, ownStatusOf(where, target));
-      },
-    },
-  );
+  function pick(target: Target): (Match & { later?: Target }) | undefined {
+    // The run would otherwise always find its own pod.
+    if (isChartsweep(target.object) && !names) return undefined;
+    const version = chartVersion && labelledVersion(target.object);
+    if (chartVersion && version && !isInRange(version, chartVersion)) return undefined;
+    const match = { name: describe(refOfTarget(target)), unversioned: Boolean(chartVersion && !version) };
+    if (!where) return match;
+    if (looksFurther(where, target)) return { ...match, later: target };
+    return matchIn(where, target, match, ownStatusOf(where, target));
+  }
+  const metadataOnly = !where || !needsBody(where);
+  const { picked, absent } = await select({ ...scope, reader }, { resources, selection: lookup, metadataOnly, pick });
   const matches = await concurrently(picked, async ({ later, ...match }) =>
     where && later ? matchIn(where, later, match, await resourceStatusOf(where, later, reader)) : match,
   );
@@ -117,10 +100,8 @@ async function look(key: 'exists' | 'absent', lookup: Lookup, scope: Scope, read
   const unversioned = matches.flatMap((it) => (it.unversioned ? it.name : []));
   const doubts = matches.flatMap(({ name, doubt }) => (doubt ? `${name}: ${doubt}` : []));
   const causes = [...unversioned.map((name) => `${name}: it has no version in the label ${CHART_LABEL}`), ...doubts];
-  const doubt =
-    found.length === 0 && matches.length > 0
-      ? `"${key}" cannot be judged, since an object may match. ${listSome(causes, 3, '; ')}.`
-      : undefined;
+  const isInDoubt = found.length === 0 && matches.length > 0;
+  const doubt = isInDoubt ? `"${key}" cannot be judged, since an object may match. ${listSome(causes, 3, '; ')}.` : '';
   const warnings = [
     unversioned.length > 0 &&
       `With no version in the label ${CHART_LABEL}, these match no chartVersion: ${listSome(unversioned, 3)}.`,
@@ -137,11 +118,8 @@ async function judgeVersion(range: string, when: When, scope: Scope, home: Reade
   // An install that fails may take all the records with it.
   if (!own && (scope.event !== 'failure' || !storage.revision)) {
     const { release, namespace, revision } = storage;
-    throw noRecord(
-      revision
-        ? `there is no ${namespace}/${recordName(storage, revision)}`
-        : `release ${release} has none in ${namespace}`,
-    );
+    if (!revision) throw noRecord(`release ${release} has none in ${namespace}`);
+    throw noRecord(`there is no ${namespace}/${recordName(storage, revision)}`);
   }
   const previous = own && (await findPrevious(store, own));
   if (!previous) return { holds: false, evidence: 'the release has not been deployed before' };
@@ -152,34 +130,38 @@ async function judgeVersion(range: string, when: When, scope: Scope, home: Reade
 }
 
 /**
- * The first condition that does not hold ends it. One that is in doubt takes the action's safe side, `undecided`. With
- * none given, a doubtful `exists` skips the step, and a doubtful `absent` refuses it.
+ * The report of a step whose `when` does not hold. A preflight gives its own view of the cluster as `reader`.
+ * A condition that is in doubt takes the action's safe side. With none, a doubtful `exists` skips the step, and a
+ * doubtful `absent` refuses it.
  */
-export async function judgeWhen(
-  when: When,
-  scope: Scope,
-  { reader, home }: Readers,
-  undecided?: 'refuse' | 'perform',
-): Promise<Judgement> {
+export async function skippedByWhen(
+  { session, task, client, results }: Pick<Execution, 'session' | 'task' | 'client' | 'results'>,
+  reader: Reader = client,
+): Promise<StepReport | undefined> {
+  const { when, scope, whenUndecided } = task;
+  if (!when) return undefined;
+  // Helm's records are on the run's own API server.
+  const home = task.kubeconfig ? session.server().client(client.signal) : reader;
   const { fromVersion, exists, absent } = when;
   const conditions = [
-    fromVersion && { judge: () => judgeVersion(fromVersion, when, scope, home), inDoubt: undecided },
-    exists && { judge: () => look('exists', exists, scope, reader), inDoubt: undecided },
-    absent && { judge: () => look('absent', absent, scope, reader), inDoubt: undecided ?? 'refuse' },
+    fromVersion && { judge: () => judgeVersion(fromVersion, when, scope, home), inDoubt: whenUndecided },
+    exists && { judge: () => look('exists', exists, scope, reader), inDoubt: whenUndecided },
+    absent && { judge: () => look('absent', absent, scope, reader), inDoubt: whenUndecided ?? 'refuse' },
   ].flatMap((it) => it || []);
-  const [seen, warnings, doubts]: [string[], string[], string[]] = [[], [], []];
+  const [seen, doubts]: [string[], string[]] = [[], []];
   for (const { judge, inDoubt } of conditions) {
-    const judgement = await judge();
-    if (judgement.doubt && inDoubt) {
-      doubts.push(judgement.doubt);
+    const { holds, evidence, warnings, doubt } = await judge();
+    if (doubt && inDoubt) {
+      doubts.push(doubt);
       continue;
     }
-    warnings.push(...(judgement.warnings ?? []));
-    if (!judgement.holds) return { ...judgement, warnings };
-    seen.push(judgement.evidence);
+    results.warn(warnings);
+    if (!holds) return { ...results.report(), status: 'skipped', reason: 'when', message: evidence };
+    seen.push(evidence);
   }
-  if (doubts.length > 0 && undecided !== 'perform')
-    throw new Refusal('unknown', `${doubts.join(' ')} Narrow the condition, or try again when that has changed.`);
-  warnings.push(...doubts.map((it) => `${it} The step runs.`));
-  return { holds: true, evidence: [...seen, ...doubts].join('; '), warnings };
+  const hint = 'Narrow the condition, or try again when that has changed.';
+  if (doubts.length > 0 && whenUndecided !== 'perform') throw new Refusal('unknown', doubts.join(' '), { hint });
+  results.warn(doubts.map((it) => `${it} The step runs.`));
+  session.log.info({ step: task.name }, `its conditions hold: ${[...seen, ...doubts].join('; ')}`);
+  return undefined;
 }

@@ -24,3 +24,9 @@ export interface Veto {
 export type Guard = (change: Change, policy: Policy) => Veto | undefined;
 
 export const waiver = (reason: Waivable): string => `add "allow: [${reason}]" to this step`;
+
+export function kept(reason: Reason, message: string, { surprising = false } = {}): Veto {
+  return { outcome: 'kept', reason, message, ...(surprising && { surprising }) };
+}
+
+export const refused = (reason: Reason, message: string): Veto => ({ outcome: 'refused', reason, message });

@@ -1,23 +1,15 @@
+// Judges a decision: each change by the guards in turn, and then the step as a whole.
+
 import { refOfTarget, resultOf } from '../change/builders.ts';
-import type { Change, Decision, Finding } from '../change/change.ts';
-import { isGuarded } from '../change/change.ts';
+import { type Change, type Decision, type Finding, isGuarded } from '../change/change.ts';
 import { describe } from '../kube/objects.ts';
 import { Refusal } from '../util/errors.ts';
-import { dependentVolume, keptDependent } from './cascade.ts';
-import { companion } from './companion.ts';
-import { controlled } from './controlled.ts';
-import { foreign } from './foreign.ts';
+import type { Reason } from '../util/reasons.ts';
+import { listSome } from '../util/text.ts';
+import { dependentVolume, inUse, keptDependent, noBackup, objection } from './consequences.ts';
 import { type Guard, type Policy, type Veto, type Waivable, waiver } from './guard.ts';
-import { helmRecord } from './helm-record.ts';
-import { hook } from './hook.ts';
-import { inUse, withoutUsersIn } from './in-use.ts';
-import { keep } from './keep.ts';
-import { noBackup } from './no-backup.ts';
-import { objection } from './objection.ts';
-import { protectedNamespace } from './protected-namespace.ts';
-import { refuseUnlessAllStop } from './strict.ts';
-import { volumeLoss } from './volume-loss.ts';
-import { volumeProtection } from './volume-protection.ts';
+import { companion, controlled, foreign, helmRecord, hook, keep, protectedNamespace } from './ownership.ts';
+import { volumeLoss, volumeProtection } from './volume-loss.ts';
 
 /** The first veto stands, so whatever is kept comes before whatever would refuse it. */
 const GUARDS: Guard[] = [
@@ -54,14 +46,31 @@ function vetoOf(change: Change, policy: Policy): Veto | undefined {
 
 /** The guards that look at a step's deletions as a whole. */
 function refuseDeletions(count: number, { empty }: Decision, { allow, maxDeletes }: Policy): Refusal | undefined {
-  if (empty && !allow.includes('empty')) {
-    return new Refusal('empty', `${empty}. To delete every candidate (${count}), ${waiver('empty')}.`);
-  }
+  if (empty && !allow.includes('empty'))
+    return new Refusal('empty', `${empty}.`, { hint: `To delete every candidate (${count}), ${waiver('empty')}.` });
   if (maxDeletes === undefined || count <= maxDeletes) return undefined;
-  return new Refusal(
-    'too-many',
-    `It would delete ${count} objects, and maxDeletes is ${maxDeletes}. Check the list, then set "maxDeletes: ${count}".`,
-  );
+  const hint = `Check the list, then set "maxDeletes: ${count}".`;
+  return new Refusal('too-many', `It would delete ${count} objects, and maxDeletes is ${maxDeletes}.`, { hint });
+}
+
+/** What a strict step need not stop: chartsweep's own objects, and what the release has yet to create. */
+const HARMLESS: Reason[] = ['hook', 'not-deployed'];
+
+/** A migration relies on a strict step, so what would otherwise be a warning refuses it. */
+function refuseUnlessAllStop(findings: Finding[]): Refusal | undefined {
+  const causes = findings
+    .filter(({ outcome, reason }) => (outcome === 'kept' || outcome === 'absent') && !HARMLESS.includes(reason))
+    .map((it) => (it.name === '*' && it.reason === 'not-found' ? it.message : `${describe(it)}: ${it.message}`));
+  if (causes.length === 0) return undefined;
+  const hint = 'Correct the step, or give it "strict: false" to go on regardless.';
+  return new Refusal('strict', `Not all that the step is for would stop: ${listSome(causes, 5, '; ')}.`, { hint });
+}
+
+function withoutUsersIn(gone: ReadonlySet<string>, change: Change): Change {
+  const { neighbours } = change;
+  if (!neighbours) return change;
+  const users = neighbours.users.filter(({ lineage }) => !lineage.some((uid) => gone.has(uid)));
+  return { ...change, neighbours: { ...neighbours, users } };
 }
 
 export const isKept = (change: Change, policy: Policy): boolean => vetoOf(change, policy)?.outcome === 'kept';
@@ -94,7 +103,7 @@ export function judge(decision: Decision, policy: Policy, deletedSoFar = 0): Ver
     const more = others.length ? ` ${others.length} more are refused.` : '';
     return { approved: [], vetoed, refusal: new Refusal(first.reason, `${describe(first)}: ${first.message}${more}`) };
   }
-  const notAll = refuseUnlessAllStop(decision, vetoed);
+  const notAll = decision.strict && refuseUnlessAllStop([...vetoed, ...(decision.findings ?? [])]);
   if (notAll) return { approved: [], vetoed, refusal: notAll };
   const deletions = approved.filter(({ op }) => op === 'delete');
   const refusal = deletions.length ? refuseDeletions(deletedSoFar + deletions.length, decision, policy) : undefined;

@@ -1,8 +1,10 @@
+// The guards against the loss of a volume's data.
+
 import type { Change } from '../change/change.ts';
 import type { FieldEdit } from '../change/writes/set-fields.ts';
 import { kindOf } from '../resources/index.ts';
 import { type Moment, volumesLost } from '../resources/volumes.ts';
-import { type Guard, waiver } from './guard.ts';
+import { type Guard, refused, waiver } from './guard.ts';
 
 const COUNTS = ['replicas', 'instances'];
 
@@ -50,5 +52,16 @@ function lossFromRelease(change: Change): string | undefined {
 
 export const volumeLoss: Guard = (change) => {
   const message = lossFrom(change) ?? lossFromRelease(change);
-  return message ? { outcome: 'refused', reason: 'volume-loss', message } : undefined;
+  return message ? refused('volume-loss', message) : undefined;
+};
+
+/** The finalizers of Kubernetes' own storage controllers, and of the CSI sidecars. */
+const PROTECTS_VOLUME =
+  /^(kubernetes\.io\/(pvc?-protection|pv-controller|vac-protection)$|([^/]+\.)?(storage|volume)\.kubernetes\.io\/|external-attacher\/)/;
+
+export const volumeProtection: Guard = ({ finalizers }) => {
+  const finalizer = finalizers?.find((it) => PROTECTS_VOLUME.test(it));
+  if (!finalizer) return undefined;
+  const message = `its finalizer ${finalizer} protects a volume that may be in use. If you mean it, ${waiver('volume-loss')}.`;
+  return refused('volume-loss', message);
 };

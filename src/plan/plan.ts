@@ -1,30 +1,23 @@
+// Reads a plan, and explains its mistakes.
+
 import * as v from 'valibot';
 import type { Action } from '../actions/action.ts';
-import type { Waivable } from '../guards/guard.ts';
 import { applies } from '../rbac/permissions.ts';
 import { UsageError } from '../util/errors.ts';
 import { type HookEvent, isDelete, isRollback } from '../util/events.ts';
 import { check, type Problem } from '../util/fields.ts';
 import { decodeText } from '../util/text.ts';
 import { isMapping, locator, type Path, readYaml, YamlError } from '../util/yaml.ts';
-import { actions, planSchemaWith, stepSchema } from './schema.ts';
-import { checkWhen, type When } from './when.ts';
+import { actions, planSchemaWith, type StepFields, stepSchema } from './schema.ts';
+import { checkWhen } from './when.ts';
 
-export interface Step {
-  /** The name that the plan gives it, if any. */
-  name?: string;
+export interface Step extends StepFields {
   action: string;
   spec: unknown;
   /** Its own, or else its action's. Undefined when neither has any. */
   events?: HookEvent[];
   /** It is on `failure`, and not merely by its action's default. */
   asksForFailure?: true;
-  when?: When;
-  once?: boolean | string;
-  timeout?: string;
-  continueOnError?: boolean;
-  allow?: Waivable[];
-  kubeconfig?: string;
 }
 
 export interface Plan {
@@ -77,25 +70,13 @@ function readStep(input: unknown, needsEvents: boolean): { step?: Step; problems
     add([], `needs "events", since this ${key} has no default ones`);
   if (!value) return { problems };
   if (value.when) problems.push(...under(['when'], checkWhen(value.when, events)));
-  const { name, when, once, timeout, continueOnError, allow, kubeconfig } = value;
-  const isAsked = eventsOf(action, spec, value.events ?? [])?.includes('failure') || undefined;
-  return {
-    step: {
-      name,
-      action: key,
-      spec,
-      events,
-      asksForFailure: isAsked,
-      when,
-      once,
-      timeout,
-      continueOnError,
-      allow,
-      kubeconfig,
-    },
-    problems,
-  };
+  const { [key]: _, ...fields }: StepFields & Record<string, unknown> = value;
+  const asksForFailure = eventsOf(action, spec, value.events ?? [])?.includes('failure') || undefined;
+  return { step: { ...fields, action: key, spec, events, asksForFailure }, problems };
 }
+
+const stopsForInstall = ({ action, events = [] }: Step): boolean =>
+  actions[action]?.holds === 'takes' && (events.includes('pre-install') || events.includes('rollout'));
 
 export function readPlan(document: unknown, needsEvents: boolean): { plan: Plan; problems: Problem[] } {
   if (Array.isArray(document)) throw new YamlError('it is a list; put the steps under "steps:"');
@@ -114,12 +95,7 @@ export function readPlan(document: unknown, needsEvents: boolean): { plan: Plan;
     return step ?? [];
   });
   // What a step stops for an install has to come back after it too.
-  if (
-    steps.some(
-      ({ action, events }) =>
-        actions[action]?.holds === 'takes' && events?.some((it) => it === 'pre-install' || it === 'rollout'),
-    )
-  )
+  if (steps.some(stopsForInstall))
     for (const step of restoresByDefault) step.events = [...(step.events ?? []), 'post-install'];
   const { name, restoreOnFailure, protectedNamespaces } = value ?? {};
   return { plan: { name, restoreOnFailure, protectedNamespaces, steps }, problems };
@@ -168,6 +144,7 @@ export function parsePlan(bytes: Uint8Array, source: string, { needsEvents = fal
   }
 }
 
+/** With no event, every step runs but those that are only for a deletion, a rollback or a failure. */
 export function runsOn({ events }: Step, event: HookEvent | undefined): boolean {
   if (event) return events?.includes(event) ?? false;
   return !events?.every((it) => isDelete(it) || isRollback(it) || it === 'failure');

@@ -27,7 +27,7 @@ const actionFields = Object.fromEntries(
   Object.entries(actions).map(([key, { schema, description }]) => [key, v.nullish(f.required(schema, description))]),
 );
 
-export const stepSchema = f.object({
+const stepFields = {
   name: f.optional(f.identifier, 'Shown in the report. Required with once.'),
   events: f.optional(f.list(f.oneOf(EVENTS)), "The events that the step runs on. The default is the action's own."),
   when: f.optional(whenSchema, "Skip the step unless all of these conditions hold at the step's turn."),
@@ -39,8 +39,12 @@ export const stepSchema = f.object({
   continueOnError: f.optional(f.boolean, 'Run the later steps even if this one fails. The run still fails.'),
   allow: f.optional(f.list(f.oneOf(WAIVABLE), { mayBeEmpty: true }), 'Guards to waive for this step.'),
   kubeconfig: f.optional(f.text(), 'The path of a kubeconfig for a second API server.'),
-  ...actionFields,
-});
+};
+
+/** What any step may have besides its action. */
+export type StepFields = f.Infer<v.ObjectSchema<typeof stepFields, undefined>>;
+
+export const stepSchema = f.object({ ...stepFields, ...actionFields });
 
 /** `steps` is a parameter so that a mistake in one step does not hide those in another. */
 export function planSchemaWith<Step>(step: f.Field<Step>) {

@@ -21,7 +21,7 @@ const conditions = f.object({
   absent: f.optional(lookup, 'No object matches this selection.'),
   fromVersion: f.optional(range, "The release's chart, as last deployed before this revision, is in this range."),
   storageNamespace: f.optional(f.namespaceName, "For fromVersion: where Helm's records are, if not with the release."),
-  driver: f.optional(f.oneOf(['secret', 'configmap']), "For fromVersion: Helm's storage. The default is secret."),
+  driver: f.optional(f.oneOf(['secret', 'configmap']), "For fromVersion: Helm's storage. The default is either."),
 });
 
 export const whenSchema = v.pipe(conditions, v.metadata({ minProperties: 1 }));

@@ -14,14 +14,9 @@ function keyOf({ namespace = '', resource, subresource, verb, name = '' }: Acces
 /** Each access once, without those that a wider one covers. */
 function leastAccesses(rules: Rule[]): Access[] {
   const all = new Map(rules.flatMap(accessesOf).map((access) => [keyOf(access), access]));
+  const widenings = [{ name: undefined }, { namespace: undefined }, { name: undefined, namespace: undefined }];
   const isCovered = (it: Access): boolean =>
-    [
-      { ...it, name: undefined },
-      { ...it, namespace: undefined },
-      { ...it, name: undefined, namespace: undefined },
-    ]
-      .map(keyOf)
-      .some((key) => key !== keyOf(it) && all.has(key));
+    widenings.map((wider) => keyOf({ ...it, ...wider })).some((key) => key !== keyOf(it) && all.has(key));
   return [...all.values()].filter((access) => !isCovered(access));
 }
 
@@ -50,11 +45,8 @@ export function rbacObjects(rules: Rule[], account: { name: string; namespace: s
     const kind = namespace ? 'Role' : 'ClusterRole';
     // Outside its own namespace, the name must not clash with that of an account elsewhere.
     const name = namespace === account.namespace ? account.name : `${account.name}:${account.namespace}`;
-    const head = {
-      apiVersion: `${RBAC_GROUP}/v1`,
-      kind,
-      metadata: { name, ...(namespace && { namespace }), labels: LABELS },
-    };
+    const metadata = { name, ...(namespace && { namespace }), labels: LABELS };
+    const head = { apiVersion: `${RBAC_GROUP}/v1`, kind, metadata };
     return [
       { ...head, rules: policyRules(accesses) },
       { ...head, kind: `${kind}Binding`, roleRef: { apiGroup: RBAC_GROUP, kind, name }, subjects },

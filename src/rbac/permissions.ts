@@ -1,4 +1,4 @@
-// Permissions as data. The chart's `_needs.tpl` reads the same data, and a test compares the two readings.
+// Permissions as data. The chart's templates read the same data, and a test compares the two readings.
 
 import { type Run, recordRules, storageOf } from '../helm/storage.ts';
 import type { Rule, Verb } from '../kube/access.ts';
@@ -54,6 +54,8 @@ export interface Grant extends Conditions {
  */
 export type Permission = Grant | (Conditions & { case: 'records'; on?: HookEvent[] });
 
+export const RBAC_HINT = '"chartsweep rbac" prints all that the plan needs.';
+
 type Fields = Record<string, unknown>;
 
 function valuesOf(word: string, spec: Fields): string[] {
@@ -81,17 +83,19 @@ export function isHeldByFields({ set, fields }: { set?: unknown; fields?: unknow
   return Boolean(set || fields) || findBuiltIn(resource)?.scalable === false;
 }
 
+/** Only a built-in type's scope is known with no cluster. */
+const isNamespaced = (resource: string, { clusterScoped }: Selection): boolean =>
+  findBuiltIn(resource)?.namespaced ?? !clusterScoped;
+
 /** The part of a step that a grant is for, if the step has such a part. */
 function partFor({ for: kind, within }: Grant, step: Selection & Fields): (Selection & Fields) | undefined {
   if (within)
     return step[within.field] ? { resources: within.resources, ...(step[within.field] as Fields) } : undefined;
   if (!kind) return step;
-  const isClusterScoped = (resource: string): boolean => !(findBuiltIn(resource)?.namespaced ?? !step.clusterScoped);
-  if (kind === 'namespaced') return valuesOf('$resources', step).every(isClusterScoped) ? undefined : step;
-  const resources = valuesOf('$resources', step).filter(
-    (it) =>
-      isHeldByFields(step as Fields, it) === (kind !== 'counts') && (kind !== 'cluster-fields' || isClusterScoped(it)),
-  );
+  const all = valuesOf('$resources', step);
+  if (kind === 'namespaced') return all.some((it) => isNamespaced(it, step)) ? step : undefined;
+  const held = all.filter((it) => isHeldByFields(step as Fields, it) === (kind !== 'counts'));
+  const resources = kind === 'cluster-fields' ? held.filter((it) => !isNamespaced(it, step)) : held;
   return resources.length === 0 ? undefined : { ...(kind !== 'cluster-fields' && step), resources };
 }
 
@@ -100,41 +104,28 @@ function rulesOfGrant(grant: Grant, step: Selection & Fields, scope: Pick<Scope,
   if (!spec) return [];
   const { subresource, verbs, optional } = grant;
   const names = (grant.names ?? []).flatMap((word) => valuesOf(word, spec));
-  const namespaces = grant.in
-    ? String(spec[grant.in] ?? '')
-        .split('/')
-        .slice(0, -1)
-    : [grant.everywhere ? undefined : namespaceOf(spec, scope)];
+  const rule = { subresource, verbs, names: names.length ? names : undefined, optional };
+  const named = grant.in && String(spec[grant.in] ?? '').split('/');
+  const namespaces = named ? named.slice(0, -1) : [grant.everywhere ? undefined : namespaceOf(spec, scope)];
   const resources = grant.of.flatMap((word) => valuesOf(word, spec)).filter((it) => applies(grant, spec, it));
-  return resources.flatMap((resource) => {
-    // Only a built-in type's scope is known with no cluster.
-    const namespaced = findBuiltIn(resource)?.namespaced ?? !spec.clusterScoped;
-    return namespaces.map((namespace) => ({
-      resource,
-      subresource,
-      verbs,
-      namespace: namespaced ? namespace : undefined,
-      names: names.length ? names : undefined,
-      optional,
-    }));
-  });
+  return resources.flatMap((resource) =>
+    namespaces.map((it) => ({ ...rule, resource, namespace: isNamespaced(resource, spec) ? it : undefined })),
+  );
 }
 
-export function rulesFor(needs: Permission[], spec: Selection, scope: Run & Pick<Scope, 'kedaRbac'>): Rule[] {
-  return needs.flatMap((need) => {
-    if ('of' in need) return need.keda && scope.kedaRbac === false ? [] : rulesOfGrant(need, { ...spec }, scope);
-    if (!applies(need, spec)) return [];
-    if (!need.on) return recordRules(storageOf(spec, scope));
-    const isDue = scope.release && need.on.some((it) => it === scope.event);
+export function rulesFor(permissions: Permission[], spec: Selection, scope: Run & Pick<Scope, 'kedaRbac'>): Rule[] {
+  return permissions.flatMap((it) => {
+    if ('of' in it) return it.keda && scope.kedaRbac === false ? [] : rulesOfGrant(it, { ...spec }, scope);
+    if (!applies(it, spec)) return [];
+    if (!it.on) return recordRules(storageOf(spec, scope));
+    const isDue = scope.release && scope.event && it.on.includes(scope.event);
     return isDue ? recordRules(storageOf({}, scope)).map((rule) => ({ ...rule, optional: true })) : [];
   });
 }
 
-export function needsOwnRecords(needs: Permission[], spec: Selection, { release }: Run): boolean {
-  return (
-    (spec.release ?? release) === release && needs.some((need) => 'case' in need && !need.on && applies(need, spec))
-  );
-}
+/** Whether a step cannot do without Helm's records of the run's own release. */
+export const needsOwnRecords = (permissions: Permission[], spec: Selection, { release }: Run): boolean =>
+  (spec.release ?? release) === release && permissions.some((it) => 'case' in it && !it.on && applies(it, spec));
 
 /** What it takes to find a selection, and to use `verbs` on it. */
 export function selectionPermissions(verbs: Verb[] = [], of = ['$resources']): Grant[] {

@@ -24,13 +24,7 @@ export interface Apply {
 
 export const definitionOf = ({ packed }: Pick<Apply, 'packed'>): Definition => parseExactly(unpack(packed));
 
-function request(
-  client: Client,
-  address: Address,
-  object: KubeObject,
-  write: Apply,
-  dryRun?: 'All',
-): Promise<Definition> {
+function request(client: Client, address: Address, object: KubeObject, write: Apply, dryRun?: 'All') {
   const { creates, removes = [] } = write;
   const { uid, resourceVersion } = object.metadata;
   const definition = removes.reduce((rest, path) => withValue(rest, path, null), definitionOf(write));
@@ -38,7 +32,7 @@ function request(
   const seen = creates ? { resourceVersion: '1' } : { uid, resourceVersion };
   const merges = removes.length > 0;
   const query = { fieldManager: FIELD_MANAGER, fieldValidation: 'Strict', force: merges ? undefined : 'true', dryRun };
-  return client.request({
+  return client.request<Definition>({
     method: 'PATCH',
     path: objectPath(address, undefined, query),
     contentType: merges ? 'application/merge-patch+json' : 'application/apply-patch+yaml',
@@ -112,15 +106,9 @@ export const applyVerb: WriteVerb<Apply> = {
     const { metadata, status } = object as Definition;
     const wanted = definitionOf(write);
     const storedVersions = [...new Set([...(status?.storedVersions ?? []), storageVersionOf(wanted.spec)])];
-    const [labels, annotations] = (['labels', 'annotations'] as const).map((it) => ({
-      ...metadata[it],
-      ...wanted.metadata[it],
-    }));
-    return {
-      ...object,
-      metadata: { ...metadata, labels, annotations },
-      spec: wanted.spec,
-      status: { ...status, storedVersions },
-    };
+    const labels = { ...metadata.labels, ...wanted.metadata.labels };
+    const annotations = { ...metadata.annotations, ...wanted.metadata.annotations };
+    const merged = { ...metadata, labels, annotations };
+    return { ...object, metadata: merged, spec: wanted.spec, status: { ...status, storedVersions } };
   },
 };

@@ -10,6 +10,7 @@ import { missingFrom, valueAt, withValue } from '../../util/paths.ts';
 import { listSome } from '../../util/text.ts';
 import { handBack, inPlaceOf } from './hand-back.ts';
 import type { WriteVerb } from './verb.ts';
+/** Creates an object from its backup. */
 export interface Create {
   verb: 'create';
   /** Who owned its fields before it was deleted. */
@@ -34,6 +35,8 @@ const UNDO_MANAGER = 'chartsweep-undo';
 /** Annotations in which Kubernetes counts an object's templates. */
 const COUNTERS = /^metadata\.annotations\.(deployment\.kubernetes\.io\/|deprecated\.daemonset\.)/;
 
+const listPaths = (paths: string[][]): string => listSome(paths.map((path) => path.join('.')));
+
 const isCreator = ({ manager }: ManagedFields): boolean => manager === UNDO_MANAGER;
 
 export const awaitsHandBack = ({ metadata }: KubeObject): boolean => metadata.managedFields?.some(isCreator) ?? false;
@@ -55,42 +58,27 @@ export function unlike(live: KubeObject, object: KubeObject, allocated: Allocati
   return [...new Set(paths)].filter((path) => !COUNTERS.test(path));
 }
 
-async function create(
-  client: Client,
-  address: Address,
-  object: KubeObject,
-  allocated: Allocation[],
-  strict?: boolean,
-): Promise<KubeObject> {
+async function create(client: Client, address: Address, object: KubeObject, write: Create): Promise<KubeObject> {
+  const { allocated = [], strict } = write;
   try {
     return await client.create(address, stringifyExactly(object), UNDO_MANAGER, strict);
   } catch (error) {
     // A status that no longer fits must not keep the rest from coming back.
     if (strict && object.status && hasStatus(error, 400))
-      return create(client, address, { ...object, status: undefined }, allocated, strict);
+      return create(client, address, { ...object, status: undefined }, write);
     const taken = allocated.filter(({ isTaken }) => isTaken(error));
     if (taken.length === 0) throw error;
     // A Service that exists already is also refused for its own address.
     if (await client.get(address, { metadataOnly: true }))
       throw Object.assign(new ApiError(409, messageOf(error)), { uncertain: (error as ApiError).uncertain });
-    return create(
-      client,
-      address,
-      without(object, taken),
-      allocated.filter((it) => !taken.includes(it)),
-      strict,
-    );
+    const left = allocated.filter((it) => !taken.includes(it));
+    return create(client, address, without(object, taken), { ...write, allocated: left });
   }
 }
 
 /** Sets the count, unless someone has set one since an earlier run created the object. It gives the object's metadata. */
-async function withCount(
-  client: Client,
-  address: Address,
-  { metadata: { uid } }: KubeObject,
-  replicas: number,
-  resumed = false,
-): Promise<KubeObject | undefined> {
+async function withCount(client: Client, address: Address, live: KubeObject, { replicas, resumed }: Create) {
+  const { uid } = live.metadata;
   const scale = { subresource: 'scale' } as const;
   const now = resumed ? await client.get<KubeObject<{ replicas?: number }>>(address, scale) : undefined;
   if (!now?.spec?.replicas) await client.patch(address, { uid, resourceVersion: '' }, { spec: { replicas } }, scale);
@@ -108,15 +96,12 @@ function statusLost({ status }: KubeObject, answer: KubeObject): string[] {
 }
 
 export const createVerb: WriteVerb<Create> = {
-  send: async (client, address, object, { resumed, allocated = [], strict }) =>
-    resumed ? object : create(client, address, object, allocated, strict),
+  send: async (client, address, object, write) => (write.resumed ? object : create(client, address, object, write)),
   read: (client, address) => client.get(address),
   hasLanded: (_, __, live) => live !== undefined && awaitsHandBack(live),
   unmet({ allocated = [] }, before, answer) {
     const paths = missingFrom(answer, contentOf(without(before, allocated)));
-    return paths.length
-      ? `it is back, but ${listSome(paths.map((path) => path.join('.')))} is not as it was`
-      : undefined;
+    return paths.length ? `it is back, but ${listPaths(paths)} is not as it was` : undefined;
   },
   remark({ allocated = [], generated = [], saved }, before, answer) {
     const renewed = allocated.flatMap(({ name, paths: [path = []] }) => {
@@ -126,18 +111,18 @@ export const createVerb: WriteVerb<Create> = {
     const added = missingFrom(contentOf(saved ?? answer), contentOf(answer)).filter(
       (path) => valueAt(saved, path) === undefined,
     );
-    const additions = added.length ? [`the server has added ${listSome(added.map((path) => path.join('.')))}`] : [];
+    const additions = added.length ? [`the server has added ${listPaths(added)}`] : [];
     const other = generated.filter((path) => !isDeepStrictEqual(valueAt(saved, path), valueAt(answer, path)));
-    const changes = other.length ? [`the server has set ${listSome(other.map((path) => path.join('.')))} anew`] : [];
+    const changes = other.length ? [`the server has set ${listPaths(other)} anew`] : [];
     return [...renewed, ...changes, ...additions, ...statusLost(before, answer)].join('; ') || undefined;
   },
-  async finish(client, address, live, { managedFields = [], replicas, resumed }) {
-    const latest = live && replicas ? await withCount(client, address, live, replicas, resumed) : live;
+  async finish(client, address, live, write) {
+    const latest = live && write.replicas ? await withCount(client, address, live, write) : live;
     if (!latest) return;
     await handBack(client, address, latest, (entries) => {
       const creator = entries.find(isCreator);
       const others = entries.filter(({ manager, subresource }) => manager !== FIELD_MANAGER || !subresource);
-      return creator && inPlaceOf(creator, others, managedFields);
+      return creator && inPlaceOf(creator, others, write.managedFields ?? []);
     });
   },
   assume: (object) => object,

@@ -1,8 +1,12 @@
+// Deletes an object, or removes the finalizers that keep a deleted one.
+
 import { sleep } from '../../kube/api.ts';
 import type { Cascade } from '../../kube/client.ts';
+import type { KubeObject } from '../../kube/objects.ts';
 import { isConflict } from '../../kube/status.ts';
 import { kindOf } from '../../resources/index.ts';
 import { isSameObject, type WriteVerb } from './verb.ts';
+
 export interface Delete {
   verb: 'delete';
   cascade?: Cascade;
@@ -29,5 +33,24 @@ export const deleteVerb: WriteVerb<Delete> = {
       if (!isConflict(error)) throw error;
     });
   },
+  assume: () => undefined,
+};
+
+/** Removes finalizers from an object that is being deleted. */
+export interface Finalize {
+  verb: 'finalize';
+  finalizers: string[];
+}
+
+export const finalizersAmong = ({ metadata }: KubeObject, names: string[] = []): string[] =>
+  metadata.finalizers?.filter((it) => names.includes(it)) ?? [];
+
+export const finalizeVerb: WriteVerb<Finalize> = {
+  send(client, address, { metadata }, { finalizers }) {
+    const others = metadata.finalizers?.filter((it) => !finalizers.includes(it));
+    return client.patch(address, metadata, { metadata: { finalizers: others } }, { metadataOnly: true });
+  },
+  hasLanded: ({ finalizers }, before, live) =>
+    !isSameObject(before, live) || finalizersAmong(live, finalizers).length === 0,
   assume: () => undefined,
 };

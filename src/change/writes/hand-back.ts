@@ -1,3 +1,5 @@
+// Gives an object's fields back to the managers that owned them before chartsweep wrote to it.
+
 import type { Client } from '../../kube/client.ts';
 import { merged, within } from '../../kube/managed-fields.ts';
 import { FIELD_MANAGER, type KubeObject, type ManagedFields } from '../../kube/objects.ts';
@@ -64,14 +66,10 @@ export async function handBack(
   for (let attempt = 1; live?.metadata.uid === object.metadata.uid; attempt++) {
     const entries = entriesFor(live.metadata.managedFields ?? []);
     if (!entries) return;
+    // An empty list would be ignored. A list of one empty entry clears them.
+    const patch = { metadata: { managedFields: entries.length ? entries : [{}] } };
     try {
-      // An empty list would be ignored. A list of one empty entry clears them.
-      await client.patch(
-        address,
-        live.metadata,
-        { metadata: { managedFields: entries.length ? entries : [{}] } },
-        { metadataOnly: true },
-      );
+      await client.patch(address, live.metadata, patch, { metadataOnly: true });
       return;
     } catch (error) {
       if (!isConflict(error) || attempt === HAND_BACK_ATTEMPTS) throw error;

@@ -1,6 +1,6 @@
 import type { V1APIResourceList } from '@kubernetes/client-node';
 import { type ApiRequest, sleep } from '../../kube/api.ts';
-import type { Client } from '../../kube/client.ts';
+import { addressOf, type Client } from '../../kube/client.ts';
 import { concurrently } from '../../kube/concurrently.ts';
 import { listAll, metadataOnlyAs } from '../../kube/listing.ts';
 import {
@@ -74,22 +74,14 @@ function rewrite(client: Client, address: Address): Promise<KubeObject | undefin
 
 async function rewriteAll(client: Client, { of: type, storage, kept }: Migrate): Promise<void> {
   const send = <T>(request: ApiRequest): Promise<T> => client.request<T>(request).catch(notServed);
-  const addresses = await listAll(
-    send,
-    type,
-    { metadataOnly: true },
-    ({ metadata: { namespace, name } }: KubeObject) => ({ type, namespace, name }),
-  );
+  const addresses = await listAll(send, type, { metadataOnly: true }, (it: KubeObject) => addressOf(type, it));
+  const apiVersion = apiVersionOf({ ...type, version: storage });
   await concurrently(addresses, async (address) => {
     const live = await rewrite(client, address);
     if (!live) return;
     // A server-side apply fails on an object whose managedFields name a version that its CRD no longer has.
     const moved = (managedFields: ManagedFields[]): ManagedFields[] | undefined =>
-      migratedEntries(
-        { metadata: { ...live.metadata, managedFields } },
-        apiVersionOf({ ...type, version: storage }),
-        kept,
-      );
+      migratedEntries({ metadata: { ...live.metadata, managedFields } }, apiVersion, kept);
     // The step may patch the objects, but not get them.
     await handBack(client, address, live, moved, () => rewrite(client, address));
   });

@@ -23,10 +23,7 @@ export const scaleVerb: WriteVerb<Scale> = {
   // A write to `/scale` takes the count from its managers, and leaves them their other fields.
   assume(object, { replicas }) {
     const managedFields = object.metadata.managedFields?.map((it) => withValue(it, COUNT_OWNED, undefined));
-    return {
-      ...object,
-      metadata: { ...object.metadata, managedFields },
-      spec: { ...(object.spec as object), replicas },
-    };
+    const metadata = { ...object.metadata, managedFields };
+    return { ...object, metadata, spec: { ...(object.spec as object), replicas } };
   },
 };

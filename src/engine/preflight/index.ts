@@ -1,34 +1,33 @@
 // Goes through the whole run without writing. This is the check before the first write, and it is the dry run.
 
-import type { Pack } from '../../backup/packs.ts';
-import { loseTheirBackup } from '../../backup/saving.ts';
 import { inOrder } from '../../change/builders.ts';
 import type { Change, PendingResource } from '../../change/change.ts';
 import type { ObjectResult, StepReport } from '../../change/report.ts';
+import { verbOf } from '../../change/writes/index.ts';
+import { DEFINITIONS_AT_ONCE } from '../../crds/definitions.ts';
+import { FROZEN_REVISION } from '../../helm/history.ts';
+import { noRecord } from '../../helm/previous.ts';
 import type { Access } from '../../kube/access.ts';
-import { hasStatus } from '../../kube/status.ts';
-import { Failure, Interrupted, messageOf } from '../../util/errors.ts';
+import { addressOf, type Client } from '../../kube/client.ts';
+import { concurrently } from '../../kube/concurrently.ts';
+import { findDeployer } from '../../ownership/deployer.ts';
+import { Failure, Interrupted, Refusal } from '../../util/errors.ts';
 import { assess } from '../assess.ts';
+import { type ByMarker, readMarkers } from '../once.ts';
 import { taskAfter } from '../release-task.ts';
-import { createResults, failedResult, nameEach, troubleOf } from '../results.ts';
-import { contextFor, type Session } from '../session.ts';
-import { backupError } from '../step/backup.ts';
+import { createResults, failedResult, nameEach, passedOver, troubleOf } from '../results.ts';
+import { contextFor, type Session, stepClient } from '../session.ts';
 import { inDyingNamespace } from '../step/batch.ts';
 import { createChangeNotifier } from '../step/change-notifier.ts';
-import { skippedByWhen } from '../step/conditions.ts';
-import { awaitServer, silenceOf } from '../step/second-server.ts';
-import { type Foresight, stepSignal } from '../step/step.ts';
-import { createWaiter, givenUp } from '../step/waiting.ts';
-import type { RunSpec, Task } from '../task.ts';
-import { lookupsOf } from '../when.ts';
+import type { Foresight } from '../step/step.ts';
+import { awaitServer, createWaiter, givenUp, silenceOf } from '../step/waiting.ts';
+import { plainTask, type RunSpec, type Task } from '../task.ts';
+import { lookupsOf, skippedByWhen } from '../when.ts';
 import { type Assumed, assume, assuming, nothingAssumed } from './assumed.ts';
-import { settledByDeployer } from './deployer.ts';
-import { type ByMarker, readMarkers } from './markers.ts';
-import { checkPermissions, checkSecondServer, type Permissions } from './permissions.ts';
-import { checkHoldStores, checkMarker, checkStorable, createStoreTrials, type StoreTrials } from './storing.ts';
-import { tryOut } from './trial.ts';
+import { checkPermissions, checkSecondServer } from './permissions.ts';
+import { checkBackup, checkHoldStores, checkMarker, type StoreTrials } from './storing.ts';
 
-export interface PreflightResult extends Foresight, Pick<ByMarker, 'confirmed' | 'fallen'> {
+export interface PreflightResult extends Foresight, Pick<ByMarker, 'confirmed' | 'voided'> {
   task: Task;
   /** What the step would report. */
   report: StepReport;
@@ -36,7 +35,7 @@ export interface PreflightResult extends Foresight, Pick<ByMarker, 'confirmed' |
   barred?: boolean;
 }
 
-export interface Preflight {
+interface Preflight {
   preflightResults: PreflightResult[];
   /** Permissions that the run can do without, and has to. */
   missing: Access[];
@@ -48,36 +47,20 @@ const barredBy = (task: Task, error: unknown): PreflightResult => ({
   barred: true,
 });
 
-/** Gives the warnings of a step that goes on though its backup cannot be stored. */
-async function checkBackup(session: Session, task: Task, packs: Pack[], { saved, trials }: Past): Promise<string[]> {
-  if (packs.length === 0) return [];
-  try {
-    if (loseTheirBackup(saved, task.scope.namespace))
-      throw new Error('The run deletes its own namespace, which is where the backup would be.');
-    const documents = await session.journal.foresee(session.server().client(session.stop), packs);
-    // A step that can do without may be a rescue from a dead webhook, which would hold the trial up.
-    if (task.backups === 'required' || session.dryRun) await checkStorable(trials, documents);
-    return [];
-  } catch (error) {
-    if (session.stop.aborted) throw error;
-    if (session.ahead && hasStatus(error, 403)) return [`Whether the backup fits is not known. ${error.message}`];
-    if (task.backups === 'required') throw backupError(error);
-    return [`The backup cannot be stored. ${messageOf(error)}`];
-  }
-}
-
-function awaited({ group, kind, namespace, name, reason, message }: PendingResource): ObjectResult {
-  return { group, kind, namespace, name, outcome: 'unchanged', reason, message: `a real run would wait: ${message}` };
-}
+const awaited = (it: PendingResource): ObjectResult => ({
+  ...failedResult(it),
+  outcome: 'unchanged',
+  message: `a real run would wait: ${it.message}`,
+});
 
 /** What the steps so far would have done. */
 interface Past {
-  changed: boolean;
-  waited: boolean;
+  changed?: boolean;
+  waited?: boolean;
   /** The types that the steps which would have waited work on. */
   awaited: string[];
   /** Something would have been brought back, which may be an API server. */
-  released: boolean;
+  released?: boolean;
   /** The changes that have a backup, on the run's own API server. */
   saved: Change[];
   trials: StoreTrials;
@@ -92,13 +75,21 @@ const hingesOnWait = ({ when }: Task, { awaited }: Past): boolean =>
 /** Waits for a step's API server before any write, unless an earlier step may be what brings it up. */
 async function isServerUp(session: Session, task: Task, past: Past): Promise<boolean> {
   const waitsNow = !past.waited && !past.released && !past.hurried && !task.continueOnError;
-  if (!waitsNow || (session.dryRun && task.timeoutMs !== 0)) return !(await silenceOf(session, task, session.stop));
+  if (!waitsNow || (session.dryRun && task.timeoutMs !== 0))
+    return (await silenceOf(session, task, session.stop)).length === 0;
   const waiter = createWaiter(session, task, session.stop, createChangeNotifier(session.server(task.kubeconfig)));
   await awaitServer(session, task, waiter, session.stop).catch((error: unknown) => {
     const isCutShort = error === session.stop.reason && error instanceof Failure && waiter.waited;
-    throw isCutShort ? new Interrupted(error, `It was waiting for ${nameEach(waiter.pendingResources)}.`) : error;
+    throw isCutShort ? new Interrupted(error, `It was waiting for ${nameEach(waiter.pending)}.`) : error;
   });
   return true;
+}
+
+/** Has the server judge the writes whose content comes from users' files. It stores nothing. */
+async function tryOut(client: Client, changes: Change[]): Promise<void> {
+  const trial = async ({ type, object, write }: Change): Promise<void> =>
+    write && verbOf(write).trial?.(client, addressOf(type, object), object, write);
+  await concurrently(changes, trial, DEFINITIONS_AT_ONCE);
 }
 
 /** Preflights a step, and adds what it would do to `past`. */
@@ -107,17 +98,17 @@ async function preflightStep(session: Session, task: Task, assumed: Assumed, pas
   const results = createResults(task);
   const done: Change[] = [];
   const undecided = hingesOnWait(task, past);
+  const warnOfRealRun = (what: string): void => results.warn(session.dryRun ? [what] : []);
   try {
     if (task.kubeconfig && !(await isServerUp(session, task, past))) {
-      if (session.dryRun)
-        results.warn(['Its API server does not answer yet. A real run would wait for it, and check the step then.']);
+      warnOfRealRun('Its API server does not answer yet. A real run would wait for it, and check the step then.');
       return { task, report: results.report(), unchecked: true };
     }
     await checkSecondServer(session, task);
-    const client = session.server(task.kubeconfig).client(stepSignal(task, session.stop));
+    const client = stepClient(session, task, session.stop);
     const context = assuming(assumed, contextFor(session, task, client, done));
-    if (undecided && session.dryRun)
-      results.warn(['A real run would judge "when" after an earlier step\'s wait, and may find otherwise.']);
+    if (undecided)
+      warnOfRealRun('A real run would judge "when" after an earlier step\'s wait, and may find otherwise.');
     const skipped = await skippedByWhen({ session, task, client, results }, context.reader);
     if (skipped) return { task, report: skipped };
     const decision = await task.decide(context);
@@ -125,10 +116,9 @@ async function preflightStep(session: Session, task: Task, assumed: Assumed, pas
     const { vetoed, refusal, ready, pending, packs } = assessment;
     // What is wanted may be the very thing that an earlier step waits for, so this cannot be judged yet.
     if (refusal?.reason === 'empty' && past.waited) {
-      if (session.dryRun)
-        results.warn([
-          `A real run would judge this after an earlier step's wait, and refuse if it stays so. ${refusal.message}`,
-        ]);
+      warnOfRealRun(
+        `A real run would judge this after an earlier step's wait, and refuse if it stays so. ${refusal.message}`,
+      );
       return { task, report: results.report() };
     }
     results.add([...vetoed, ...(decision.findings ?? [])]);
@@ -139,7 +129,7 @@ async function preflightStep(session: Session, task: Task, assumed: Assumed, pas
     // With no write before it, a real step can find out by itself.
     const doomed = session.dryRun || past.changed ? await checkHoldStores(past.trials, task, ready) : [];
     if (task.backups && !task.kubeconfig) past.saved = past.saved.concat(ready);
-    results.warn([...(assessment.warnings ?? []), ...(await checkBackup(session, task, packs, past))]);
+    results.warn([...assessment.warnings, ...(await checkBackup(past.trials, task, packs, past.saved))]);
 
     assume(assumed, ready);
     const failure = untouched ? givenUp(pending, task.timeoutMs === 0, task) : undefined;
@@ -155,7 +145,7 @@ async function preflightStep(session: Session, task: Task, assumed: Assumed, pas
     past.changed ||= ready.length > 0;
     past.released ||= ready.length > 0 && task.holds === 'releases';
     past.waited ||= pending.length > 0;
-    if (past.saved.length > 0 || past.waited || past.released) past.trials.doubtDenials();
+    past.trials.ignoresDenials = past.saved.length > 0 || past.waited || past.released;
     if (pending.length > 0) past.awaited.push(...task.rules.map(({ resource }) => resource));
     return { task, report, preflighted: untouched && !task.onceKey ? { decision, assessment, done } : undefined };
   } catch (error) {
@@ -165,37 +155,45 @@ async function preflightStep(session: Session, task: Task, assumed: Assumed, pas
   }
 }
 
-export async function preflight(session: Session, job: RunSpec): Promise<Preflight> {
-  let permissions: Permissions;
-  let byDeployer: PreflightResult[];
-  try {
-    permissions = await checkPermissions(session, job);
-    byDeployer = await settledByDeployer(session, job);
-  } catch (error) {
-    return { preflightResults: job.tasks.map((task) => barredBy(task, error)), missing: [] };
+const NO_RECORD = 'which leaves no Helm record. Turn on its own pruning, or give the step "selector" and "wanted"';
+
+/** The result of a step whose action is not even asked. */
+function settled(task: Task, isArgoCd: boolean, obstacle: unknown, marker: ByMarker = {}): PreflightResult | undefined {
+  // Records from before Argo CD took the release over would be out of date, so they are not even looked for.
+  if (isArgoCd && (task.readsOwnRecords || task.notUnderArgoCd)) {
+    const warnings = [`Skipped under Argo CD, ${task.notUnderArgoCd ?? NO_RECORD}.`];
+    return { task, report: { ...passedOver(task, 'skipped', 'argocd', 'Argo CD deploys this release'), warnings } };
   }
-  const { obstacles, missing } = permissions;
-  const markers = await readMarkers(session, job);
-  const settled = new Map<Task, PreflightResult>();
-  for (const [task, { skipped, confirmed, error }] of markers) {
-    if (skipped || error) settled.set(task, skipped ? { task, report: skipped, confirmed } : barredBy(task, error));
-  }
-  for (const preflightResult of byDeployer) settled.set(preflightResult.task, preflightResult);
+  if (isArgoCd && task.when?.fromVersion) return barredBy(task, obstacle ?? noRecord('Argo CD leaves none'));
+  if (marker.skipped) return { task, report: marker.skipped, confirmed: marker.confirmed };
+  const error = obstacle ?? marker.error;
+  return error ? barredBy(task, error) : undefined;
+}
+
+/** helmfile renders every revision as the first. That bars the whole run, so it is reported as a step of its own. */
+function frozenRevision(runSpec: RunSpec): PreflightResult {
+  const message =
+    'Helm is upgrading, but this hook was rendered for revision 1, so prune, fromVersion, rollout and failure steps cannot work.';
+  const task = plainTask('revision', runSpec, { decide: async () => ({}) });
+  return barredBy(task, new Refusal('stale-revision', message, { hint: FROZEN_REVISION }));
+}
+
+async function preflightSteps(session: Session, runSpec: RunSpec): Promise<Preflight> {
+  const { namespace, event, tasks, startedBy } = runSpec;
+  const { obstacles, missing } = await checkPermissions(session, runSpec);
+  const deployer = startedBy && (await findDeployer(session.server().client(session.stop), namespace, startedBy.job));
+  const markers = await readMarkers(session, runSpec);
+  const isFrozen = deployer === 'helm' && event === 'pre-upgrade' && startedBy?.revision === 1;
+  const preflightResults = isFrozen ? [frozenRevision(runSpec)] : [];
   const assumedOnServer = new Map<string | undefined, Assumed>();
-  const preflightResults = byDeployer.filter(({ task }) => !job.tasks.includes(task));
   const past: Past = {
-    changed: false,
-    waited: false,
     awaited: [],
-    released: false,
     saved: [],
-    trials: createStoreTrials(session),
-    hurried: job.tasks.some(({ holds }) => holds === 'releases'),
+    trials: { session, tried: new Map() },
+    hurried: tasks.some(({ holds }) => holds === 'releases'),
   };
-  for (const task of job.tasks) {
-    const byMarker = settled.get(task);
-    const known =
-      obstacles.has(task) && byMarker?.report.status !== 'skipped' ? barredBy(task, obstacles.get(task)) : byMarker;
+  for (const task of tasks) {
+    const known = settled(task, deployer === 'argocd', obstacles.get(task), markers.get(task));
     if (known) {
       preflightResults.push(known);
       continue;
@@ -203,19 +201,19 @@ export async function preflight(session: Session, job: RunSpec): Promise<Preflig
     // A run that is barred makes no change but its releases, so those must not see the others' changes.
     const halted = preflightResults.some((it) => it.barred && !it.task.continueOnError);
     past.hurried ||= halted;
-    const assumed =
-      (halted ? undefined : assumedOnServer.get(task.kubeconfig)) ?? session.ahead?.() ?? nothingAssumed();
+    if (halted) assumedOnServer.clear();
+    const assumed = assumedOnServer.get(task.kubeconfig) ?? session.ahead?.() ?? nothingAssumed();
     assumedOnServer.set(task.kubeconfig, assumed);
-    const foreseen = session.dryRun
-      ? taskAfter(
-          task,
-          preflightResults.map(({ report }) => report),
-        )
-      : task;
-    preflightResults.push({
-      ...(await preflightStep(session, foreseen, assumed, past)),
-      fallen: markers.get(task)?.fallen,
-    });
+    const reports = session.dryRun ? preflightResults.map(({ report }) => report) : [];
+    const result = await preflightStep(session, taskAfter(task, reports), assumed, past);
+    preflightResults.push({ ...result, voided: markers.get(task)?.voided });
   }
   return { preflightResults, missing };
 }
+
+/** It never throws: what keeps it from looking bars every step. */
+export const preflight = (session: Session, runSpec: RunSpec): Promise<Preflight> =>
+  preflightSteps(session, runSpec).catch((error: unknown) => ({
+    preflightResults: runSpec.tasks.map((task) => barredBy(task, error)),
+    missing: [],
+  }));

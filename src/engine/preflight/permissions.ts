@@ -1,97 +1,85 @@
+// Checks before any write that the run's account may do all that its steps need.
+
 import { type Access, accessesOf, describeAccess, findDenied, type Rule } from '../../kube/access.ts';
 import { sleep } from '../../kube/api.ts';
 import { findBuiltIn } from '../../kube/built-in.ts';
 import type { Client } from '../../kube/client.ts';
 import { groupBy } from '../../kube/concurrently.ts';
+import { RBAC_HINT } from '../../rbac/permissions.ts';
 import { Refusal } from '../../util/errors.ts';
 import { listSome } from '../../util/text.ts';
-import type { Runtime, Session } from '../session.ts';
+import type { Runtime } from '../session.ts';
 import { type RunSpec, runRules, type Task } from '../task.ts';
 
-export interface Permissions {
+interface Permissions {
   /** Why each task may not run. */
-  obstacles: Map<Task, unknown>;
+  obstacles: Map<Task, Refusal>;
   /** What the run can do without, and has to. */
   missing: Access[];
 }
 
-interface Wanted {
-  task?: Task;
-  access: Access;
-}
+/** An access, and the task that needs it. */
+type Wanted = Access & { task?: Task };
 
+/** In a pod, RBAC that was applied with the Job may take this long to work. */
 const LATE_RBAC_MS = 15_000;
 
 /** A type that is not installed needs no permission, and discovery has the last word on scope. */
-async function accessesFor(client: Client, rules: Rule[]): Promise<Access[]> {
-  let accesses: Access[] = [];
+async function accessesFor(client: Client, rules: Rule[], task?: Task): Promise<Wanted[]> {
+  const accesses: Access[][] = [];
   for (const rule of rules) {
     const type = await client.type(rule.resource);
-    if (type) accesses = accesses.concat(accessesOf(type.namespaced ? rule : { ...rule, namespace: undefined }));
+    if (type) accesses.push(accessesOf(type.namespaced ? rule : { ...rule, namespace: undefined }));
   }
-  return accesses;
+  return accesses.flat().map((access) => ({ ...access, task }));
 }
 
-const isRequired = ({ access }: Wanted): boolean => !access.optional;
+const isRequired = ({ optional }: Rule | Access): boolean => !optional;
 
-async function deniedOf(session: Runtime, client: Client, needs: Wanted[]): Promise<Wanted[]> {
-  const giveUpAt = performance.now() + (session.inPod ? LATE_RBAC_MS : 0);
-  for (let open = needs; ; ) {
-    const denied = new Set(
-      await findDenied(
-        client,
-        open.map(({ access }) => access),
-      ),
-    );
-    open = open.filter(({ access }) => denied.has(access));
+async function deniedOf(runtime: Runtime, client: Client, wanted: Wanted[]): Promise<Wanted[]> {
+  const giveUpAt = performance.now() + (runtime.inPod ? LATE_RBAC_MS : 0);
+  for (let open = wanted; ; ) {
+    open = await findDenied(client, open);
     const awaited = open.find(isRequired);
     if (!awaited || performance.now() >= giveUpAt) return open;
-    session.log.info(`waiting for permission to ${describeAccess(awaited.access)}`);
+    runtime.log.info(`waiting for permission to ${describeAccess(awaited)}`);
     // What is missing is a better thing to report than the deadline.
-    if (await sleep(1000, session.stop).catch(() => true)) return open;
+    if (await sleep(1000, runtime.stop).catch(() => true)) return open;
   }
 }
 
-/** An action does without its optional needs by itself. */
-const ownRules = ({ rules }: Task): Rule[] => rules.filter(({ optional }) => !optional);
-
-function refusalFor(needs: Wanted[]): Refusal {
-  const accesses = [...new Set(needs.map(({ access }) => describeAccess(access)))];
-  const custom = needs.some(({ access }) => !access.namespace && !findBuiltIn(access.resource));
-  const hint = custom ? ' For a cluster-scoped custom resource, add "clusterScoped: true" to the step.' : '';
-  return new Refusal(
-    'forbidden',
-    `Missing permission to ${listSome(accesses, 8)}. "chartsweep rbac" prints all that the plan needs.${hint}`,
-  );
+function refusalFor(denied: Access[]): Refusal {
+  const custom = denied.some(({ namespace, resource }) => !namespace && !findBuiltIn(resource));
+  const more = custom ? ' For a cluster-scoped custom resource, add "clusterScoped: true" to the step.' : '';
+  const accesses = listSome([...new Set(denied.map(describeAccess))], 8);
+  return new Refusal('forbidden', `Missing permission to ${accesses}.`, { hint: RBAC_HINT + more });
 }
 
-/** Checks what the run needs on its own API server. */
-export async function checkPermissions(session: Runtime, job: RunSpec): Promise<Permissions> {
-  if (session.ahead) return { obstacles: new Map(), missing: [] };
-  const client = session.server().client(session.stop);
-  const obstacles = new Map<Task, unknown>();
-  const needs: Wanted[] = (await accessesFor(client, runRules(job))).map((access) => ({ access }));
-  for (const task of job.tasks) {
+/** Checks what the run needs on its own API server. An action does without its optional rules by itself. */
+export async function checkPermissions(runtime: Runtime, runSpec: RunSpec): Promise<Permissions> {
+  const obstacles = new Map<Task, Refusal>();
+  if (runtime.ahead) return { obstacles, missing: [] };
+  const client = runtime.server().client(runtime.stop);
+  const wanted = [await accessesFor(client, runRules(runSpec))];
+  for (const task of runSpec.tasks) {
     try {
-      const rules = [...(task.kubeconfig ? [] : ownRules(task)), ...task.stateRules];
-      for (const access of await accessesFor(client, rules)) needs.push({ task, access });
+      const rules = [...(task.kubeconfig ? [] : task.rules.filter(isRequired)), ...task.stateRules];
+      wanted.push(await accessesFor(client, rules, task));
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
       obstacles.set(task, error);
     }
   }
-  const denied = await deniedOf(session, client, needs);
-  for (const [task, own] of groupBy(denied.filter(isRequired), (need) => need.task)) {
+  const denied = await deniedOf(runtime, client, wanted.flat());
+  for (const [task, own] of groupBy(denied.filter(isRequired), (it) => it.task))
     if (task) obstacles.set(task, refusalFor(own));
-  }
-  return { obstacles, missing: denied.filter((need) => !isRequired(need)).map(({ access }) => access) };
+  return { obstacles, missing: denied.filter(({ optional }) => optional) };
 }
 
 /** Throws unless a step with its own kubeconfig may do its work there. */
-export async function checkSecondServer(session: Session, task: Task): Promise<void> {
-  if (!task.kubeconfig) return;
-  const client = session.server(task.kubeconfig).client(session.stop);
-  const needs = (await accessesFor(client, ownRules(task))).map((access) => ({ access }));
-  const denied = await deniedOf(session, client, needs);
+export async function checkSecondServer(runtime: Runtime, { kubeconfig, rules }: Task): Promise<void> {
+  if (!kubeconfig) return;
+  const client = runtime.server(kubeconfig).client(runtime.stop);
+  const denied = await deniedOf(runtime, client, await accessesFor(client, rules.filter(isRequired)));
   if (denied.length > 0) throw refusalFor(denied);
 }

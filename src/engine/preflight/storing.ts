@@ -1,7 +1,8 @@
-// Before any write, the server judges whether the run could create the objects that it must store its state in.
+// Before any write, the server judges whether the run could store its state: its markers, holds and backups.
 
-import type { Change } from '../../change/change.ts';
-import { takesHold } from '../../change/change.ts';
+import type { Pack } from '../../backup/packs.ts';
+import { loseTheirBackup } from '../../backup/saving.ts';
+import { type Change, takesHold } from '../../change/change.ts';
 import { concurrently } from '../../kube/concurrently.ts';
 import { hasStatus, isMissingNamespace, isTerminatingNamespace } from '../../kube/status.ts';
 import { formatOf } from '../../state/holds.ts';
@@ -10,81 +11,82 @@ import { type Document, tryCreating } from '../../state/store.ts';
 import { messageOf, Refusal } from '../../util/errors.ts';
 import { limit } from '../../util/signals.ts';
 import type { Session } from '../session.ts';
+import { backupError } from '../step/batch.ts';
 import type { Task } from '../task.ts';
 
 /** A dead webhook may hold a trial for 10 s, and is for the step itself to wait for. */
 const TRIAL_MS = 3000;
 
 export interface StoreTrials {
-  /** Why a document could not be created. Each is tried once in a run. */
-  obstacleTo(document: Document, kubeconfig?: string): Promise<unknown>;
-  /** An earlier step may remove a quota or a policy, so only trouble with the namespace itself counts from now on. */
-  doubtDenials(): void;
+  session: Session;
+  /** The error of each document's trial, if it had one. Each is tried once in a run. */
+  tried: Map<string, Promise<unknown>>;
+  /** An earlier step may remove a quota or a policy, so only trouble with the namespace itself counts. */
+  ignoresDenials?: boolean;
 }
 
 const isOfNamespace = (error: unknown): boolean => isTerminatingNamespace(error) || isMissingNamespace(error);
 
-export function createStoreTrials(session: Session): StoreTrials {
-  const tried = new Map<string, Promise<unknown>>();
-  let denialsCount = true;
-  return {
-    doubtDenials() {
-      denialsCount = false;
-    },
-    async obstacleTo(document, kubeconfig) {
-      if (session.ahead) return undefined;
-      const key = JSON.stringify([kubeconfig, document.namespace, document.name]);
-      if (!tried.has(key)) {
-        const client = session.server(kubeconfig).client(limit(session.stop, TRIAL_MS, 'It took too long.'));
-        tried.set(
-          key,
-          tryCreating(client, document).catch((error: unknown) => error),
-        );
-      }
-      const error = await tried.get(key);
-      const isDenied = denialsCount && !document.spare && hasStatus(error, 400, 403, 422);
-      return isOfNamespace(error) || isDenied ? error : undefined;
-    },
-  };
-}
-
-/** Throws if one of these documents of the run's own namespace could not be created. */
-export async function checkStorable(trials: StoreTrials, documents: Document[]): Promise<void> {
-  for (const document of documents) {
-    const error = await trials.obstacleTo(document);
-    if (!error) continue;
-    if (!isOfNamespace(error)) throw error;
-    const state = isMissingNamespace(error) ? 'does not exist' : 'is being deleted';
-    throw new Refusal(
-      'no-namespace',
-      `Namespace ${document.namespace} ${state}, so the run can store nothing there. Give -n another namespace, and set "namespace" in the steps.`,
-    );
+/** Why a document could not be created. */
+async function obstacleTo(trials: StoreTrials, document: Document, kubeconfig?: string): Promise<unknown> {
+  const { session, tried } = trials;
+  if (session.ahead) return undefined;
+  const key = JSON.stringify([kubeconfig, document.namespace, document.name]);
+  if (!tried.has(key)) {
+    const client = session.server(kubeconfig).client(limit(session.stop, TRIAL_MS, 'It took too long.'));
+    const trial = tryCreating(client, document).catch((error: unknown) => error);
+    tried.set(key, trial);
   }
+  const error = await tried.get(key);
+  const isDenied = !trials.ignoresDenials && !document.spare && hasStatus(error, 400, 403, 422);
+  return isOfNamespace(error) || isDenied ? error : undefined;
 }
 
-export async function checkMarker(trials: StoreTrials, { onceKey, scope }: Task): Promise<void> {
-  const { namespace } = scope;
-  const { names = [] } = markerRule(namespace);
-  if (onceKey)
-    await checkStorable(
-      trials,
-      names.map((name) => ({ format: MARKERS, namespace, name })),
-    );
+/** Throws if a document of the run's own namespace could not be created. */
+async function checkStorable(trials: StoreTrials, document: Document): Promise<void> {
+  const error = await obstacleTo(trials, document);
+  if (!error) return;
+  if (!isOfNamespace(error)) throw error;
+  const state = isMissingNamespace(error) ? 'does not exist' : 'is being deleted';
+  const message = `Namespace ${document.namespace} ${state}, so the run can store nothing there.`;
+  const hint = 'Give -n another namespace, and set "namespace" in the steps.';
+  throw new Refusal('no-namespace', message, { hint, cause: error });
+}
+
+export async function checkMarker(trials: StoreTrials, { onceKey, scope: { namespace } }: Task): Promise<void> {
+  const [name] = markerRule(namespace).names ?? [];
+  if (onceKey && name) await checkStorable(trials, { format: MARKERS, namespace, name });
 }
 
 /** Throws if a hold could not be recorded. It gives the changes that are passed over, as their namespace is being deleted. */
 export async function checkHoldStores(trials: StoreTrials, { kubeconfig }: Task, changes: Change[]): Promise<Change[]> {
-  const passedOver = await concurrently(changes, async (change): Promise<Change[]> => {
-    if (!takesHold(change) || change.hold.store.seen) return [];
-    const { hold, object } = change;
-    const { namespace, name } = hold.store;
-    const error = await trials.obstacleTo({ format: formatOf(name), namespace, name }, kubeconfig);
+  const inNewStores = changes.filter(takesHold).filter(({ hold }) => !hold.store.seen);
+  const passedOver = await concurrently(inNewStores, async (change): Promise<Change[]> => {
+    const { namespace, name } = change.hold.store;
+    const error = await obstacleTo(trials, { format: formatOf(name), namespace, name }, kubeconfig);
     if (!error) return [];
-    if (isTerminatingNamespace(error) && object.metadata.namespace) return [change];
-    throw new Refusal(
-      isOfNamespace(error) ? 'no-namespace' : 'forbidden',
-      `Its holds cannot be stored. ${messageOf(error)}`,
-    );
+    if (isTerminatingNamespace(error) && change.object.metadata.namespace) return [change];
+    const reason = isOfNamespace(error) ? 'no-namespace' : 'forbidden';
+    throw new Refusal(reason, `Its holds cannot be stored. ${messageOf(error)}`, { cause: error });
   });
   return passedOver.flat();
+}
+
+/** Throws if a required backup could not be stored, and else gives the warnings. `saved` is all that the run saves. */
+export async function checkBackup(trials: StoreTrials, task: Task, packs: Pack[], saved: Change[]): Promise<string[]> {
+  const { session } = trials;
+  if (packs.length === 0) return [];
+  try {
+    if (loseTheirBackup(saved, task.scope.namespace))
+      throw new Error('The run deletes its own namespace, which is where the backup would be.');
+    const documents = await session.journal.foresee(session.server().client(session.stop), packs);
+    // A step that can do without may be a rescue from a dead webhook, which would hold the trial up.
+    if (task.backups === 'required' || session.dryRun) for (const it of documents) await checkStorable(trials, it);
+    return [];
+  } catch (error) {
+    if (session.stop.aborted) throw error;
+    if (session.ahead && hasStatus(error, 403)) return [`Whether the backup fits is not known. ${error.message}`];
+    if (task.backups === 'required') throw backupError(error);
+    return [`The backup cannot be stored. ${messageOf(error)}`];
+  }
 }

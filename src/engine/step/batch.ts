@@ -1,36 +1,71 @@
 // Writes one batch of approved changes in the order that loses nothing: backup, holds, objects, finished holds.
 
-import type { Pack } from '../../backup/packs.ts';
+import { forTheLog } from '../../backup/logging.ts';
+import { itemsIn, type Pack } from '../../backup/packs.ts';
 import { isSaved } from '../../backup/saving.ts';
 import { pendingOf, refOfTarget, resultOf } from '../../change/builders.ts';
-import type { Change, Decision, Finding, PendingResource } from '../../change/change.ts';
-import { isGuarded, takesHold } from '../../change/change.ts';
+import {
+  type Change,
+  type Decision,
+  type Finding,
+  isGuarded,
+  type PendingResource,
+  takesHold,
+} from '../../change/change.ts';
+import { waiver } from '../../guards/guard.ts';
 import { confirmHolds, dropHolds, noteRewritten, type Recorded, recordHolds } from '../../holds/recording.ts';
 import { addHolder } from '../../holds/taken.ts';
 import type { Client } from '../../kube/client.ts';
 import { concurrently, groupBy } from '../../kube/concurrently.ts';
 import { describe } from '../../kube/objects.ts';
-import { isTerminatingNamespace, isWebhookDown } from '../../kube/status.ts';
+import { isPassing, isTerminatingNamespace, isWebhookDown } from '../../kube/status.ts';
 import { inProgress } from '../../resources/conditions.ts';
+import { kindOf } from '../../resources/index.ts';
+import type { Saved } from '../../state/backups.ts';
 import { isOnCount, keyOfStore, placeOf } from '../../state/holds.ts';
-import { messageOf } from '../../util/errors.ts';
+import { messageOf, Refusal } from '../../util/errors.ts';
 import { follow } from '../../util/signals.ts';
 import { troubleOf } from '../results.ts';
 import { bestEffortClient, type Execution } from '../session.ts';
-import { backUp } from './backup.ts';
 import { isUnanswered, perform } from './write.ts';
 
-export interface BatchResult {
-  conflicts: Change[];
-  failures: Change[];
-  /** What an admission webhook that is not up has kept from being written. */
-  blocked: PendingResource[];
+/** What to throw when a backup that is required cannot be stored. Trouble that may pass is no refusal. */
+export function backupError(error: unknown): unknown {
+  if (isPassing(error) || isWebhookDown(error)) return error;
+  const hint = `To go on with no undo, ${waiver('no-backup')}.`;
+  return new Refusal('no-backup', `The backup cannot be stored. ${messageOf(error)}`, { hint, cause: error });
 }
+
+/** Stores what a batch is about to delete or overwrite. */
+async function backUp(execution: Execution, changes: Change[], packs: Pack[]): Promise<void> {
+  const { session, task, client, results } = execution;
+  if (packs.length === 0) return;
+  const required = task.backups === 'required';
+  const home = required ? session.server().client(client.signal) : bestEffortClient(execution);
+  try {
+    await session.journal.backUp(home, packs);
+  } catch (error) {
+    if (client.signal.aborted) throw error;
+    if (required) throw backupError(error);
+    // Helm prints the log, and other kinds of object may hold what must not be printed.
+    const logs = changes.some(({ type }) => kindOf(type).loggable);
+    const instead = logs ? ', so the log describes the objects' : '';
+    results.warn([`The backup could not be stored first${instead}. ${messageOf(error)}`]);
+    const log = session.log.child({ step: task.name }, { level: 'warn' });
+    for (const { text } of logs ? packs.flatMap(itemsIn) : []) {
+      const backup: Saved = JSON.parse(text);
+      if (kindOf(backup).loggable && 'deleted' in backup) log.warn({ backup: forTheLog(backup) }, 'backup');
+    }
+  }
+}
+
+/** What became of a change. One is pending if an admission webhook that is not up has kept it from being written. */
+type WriteResult = 'done' | 'skipped' | 'conflict' | 'failed' | PendingResource;
+
+type BatchResult = Record<Exclude<WriteResult, object>, Change[]> & { blocked: PendingResource[] };
 
 /** A write in flight gets this long after a stop, so that its outcome is known. */
 const IN_FLIGHT_MS = 4000;
-
-type WriteResult = 'done' | 'skipped' | 'conflict' | 'failed' | PendingResource;
 
 const blockedBy = (change: Change, error: unknown): PendingResource =>
   pendingOf(change, 'webhook-down', inProgress(messageOf(error)));
@@ -40,15 +75,10 @@ export const inDyingNamespace = (change: Change): Finding => ({
   surprising: true,
 });
 
-function failed(
-  { results }: Execution,
-  change: Change,
-  error: unknown,
-  explain: (cause: string) => string,
-): WriteResult {
+function failed({ results }: Execution, change: Change, error: unknown, message = messageOf(error)): WriteResult {
   if (isWebhookDown(error)) return blockedBy(change, error);
-  const { status, reason, message } = troubleOf(error);
-  results.add([resultOf(change, status, reason, explain(message))]);
+  const { status, reason } = troubleOf(error);
+  results.add([resultOf(change, status, reason, message)]);
   return 'failed';
 }
 
@@ -66,26 +96,22 @@ async function writeOne(execution: Execution, writer: Client, change: Change): P
     // Without the note, a later release still warns with the recorded count.
     if (written.rewritten && change.hold)
       await noteRewritten(writer, change.hold, change.write, written.rewritten).catch(() => {});
-    return failed(execution, change, written.error, (cause) =>
-      unanswered ? `${cause} The change may still have been made.` : cause,
-    );
+    const doubt = unanswered ? ' The change may still have been made.' : '';
+    return failed(execution, change, written.error, messageOf(written.error) + doubt);
   }
-  if (written.result !== 'done') {
-    if (written.result === 'conflict') return 'conflict';
+  if (written.result === 'conflict') return 'conflict';
+  if (written.result === 'gone') {
     results.add([resultOf(change, 'absent', 'not-found', 'it had already gone')]);
     return 'done';
   }
   if (change.interim) return 'done';
   if (change.hold) session.halfHeld.delete(change.object.metadata.uid);
-  const { remark } = written;
+  const [{ remark }, name] = [written, describe(refOfTarget(change))];
   results.record(
-    remark
-      ? { ...change, message: `${change.message}; ${remark}`, warning: `${describe(refOfTarget(change))}: ${remark}.` }
-      : change,
+    remark ? { ...change, message: `${change.message}; ${remark}`, warning: `${name}: ${remark}.` } : change,
   );
   done.push(change);
-  if (change.write)
-    session.log.info({ step: task.name, reason: change.reason }, `${change.outcome} ${describe(refOfTarget(change))}`);
+  if (change.write) session.log.info({ step: task.name, reason: change.reason }, `${change.outcome} ${name}`);
   return 'done';
 }
 
@@ -115,7 +141,7 @@ async function writeIfRecorded(
   const what = result
     ? `${isOnCount(hold.hold) ? 'its count is' : 'its fields are'} back, but its hold is not cleared; restore again`
     : 'its hold is as it was';
-  return failed(execution, change, error, (cause) => `${what}. ${cause}`);
+  return failed(execution, change, error, `${what}. ${messageOf(error)}`);
 }
 
 /** Remembers where holds are about to be taken, for this run's own failure and for `undo`. */
@@ -123,8 +149,8 @@ async function noteHolds(execution: Execution, changes: Change[]): Promise<void>
   const { session, task, results } = execution;
   const { kubeconfig } = task;
   const added = changes.filter(takesHold).filter(({ hold }) => {
-    const claim = hold.hold.holders.findLast(({ run }) => run === session.run);
-    return claim && addHolder(session.held, { ...placeOf(hold.store), kubeconfig }, claim);
+    const entry = hold.hold.holders.findLast(({ run }) => run === session.run);
+    return entry && addHolder(session.held, { ...placeOf(hold.store), kubeconfig }, entry);
   });
   if (added.length === 0) return;
   await session.journal.noteHolds(bestEffortClient(execution), [...session.held]).catch((error: unknown) => {
@@ -139,39 +165,32 @@ export async function writeBatch(
   decision: Decision,
 ): Promise<BatchResult> {
   const { session, task, client } = execution;
+  const outcome: BatchResult = { done: [], skipped: [], conflict: [], failed: [], blocked: [] };
   try {
     await backUp(execution, changes, packs);
   } catch (error) {
     if (!isWebhookDown(error)) throw error;
-    return { conflicts: [], failures: [], blocked: changes.map((change) => blockedBy(change, error)) };
+    return { ...outcome, blocked: changes.map((change) => blockedBy(change, error)) };
   }
-  if (decision.stillValid && !(await decision.stillValid(client)))
-    return { conflicts: changes, failures: [], blocked: [] };
+  if (decision.stillValid && !(await decision.stillValid(client))) return { ...outcome, conflict: changes };
   await noteHolds(execution, changes);
   client.signal.throwIfAborted();
 
-  const writer =
-    task.holds === 'releases'
-      ? client
-      : session.server(task.kubeconfig).client(follow(client.signal, IN_FLIGHT_MS).signal);
+  const lasting = session.server(task.kubeconfig).client(follow(client.signal, IN_FLIGHT_MS).signal);
+  const writer = task.holds === 'releases' ? client : lasting;
   for (const { hold } of changes) if (hold?.allOrNothing) session.halfHeld.add(hold.hold.uid);
   const recorded = await recordHolds(writer, changes);
-  const outcome: BatchResult = { conflicts: [], failures: [], blocked: [] };
-  const finished: Change[] = [];
   const stages = [...groupBy(changes, ({ stage = 0 }) => stage)].sort(([a], [b]) => a - b);
   for (const [, stage] of stages) {
     await concurrently(stage, async (change) => {
       // After a failure nothing more is taken away, but everything that can be is still put back.
-      if (client.signal.aborted || (isGuarded(change) && outcome.failures.length + outcome.blocked.length > 0)) return;
+      if (client.signal.aborted || (isGuarded(change) && outcome.failed.length + outcome.blocked.length > 0)) return;
       const result = await writeIfRecorded(execution, writer, change, recorded);
       if (typeof result === 'object') outcome.blocked.push(result);
-      else
-        ({ done: finished, conflict: outcome.conflicts, failed: outcome.failures, skipped: [] as Change[] })[
-          result
-        ].push(change);
+      else outcome[result].push(change);
     });
   }
-  await confirmHolds(writer, finished, session.run);
-  await dropHolds(client, recorded, finished, session.unsettled);
+  await confirmHolds(writer, outcome.done, session.run);
+  await dropHolds(client, recorded, outcome.done, session.unsettled);
   return outcome;
 }

@@ -13,7 +13,7 @@ export interface ChangeNotifier {
   /** The same client, with its reads noted. */
   noting(client: Client): Client;
   /** Sleeps until a change, or for `ms` at most. */
-  pause(ms: number, pendingResources: PendingResource[], signal: AbortSignal): Promise<void>;
+  pause(ms: number, pending: PendingResource[], signal: AbortSignal): Promise<void>;
   close(): void;
 }
 
@@ -38,10 +38,10 @@ const nameIn = ({ fields }: Watched): string | undefined => (fields?.startsWith(
  * The reads that are most likely to show the next change. One that has a pending resource in it comes first. Lists in the
  * pending resources' namespaces come before the others of that sort, since a workload does not change when its last pod goes.
  */
-function mostTelling(reads: Watched[], pendingResources: PendingResource[]): Watched[] {
-  const namespaces = new Set([undefined, ...pendingResources.map(({ namespace }) => namespace)]);
+function mostTelling(reads: Watched[], pending: PendingResource[]): Watched[] {
+  const namespaces = new Set([undefined, ...pending.map(({ namespace }) => namespace)]);
   const places = new Set(
-    pendingResources.flatMap(({ group, kind, namespace, name }) =>
+    pending.flatMap(({ group, kind, namespace, name }) =>
       [namespace, undefined].flatMap((where) =>
         [nameSelector(name), undefined].map((it) => [group, kind, where, it].join()),
       ),
@@ -61,7 +61,7 @@ export function createChangeNotifier(server: Server): ChangeNotifier {
   const reads = new Map<string, Watched>();
   const open = new Map<string, AbortController>();
   const refused = new Set<string>();
-  let bell = new AbortController();
+  let changed = new AbortController();
   let [lookBegan, restMs] = [performance.now(), SHORTEST_REST_MS];
 
   function note(read: Watched): void {
@@ -72,7 +72,7 @@ export function createChangeNotifier(server: Server): ChangeNotifier {
   function start(read: Watched): void {
     const [key, own, began] = [keyOf(read), new AbortController(), performance.now()];
     open.set(key, own);
-    watch(server.client(own.signal), read, () => bell.abort())
+    watch(server.client(own.signal), read, () => changed.abort())
       .catch((error: unknown) => {
         if (!own.signal.aborted && !isWorthRetrying(error)) refused.add(key);
       })
@@ -102,20 +102,20 @@ export function createChangeNotifier(server: Server): ChangeNotifier {
       },
     }),
 
-    async pause(ms, pendingResources, signal) {
+    async pause(ms, pending, signal) {
       const began = performance.now();
-      if (ms >= WORTH_WATCHING_MS) watchOnly(mostTelling([...reads.values()], pendingResources));
+      if (ms >= WORTH_WATCHING_MS) watchOnly(mostTelling([...reads.values()], pending));
       reads.clear();
       // However busy the objects are, at most half of the time goes into looking.
       const lookMs = began - lookBegan;
       const rest = Math.min(ms, Math.max(restMs, lookMs));
       await sleep(rest, signal);
-      const ring = (): void => bell.abort();
-      signal.addEventListener('abort', ring);
-      await delay(ms - rest, undefined, { signal: bell.signal }).catch(() => {});
-      signal.removeEventListener('abort', ring);
+      const wake = (): void => changed.abort();
+      signal.addEventListener('abort', wake);
+      await delay(ms - rest, undefined, { signal: changed.signal }).catch(() => {});
+      signal.removeEventListener('abort', wake);
       signal.throwIfAborted();
-      [bell, lookBegan] = [new AbortController(), performance.now()];
+      [changed, lookBegan] = [new AbortController(), performance.now()];
       const longestRest = Math.min(ms, Math.max(QUIET_MS, lookMs * RESTS_PER_LOOK));
       restMs = lookBegan - began < rest + QUIET_MS ? Math.min(restMs * 1.5, longestRest) : SHORTEST_REST_MS;
     },

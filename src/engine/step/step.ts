@@ -1,41 +1,33 @@
 // The executor. It asks the action to decide, judges, writes, asks again while it must, and verifies.
 
 import { pendingOf, refOfTarget } from '../../change/builders.ts';
-import type { Change, Decision, PendingResource } from '../../change/change.ts';
-import { isGuarded, takesHold } from '../../change/change.ts';
+import { type Change, type Decision, isGuarded, type PendingResource, takesHold } from '../../change/change.ts';
 import type { StepReport } from '../../change/report.ts';
+import { STOP_ITS_CONTROLLER } from '../../holds/reach.ts';
 import { sleep } from '../../kube/api.ts';
-import { controllerOf, describe, idOf } from '../../kube/objects.ts';
-import { inProgress, isFailed } from '../../resources/conditions.ts';
+import { addressOf, type Reader } from '../../kube/client.ts';
+import { concurrently, groupBy } from '../../kube/concurrently.ts';
+import { controllerOf, describe, idOf, type KubeObject, nameManagers, refOf } from '../../kube/objects.ts';
+import { inProgress, isFailed, lingering } from '../../resources/conditions.ts';
+import { kindOf } from '../../resources/index.ts';
 import { keyOfStore } from '../../state/holds.ts';
 import { pauseAfterConflict } from '../../state/store.ts';
-import { formatDuration } from '../../util/duration.ts';
 import { Failure, Interrupted } from '../../util/errors.ts';
-import { limit } from '../../util/signals.ts';
 import { listSome } from '../../util/text.ts';
 import { type Assessment, assess } from '../assess.ts';
 import { checkSecondServer } from '../preflight/permissions.ts';
 import { createResults, failedResult, nameEach, type Trouble, troubleOf } from '../results.ts';
-import { contextFor, type Execution, type Session } from '../session.ts';
+import { contextFor, type Execution, type Session, stepClient } from '../session.ts';
 import type { Task } from '../task.ts';
+import { skippedByWhen } from '../when.ts';
 import { writeBatch } from './batch.ts';
 import { createChangeNotifier } from './change-notifier.ts';
-import { skippedByWhen } from './conditions.ts';
-import { undeleted } from './deletions.ts';
-import { awaitServer } from './second-server.ts';
-import { createWaiter, type Waiter } from './waiting.ts';
-
-/** A decision from the preflight that still stands, with the list that its context reads. */
-export interface Preflighted {
-  decision: Decision;
-  assessment: Assessment;
-  done: Change[];
-}
+import { awaitServer, createWaiter, type Waiter } from './waiting.ts';
 
 /** What the preflight hands on to a step. */
 export interface Foresight {
-  /** Its decision, while no earlier step has outdated it. */
-  preflighted?: Preflighted;
+  /** Its decision, while no earlier step has outdated it. `done` is the list that the decision's context reads. */
+  preflighted?: { decision: Decision; assessment: Assessment; done: Change[] };
   /** Its API server was not up yet, so nothing of it has been checked. */
   unchecked?: boolean;
 }
@@ -50,16 +42,9 @@ export interface Performed {
 
 /** Conflicts in a row, with nothing gained, before the step gives up. */
 const MOST_CONFLICTS = 15;
-/** After a step's timeout, the last look may take this long. */
-const LAST_LOOK_MS = 3000;
 
 const idOfChange = (change: Change): string => idOf(refOfTarget(change));
 const isDeletion = ({ write, op }: Change): boolean => write?.verb === 'delete' || op === 'delete';
-
-/** The signal for a step's requests. A timeout of 0 means one look, however long that takes. */
-export function stepSignal({ timeoutMs }: Task, parent: AbortSignal): AbortSignal {
-  return timeoutMs ? limit(parent, timeoutMs + LAST_LOOK_MS, `Timed out after ${formatDuration(timeoutMs)}.`) : parent;
-}
 
 /** Leaves out what the step has dealt with, and what has taken its place. */
 function stillOpen(decision: Decision, done: Change[], failed: Set<string>, chosen: Set<string>): Decision {
@@ -77,11 +62,7 @@ function stillOpen(decision: Decision, done: Change[], failed: Set<string>, chos
 }
 
 /** Decides and writes until nothing is left to do. It gives the last decision, unless a write failed. */
-async function converge(
-  execution: Execution,
-  waiter: Waiter,
-  preflighted?: Preflighted,
-): Promise<Decision | undefined> {
+async function converge(execution: Execution, waiter: Waiter, { preflighted }: Foresight = {}) {
   const { session, task, client, results, done } = execution;
   const failed = new Set<string>();
   let conflicts = 0;
@@ -89,36 +70,33 @@ async function converge(
   for (let given = preflighted; ; given = undefined) {
     const decision = given?.decision ?? (await task.decide(contextFor(session, task, client, done)));
     chosen ??= new Set(decision.changes?.map(({ object }) => object.metadata.uid));
+    const open = stillOpen(decision, done, failed, chosen);
     const { vetoed, refusal, ready, pending, packs, warnings } =
-      given?.assessment ??
-      (await assess(client, task, stillOpen(decision, done, failed, chosen), {
-        deletedSoFar: done.filter(isDeletion).length,
-      }));
+      given?.assessment ?? (await assess(client, task, open, { deletedSoFar: done.filter(isDeletion).length }));
     results.add([...vetoed, ...(decision.findings ?? [])]);
-    results.warn([...(decision.warnings ?? []), ...(warnings ?? [])]);
+    results.warn([...(decision.warnings ?? []), ...warnings]);
     if (refusal) throw refusal;
 
     const batch = pending.some(isFailed) ? [] : ready.slice(0, decision.next === 'one-at-a-time' ? 1 : undefined);
     if (batch.length > 0) {
       // What blocked the last attempt is the best known cause, should time run out during this one.
-      const blocked = waiter.pendingResources.filter(({ reason }) => reason === 'webhook-down');
-      waiter.pendingResources = [];
-      const written = done.filter(({ write }) => write).length;
+      const blocked = waiter.pending.filter(({ reason }) => reason === 'webhook-down');
+      waiter.pending = [];
       const before = done.length;
-      execution.batches++;
+      execution.hasWritten = true;
       const outcome = await writeBatch(execution, batch, packs, decision).finally(() => {
         if (!client.signal.aborted) return;
         const made = new Set(done.slice(before).map(idOfChange));
-        waiter.pendingResources = blocked.filter((it) => !made.has(idOf(it)));
+        waiter.pending = blocked.filter((it) => !made.has(idOf(it)));
       });
-      if (outcome.blocked.length > 0) waiter.pendingResources = outcome.blocked;
+      if (outcome.blocked.length > 0) waiter.pending = outcome.blocked;
       client.signal.throwIfAborted();
-      if (outcome.failures.some(isGuarded)) return undefined;
-      for (const change of outcome.failures) failed.add(idOfChange(change));
+      if (outcome.failed.some(isGuarded)) return undefined;
+      for (const change of outcome.failed) failed.add(idOfChange(change));
       if (await waiter.pause(outcome.blocked)) continue;
-      if (outcome.conflicts.length > 0 || batch.some(({ interim }) => interim)) {
-        conflicts = done.filter(({ write }) => write).length > written ? 1 : conflicts + 1;
-        await afterConflicts(execution, waiter, outcome.conflicts, conflicts);
+      if (outcome.conflict.length > 0 || batch.some(({ interim }) => interim)) {
+        conflicts = done.slice(before).some(({ write }) => write) ? 1 : conflicts + 1;
+        await afterConflicts(execution, waiter, outcome.conflict, conflicts);
         continue;
       }
       if (decision.next) continue;
@@ -138,21 +116,48 @@ async function afterConflicts({ client }: Execution, waiter: Waiter, changes: Ch
   throw new Failure('conflict', `${listSome(changes.map(refOfTarget).map(describe))} ${why}.`);
 }
 
-async function verify(
-  { client, done, results }: Execution,
-  waiter: Waiter,
-  decision: Decision,
-): Promise<'mendable' | undefined> {
+/** Up to this many objects are read one by one, which spares a list of all their neighbours. */
+const FEW = 16;
+
+/** Gone means that this UID is gone, and that nothing has taken its name. */
+function remainsOf(change: Change, live: KubeObject | undefined): PendingResource | undefined {
+  if (!live) return undefined;
+  if (live.metadata.uid === change.object.metadata.uid)
+    return pendingOf(change, 'still-present', inProgress(lingering(live)));
+  if (kindOf(change.type).replaceable) return undefined;
+  const why = `it was deleted, and re-created by ${nameManagers(live.metadata.managedFields)}; ${STOP_ITS_CONTROLLER}`;
+  return pendingOf(change, 're-created', { status: 'Failed', message: why });
+}
+
+/** Which of these deleted objects, all of one type, are not gone. */
+async function undeleted(reader: Reader, changes: [Change, ...Change[]]): Promise<PendingResource[]> {
+  const [{ type, object, found }] = changes;
+  if (changes.length <= FEW || found?.byName) {
+    const look = async (change: Change) =>
+      remainsOf(change, await reader.get(addressOf(type, change.object), { metadataOnly: true })) ?? [];
+    return (await concurrently(changes, look)).flat();
+  }
+  const byId = new Map(changes.map((change) => [idOfChange(change), change]));
+  const namespace = found?.acrossNamespaces ? undefined : object.metadata.namespace;
+  return reader.list(type, { namespace, metadataOnly: true }, (live) => {
+    const change = byId.get(idOf(refOf(type, live)));
+    return change && remainsOf(change, live);
+  });
+}
+
+/** Waits until the writes have had their effect. False if the action has more to do first. */
+async function verify({ client, done, results }: Execution, waiter: Waiter, decision: Decision): Promise<boolean> {
   const deletions = done.filter(isDeletion);
+  const byType = [...groupBy(deletions, ({ type }) => type.resource).values()];
   async function look(): Promise<PendingResource[]> {
-    const all = [...(await undeleted(client, deletions)), ...((await decision.verify?.(client, done)) ?? [])];
+    const left = await Promise.all(byType.map((changes) => undeleted(client, changes)));
+    const all = [...left.flat(), ...((await decision.verify?.(client, done)) ?? [])];
     results.warn(all.flatMap((it) => (it.excused ? `${nameEach([it])}.` : [])));
     return all.filter(({ excused }) => !excused);
   }
   if (deletions.length > 0 && decision.settleMs) await sleep(decision.settleMs, client.signal);
-  while (await waiter.pause(await look()))
-    if (waiter.pendingResources.some(({ mendable }) => mendable)) return 'mendable';
-  return undefined;
+  while (await waiter.pause(await look())) if (waiter.pending.some(({ mendable }) => mendable)) return false;
+  return true;
 }
 
 /** `signal` ends the step's requests. Its waits also end when the run is stopped. */
@@ -160,17 +165,17 @@ export async function performStep(
   session: Session,
   task: Task,
   signal: AbortSignal,
-  { preflighted, unchecked }: Foresight = {},
+  foresight: Foresight = {},
 ): Promise<Performed> {
-  const server = session.server(task.kubeconfig);
-  const notifier = createChangeNotifier(server);
-  const client = notifier.noting(server.client(stepSignal(task, signal)));
+  const { preflighted, unchecked } = foresight;
+  const notifier = createChangeNotifier(session.server(task.kubeconfig));
+  const client = notifier.noting(stepClient(session, task, signal));
   const results = createResults(task);
-  const execution: Execution = { session, task, client, results, done: preflighted?.done ?? [], batches: 0 };
+  const execution: Execution = { session, task, client, results, done: preflighted?.done ?? [], hasWritten: false };
   const waiter = createWaiter(session, task, task.holds === 'releases' ? session.stop : client.signal, notifier);
   const performed = (trouble?: Trouble): Performed => ({
     report: results.report(trouble),
-    moved: execution.batches > 0 || waiter.waited,
+    moved: execution.hasWritten || waiter.waited,
     held: [...new Set(execution.done.filter(takesHold).map(({ hold }) => keyOfStore(hold.store)))],
   });
   try {
@@ -180,18 +185,17 @@ export async function performStep(
     }
     const skipped = await skippedByWhen(execution);
     if (skipped) return { ...performed(), report: skipped };
-    let last = await converge(execution, waiter, preflighted);
-    while (last && (await verify(execution, waiter, last))) last = await converge(execution, waiter);
+    let last = await converge(execution, waiter, foresight);
+    while (last && !(await verify(execution, waiter, last))) last = await converge(execution, waiter);
     await last?.conclude?.(client, execution.done);
     return performed();
   } catch (error) {
     const trouble = troubleOf(error);
-    const { pendingResources } = waiter;
-    results.add(pendingResources.map(failedResult));
+    const { pending } = waiter;
+    results.add(pending.map(failedResult));
     const stopped = error instanceof Interrupted || error === client.signal.reason || error === session.stop.reason;
     const open = stopped ? results.report().objects.filter(({ outcome }) => outcome === 'failed') : [];
-    const more =
-      open.length > 0 ? ` ${pendingResources.length > 0 ? 'It was waiting for ' : ''}${nameEach(open)}.` : '';
+    const more = open.length > 0 ? ` ${pending.length > 0 ? 'It was waiting for ' : ''}${nameEach(open)}.` : '';
     return performed({ ...trouble, message: trouble.message + more.replace(/\.\.$/, '.') });
   } finally {
     notifier.close();

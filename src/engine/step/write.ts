@@ -10,10 +10,13 @@ import { pauseAfterConflict } from '../../state/store.ts';
 import { Failure } from '../../util/errors.ts';
 import { shellLine } from '../../util/shell.ts';
 
-export type Written =
+type Written =
   | { result: 'done'; remark?: string }
-  | { result: 'gone' | 'conflict' }
+  | { result: 'gone' }
+  | { result: 'conflict' }
   | { result: 'failed'; error: unknown; landed: 'yes' | 'maybe' | 'no'; rewritten?: KubeObject };
+
+type Sent = { live?: KubeObject } | 'gone' | 'conflict';
 
 /** How often one write is sent again, with no new decision, to an object that keeps changing in ways that do not matter. */
 const MOST_RESENDS = 20;
@@ -33,18 +36,13 @@ async function checkConflict(client: Client, { type, object }: Target, error: Ap
   const live = await client.get(addressOf(type, object), { metadataOnly: true });
   if (live?.metadata.uid !== uid || live.metadata.resourceVersion !== resourceVersion) return;
   if (!isMissingNamespace(error)) throw error;
-  throw new Failure(
-    'no-namespace',
-    `Namespace ${named} is gone, and the API server takes no change to an object in a missing namespace. Before you try again, run: ${shellLine(['kubectl', 'create', 'namespace', named])}`,
-  );
+  const message = `Namespace ${named} is gone, and the API server takes no change to an object in a missing namespace.`;
+  const hint = `Before you try again, run: ${shellLine(['kubectl', 'create', 'namespace', named])}`;
+  throw new Failure('no-namespace', message, { hint, cause: error });
 }
 
 /** Gives the object as the write left it. */
-async function send(
-  client: Client,
-  { type, object }: Target,
-  write: Write,
-): Promise<{ live?: KubeObject } | 'gone' | 'conflict'> {
+async function send(client: Client, { type, object }: Target, write: Write): Promise<Sent> {
   const [verb, address] = [verbOf(write), addressOf(type, object)];
   try {
     return { live: await verb.send(client, address, object, write) };
@@ -53,11 +51,10 @@ async function send(
     if (write.verb !== 'create') await checkConflict(client, { type, object }, error as ApiError);
     if (!(error as ApiError).uncertain) return write.verb === 'delete' && hasStatus(error, 404) ? 'gone' : 'conflict';
     // The conflict may be with our own earlier attempt, whose answer was lost.
-    const live = await (verb.read?.(client, address, write) ?? client.get(address, { metadataOnly: true })).catch(
-      (cause: unknown) => {
-        throw cause instanceof ApiError ? Object.assign(cause, { uncertain: true }) : cause;
-      },
-    );
+    const reading = verb.read?.(client, address, write) ?? client.get(address, { metadataOnly: true });
+    const live = await reading.catch((cause: unknown) => {
+      throw cause instanceof ApiError ? Object.assign(cause, { uncertain: true }) : cause;
+    });
     return verb.hasLanded(write, object, live) ? { live } : 'conflict';
   }
 }

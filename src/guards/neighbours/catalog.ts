@@ -1,15 +1,19 @@
 // The objects of one namespace, or of all. Each type is listed when it is first asked for, and little of it is kept.
 
 import type { V1OwnerReference, V1ServicePort, V1ServiceSpec } from '@kubernetes/client-node';
+import type { Change } from '../../change/change.ts';
+import { hasEnded } from '../../change/goals.ts';
 import { markedRelease, type Release } from '../../helm/marks.ts';
 import type { Reader } from '../../kube/client.ts';
 import { type KubeObject, type Ref, type ResourceType, refOf, type Strings } from '../../kube/objects.ts';
-import { hasStatus } from '../../kube/status.ts';
 import { keepMarkOn } from '../../ownership/keep-marks.ts';
-import { conditionOf, type Observed } from '../../resources/conditions.ts';
+import type { Observed } from '../../resources/conditions.ts';
 import { isReady } from '../../resources/pod.ts';
 import { podOf, referencesOf } from '../../resources/references.ts';
 import { isStoredState } from '../../state/store.ts';
+
+/** Something found near an object that a change deletes. */
+export type Near<T> = T & { change: Change };
 
 export interface Entry {
   type: ResourceType;
@@ -23,6 +27,7 @@ export interface Entry {
 }
 
 export interface DetailedEntry extends Entry {
+  /** What it refers to by name, such as `configmaps/settings`. */
   references: string[];
   /** The labels of the pod, or of the pods that it makes. */
   podLabels?: Strings;
@@ -41,17 +46,13 @@ export interface Catalog {
   details(type: ResourceType): Promise<DetailedEntry[]>;
 }
 
-export function unlessForbidden(error: unknown): undefined {
-  if (!hasStatus(error, 403)) throw error;
-}
-
 /** Kubernetes deletes a token with its account, though no ownerReference says so. */
 function accountOf({ resource }: ResourceType, { metadata: { annotations = {} } }: KubeObject): V1OwnerReference[] {
   const [name, uid] = ['name', 'uid'].map((key) => annotations[`kubernetes.io/service-account.${key}`]);
   return resource === 'secrets' && name && uid ? [{ apiVersion: 'v1', kind: 'ServiceAccount', name, uid }] : [];
 }
 
-export function entryOf(type: ResourceType, object: KubeObject): Entry {
+function entryOf(type: ResourceType, object: KubeObject): Entry {
   const { uid, ownerReferences, creationTimestamp = '', deletionTimestamp } = object.metadata;
   return {
     type,
@@ -60,15 +61,10 @@ export function entryOf(type: ResourceType, object: KubeObject): Entry {
     owners: ownerReferences ?? accountOf(type, object),
     createdAt: creationTimestamp,
     terminating: Boolean(deletionTimestamp),
-    // Stored state is marked against selection. It may go with its namespace or its owner.
+    // The mark on chartsweep's stored state only keeps selections off it. It may go with its namespace or its owner.
     keepMark: isStoredState(type, object) ? undefined : keepMarkOn(object, {}),
     release: markedRelease(object),
   };
-}
-
-function hasEnded({ resource }: ResourceType, object: Observed): boolean {
-  if (resource === 'pods') return ['Succeeded', 'Failed'].includes(object.status?.phase ?? '');
-  return resource === 'jobs.batch' && ['Complete', 'Failed'].some((it) => conditionOf(object, it)?.status === 'True');
 }
 
 function detailsOf(type: ResourceType, object: Observed): DetailedEntry {
@@ -78,7 +74,7 @@ function detailsOf(type: ResourceType, object: Observed): DetailedEntry {
     references: referencesOf(type.resource, object),
     podLabels: podOf(type.resource, object)?.metadata?.labels,
     ready: type.resource === 'pods' && isReady(object),
-    ended: hasEnded(type, object),
+    ended: ['pods', 'jobs.batch'].includes(type.resource) && hasEnded(object),
     replicas: object.spec?.replicas,
     service: service && { selector: service.selector ?? {}, ports: service.ports ?? [] },
   };

@@ -1,17 +1,17 @@
-// Finds what holds data or has a keep mark, among the objects that would go with others, by following their ownerReferences upwards.
+// Finds what the garbage collector would delete with an object, by following ownerReferences.
 
 import type { V1OwnerReference } from '@kubernetes/client-node';
-import type { Change } from '../../change/change.ts';
-import type { Dependent, Uncontrolled } from '../../change/neighbours.ts';
+import type { Change, Dependent } from '../../change/change.ts';
 import { BUILT_IN_TYPES, builtIn, findBuiltIn } from '../../kube/built-in.ts';
 import type { Reader } from '../../kube/client.ts';
-import { concurrently } from '../../kube/concurrently.ts';
+import { concurrently, groupBy } from '../../kube/concurrently.ts';
 import { groupOf, type Ref, type ResourceType } from '../../kube/objects.ts';
-import { hasStatus } from '../../kube/status.ts';
+import { hasStatus, unlessForbidden } from '../../kube/status.ts';
 import { keepMarkOn, OWN_MARK } from '../../ownership/keep-marks.ts';
 import { CRDS } from '../../resources/index.ts';
 import { CLAIMS, POD_SOURCES } from '../../resources/references.ts';
-import { type Catalog, createCatalog, type Entry, unlessForbidden } from './catalog.ts';
+import { type Catalog, createCatalog, type Entry, type Near } from './catalog.ts';
+import { byUid } from './users.ts';
 
 /** Pods and ReplicaSets are left out: their marks are copies of their workload's, and may be stale. */
 export const DEPENDENT_TYPES = [
@@ -92,10 +92,8 @@ async function ownersOf(reader: Reader, catalog: Catalog, entries: Entry[], goin
   return owners;
 }
 
-interface Cause {
-  change: Change;
-  unreadOwner?: Dependent['unreadOwner'];
-}
+/** A deletion that takes a dependent with it, or may. */
+type Cause = Near<Pick<Dependent, 'unreadOwner'>>;
 
 const isCustom = ({ type }: Change): boolean => !findBuiltIn(type.resource);
 
@@ -128,46 +126,43 @@ function causesOf(
   return each.every(Boolean) ? each.flatMap((it) => it ?? []) : undefined;
 }
 
+/** The dependents that hold data or have a keep mark. */
 export async function findDependents(
   reader: Reader,
   catalog: Catalog,
   changes: Change[],
   owned: Entry[],
-): Promise<[Change, Dependent][]> {
-  const going = new Map(changes.map((it) => [it.object.metadata.uid, it]));
+): Promise<Near<Dependent>[]> {
+  const going = byUid(changes);
   const entries = owned.filter((it) => (it.keepMark || holdsData(it)) && !going.has(it.uid));
-  const known = {
-    owners: await ownersOf(reader, catalog, entries, going),
-    going,
-    custom: changes.filter(isCustom),
-  };
+  const known = { owners: await ownersOf(reader, catalog, entries, going), going, custom: changes.filter(isCustom) };
   return entries.flatMap((entry) =>
-    (causesOf(entry, known) ?? []).flatMap(({ change, unreadOwner }): [Change, Dependent][] => {
+    (causesOf(entry, known) ?? []).flatMap((cause) => {
       // Controllers copy their object's annotations, and the step has overruled that mark by naming the object.
-      const isCopy = entry.keepMark === keepMarkOn(change.object, {});
-      const keepMark = isCopy || unreadOwner ? undefined : entry.keepMark;
-      return keepMark || holdsData(entry)
-        ? [[change, { ...entry.ref, keepMark, holdsData: holdsData(entry), unreadOwner }]]
-        : [];
+      const isCopy = entry.keepMark === keepMarkOn(cause.change.object, {});
+      const keepMark = isCopy || cause.unreadOwner ? undefined : entry.keepMark;
+      return keepMark || holdsData(entry) ? { ...entry.ref, ...cause, keepMark, holdsData: holdsData(entry) } : [];
     }),
   );
 }
 
-/** The objects with no controller that go with these changes' objects, directly or through each other. */
-export function findUncontrolled(changes: Change[], owned: Entry[]): [Change, Uncontrolled][] {
-  const going = new Map(changes.map((it) => [it.object.metadata.uid, it]));
-  const open = owned.filter(({ uid, owners }) => !going.has(uid) && !owners.some(({ controller }) => controller));
-  const found: [Change, Uncontrolled][] = [];
-  for (let before = -1; before < found.length; ) {
-    before = found.length;
-    for (const { type, ref, uid, owners } of open) {
-      const [cause, ...others] = owners.map((owner) => going.get(owner.uid));
-      if (going.has(uid) || !cause || !others.every(Boolean)) continue;
-      going.set(uid, cause);
-      found.push([cause, { type, ref, uid }]);
+/** The entries that go with the changes' objects, directly or through each other. Each comes after its owners. */
+export function descendantsOf(changes: Change[], entries: Entry[]): Near<Entry>[] {
+  const roots = byUid(changes);
+  const byOwner = groupBy(
+    entries.flatMap((entry) => entry.owners.map(({ uid }) => ({ entry, uid }))),
+    ({ uid }) => uid,
+  );
+  const descendants: Near<Entry>[] = [];
+  // A map's iteration takes in what is added to it meanwhile.
+  for (const [uid, change] of roots) {
+    for (const { entry } of byOwner.get(uid) ?? []) {
+      if (roots.has(entry.uid) || !entry.owners.every((it) => roots.has(it.uid))) continue;
+      roots.set(entry.uid, change);
+      descendants.push({ ...entry, change });
     }
   }
-  return found;
+  return descendants;
 }
 
 export const isContainer = ({ resource }: ResourceType): boolean => resource === 'namespaces' || resource === CRDS;
@@ -176,17 +171,14 @@ export const isContainer = ({ resource }: ResourceType): boolean => resource ===
  * What has chartsweep's own mark in a Namespace, or among a CRD's objects. The step has to name the loss of their whole
  * content in `allow`, so this needs no permission of its own, and a dead conversion webhook does not stop it.
  */
-export async function markedContentOf(reader: Reader, change: Change): Promise<[Change, Dependent][]> {
+export async function markedContentOf(reader: Reader, change: Change): Promise<Near<Dependent>[]> {
   const { name } = change.object.metadata;
   const type = change.type.resource === CRDS ? await reader.type(name) : undefined;
-  const content =
-    change.type.resource === CRDS
-      ? type &&
-        (await createCatalog(reader, undefined)
-          .entries(type)
-          .catch(() => undefined))
-      : await entriesIn(createCatalog(reader, name), DEPENDENT_TYPES, true).catch(unlessForbidden);
+  const instances = type && createCatalog(reader, undefined).entries(type);
+  const content = await (change.type.resource === CRDS
+    ? instances?.catch(() => [])
+    : entriesIn(createCatalog(reader, name), DEPENDENT_TYPES, true).catch(unlessForbidden));
   return (content ?? [])
     .filter(({ keepMark }) => keepMark?.startsWith(OWN_MARK.key))
-    .map(({ ref, keepMark }) => [change, { ...ref, keepMark }]);
+    .map(({ ref, keepMark }) => ({ ...ref, keepMark, change }));
 }

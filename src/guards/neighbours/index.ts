@@ -1,25 +1,22 @@
 // Looks at what uses, calls or goes with the objects that a step is about to delete, so that the guards can judge that too.
 
-import type { Change } from '../../change/change.ts';
-import type { Dependent, User } from '../../change/neighbours.ts';
+import type { Change, User } from '../../change/change.ts';
 import type { Release } from '../../helm/marks.ts';
 import type { Reader } from '../../kube/client.ts';
 import { concurrently, groupBy } from '../../kube/concurrently.ts';
+import { describe } from '../../kube/objects.ts';
 import { hasStatus } from '../../kube/status.ts';
+import { RBAC_HINT } from '../../rbac/permissions.ts';
 import { isLeftToController } from '../../resources/index.ts';
 import { Refusal } from '../../util/errors.ts';
 import type { Policy } from '../guard.ts';
 import { isKept } from '../index.ts';
-import { type Calls, callsIn } from './callers.ts';
-import { createCatalog } from './catalog.ts';
-import { findDependents, findUncontrolled, isContainer, markedContentOf, mayOwn, ownedNear } from './dependents.ts';
-import { findIndirectUsers } from './indirect.ts';
-import { findPolicies } from './parameters.ts';
-import { findGrantees } from './rights.ts';
-import { findCallers, findCallersInto } from './servers.ts';
-import { findUsers, orphans, type Search } from './users.ts';
+import { type Calls, callsIn, findCallers, findCallersInto } from './callers.ts';
+import { createCatalog, type Entry, type Near } from './catalog.ts';
+import { descendantsOf, findDependents, isContainer, markedContentOf, mayOwn, ownedNear } from './dependents.ts';
+import { findGrantees, findPolicies, findUsers, orphans, type Search } from './users.ts';
 
-export interface Options {
+interface Options {
   policy: Policy;
   /** The release that Helm is about to uninstall. */
   uninstalling?: Release;
@@ -36,93 +33,89 @@ const NAMESPACES_AT_ONCE = 2;
 const mayBeInUse = ({ write, inferred, found }: Change, { allow }: Policy): boolean =>
   !allow.includes('in-use') && write?.verb === 'delete' && (Boolean(inferred) || !found?.byName);
 
-async function lookIn(
-  reader: Reader,
-  search: Search,
-  changes: Change[],
-  options: Options & { calls(): Promise<Calls> },
-) {
-  const { catalog } = search;
-  const used = changes.filter((it) => mayBeInUse(it, options.policy));
-  // These come first, since their lists serve the search for dependents too.
-  const users: [Change, User][] = [
-    ...(await findUsers(search, used)),
-    ...(await findCallers(search, used, options.calls)),
-  ];
-  const contents = await concurrently(
-    changes.filter(({ type }) => isContainer(type)),
-    (it) => markedContentOf(reader, it),
-    NAMESPACES_AT_ONCE,
-  );
-  const owners = changes.filter((it) => mayOwn(it) && !orphans(it));
-  const owned = await ownedNear(catalog, owners);
-  const indirect = await findIndirectUsers(
-    search,
-    used.filter((it) => it.type.namespaced && !orphans(it)),
-    owned,
-    options.calls,
-  );
-  const dependents: [Change, Dependent][] = [
-    ...(await findDependents(reader, catalog, owners, owned)),
-    ...contents.flat(),
-  ];
-  return { users: [...users, ...indirect], dependents, uncontrolled: findUncontrolled(owners, owned) };
+/** The users and callers of what goes by cascade. They count as those of the owner that the step deletes. */
+async function findIndirectUsers(search: Search, descendants: Near<Entry>[]): Promise<Near<User>[]> {
+  const known = new Map(descendants.map((it) => [it.uid, it]));
+  const implied = descendants.map(({ type, ref: { name, namespace }, uid, change }) => ({
+    ...change,
+    type,
+    object: { metadata: { name, namespace, uid, resourceVersion: '' } },
+  }));
+  // An owner's own Service is meant to go with it, so only a caller that is seen holds it back.
+  const calls = async (): Promise<Calls> => ({ ...(await search.calls()), complete: true });
+  const users = [...(await findUsers(search, implied)), ...(await findCallers({ ...search, calls }, implied))];
+  return users.flatMap((user) => {
+    const descendant = known.get(user.change.object.metadata.uid);
+    if (!descendant) return [];
+    const roots = user.lineage.flatMap((uid) => known.get(uid)?.change.object.metadata.uid ?? []);
+    const why = `${describe(descendant.ref)} would go with it, and ${user.why}`;
+    return { ...user, why, lineage: [...user.lineage, ...roots], change: descendant.change };
+  });
 }
+
+/** Looks around the deletions of one namespace, or of all. */
+async function lookIn(reader: Reader, search: Search, deletions: Change[], policy: Policy) {
+  const used = deletions.filter((it) => mayBeInUse(it, policy));
+  // These come first, since their lists serve the search for dependents too.
+  const direct = [...(await findUsers(search, used)), ...(await findCallers(search, used))];
+  const containers = deletions.filter(({ type }) => isContainer(type));
+  const contents = await concurrently(containers, (it) => markedContentOf(reader, it), NAMESPACES_AT_ONCE);
+  const owners = deletions.filter((it) => mayOwn(it) && !orphans(it));
+  const owned = await ownedNear(search.catalog, owners);
+  const cascading = used.filter((it) => it.type.namespaced && !orphans(it));
+  const uncontrolled = owned.filter((it) => !it.owners.some(({ controller }) => controller));
+  return {
+    users: [...direct, ...(await findIndirectUsers(search, descendantsOf(cascading, owned)))],
+    dependents: [...(await findDependents(reader, search.catalog, owners, owned)), ...contents.flat()],
+    uncontrolled: descendantsOf(owners, uncontrolled),
+  };
+}
+
+const byChange = <T>(found: Near<T>[]): Map<Change, T[]> => groupBy(found, ({ change }) => change);
 
 function refuseIfForbidden(error: unknown): never {
   if (!hasStatus(error, 403)) throw error;
-  throw new Refusal(
-    'forbidden',
-    `Missing permission to see what depends on the objects that the step would delete. ${error.message} "chartsweep rbac" prints all that the plan needs.`,
-  );
+  const message = `Missing permission to see what depends on the objects that the step would delete. ${error.message}`;
+  throw new Refusal('forbidden', message, { hint: RBAC_HINT, cause: error });
 }
 
 /** Gives the same changes, with the neighbours of each deletion. It refuses if the account may not look. */
 export async function withNeighbours(reader: Reader, changes: Change[], options: Options): Promise<Change[]> {
+  const { policy, uninstalling, calls = callsIn(reader) } = options;
   const deletions = changes.filter(
-    (it) =>
-      it.op === 'delete' && !it.blockedBy && !isLeftToController(it.type, it.object) && !isKept(it, options.policy),
+    (it) => it.op === 'delete' && !it.blockedBy && !isLeftToController(it.type, it.object) && !isKept(it, policy),
   );
   const places = groupBy(deletions, ({ object }) => object.metadata.namespace);
   const isWide = places.size > FEW_NAMESPACES && deletions.every(({ found }) => found?.acrossNamespaces);
-  const settings = { ...options, calls: options.calls ?? callsIn(reader) };
-  const searchIn = (namespace: string | undefined): Search => ({
+  const orphaning = deletions.some(orphans);
+  const searchIn = (namespace?: string): Search => ({
     catalog: createCatalog(reader, namespace),
-    uninstalling: options.uninstalling,
-    orphaning: deletions.some(orphans),
+    uninstalling,
+    orphaning,
+    calls,
   });
   const looks = await concurrently(
-    isWide ? groupBy(deletions, (): string | undefined => undefined) : places,
-    ([namespace, own]) => lookIn(reader, searchIn(namespace), own, settings),
+    isWide ? new Map<string | undefined, Change[]>([[undefined, deletions]]) : places,
+    ([namespace, own]) => lookIn(reader, searchIn(namespace), own, policy),
     NAMESPACES_AT_ONCE,
   ).catch(refuseIfForbidden);
-  const used = deletions.filter((it) => mayBeInUse(it, options.policy));
-  const grantees = await findGrantees(reader, searchIn, used, changes).catch(refuseIfForbidden);
-  const users = groupBy(
-    [
-      ...looks.flatMap((it) => it.users),
-      ...grantees,
-      ...(await findCallersInto(used, settings.calls)),
-      ...(await findPolicies(reader, used)),
-    ],
-    ([change]) => change,
-  );
-  const dependents = groupBy(
-    looks.flatMap((it) => it.dependents),
-    ([change]) => change,
-  );
-  const uncontrolled = groupBy(
-    looks.flatMap((it) => it.uncontrolled),
-    ([change]) => change,
-  );
+  const used = deletions.filter((it) => mayBeInUse(it, policy));
+  const users = byChange([
+    ...looks.flatMap((it) => it.users),
+    ...(await findGrantees(reader, searchIn, used, changes).catch(refuseIfForbidden)),
+    ...(await findCallersInto(used, calls)),
+    ...(await findPolicies(reader, used)),
+  ]);
+  const dependents = byChange(looks.flatMap((it) => it.dependents));
+  const uncontrolled = byChange(looks.flatMap((it) => it.uncontrolled));
   return changes.map((change) => {
-    if (change.op !== 'delete') return change;
-    if (!users.has(change) && !dependents.has(change) && !uncontrolled.has(change)) return change;
+    if (change.op !== 'delete' || ![users, dependents, uncontrolled].some((it) => it.has(change))) return change;
     const neighbours = {
-      users: users.get(change)?.map(([, user]) => user) ?? [],
-      dependents: dependents.get(change)?.map(([, dependent]) => dependent) ?? [],
-      uncontrolled: uncontrolled.get(change)?.map(([, it]) => it),
+      users: users.get(change) ?? [],
+      dependents: dependents.get(change) ?? [],
+      uncontrolled: uncontrolled.get(change),
     };
+    // What the API server calls goes after its callers.
     return { ...change, neighbours, ...(neighbours.users.some(({ calls }) => calls) && { stage: 1 }) };
   });
 }

@@ -3,10 +3,9 @@
 import { BUILT_IN_TYPES, builtIn } from '../../kube/built-in.ts';
 import type { Conditions, Grant } from '../../rbac/permissions.ts';
 import { CLAIMS, INGRESSES, POD_SOURCES, REFERRERS } from '../../resources/references.ts';
-import { CALLER_TYPES } from './callers.ts';
+import { CALLER_TYPES, SERVER_TYPES } from './callers.ts';
 import { ANCHOR_TYPES, CLUSTER_DEPENDENT_TYPES, DEPENDENT_TYPES } from './dependents.ts';
-import { POLICY_TYPES } from './parameters.ts';
-import { SERVER_TYPES } from './servers.ts';
+import { POLICY_TYPES } from './users.ts';
 
 const anyOf = (resources: string[]): string => `resources=${resources.join('|')}`;
 
