@@ -16,10 +16,10 @@ import {
   holdMatcher,
   RESTORING_PERMISSIONS,
   storeNamesOf,
+  typesOf,
 } from '../holds/steps.ts';
 import { READY_PODS_PERMISSION } from '../holds/workloads.ts';
 import { concurrently } from '../kube/concurrently.ts';
-import type { ResourceType } from '../kube/objects.ts';
 import { isHeldByFields } from '../rbac/permissions.ts';
 import type { HoldSpec } from '../resources/scope.ts';
 import { checkPlace, clusterScopedField, namespaceOf, resourceList, selectionFields } from '../resources/selection.ts';
@@ -73,14 +73,11 @@ const schema = f.object({
 
 type Spec = f.Infer<typeof schema>;
 
-const typesOf = async ({ reader }: Context, { resources = [] }: HoldSpec): Promise<ResourceType[]> =>
-  (await concurrently(resources, (resource) => reader.type(resource))).flatMap((type) => type ?? []);
-
 /** A step whose types cannot be scaled means fields, even if it does not say so. Its RBAC may then not reach them. */
 async function impliedPlaces(spec: Spec, places: HoldSpec[], context: Context): Promise<HoldSpec[]> {
   const isCovered = (resource: string): boolean =>
     places.some((it) => it.resources?.includes(resource) && isHeldByFields(it, resource));
-  const resources = (await typesOf(context, spec)).flatMap((it) =>
+  const resources = (await typesOf(context.reader, spec.resources)).flatMap((it) =>
     it.scalable || isCovered(it.resource) ? [] : it.resource,
   );
   return resources.length ? [{ ...spec, resources, fields: true }] : [];
@@ -90,7 +87,9 @@ async function impliedPlaces(spec: Spec, places: HoldSpec[], context: Context): 
 async function keepsAtHome(spec: Spec, place: HoldSpec, context: Context): Promise<boolean> {
   if (!(place.set || spec.resources) || [undefined, context.namespace].includes(namespaceOf(place, context)))
     return false;
-  return (await typesOf(context, place)).some((type) => !type.namespaced && isHeldByFields(place, type.resource));
+  return (await typesOf(context.reader, place.resources)).some(
+    (type) => !type.namespaced && isHeldByFields(place, type.resource),
+  );
 }
 
 /** A step that names no holder means the plan's own, whichever its holding steps use. */

@@ -3,7 +3,7 @@
 import { type Part, SLOT_CHARACTERS, SLOTS_PER_RUN, unpackPart } from '../state/backups.ts';
 import { pack } from '../state/store.ts';
 
-export interface Item {
+interface Item {
   /** Whose copy this is. A step that saves the same object again replaces its earlier copy. */
   key: string;
   /** Two copies with the same key and version are the same. */
@@ -51,7 +51,7 @@ export function without(packs: Pack[], keys: ReadonlySet<string>): Pack[] {
   );
 }
 
-export interface Packer {
+interface Packer {
   /** Once there is more than a run's slots can hold, the rest is dropped. That bounds the memory. */
   add(item: Item): void;
   finish(): Pack[];

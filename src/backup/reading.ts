@@ -22,7 +22,7 @@ import { unreadableState } from '../state/store.ts';
 import { Failure, Refusal } from '../util/errors.ts';
 import { parseExactly } from '../util/json.ts';
 
-export interface ReadBackup {
+interface ReadBackup {
   /** By the kubeconfig of the step that saved them, in the order in which they were saved. */
   items: Map<string | undefined, Saved[]>;
   damage: Error[];

@@ -19,7 +19,7 @@ import { listSome } from '../util/text.ts';
 import { fetchAddresses, fetchBodies, fetchDependent, hasOwnAddresses } from './fetching.ts';
 import { createPacker, type Pack } from './packs.ts';
 
-export interface Saving {
+interface Saving {
   /** The changes, with what their bodies have shown. The guards have to see them again. */
   changes: Change[];
   packs: Pack[];

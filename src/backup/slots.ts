@@ -29,7 +29,7 @@ import { type Layout, noteErasable, withRoom } from './space.ts';
 export type RunHead = Pick<RunEntry, 'run' | 'plan' | 'event' | 'startedAt'>;
 
 /** One run's entry in the history of its namespace. */
-export interface OwnEntry {
+interface OwnEntry {
   namespace: string;
   /** The entry as it is before the run has stored anything. */
   blank: RunEntry;
@@ -61,7 +61,7 @@ export function createEntry(namespace: string, head: RunHead): OwnEntry {
   };
 }
 
-export interface Slots {
+interface Slots {
   /** Makes the run's shares hold this. It returns only if the history still says afterwards that they are the run's. */
   write(client: Client, packs: Pack[]): Promise<void>;
   /** Those of the run's shares that hold a part of the backup, each cut to what it holds. */

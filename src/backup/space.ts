@@ -105,14 +105,17 @@ function expire(runs: RunEntry[], mayGo: (entry: RunEntry) => boolean, enough: E
 }
 
 /** Lets other backups expire until this run's fits. Those of runs that may be at work go last. */
-export function expireForRoom(runs: RunEntry[], own: string, enough: Enough): RunEntry[] {
+function expireForRoom(runs: RunEntry[], own: string, enough: Enough): RunEntry[] {
   if (enough(runs)) return runs;
   const spared = [own, ...mayBeRunning(runs)];
   const ofFinished = expire(runs, ({ run }) => !spared.includes(run), enough);
   return expire(ofFinished, ({ run }) => run !== own, enough);
 }
 
-/** The runs once `own` has finished. A run with no backup expires nothing, and none expires a backup of more worth than its own. */
+/**
+ * The runs once `own` has finished. A run with no backup expires nothing, and none expires a backup of more worth than
+ * its own.
+ */
 export function afterExpiry(runs: RunEntry[], own: string, now: number): RunEntry[] {
   const entry = runs.find(({ run }) => run === own);
   if (!entry || !hasBackup(entry)) return runs;

@@ -27,7 +27,7 @@ export async function restoreRun(
 ): Promise<StoredRun> {
   const { stores, warnings } = await readHoldStores(server().client(stop), allNamespaces ? undefined : namespace);
   for (const warning of warnings) log.warn(warning);
-  const matches = (_: Hold, claim: HolderEntry): boolean => !holder || isNamedBy(holder, claim) || claim === NOBODY;
+  const matches = (_: Hold, entry: HolderEntry): boolean => !holder || isNamedBy(holder, entry) || entry === NOBODY;
   // Damage anywhere in the cluster is no sign that one holder has holds there.
   const isUnrelated = (it: HoldStore): boolean => Boolean(it.unreadable && holder && allNamespaces && it.namespace);
   const reach = reachOf(

@@ -1,11 +1,10 @@
 // Which of Helm's records a watcher sees, and what they say of hooks. They are read by name, and never listed.
 // Helm writes a record before each hook, and again when it marks the revision as failed.
 
-import { objectsIn } from '../helm/manifest.ts';
 import { isPending, type ReleaseStore, type Revision, releaseStore } from '../helm/store.ts';
 import type { Reader } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
-import { isChartsweep } from '../ownership/keep-marks.ts';
+import { type RecordedHook, recordedHooks } from '../ownership/hooks.ts';
 import { laterRevisions, reinstallRevisions, type Watcher } from './permissions.ts';
 import type { State } from './state.ts';
 
@@ -26,20 +25,6 @@ export async function findRecords(reader: Reader, watcher: Watcher, newest?: num
   return records.length > 0 ? records : getAll(reinstallRevisions(watcher));
 }
 
-interface RecordedHook {
-  /** `KIND/NAME` */
-  id: string;
-  /** It is a Job or a pod, so Helm waits for it. */
-  runs: boolean;
-  /** It is a Job or a pod, and not chartsweep's. */
-  isMigration: boolean;
-  /** Where its manifest names one. */
-  namespace?: string;
-  events: string[];
-  /** Undefined until Helm has come to it. */
-  phase?: string;
-}
-
 export interface Summary {
   /** The record's hook Jobs and pods, whatever their event. */
   hooks: string[];
@@ -58,13 +43,7 @@ export async function readSummary(reader: Reader, watcher: Watcher, record: Revi
   if (!content) return undefined;
   const { description, unsuccessful } = content.info();
   const isRollback = record.status === 'pending-rollback' || description.startsWith('Rollback ');
-  const all = content.hooks().map(({ kind, name, events, manifest, last_run }): RecordedHook => {
-    const runs = (kind === 'Job' || kind === 'Pod') && events.some((event) => event !== 'test');
-    const [object] = runs ? objectsIn(manifest) : [];
-    const isMigration = runs && !(object && isChartsweep(object));
-    const phase = last_run?.phase || undefined;
-    return { id: `${kind}/${name}`, runs, isMigration, namespace: object?.metadata.namespace, events, phase };
-  });
+  const all = recordedHooks(content);
   // A rollback's record has the phases of the revision that it goes back to.
   const operation = isRollback ? /-rollback$/ : /-(install|upgrade)$/;
   return {

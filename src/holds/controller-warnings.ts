@@ -113,9 +113,9 @@ export async function earlyStartWarnings(context: Context, workloads: Workload[]
     if (asked && wantedCount(asked)) counted.push(workload);
   }
   const hooks = counted.length > 0 ? await upgradeHooks(reader, context).catch(unlessUnreadable) : [];
-  const post = hooks === 'unreadable' ? [] : hooks.filter(({ isPost }) => isPost);
-  const restoredAt = post.find(({ isOurs }) => isOurs)?.weight ?? Number.POSITIVE_INFINITY;
-  const early = post.filter(({ isOurs, weight }) => !isOurs && weight <= restoredAt).map(({ name }) => name);
+  const post = hooks === 'unreadable' ? [] : hooks.filter(({ events }) => events.includes('post-upgrade'));
+  const restoredAt = post.find(({ isMigration }) => !isMigration)?.weight ?? Number.POSITIVE_INFINITY;
+  const early = post.filter((it) => it.isMigration && it.weight <= restoredAt).map(({ name }) => name);
   if (early.length === 0) return [];
   return [
     `The new manifest has a count for ${listSome(counted.map(refOfTarget).map(describe))}, so Helm starts the pods before the post-upgrade hook ${listSome(early)}. If that is a migration, leave "replicas" out of the manifest, or make it a pre-upgrade hook. If it needs the pods, give it a weight above that of chartsweep's post hook.`,

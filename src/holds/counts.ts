@@ -24,9 +24,9 @@ type Counted = KubeObject<{ replicas?: number }>;
 type ScaledObject = KubeObject<{ scaleTargetRef?: { apiVersion?: string; kind?: string; name?: string } }>;
 
 /** A workload, with the name of the ScaledObject that its hold has paused. */
-export type ScaledRef = Ref & { scaler?: string };
+type ScaledRef = Ref & { scaler?: string };
 
-export type ScalerFinder = (workload: Ref) => Target | undefined;
+type ScalerFinder = (workload: Ref) => Target | undefined;
 
 const PAUSED = 'autoscaling.keda.sh/paused-replicas';
 
@@ -62,7 +62,7 @@ export async function findScalers(
 }
 
 /** A run that was denied the KEDA permissions on purpose pauses what it may, and warns if it may not. */
-export async function scalersToPause(
+async function scalersToPause(
   { reader, kedaRbac }: Context,
   namespace: string | undefined,
   workloads: Ref[],
@@ -81,7 +81,7 @@ export async function scalersToPause(
 const pausedAt = ({ object }: Target): string | null => object.metadata.annotations?.[PAUSED] ?? null;
 
 /** The pause to come back to. As with a count, a repeat never records chartsweep's own. */
-export function pauseToRecord(scaler: Target | undefined, recorded: CountHold['keda']): CountHold['keda'] {
+function pauseToRecord(scaler: Target | undefined, recorded: CountHold['keda']): CountHold['keda'] {
   if (!scaler) return recorded;
   const { name } = scaler.object.metadata;
   return recorded?.name === name && pausedAt(scaler) === '0' ? recorded : { name, pausedReplicas: pausedAt(scaler) };

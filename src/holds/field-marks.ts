@@ -30,7 +30,7 @@ export const needsMarks = ({ resource, namespaced }: ResourceType): boolean =>
   !namespaced || (Boolean(findBuiltIn(resource)) && !EDITABLE.has(resource));
 
 /** A mark's value is `NAMESPACE:DIGEST` and then the pointer. */
-export function markFor(edit: FieldEdit, namespace: string): FieldEdit {
+function markFor(edit: FieldEdit, namespace: string): FieldEdit {
   const { path, before, existed, list, items } = edit;
   const digest = createHash('sha256')
     .update(JSON.stringify([path, before, existed, list, items]))
@@ -48,7 +48,7 @@ export const isUnmarked = ({ metadata }: KubeObject, edit: FieldEdit): boolean =
   metadata.annotations?.[keyOf(pointerOf(edit))] === undefined;
 
 /** The mark of another namespace on this field, or on one around or within it. */
-export function foreignMark(
+function foreignMark(
   { metadata }: KubeObject,
   pointer: string,
   own: string,
@@ -66,7 +66,10 @@ export const markingNamespaces = ({ metadata }: KubeObject): string[] =>
     ([key, value]) => (key.startsWith(PREFIX) && /^([a-z0-9-]+)[:/]/.exec(value)?.[1]) || [],
   );
 
-/** Leaves out the fields that another namespace holds. Two may record a hold at once, and the one whose write came first has it. */
+/**
+ * Leaves out the fields that another namespace holds. Two may record a hold at once, and the one whose write came first
+ * has it.
+ */
 export function withoutLostRaces(fields: HeldField[], live: KubeObject): HeldField[] {
   const own = fields.find(({ edit }) => isMark(edit))?.edit.after;
   const [namespace] = typeof own === 'string' ? own.split(/[:/]/) : [];

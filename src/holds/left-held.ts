@@ -85,7 +85,10 @@ async function unselected(
   return [...tell(left, "and no restore step's selection has it", fails), ...ofNamespaces];
 }
 
-/** What a plan that stops nothing selects, and other holders hold. Unless the plan has held something itself, its holder is likely wrong. */
+/**
+ * What a plan that stops nothing selects, and other holders hold. Unless the plan has held something itself, its holder
+ * is likely wrong.
+ */
 async function ofOthers(others: Standing[], spec: HoldSpec, context: Context): Promise<Told[]> {
   const isSelected = holdMatcher(spec);
   const left = others.filter(({ hold, entry }) => isSelected(hold) && !entry.shared);

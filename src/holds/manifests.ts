@@ -22,7 +22,7 @@ import type { WantedReader } from './kind.ts';
 import { lastApplied, type Workload } from './workloads.ts';
 
 /** Whether the run's release has been deployed, and what its manifests have. */
-export interface Deployed {
+interface Deployed {
   isDeployed: boolean;
   /** For the new revision and then the deployed one, the objects whose text has one of these words. */
   objectsWith(words: string[]): Promise<KubeObject[][]>;

@@ -5,11 +5,11 @@ import { refOfTarget } from '../change/builders.ts';
 import type { Context, Target } from '../change/change.ts';
 import { isTrouble, type ObjectResult, reportOf, type StepReport } from '../change/report.ts';
 import { select } from '../change/select.ts';
-import { objectsIn } from '../helm/manifest.ts';
 import { isSameRelease, markedRelease } from '../helm/marks.ts';
 import type { Run } from '../helm/storage.ts';
 import type { Reader } from '../kube/client.ts';
 import { describe } from '../kube/objects.ts';
+import { type RecordedHook, recordedHooks } from '../ownership/hooks.ts';
 import { isChartsweep } from '../ownership/keep-marks.ts';
 import { applicationKey, instanceOf } from '../ownership/release.ts';
 import { applicationOf } from '../ownership/trackers.ts';
@@ -112,7 +112,10 @@ export function waitsForJobs(steps: { action: string; spec: unknown }[]): Wait[]
     .map((wait) => ({ ...wait, resources: [JOBS] }));
 }
 
-/** A Job of these waits that has failed or is still at work. Among unnamed Jobs that only have to finish, a failed one may be old. */
+/**
+ * A Job of these waits that has failed or is still at work. Among unnamed Jobs that only have to finish, a failed one
+ * may be old.
+ */
 export async function findUnfinished(context: Context, waits: Wait[]): Promise<string | undefined> {
   for (const wait of waits) {
     const ends = wait.for === 'finished' && !wait.names ? ['Complete', 'Failed'] : ['Complete'];
@@ -129,34 +132,16 @@ export async function findUnfinished(context: Context, waits: Wait[]): Promise<s
   return undefined;
 }
 
-interface HookJob {
-  name: string;
-  isOurs: boolean;
-  isPost: boolean;
-  weight: number;
-  hasSucceeded: boolean;
-}
-
 /** The hook Jobs and pods of the run's upgrade. A rollback's record has the phases of its target, so it counts as having none. */
-export async function upgradeHooks(reader: Reader, run: Run): Promise<HookJob[]> {
+export async function upgradeHooks(reader: Reader, run: Run): Promise<RecordedHook[]> {
   const content = await readOwnRecord(reader, run);
   if (!content || content.info().description.startsWith('Rollback ')) return [];
-  return content.hooks().flatMap(({ kind = '', name = '', events, manifest, last_run }) => {
-    if (!['Job', 'Pod'].includes(kind) || !events.some((event) => event.endsWith('-upgrade'))) return [];
-    const [object] = objectsIn(manifest);
-    return {
-      name,
-      isOurs: Boolean(object && isChartsweep(object)),
-      isPost: events.includes('post-upgrade'),
-      weight: Number(object?.metadata?.annotations?.['helm.sh/hook-weight']) || 0,
-      hasSucceeded: last_run?.phase === 'Succeeded',
-    };
-  });
+  return recordedHooks(content).filter(({ runs, events }) => runs && events.some((it) => it.endsWith('-upgrade')));
 }
 
 /** The names of the hooks that have succeeded in this revision. With `*`, all have, whatever an earlier one called them. */
 export async function passedHooks(reader: Reader, run: Run): Promise<string[]> {
-  const hooks = run.release ? (await upgradeHooks(reader, run)).filter(({ isOurs }) => !isOurs) : [];
-  const passed = hooks.flatMap(({ name, hasSucceeded }) => (hasSucceeded ? name : []));
+  const hooks = run.release ? (await upgradeHooks(reader, run)).filter(({ isMigration }) => isMigration) : [];
+  const passed = hooks.flatMap(({ name, phase }) => (phase === 'Succeeded' ? name : []));
   return passed.length > 0 && passed.length === hooks.length ? ['*'] : passed;
 }

@@ -130,7 +130,10 @@ export const RESTORING_PERMISSIONS: Permission[] = [
   CUSTOM_OBJECTS_PERMISSION,
 ];
 
-/** What a restore with a place or a filter of its own covers: the types that the plan holds, or else all that a scale-down knows. */
+/**
+ * What a restore with a place or a filter of its own covers: the types that the plan holds, or else all that a scale-
+ * down knows.
+ */
 function coverageWithin(spec: HoldSpec, takers: HoldSpec[]): HoldSpec[] {
   const scaled = takers.length ? takers.flatMap(({ resources, set }) => (set ? [] : (resources ?? []))) : PAUSABLE;
   const ofFields = takers.flatMap(({ resources = [], set, clusterScoped }): HoldSpec[] => {

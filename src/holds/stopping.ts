@@ -31,7 +31,7 @@ import { uidOf } from './steps.ts';
 import type { Workload } from './workloads.ts';
 
 /** An ordered StatefulSet that Kubernetes will not bring to zero. */
-export interface Jam {
+interface Jam {
   workload: Workload;
   /** The deletion that is due now. The pods go in the set's own order, so there is none until its turn comes. */
   deletion?: Change;

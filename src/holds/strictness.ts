@@ -150,7 +150,10 @@ const nothingMatches = (resources: string[], namespace: string | undefined): Fin
   message: 'the selection matches nothing',
 });
 
-/** Whether the step is strict. `absent` has the names and types that found nothing; those that are no mistake become `not-deployed`. */
+/**
+ * Whether the step is strict. `absent` has the names and types that found nothing; those that are no mistake become
+ * `not-deployed`.
+ */
 export async function strictnessOf(
   { picked, stores }: { picked: Target[]; stores: HoldStore[] },
   absent: Finding[],

@@ -117,7 +117,10 @@ export interface HoldStore extends Stored<HoldContent> {
 export const COUNT_STORE = 'chartsweep-holds';
 export const FIELD_STORE = 'chartsweep-field-holds';
 
-/** Kubernetes deletes a hold store once all its owners are gone, so it has owners only if every record is to go with its object. */
+/**
+ * Kubernetes deletes a hold store once all its owners are gone, so it has owners only if every record is to go with its
+ * object.
+ */
 function ownersOf({ holds, starting }: HoldContent): object[] {
   const owners = holds.map(({ ownerVersion: apiVersion, kind, name, uid }) => ({ apiVersion, kind, name, uid }));
   return owners.every(({ apiVersion }) => apiVersion) && !starting?.length ? owners : [];
@@ -170,7 +173,10 @@ export interface HoldStoreReader {
   read(namespace: string | undefined, name?: string): Promise<HoldStore[]>;
 }
 
-/** Joins a Secret's holds with those still in the ConfigMap. If a hold is in both, the Secret's counts, unless the other is released. */
+/**
+ * Joins a Secret's holds with those still in the ConfigMap. If a hold is in both, the Secret's counts, unless the other
+ * is released.
+ */
 function joined(store: HoldStore, former: HoldStore | undefined): HoldStore {
   if (former?.unreadable) return former;
   if (!former?.seen || store.unreadable) return store;

@@ -31,7 +31,7 @@ const markerSchema = v.object({
 export type Success = v.InferOutput<typeof successSchema>;
 export type Marker = v.InferOutput<typeof markerSchema>;
 export type SuccessFilter = (marker: Marker, success: Success) => boolean;
-export type MarkerId = Pick<Marker, 'plan' | 'step'>;
+type MarkerId = Pick<Marker, 'plan' | 'step'>;
 export type Markers = Stored<{ markers: Marker[] }>;
 
 const NAME = 'chartsweep-once';

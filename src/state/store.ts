@@ -12,7 +12,7 @@ import { Failure, Refusal } from '../util/errors.ts';
 import { check, type Field } from '../util/fields.ts';
 
 /** The kind of object that holds a document. Whatever has other objects' content goes in a Secret. */
-export type Medium = 'ConfigMap' | 'Secret';
+type Medium = 'ConfigMap' | 'Secret';
 
 export interface Format<T> {
   kind: string;
@@ -46,7 +46,7 @@ const SECRETS = builtIn('secrets');
 export const typeOfMedium = (medium: Medium): ResourceType => (medium === 'Secret' ? SECRETS : CONFIG_MAPS);
 
 /** A ConfigMap or Secret holds 1 MiB. */
-export const MAX_STORED_BYTES = 1_000_000;
+const MAX_STORED_BYTES = 1_000_000;
 
 const PLAIN_KEY = 'state.json';
 const PACKED_KEY = 'state.json.gz';

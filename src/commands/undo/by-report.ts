@@ -95,9 +95,9 @@ export function takenOverAmong(results: ObjectResult[], stores: HoldStore[], run
   );
   return stores.flatMap((store) =>
     store.content.holds.flatMap((hold): Finding[] => {
-      const [ref, claims] = [refOfHold(store, hold), entriesOn(hold)];
-      if (!idsOf(ref).some((id) => scaled.has(id)) || claims.some((claim) => claim.run === run)) return [];
-      const message = `run ${listSome(claims.map((claim) => claim.run))} holds it now; undo that, or use "chartsweep restore"`;
+      const [ref, entries] = [refOfHold(store, hold), entriesOn(hold)];
+      if (!idsOf(ref).some((id) => scaled.has(id)) || entries.some((entry) => entry.run === run)) return [];
+      const message = `run ${listSome(entries.map((entry) => entry.run))} holds it now; undo that, or use "chartsweep restore"`;
       return [{ ...ref, outcome: 'kept', reason: 'held', message, surprising: true }];
     }),
   );

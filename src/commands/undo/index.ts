@@ -112,7 +112,7 @@ export async function undoRun(
       await concurrently(places.get(stored) ?? [], (place) => reader.read(place.namespace, place.ledger))
     ).flat();
     const effect = netEffect(touchedAmong(items.get(stored) ?? [], results));
-    const matches = (_: Hold, claim: HolderEntry): boolean => claim.run === run;
+    const matches = (_: Hold, holderEntry: HolderEntry): boolean => holderEntry.run === run;
     const held = heldAmong(stores, matches);
     const reverse = (part: Effect): void => {
       if (part.deleted.length + part.edited.size + part.redefined.length === 0) return;
