@@ -1,17 +1,17 @@
 // How the release stands today, and the record that Helm would write for the next revision.
 import { gzipSync } from 'node:zlib';
 import { findHead, type Head } from '../helm/history.ts';
-import { type Rendered, readDocument } from '../helm/manifest.ts';
+import type { Rendered } from '../helm/manifest.ts';
 import { isSameRelease, markedRelease, type Release } from '../helm/marks.ts';
 import { crdFileOf, type Document, isInManifest } from '../helm/rendered.ts';
 import { type Driver, driversOf, recordName, resourceOf, type Storage } from '../helm/storage.ts';
-import { isUnderWay, type ReleaseStore, type Revision, releaseStore } from '../helm/store.ts';
+import { isUnderWay, type ReleaseStore, releaseStore } from '../helm/store.ts';
 import { builtIn } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
-import type { KubeObject, ResourceType } from '../kube/objects.ts';
+import type { KubeObject } from '../kube/objects.ts';
 import type { OverlayEntry } from '../kube/overlay.ts';
-import { hasStatus } from '../kube/status.ts';
+import { hasStatus, unlessForbidden } from '../kube/status.ts';
 import { applicationOf, TRACKING_ID, type Typed } from '../ownership/trackers.ts';
 import { messageOf, Refusal } from '../util/errors.ts';
 import { withValue } from '../util/paths.ts';
@@ -34,14 +34,6 @@ export interface Standing {
 /** So many of the rendered objects are looked at, where no record says whether the release is there. */
 const SAMPLE = 20;
 
-const typeOf = (driver: Driver): ResourceType => builtIn(resourceOf({ driver }));
-
-async function readBase(store: ReleaseStore, base: Revision): Promise<Pick<Standing, 'objects' | 'firstDeployed'>> {
-  const content = await store.read(base);
-  const objects = content.documents().flatMap((text) => readDocument(text).objects);
-  return { objects, firstDeployed: content.info().firstDeployed };
-}
-
 const UNKNOWN_REMOVALS = 'So what Helm itself removes is taken to stay, and prune may list it.';
 
 async function byRecords(store: ReleaseStore, { newest, all = [] }: Head): Promise<Standing> {
@@ -51,13 +43,16 @@ async function byRecords(store: ReleaseStore, { newest, all = [] }: Head): Promi
   const warnings = isUnderWay(newest)
     ? [`Revision ${newest.number} is ${newest.status}, and Helm may refuse to upgrade it.`]
     : [];
-  const recorded = await readBase(store, base).catch((error: unknown) => {
-    if (!(error instanceof Refusal || error instanceof SyntaxError) && !hasStatus(error, 403)) throw error;
+  const standing = { storage: next, isInstalled: true, base: base.number, warnings };
+  try {
+    const content = await store.read(base);
+    return { ...standing, objects: content.objects(), firstDeployed: content.info().firstDeployed };
+  } catch (error) {
+    if (!(error instanceof Refusal)) unlessForbidden(error);
     const cause = messageOf(error).replace(/^The release record \S+ cannot be read: |\.$/g, '');
     warnings.push(`The record of revision ${base.number} cannot be read: ${cause}. ${UNKNOWN_REMOVALS}`);
-    return { objects: [] };
-  });
-  return { storage: next, isInstalled: true, base: base.number, ...recorded, warnings };
+    return { ...standing, objects: [] };
+  }
 }
 
 async function sample(reader: Reader, objects: Rendered[], home: string): Promise<Typed[]> {
@@ -88,7 +83,7 @@ export async function findStanding(
   for (const driver of new Set<Driver>([first, 'configmap'])) {
     const store = releaseStore(reader, { ...storage, driver });
     const head = await findHead(store).catch((error: unknown) => {
-      if (!(error instanceof Refusal) && !hasStatus(error, 403)) throw error;
+      if (!(error instanceof Refusal)) unlessForbidden(error);
       if (driver === first) obstacle = messageOf(error);
     });
     if (head) return byRecords(store, head);
@@ -136,7 +131,7 @@ export function recordsOf(standing: Standing, documents: Document[]): (status: s
   const data = { release: driver === 'secret' ? Buffer.from(helms).toString('base64') : helms };
   const at = (number: number) => ({
     group: '',
-    kind: typeOf(driver).kind,
+    kind: builtIn(resourceOf(storage)).kind,
     namespace,
     name: recordName(storage, number),
   });
