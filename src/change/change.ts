@@ -3,7 +3,7 @@
 import type { Client, Reader } from '../kube/client.ts';
 import type { ListOptions } from '../kube/listing.ts';
 import type { KubeObject, Ref, ResourceType } from '../kube/objects.ts';
-import type { Ownership } from '../ownership/verdict.ts';
+import type { Ownership } from '../ownership/index.ts';
 import type { ResourceStatus } from '../resources/conditions.ts';
 import type { Scope } from '../resources/scope.ts';
 import type { HoldEdit, Holder, HoldStoreReader, Place } from '../state/holds.ts';

@@ -3,8 +3,7 @@
 import { describe, type KubeObject } from '../kube/objects.ts';
 import { Refusal } from '../util/errors.ts';
 import { hasInexactNumber } from '../util/json.ts';
-import { valueAt, withValue } from '../util/paths.ts';
-import { formatPointer, type Nowhere, parsePointer, resolvePointer } from '../util/pointer.ts';
+import { formatPointer, type Nowhere, parsePointer, resolvePointer, valueAt, withValue } from '../util/paths.ts';
 import type { Reason } from '../util/reasons.ts';
 import { listSome } from '../util/text.ts';
 import { isEmpty, isSameValue, mergePatch } from '../util/values.ts';

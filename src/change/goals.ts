@@ -1,9 +1,8 @@
 // The values of a wait's `for`: what an object should come to be, and how it falls short.
 
 import type { Reader } from '../kube/client.ts';
-import { valuesIn } from '../kube/explanation.ts';
 import type { Configuration } from '../kube/objects.ts';
-import { hasStatus } from '../kube/status.ts';
+import { hasStatus, valuesIn } from '../kube/status.ts';
 import type { Grant } from '../rbac/permissions.ts';
 import {
   conditionOf,
@@ -20,7 +19,7 @@ import { ENDPOINT_SLICES, obstaclesTo } from '../resources/webhook.ts';
 import * as f from '../util/fields.ts';
 import { checkJsonPath, matchesOf } from '../util/json-path.ts';
 import { redact } from '../util/redact.ts';
-import { suggest } from '../util/spelling.ts';
+import { suggest } from '../util/text.ts';
 import { isSameQuantity } from '../util/values.ts';
 import type { Target } from './change.ts';
 

@@ -3,8 +3,7 @@
 import { kindOf } from '../resources/index.ts';
 import * as f from '../util/fields.ts';
 import { parseLabelKey } from '../util/names.ts';
-import { isIndex } from '../util/paths.ts';
-import { parsePointer } from '../util/pointer.ts';
+import { isIndex, parsePointer } from '../util/paths.ts';
 import { Ambiguous, isMapping } from '../util/yaml.ts';
 import { SECTIONS } from './metadata.ts';
 

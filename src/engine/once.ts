@@ -2,7 +2,7 @@
 
 import { isDeepStrictEqual } from 'node:util';
 import type { StepReport } from '../change/report.ts';
-import { findInstall, type Install } from '../helm/install.ts';
+import { findInstall, type Install } from '../helm/history.ts';
 import { hasOwnRecords, storageOf } from '../helm/storage.ts';
 import { releaseStore } from '../helm/store.ts';
 import { hasEndedWell, isStillHeld } from '../holds/standing.ts';

@@ -5,8 +5,7 @@ import type { Change } from '../change/change.ts';
 import { isMetadata } from '../change/metadata.ts';
 import { isRecord } from '../helm/storage.ts';
 import { controllerOf, describe } from '../kube/objects.ts';
-import { isChartsweep } from '../ownership/chartsweep.ts';
-import { keepMarkOn, OWN_MARK } from '../ownership/keep-marks.ts';
+import { isChartsweep, keepMarkOn, OWN_MARK } from '../ownership/keep-marks.ts';
 import { parseSelector } from '../util/selector.ts';
 import { type Guard, kept, refused, waiver } from './guard.ts';
 

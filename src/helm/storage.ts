@@ -23,16 +23,13 @@ export interface Storage {
 }
 
 /** What a run knows of its own release. */
-export interface Run {
+export interface Run extends Pick<Storage, 'revision' | 'event' | 'olderRevisions'> {
   namespace: string;
   release?: string;
-  revision?: number;
-  event?: HookEvent;
   storageNamespace?: string;
   storageDriver?: Driver;
   /** Namespaces that steps name, and that may not exist. */
   optionalNamespaces?: string[];
-  olderRevisions?: number[];
   /** The run is a Helm hook, though it has no `revision`. */
   hook?: boolean;
 }
@@ -63,9 +60,8 @@ export const hasOwnRecords = ({ release, revision, hook }: Run): boolean => Bool
 export function releaseOf(spec: ReleaseFields, scope: Run): Required<Release> {
   const name = spec.release ?? scope.release;
   if (!name) {
-    throw new UsageError(
-      'prune does not know its release. Pass --release, or give the step "release", or "selector" and "wanted".',
-    );
+    const hint = 'Pass --release, or give the step "release", or "selector" and "wanted".';
+    throw new UsageError('prune does not know its release.', { hint });
   }
   return { name, namespace: name === scope.release ? scope.namespace : (spec.namespace ?? scope.namespace) };
 }

@@ -1,6 +1,5 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import type { V1Status } from '@kubernetes/client-node';
-import pRetry from 'p-retry';
 import type { Logger } from 'pino';
 import { codeOf, Failure, Interrupted, messageOf } from '../util/errors.ts';
 import { readableAsYaml } from '../util/json.ts';
@@ -132,40 +131,37 @@ export function createApi(transport: Transport, log: Logger): Api {
     return interpret(request, response, isDenied ? await valuesBehind(request, signal) : []);
   }
 
-  return {
-    now: () => Date.now() + clockSkewMs,
-    request<T>(request: ApiRequest, signal: AbortSignal): Promise<T> {
-      // Whoever watches also polls, and meets any trouble there.
-      if (request.onData) return attempt<T>(request, signal);
-      let [uncertain, wasDown] = [false, false];
-      // Each kind of trouble has its own count, so that a long outage does not use up the retries of the next 500.
-      const failures = new Map<Trouble, number>();
-      const startedAt = performance.now();
-      let last: ApiError | undefined;
-      return pRetry(() => attempt<T>(request, signal), {
-        minTimeout: 0,
-        retries: MOST_RETRIES_IN_ALL,
-        async onFailedAttempt({ error, attemptNumber }) {
-          if (!(error instanceof ApiError)) throw error;
-          last = error;
-          const refused = error.details.code === 'ECONNREFUSED';
-          wasDown ||= refused;
-          uncertain ||= (error.status === 0 && !refused) || (error.status >= 500 && !isWebhookDown(error));
-          error.uncertain = uncertain;
-          const trouble = troubleIn(error, { wasUp, wasDown });
-          const count = (failures.get(trouble) ?? 0) + 1;
-          failures.set(trouble, count);
-          if (count > RETRIES[trouble] || attemptNumber > MOST_RETRIES_IN_ALL) throw error;
-          log.warn({ attempt: attemptNumber }, `${error.message} Trying again.`);
-          // Not p-retry's own pause, which loses its jitter once it reaches the cap.
-          await sleep((error.details.retryAfterMs ?? 0) + backoffMs(attemptNumber), signal);
-        },
-      }).catch((error: unknown) => {
-        if (error !== signal.reason || !(error instanceof Failure)) throw error;
-        if (last) throw new Interrupted(error, last.message);
-        const isSlow = performance.now() - startedAt >= SLOW_MS;
-        throw isSlow ? new Interrupted(error, `The API server gave no answer to: ${request.what}.`) : error;
-      });
-    },
-  };
+  async function request<T>(details: ApiRequest, signal: AbortSignal): Promise<T> {
+    const startedAt = performance.now();
+    // Each kind of trouble has its own count, so that a long outage does not use up the retries of the next 500.
+    const troubles: Trouble[] = [];
+    let [uncertain, wasDown] = [false, false];
+    for (let last: ApiError | undefined; ; ) {
+      try {
+        if (last) await sleep((last.details.retryAfterMs ?? 0) + backoffMs(troubles.length), signal);
+        return await attempt<T>(details, signal);
+      } catch (error) {
+        // Whoever watches also polls, and meets any trouble there.
+        if (details.onData) throw error;
+        if (error === signal.reason && error instanceof Failure) {
+          const isSlow = performance.now() - startedAt >= SLOW_MS;
+          const cause = last?.message ?? (isSlow && `The API server gave no answer to: ${details.what}.`);
+          throw cause ? new Interrupted(error, cause) : error;
+        }
+        if (!(error instanceof ApiError)) throw error;
+        last = error;
+        const refused = error.details.code === 'ECONNREFUSED';
+        wasDown ||= refused;
+        uncertain ||= (error.status === 0 && !refused) || (error.status >= 500 && !isWebhookDown(error));
+        error.uncertain = uncertain;
+        const trouble = troubleIn(error, { wasUp, wasDown });
+        troubles.push(trouble);
+        const count = troubles.filter((it) => it === trouble).length;
+        if (count > RETRIES[trouble] || troubles.length > MOST_RETRIES_IN_ALL) throw error;
+        log.warn({ attempt: troubles.length }, `${error.message} Trying again.`);
+      }
+    }
+  }
+
+  return { request, now: () => Date.now() + clockSkewMs };
 }

@@ -5,9 +5,9 @@ import { setTimeout as delay } from 'node:timers/promises';
 import type { PendingResource } from '../../change/change.ts';
 import { sleep } from '../../kube/api.ts';
 import type { Client, Server } from '../../kube/client.ts';
+import { type Watched, watch } from '../../kube/listing.ts';
 import { nameSelector } from '../../kube/paths.ts';
 import { hasStatus, isPassing } from '../../kube/status.ts';
-import { type Watched, watch } from '../../kube/watching.ts';
 
 export interface ChangeNotifier {
   /** The same client, with its reads noted. */

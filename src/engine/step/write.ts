@@ -3,9 +3,8 @@
 import type { Change, Target } from '../../change/change.ts';
 import { verbOf, type Write } from '../../change/writes/index.ts';
 import { addressOf, type Client } from '../../kube/client.ts';
-import { isDenial } from '../../kube/explanation.ts';
 import type { KubeObject } from '../../kube/objects.ts';
-import { ApiError, hasStatus, isConflict, isMissingNamespace, REWRITTEN } from '../../kube/status.ts';
+import { ApiError, hasStatus, isConflict, isDenial, isMissingNamespace, REWRITTEN } from '../../kube/status.ts';
 import { pauseAfterConflict } from '../../state/store.ts';
 import { Failure } from '../../util/errors.ts';
 import { shellLine } from '../../util/shell.ts';

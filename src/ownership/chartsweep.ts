@@ -1,1 +1,0 @@
-export * from './keep-marks.ts';
