@@ -1,39 +1,32 @@
 // `restore` releases holds with no plan.
 import { releaseTask } from '../engine/release-task.ts';
-import type { Runtime } from '../engine/session.ts';
 import { isNamedBy } from '../holds/holders.ts';
 import { readHoldStores } from '../holds/observe.ts';
 import { reachOf } from '../holds/restore.ts';
-import { entriesOn, type Hold, type HolderEntry, type HoldStore, NOBODY } from '../state/holds.ts';
+import { entriesOn, type Hold, type HolderEntry, NOBODY } from '../state/holds.ts';
 import { Refusal, UsageError } from '../util/errors.ts';
 import { listSome, meantBy } from '../util/text.ts';
-import { connect } from './common/connect.ts';
+import type { Connected } from './common/connect.ts';
 import type { Host } from './common/host.ts';
 import { type ConfirmFlags, runConfirmed } from './confirm/index.ts';
-import { hashOfHold, instructionOfHold } from './confirm/instructions.ts';
-import { heldAmong, type StoredRun } from './confirm/review.ts';
+import { hashOfHold, instructionsOfHolds } from './confirm/instructions.ts';
+import type { StoredRun } from './confirm/review.ts';
 
-interface RestoreOptions {
+interface Options {
   /** Undefined means every holder. */
   holder?: string;
   allNamespaces?: boolean;
   wait: boolean;
 }
 
-export async function restoreRun(
-  { server, stop, log }: Runtime,
-  namespace: string,
-  { holder, allNamespaces, wait }: RestoreOptions,
-): Promise<StoredRun> {
+export async function restoreRun({ server, stop, log, namespace }: Connected, options: Options): Promise<StoredRun> {
+  const { holder, allNamespaces, wait } = options;
   const { stores, warnings } = await readHoldStores(server().client(stop), allNamespaces ? undefined : namespace);
   for (const warning of warnings) log.warn(warning);
   const matches = (_: Hold, entry: HolderEntry): boolean => !holder || isNamedBy(holder, entry) || entry === NOBODY;
   // Damage anywhere in the cluster is no sign that one holder has holds there.
-  const isUnrelated = (it: HoldStore): boolean => Boolean(it.unreadable && holder && allNamespaces && it.namespace);
-  const reach = reachOf(
-    stores.filter((it) => !isUnrelated(it)),
-    matches,
-  );
+  const related = stores.filter((it) => !(it.unreadable && holder && allNamespaces && it.namespace));
+  const reach = reachOf(related, matches);
   const spec = { namespace, plan: 'restore' };
   const task = releaseTask('restore', spec, { ...reach, wait });
   if (reach.places.length === 0) {
@@ -47,17 +40,15 @@ export async function restoreRun(
     };
   }
 
-  const held = heldAmong(stores, matches);
-  const instructions = held.map(({ store, hold }) => instructionOfHold(store, hold, { home: store.namespace }));
+  const instructions = stores.flatMap((store) => instructionsOfHolds(store, matches, { home: store.namespace }));
   const chosen = new Set(instructions.map(({ hash }) => hash));
   /** A namespace whose holds name shared servers in this other one. */
   const userOf = (place: string): string | undefined =>
-    held.find(({ store, uses }) => store.namespace !== place && uses.some((it) => (it.namespace ?? place) === place))
-      ?.store.namespace;
+    instructions.find(({ home, servers }) => home !== place && servers.some((it) => (it.namespace ?? place) === place))
+      ?.home;
   return {
     spec: { ...spec, tasks: [task] },
     instructions,
-    usesServers: held.some(({ uses }) => uses.length > 0),
     sourceOf({ hold: edit }) {
       if (!allNamespaces || !edit) return { home: namespace };
       const place = edit.store.namespace;
@@ -66,9 +57,8 @@ export async function restoreRun(
   };
 }
 
-export async function restore(host: Host, flags: ConfirmFlags & RestoreOptions & { all?: boolean }): Promise<number> {
+export async function restore(host: Host, flags: ConfirmFlags & Options & { all?: boolean }): Promise<number> {
   if (Boolean(flags.all) === Boolean(flags.holder))
     throw new UsageError('Say whose holds to release: --holder NAME, or --all. "chartsweep holds" lists them.');
-  const runtime = connect(host, flags);
-  return runConfirmed(host, flags, 'restore', await restoreRun(runtime, runtime.namespace, flags), runtime);
+  return runConfirmed(host, flags, 'restore', (runtime) => restoreRun(runtime, flags));
 }

@@ -22,7 +22,7 @@ const stop = new AbortController().signal;
 
 function runtimeOver(transport: Transport) {
   const server = createServer(createApi(transport, log));
-  return { server: () => server, log, stop, dryRun: false, inPod: false };
+  return { server: () => server, log, stop, dryRun: false, inPod: false, namespace: 'ns' };
 }
 
 const runsOver = async (transport: Transport) =>
@@ -34,8 +34,8 @@ async function command(transport: Transport, jobFor) {
   return runJob(confined(await jobFor(runtime), runtime, []), runtime);
 }
 
-const undo = (transport: Transport, run: string) => command(transport, (it) => undoRun(it, 'ns', run, { wait: false }));
-const restoreAll = (transport: Transport) => command(transport, (it) => restoreRun(it, 'ns', { wait: false }));
+const undo = (transport: Transport, run: string) => command(transport, (it) => undoRun(it, run, { wait: false }));
+const restoreAll = (transport: Transport) => command(transport, (it) => restoreRun(it, { wait: false }));
 
 /** One run, and after how many of its writes to `counting` it is killed. `age` picks the run that an undo reverses. */
 const actOf = (...kinds: string[]) =>

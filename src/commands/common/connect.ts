@@ -8,9 +8,7 @@ import { formatDuration } from '../../util/duration.ts';
 import { limit } from '../../util/signals.ts';
 import type { Flags, Host } from './host.ts';
 
-export interface Connected extends Runtime {
-  namespace: string;
-}
+export type Connected = Runtime & { namespace: string };
 
 export const deadline = (host: Host, { timeout }: Flags): AbortSignal =>
   limit(host.interrupted, timeout, `The run's timeout of ${formatDuration(timeout)} has passed.`);

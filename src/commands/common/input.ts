@@ -26,13 +26,8 @@ async function readSome(stream: Readable, source: string, limit: number): Promis
   return Buffer.concat(chunks);
 }
 
-export interface Bytes {
-  bytes: Buffer;
-  /** Its name in messages. */
-  source: string;
-}
-
-export async function readInput(host: Host, path: string | undefined, limit: number): Promise<Bytes> {
+/** `source` is the input's name in messages. */
+export async function readInput(host: Host, path: string | undefined, limit: number) {
   if (path === undefined) {
     const text = host.env.CHARTSWEEP_PLAN;
     if (!text)

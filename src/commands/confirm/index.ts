@@ -3,10 +3,9 @@ import { createInterface } from 'node:readline';
 import { dump } from 'js-yaml';
 import type { Report } from '../../change/report.ts';
 import { nameEach } from '../../engine/results.ts';
-import type { Runtime } from '../../engine/session.ts';
 import { withHostsOnly } from '../../util/redact.ts';
 import { printable, printableLines } from '../../util/text.ts';
-import { deadline } from '../common/connect.ts';
+import { type Connected, connect, deadline } from '../common/connect.ts';
 import { EXIT, type Flags, type Host, print } from '../common/host.ts';
 import { renderReport, runAndReport, summarize } from '../common/report.ts';
 import { confined, type Exceeding, mayExceed, type Review, review, type StoredRun } from './review.ts';
@@ -81,9 +80,10 @@ export async function runConfirmed(
   host: Host,
   flags: ConfirmFlags,
   command: 'undo' | 'restore',
-  stored: StoredRun,
-  runtime: Runtime,
+  prepare: (runtime: Connected) => Promise<StoredRun>,
 ): Promise<number> {
+  const runtime = connect(host, flags);
+  const stored = await prepare(runtime);
   const { confirm, dryRun } = flags;
   const run = (confirmed: Exceeding[], given = runtime): Promise<number> =>
     runAndReport(host, flags, confined(stored, given, confirmed), given);

@@ -7,7 +7,15 @@ import { findBuiltIn } from '../../kube/built-in.ts';
 import type { Writing } from '../../kube/edit-role.ts';
 import { CRDS, kindOf } from '../../resources/index.ts';
 import type { Deleted, Edited, FieldEdit, Redefined } from '../../state/backups.ts';
-import { type Hold, type HoldStore, isOnCount, keyOfStore, refOfHold } from '../../state/holds.ts';
+import {
+  entriesOn,
+  type Hold,
+  type HolderEntry,
+  type HoldStore,
+  isOnCount,
+  keyOfStore,
+  refOfHold,
+} from '../../state/holds.ts';
 import { stringifyExactly } from '../../util/json.ts';
 import { withValue } from '../../util/paths.ts';
 import { volumeOf } from '../undo/volumes.ts';
@@ -26,6 +34,8 @@ export interface Instruction {
   hash: string;
   /** The namespace whose editors may have written it. */
   home: string;
+  /** The shared servers that a hold names. */
+  servers?: HolderEntry['uses'];
   /** The writes that it may lead to, with their types by name. */
   writes: (Omit<Writing, 'type'> & { resource: string })[];
 }
@@ -104,4 +114,17 @@ export function instructionOfHold(store: HoldStore, hold: Hold, source: Source):
   const { replicas, keda } = hold;
   const ofScaler = keda ? [{ resource: 'scaledobjects.keda.sh', namespace }] : [];
   return { ...head, content: { replicas, keda }, writes: [{ resource, namespace, subresource: 'scale' }, ...ofScaler] };
+}
+
+/** For the holds that have a matching holder entry. */
+export function instructionsOfHolds(
+  store: HoldStore,
+  matches: (hold: Hold, entry: HolderEntry) => boolean,
+  source: Source,
+) {
+  return store.content.holds.flatMap((hold) => {
+    const entries = entriesOn(hold).filter((entry) => matches(hold, entry));
+    const servers = entries.flatMap(({ uses = [] }) => uses);
+    return entries.length > 0 ? { ...instructionOfHold(store, hold, source), hold, servers } : [];
+  });
 }

@@ -8,9 +8,9 @@ import { runJob } from '../../engine/run.ts';
 import type { Runtime } from '../../engine/session.ts';
 import type { RunSpec, Task } from '../../engine/task.ts';
 import type { Reader } from '../../kube/client.ts';
+import { concurrently } from '../../kube/concurrently.ts';
 import { beyondEditRole, type Writing } from '../../kube/edit-role.ts';
 import { describe } from '../../kube/objects.ts';
-import { entriesOn, type Hold, type HolderEntry, type HoldStore } from '../../state/holds.ts';
 import { Refusal } from '../../util/errors.ts';
 import { hashOf, hashOfHold, type Instruction, instructionOfHold, type Source } from './instructions.ts';
 
@@ -18,8 +18,6 @@ import { hashOf, hashOfHold, type Instruction, instructionOfHold, type Source } 
 export interface StoredRun {
   spec: RunSpec;
   instructions: Instruction[];
-  /** Its holds name shared servers, whose own holds only a preflight finds. */
-  usesServers: boolean;
   /** Where the state that has led to a change is stored. */
   sourceOf(change: Change, task: Task): Source;
 }
@@ -39,16 +37,6 @@ export interface Review {
 }
 
 const OTHER_SERVER = 'it is on another API server';
-
-/** The holds that have a matching holder entry, with the shared servers that those entries name. */
-export function heldAmong(stores: HoldStore[], matches: (hold: Hold, entry: HolderEntry) => boolean) {
-  return stores.flatMap((store) =>
-    store.content.holds.flatMap((hold) => {
-      const entries = entriesOn(hold).filter((entry) => matches(hold, entry));
-      return entries.length > 0 ? { store, hold, uses: entries.flatMap(({ uses = [] }) => uses) } : [];
-    }),
-  );
-}
 
 async function whyExceeding(reader: Reader, { kubeconfig, home, writes }: Instruction): Promise<string | undefined> {
   if (kubeconfig !== undefined) return OTHER_SERVER;
@@ -99,17 +87,15 @@ function watched(
 }
 
 async function exceedingAmong(reader: Reader, instructions: Instruction[]): Promise<Exceeding[]> {
-  const exceeding: Exceeding[] = [];
-  for (const instruction of instructions) {
-    const reason = await whyExceeding(reader, instruction);
-    if (reason) exceeding.push({ ...instruction, reason });
-  }
-  return exceeding;
+  const reasons = await concurrently(instructions, (it) => whyExceeding(reader, it));
+  return instructions.flatMap((it, index) => (reasons[index] ? { ...it, reason: reasons[index] } : []));
 }
 
 /** False if the stored records alone show that no confirmation will be needed. */
-export async function mayExceed(stored: StoredRun, { server, stop }: Runtime): Promise<boolean> {
-  return stored.usesServers || (await exceedingAmong(server().client(stop), stored.instructions)).length > 0;
+export async function mayExceed({ instructions }: StoredRun, { server, stop }: Runtime): Promise<boolean> {
+  // Only a preflight finds the shared servers' own holds.
+  if (instructions.some(({ servers }) => servers?.length)) return true;
+  return (await exceedingAmong(server().client(stop), instructions)).length > 0;
 }
 
 /** Makes a dry run, and finds what in it needs confirmation. */
@@ -141,9 +127,9 @@ export function confined(stored: StoredRun, { server, stop }: Runtime, confirmed
   return watched(stored, server().client(stop), (change, _, reason) => {
     const { hold } = change;
     if (!reason || (hold ? hashes.has(hashOfHold(hold.store, hold.hold)) : hashes.size > 0)) return;
-    throw new Refusal(
-      'unconfirmed',
-      `${describe(refOfTarget(change))} is no longer as it was when the run began, and needs confirmation: ${reason}. Run the command again.`,
-    );
+    const changed = `${describe(refOfTarget(change))} is no longer as it was when the run began`;
+    throw new Refusal('unconfirmed', `${changed}, and needs confirmation: ${reason}.`, {
+      hint: 'Run the command again.',
+    });
   });
 }

@@ -2,6 +2,7 @@
 
 import { refOfTarget } from '../../change/builders.ts';
 import type { Target } from '../../change/change.ts';
+import { hasEnded } from '../../change/goals.ts';
 import { isUnderWay } from '../../helm/store.ts';
 import { builtIn } from '../../kube/built-in.ts';
 import { groupBy } from '../../kube/concurrently.ts';
@@ -9,7 +10,7 @@ import { describe } from '../../kube/objects.ts';
 import { unlessForbidden } from '../../kube/status.ts';
 import { keepMarkOn } from '../../ownership/keep-marks.ts';
 import { trackerOf } from '../../ownership/trackers.ts';
-import { conditionOf, type Observed } from '../../resources/conditions.ts';
+import type { Observed } from '../../resources/conditions.ts';
 import { isReady } from '../../resources/pod.ts';
 import { listSome } from '../../util/text.ts';
 import { asSeen, attempt, collect, type Finding, isInScope, propose, type Scan } from './check.ts';
@@ -55,10 +56,7 @@ async function listParts({ reader, namespace }: Scan, resource: string): Promise
 
 const isJob = ({ type }: Part): boolean => type.kind === 'Job';
 
-const isRunning = (part: Part): boolean =>
-  isJob(part)
-    ? !['Complete', 'Failed'].some((it) => conditionOf(part.object, it)?.status === 'True')
-    : isReady(part.object);
+const isRunning = (part: Part): boolean => (isJob(part) ? !hasEnded(part.object) : isReady(part.object));
 
 /** Argo CD removes its hooks by itself, and shows those that it has not. */
 function isHelmsHook(part: Part): boolean {

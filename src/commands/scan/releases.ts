@@ -3,7 +3,7 @@
 import type { Head } from '../../helm/history.ts';
 import type { ManifestEntry } from '../../helm/manifest.ts';
 import { DRIVERS, type Driver, resourceOf, type Storage } from '../../helm/storage.ts';
-import { contentOf, isUnderWay, type Revision, revisionOf, type StoredRecord, writtenAt } from '../../helm/store.ts';
+import { contentOf, isUnderWay, type Revision, revisionOf, type StoredRecord } from '../../helm/store.ts';
 import { builtIn } from '../../kube/built-in.ts';
 import { groupBy } from '../../kube/concurrently.ts';
 import type { ListOptions } from '../../kube/listing.ts';
@@ -18,8 +18,6 @@ export interface Installed {
   storage: Storage;
   /** Undefined when its records do not show which of them is the newest. */
   head?: Head;
-  /** When its newest record was last written. */
-  writtenAt: number;
   /** One object of each type and namespace that its readable revisions name. */
   placements: ManifestEntry[];
   /** The objects of its deployed revision, read quickly. Nothing may be deleted on their word alone. */
@@ -37,7 +35,6 @@ interface Entry {
   name: string;
   storage: Storage;
   revision?: Revision;
-  writtenAt: number;
   namespace?: string;
   /** All of a deployed revision's, and otherwise one of each type and namespace. */
   objects: ManifestEntry[];
@@ -54,7 +51,7 @@ function oneOfEach(objects: ManifestEntry[]): ManifestEntry[] {
 
 function releaseOf(scan: Scan, entries: [Entry, ...Entry[]]): Installed {
   entries.sort((a, b) => (b.revision?.number ?? 0) - (a.revision?.number ?? 0));
-  const [{ storage, revision: newest, writtenAt }] = entries;
+  const [{ storage, revision: newest }] = entries;
   const flawed = entries.filter(({ flaw }) => flaw);
   const all = entries.flatMap(({ revision }) => revision ?? []);
   const isWhole = all.length === entries.length;
@@ -69,7 +66,6 @@ function releaseOf(scan: Scan, entries: [Entry, ...Entry[]]): Installed {
     namespace: entries.find(({ namespace }) => namespace)?.namespace ?? storage.namespace,
     storage,
     head: newest && isWhole ? { newest, all, proven: true } : undefined,
-    writtenAt,
     placements: oneOfEach(entries.flatMap(({ objects }) => objects)),
     deployed: entries.find(({ revision }) => revision?.status === 'deployed')?.objects ?? [],
   };
@@ -85,7 +81,7 @@ async function listReleases(scan: Scan, driver: Driver, options: ListOptions): P
     if (!release || !name.startsWith('sh.helm.release.')) return undefined;
     if (++count % 100 === 0) scan.progress(`Reading Helm's records: ${count}`);
     const storage = { release, namespace, driver };
-    const entry: Entry = { name, storage, writtenAt: writtenAt(record), objects: [] };
+    const entry: Entry = { name, storage, objects: [] };
     if (!labels?.status || !labels.name) return { ...entry, flaw: 'it has no name or status label' };
     try {
       entry.revision = revisionOf(storage, record);
@@ -152,7 +148,7 @@ export function pendingReleases(scan: Scan, releases: Installed[]): Finding[] {
   return releases.flatMap((release): Finding[] => {
     const { name, namespace, head } = release;
     if (!head || !isUnderWay(head.newest)) return [];
-    const age = scan.reader.now() - release.writtenAt;
+    const age = scan.reader.now() - head.newest.writtenAt;
     const state = `${head.newest.status} for ${formatAge(age)}`;
     if (age < scan.pendingForMs) {
       scan.notes.add(

@@ -4,7 +4,6 @@ import { pointerOf } from '../../change/field-edits.ts';
 import { fieldsOf } from '../../change/metadata.ts';
 import { type ObjectResult, reportOf } from '../../change/report.ts';
 import { releaseTask } from '../../engine/release-task.ts';
-import type { Runtime } from '../../engine/session.ts';
 import { plainTask, type Task } from '../../engine/task.ts';
 import { RELEASING } from '../../holds/holders.ts';
 import { reachOf } from '../../holds/restore.ts';
@@ -16,11 +15,11 @@ import { messageOf, Refusal, UsageError } from '../../util/errors.ts';
 import { valueAt } from '../../util/paths.ts';
 import { shellWord } from '../../util/shell.ts';
 import { isSameValue } from '../../util/values.ts';
-import { connect } from '../common/connect.ts';
+import type { Connected } from '../common/connect.ts';
 import type { Host } from '../common/host.ts';
 import { type ConfirmFlags, runConfirmed } from '../confirm/index.ts';
-import { type Instruction, instructionOfHold, instructionsIn } from '../confirm/instructions.ts';
-import { heldAmong, type StoredRun } from '../confirm/review.ts';
+import { type Instruction, instructionsIn, instructionsOfHolds } from '../confirm/instructions.ts';
+import type { StoredRun } from '../confirm/review.ts';
 import { notReversed, takenOverAmong, touchedAmong } from './by-report.ts';
 import { decideUndo, undoRules } from './decide.ts';
 
@@ -71,12 +70,8 @@ function locate(stored: string, given: string[] = []): string {
   );
 }
 
-export async function undoRun(
-  { server, stop, dryRun }: Runtime,
-  namespace: string,
-  run: string,
-  { wait, stepKubeconfig }: UndoOptions,
-): Promise<StoredRun> {
+export async function undoRun(runtime: Connected, run: string, options: UndoOptions): Promise<StoredRun> {
+  const { server, stop, dryRun, namespace } = runtime;
   const home = server().client(stop);
   const history = await loadHistory(home, namespace);
   const entry = findRun(history, run);
@@ -101,19 +96,16 @@ export async function undoRun(
   if (findings.length + warnings.length > 0) tasks.push(undoing({ decide: async () => ({ findings, warnings }) }));
   const places = groupBy(entry.holds, ({ kubeconfig }) => kubeconfig);
   const storedPaths = [...new Set([undefined, ...items.keys(), ...places.keys()])];
-  const paths = new Map(
-    storedPaths.map((stored) => [stored, stored === undefined ? undefined : locate(stored, stepKubeconfig)]),
-  );
+  const paths = new Map(storedPaths.map((it) => [it, it === undefined ? it : locate(it, options.stepKubeconfig)]));
   const instructions: Instruction[] = [];
-  let usesServers = false;
   for (const [stored, kubeconfig] of paths) {
     const reader = holdStoreReader(server(kubeconfig).client(stop));
-    const stores = (
-      await concurrently(places.get(stored) ?? [], (place) => reader.read(place.namespace, place.ledger))
-    ).flat();
+    const read = await concurrently(places.get(stored) ?? [], (place) => reader.read(place.namespace, place.ledger));
+    const stores = read.flat();
     const effect = netEffect(touchedAmong(items.get(stored) ?? [], results));
     const matches = (_: Hold, holderEntry: HolderEntry): boolean => holderEntry.run === run;
-    const held = heldAmong(stores, matches);
+    const source = { home: namespace, kubeconfig: stored };
+    const held = stores.flatMap((store) => instructionsOfHolds(store, matches, source));
     const reverse = (part: Effect): void => {
       if (part.deleted.length + part.edited.size + part.redefined.length === 0) return;
       const decide: Task['decide'] = (context) => decideUndo(part, context, { run, dryRun });
@@ -124,24 +116,18 @@ export async function undoRun(
     const takenOver = takenOverAmong(results ?? [], stores, run);
     if (takenOver.length > 0) tasks.push(undoing({ decide: async () => ({ findings: takenOver }) }));
     const reach = reachOf(stores, matches);
-    if (reach.places.length > 0) tasks.push(releaseTask(RELEASING, spec, { ...reach, kubeconfig, wait }));
+    if (reach.places.length > 0) tasks.push(releaseTask(RELEASING, spec, { ...reach, kubeconfig, wait: options.wait }));
     reverse(after);
-
-    const source = { home: namespace, kubeconfig: stored };
-    for (const instruction of instructionsIn(effect, source)) instructions.push(instruction);
-    for (const { store, hold } of held) instructions.push(instructionOfHold(store, hold, source));
-    usesServers ||= held.some(({ uses }) => uses.length > 0);
+    for (const instruction of [...instructionsIn(effect, source), ...held]) instructions.push(instruction);
   }
   const storedPathOf = (task: Task): string | undefined => storedPaths.find((it) => paths.get(it) === task.kubeconfig);
   return {
     spec: { ...spec, tasks, forgets: (_, success) => success.run === run },
     instructions,
-    usesServers,
     sourceOf: (_, task) => ({ home: namespace, kubeconfig: storedPathOf(task) }),
   };
 }
 
 export async function undo(host: Host, flags: ConfirmFlags & UndoOptions, run = ''): Promise<number> {
-  const runtime = connect(host, flags);
-  return runConfirmed(host, flags, 'undo', await undoRun(runtime, runtime.namespace, run, flags), runtime);
+  return runConfirmed(host, flags, 'undo', (runtime) => undoRun(runtime, run, flags));
 }
