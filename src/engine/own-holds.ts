@@ -1,12 +1,16 @@
 // What a run does about holds before and after its steps.
 
 import { isTrouble, type StepReport } from '../change/report.ts';
-import { restoreCommand } from '../holds/holders.ts';
-import { passedHooks } from '../holds/hook-jobs.ts';
-import { FAILED_MIGRATION, failedMigrationIn, latestWaitsOf, passedMigrationsIn } from '../holds/migration.ts';
-import { RELEASING, STILL_HELD } from '../holds/reach.ts';
-import { noteEnded } from '../holds/taken.ts';
-import { tryToRead } from '../holds/unreadable.ts';
+import { noteEnded, RELEASING, restoreCommand } from '../holds/holders.ts';
+import {
+  FAILED_MIGRATION,
+  failedMigrationIn,
+  latestWaitsOf,
+  passedHooks,
+  passedMigrationsIn,
+} from '../holds/migration.ts';
+import { tryToRead } from '../holds/observe.ts';
+import { STILL_HELD } from '../holds/restore.ts';
 import type { Client } from '../kube/client.ts';
 import { groupBy } from '../kube/concurrently.ts';
 import { loadHistory } from '../state/history.ts';

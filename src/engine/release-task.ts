@@ -1,6 +1,7 @@
 import type { StepReport } from '../change/report.ts';
+import { RELEASING } from '../holds/holders.ts';
 import { scopeAfter } from '../holds/migration.ts';
-import { RELEASING, type Releasing, releaseIn } from '../holds/reach.ts';
+import { type Releasing, releaseIn } from '../holds/restore.ts';
 import { plainTask, type RunSpec, type Task } from './task.ts';
 
 export function releaseTask(name: string, runSpec: Pick<RunSpec, 'namespace' | 'plan'>, releasing: Releasing): Task {

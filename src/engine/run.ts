@@ -2,10 +2,7 @@
 
 import { createJournal } from '../backup/journal.ts';
 import { isChange, isTrouble, type Report, type StepReport, statusOf } from '../change/report.ts';
-import { createFirstLooks } from '../holds/first-looks.ts';
-import { RELEASING } from '../holds/reach.ts';
-import { isGoodEnding } from '../holds/standing.ts';
-import { placesIn, type Taken } from '../holds/taken.ts';
+import { createFirstLooks, isGoodEnding, placesIn, RELEASING, type Taken } from '../holds/holders.ts';
 import { describeAccess } from '../kube/access.ts';
 import { hasStatus } from '../kube/status.ts';
 import { HISTORY_NAME, loadHistory } from '../state/history.ts';

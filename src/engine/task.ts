@@ -1,13 +1,13 @@
 // A task is a step made ready to run. The commands that work from stored state make theirs with no plan.
 
 import type { Action } from '../actions/action.ts';
-import { backupRules } from '../backup/rules.ts';
+import { backupRules } from '../backup/journal.ts';
 import type { Context, Decision } from '../change/change.ts';
 import type { Policy } from '../guards/guard.ts';
 import { hasOwnRecords, type Run, recordRules, storageOf } from '../helm/storage.ts';
-import { findUnfinished, waitsForJobs } from '../holds/awaited-jobs.ts';
-import { coverageOf } from '../holds/fields.ts';
-import { isGoodEnding } from '../holds/standing.ts';
+import { isGoodEnding } from '../holds/holders.ts';
+import { findUnfinished, waitsForJobs } from '../holds/migration.ts';
+import { coverageOf } from '../holds/steps.ts';
 import type { Rule } from '../kube/access.ts';
 import { ownJobRule } from '../ownership/deployer.ts';
 import { type Plan, runsOn, type Step } from '../plan/plan.ts';

@@ -1,8 +1,7 @@
 // Writes one batch of approved changes in the order that loses nothing: backup, holds, objects, finished holds.
 
-import { forTheLog } from '../../backup/logging.ts';
 import { itemsIn, type Pack } from '../../backup/packs.ts';
-import { isSaved } from '../../backup/saving.ts';
+import { forTheLog, isSaved } from '../../backup/saving.ts';
 import { pendingOf, refOfTarget, resultOf } from '../../change/builders.ts';
 import {
   type Change,
@@ -13,8 +12,8 @@ import {
   takesHold,
 } from '../../change/change.ts';
 import { waiver } from '../../guards/guard.ts';
+import { addHolder } from '../../holds/holders.ts';
 import { confirmHolds, dropHolds, noteRewritten, type Recorded, recordHolds } from '../../holds/recording.ts';
-import { addHolder } from '../../holds/taken.ts';
 import type { Client } from '../../kube/client.ts';
 import { concurrently, groupBy } from '../../kube/concurrently.ts';
 import { describe } from '../../kube/objects.ts';

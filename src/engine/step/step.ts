@@ -3,7 +3,7 @@
 import { pendingOf, refOfTarget } from '../../change/builders.ts';
 import { type Change, type Decision, isGuarded, type PendingResource, takesHold } from '../../change/change.ts';
 import type { StepReport } from '../../change/report.ts';
-import { STOP_ITS_CONTROLLER } from '../../holds/reach.ts';
+import { STOP_ITS_CONTROLLER } from '../../holds/restore.ts';
 import { sleep } from '../../kube/api.ts';
 import { addressOf, type Reader } from '../../kube/client.ts';
 import { concurrently, groupBy } from '../../kube/concurrently.ts';
