@@ -281,7 +281,7 @@ test.for([
 });
 
 const hookAt = (phase: string, more = {}) => ({ ...MIGRATION.hooks[0], last_run: { phase }, ...more });
-const OWN_HOOK = { manifest: 'metadata: {labels: {app.kubernetes.io/name: chartsweep}}' };
+const OWN_HOOK = { manifest: '{kind: Job, metadata: {name: a, labels: {app.kubernetes.io/name: chartsweep}}}' };
 
 test.for([
   ['a retry', 'Upgrade complete', true],
