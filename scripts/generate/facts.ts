@@ -6,8 +6,7 @@ import { WATCHER } from '../../src/failure-watcher/permissions.ts';
 import { REACH } from '../../src/helm/storage.ts';
 import { PAUSABLE } from '../../src/holds/steps.ts';
 import { BUILT_IN_TYPES } from '../../src/kube/built-in.ts';
-import { actions } from '../../src/plan/schema.ts';
-import { LOOKUP_PERMISSIONS, NO_VERSION_ON_ROLLBACK } from '../../src/plan/when.ts';
+import { actions, LOOKUP_PERMISSIONS, NO_VERSION_ON_ROLLBACK } from '../../src/plan/schema.ts';
 import { historyRule } from '../../src/state/history.ts';
 import { markerRule } from '../../src/state/markers.ts';
 import { EVENTS } from '../../src/util/events.ts';
@@ -18,9 +17,9 @@ export const facts = {
   events: EVENTS,
   actions: Object.fromEntries(
     Object.entries(actions).map(
-      ([key, { needs, resources, defaultEvents, extraEvents, neverOn, notUnderArgoCd, backups, holds }]) => [
+      ([key, { permissions, resources, defaultEvents, extraEvents, neverOn, notUnderArgoCd, backups, holds }]) => [
         key,
-        { permissions: needs, resources, defaultEvents, extraEvents, neverOn, notUnderArgoCd, backups, holds },
+        { permissions, resources, defaultEvents, extraEvents, neverOn, notUnderArgoCd, backups, holds },
       ],
     ),
   ),

@@ -5,7 +5,7 @@ import type { Command, Option } from 'commander';
 import { load } from 'js-yaml';
 import { createProgram } from '../../src/cli/program.ts';
 import type { Host } from '../../src/commands/common/host.ts';
-import { jobOf, rulesOf } from '../../src/engine/task.ts';
+import { rulesOf, runSpecOf } from '../../src/engine/task.ts';
 import type { Rule } from '../../src/kube/access.ts';
 import { parsePlan } from '../../src/plan/plan.ts';
 import { actions } from '../../src/plan/schema.ts';
@@ -129,7 +129,7 @@ function permissionsOf(action: string): string {
   const invocation = { namespace: 'shop', release: 'shop', revision: 2 };
   const isState = ({ names }: Rule): boolean => /^(chartsweep-|sh\.helm\.)/.test(names?.[0] ?? '');
   const verbs = new Map<string, Set<string>>();
-  for (const rule of rulesOf(jobOf(plan, invocation as never)).filter((it) => !isState(it))) {
+  for (const rule of rulesOf(runSpecOf(plan, invocation as never)).filter((it) => !isState(it))) {
     const resource = [rule.resource.split('.')[0], rule.subresource].filter(Boolean).join('/');
     verbs.set(resource, new Set([...(verbs.get(resource) ?? []), ...rule.verbs]));
   }

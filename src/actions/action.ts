@@ -21,8 +21,7 @@ export interface Action<Spec> {
 
   // The rest is data, which "npm run generate" also writes into the chart's facts.
 
-  /** Its permissions. */
-  needs: Permission[];
+  permissions: Permission[];
   /** What `$resources` stands for in a step that has none. */
   resources?: string[];
   /** When it runs if the step does not say. */

@@ -148,7 +148,7 @@ export const applyCRDs: Action<Spec> = {
   defaultEvents: { events: ['pre-install', 'pre-upgrade'] },
   backups: 'required',
   notUnderArgoCd: { unless: ['files'], why: "which applies the chart's crds/ itself" },
-  needs: [
+  permissions: [
     { of: [CRDS], verbs: ['get', 'create', 'patch'], names: ['$names', '$chartNames'] },
     // Only a definition that could harm the objects is refused without this.
     { of: ['$names', '$chartNames'], verbs: ['list'], if: ['custom'], everywhere: true, optional: true },

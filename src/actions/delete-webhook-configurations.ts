@@ -119,7 +119,7 @@ export const deleteWebhookConfigurations: Action<Spec> = {
   backups: 'best-effort',
   limits: ({ maxDeletes }) => ({ maxDeletes }),
 
-  needs: [
+  permissions: [
     ...TYPES.flatMap(configurationPermissions),
     { of: [ENDPOINT_SLICES], verbs: ['list'], if: ['renamed'] },
     { of: [ENDPOINT_SLICES], verbs: ['list'], if: ['renamed'], in: 'backend' },

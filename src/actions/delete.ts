@@ -3,7 +3,7 @@ import { deletion, refOfTarget, whileOnlyStatusMoves } from '../change/builders.
 import type { Change, Context, Target } from '../change/change.ts';
 import { forced } from '../change/finalizers.ts';
 import { select } from '../change/select.ts';
-import { neighbourPermissions } from '../guards/neighbours/permissions.ts';
+import { neighbourPermissions } from '../guards/neighbours/index.ts';
 import { findHead } from '../helm/history.ts';
 import { storageOf } from '../helm/storage.ts';
 import { releaseStore } from '../helm/store.ts';
@@ -101,7 +101,7 @@ export const deleteObjects: Action<Spec> = {
   ],
   backups: 'required',
   limits: ({ maxDeletes }) => ({ maxDeletes }),
-  needs: [
+  permissions: [
     ...selectionPermissions(['delete']),
     watchPermission(),
     ...UNHELD_PERMISSIONS,

@@ -7,7 +7,7 @@ const schema = f.object({ message: f.required(f.text(), 'What the user reads: wh
 export const fail: Action<f.Infer<typeof schema>> = {
   description: 'Refuse the run with a message, before any write. Give the step a "when".',
   schema,
-  needs: [],
+  permissions: [],
   whenUndecided: 'refuse',
   // A report has one line for each message.
   decide: ({ message }) => Promise.reject(new Refusal('fail', message.trim().split(/\r?\n/).join(' '))),

@@ -57,7 +57,7 @@ export const hold: Action<Spec> = {
   check: (spec) => [...checkSelection(spec), ...checkSet(spec), ...checkGoals(spec)],
   defaultEvents: { events: ['pre-upgrade'] },
   holds: 'takes',
-  needs: [
+  permissions: [
     ...selectionPermissions(),
     watchPermission(),
     ...FIELD_PERMISSIONS,

@@ -67,7 +67,7 @@ export const migrateStoredVersions: Action<f.Infer<typeof schema>> = {
     names.flatMap((name, index) =>
       findBuiltIn(name) ? { path: ['names', index], message: 'is built in, and has no CRD' } : [],
     ),
-  needs: [
+  permissions: [
     { of: [CRDS], verbs: ['get'], names: ['$names'] },
     { of: [CRDS], subresource: 'status', verbs: ['patch'], names: ['$names'] },
     { of: ['$names'], verbs: ['list', 'patch'], everywhere: true },

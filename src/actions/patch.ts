@@ -1,10 +1,9 @@
 import { pendingOf, refOfTarget } from '../change/builders.ts';
 import type { Decision, Target } from '../change/change.ts';
-import { clearedBy } from '../change/cleared.ts';
 import { editsFor, fieldsChange, leftToAppliers } from '../change/field-edits.ts';
 import { asEdit } from '../change/metadata.ts';
 import { checkEditedFound, select } from '../change/select.ts';
-import { checkSet, type SetSpec, setField, setsOnlyMetadata } from '../change/set-field.ts';
+import { checkSet, clearedBy, type SetSpec, setField, setsOnlyMetadata } from '../change/set-field.ts';
 import { type FieldEdit, withFields } from '../change/writes/set-fields.ts';
 import { CUSTOM_OBJECTS_PERMISSION } from '../crds/objections.ts';
 import { isHelm } from '../helm/marks.ts';
@@ -48,7 +47,7 @@ export const patch: Action<f.Infer<typeof schema>> = {
   schema,
   check: (spec) => [...checkSelection(spec), ...checkSet(spec)],
   backups: 'required',
-  needs: [...selectionPermissions(['patch']), CUSTOM_OBJECTS_PERMISSION],
+  permissions: [...selectionPermissions(['patch']), CUSTOM_OBJECTS_PERMISSION],
 
   async decide(spec, context) {
     const { picked, absent, warnings } = await select(context, {

@@ -77,7 +77,7 @@ export const restart: Action<f.Infer<typeof schema>> = {
   schema,
   check: checkSelection,
   resources: [...WORKLOADS],
-  needs: [...selectionPermissions(['patch']), watchPermission()],
+  permissions: [...selectionPermissions(['patch']), watchPermission()],
 
   async decide(spec, context) {
     const search = { resources: spec.resources ?? [...WORKLOADS], selection: spec };

@@ -172,7 +172,7 @@ export const restore: Action<Spec> = {
   extraEvents: { events: ['failure', 'post-delete'], if: ['always'] },
   holds: 'releases',
   resources: DEFAULT_RESOURCES,
-  needs: [
+  permissions: [
     ...RESTORING_PERMISSIONS,
     { ...READY_PODS_PERMISSION, for: 'counts' },
     ...goalPermissions('untilRestored'),

@@ -127,7 +127,7 @@ export const scaleDown: Action<Spec> = {
   defaultEvents: { events: ['pre-upgrade'] },
   holds: 'takes',
   resources: DEFAULT_RESOURCES,
-  needs: [
+  permissions: [
     ...SCALING_PERMISSIONS,
     ...LEFT_RUNNING_PERMISSIONS,
     STRICT_PERMISSION,

@@ -27,7 +27,7 @@ export const setMetadata: Action<f.Infer<typeof schema>> = {
     ...(spec.labels || spec.annotations ? [] : [{ path: [], message: 'needs labels or annotations' }]),
   ],
   backups: 'required',
-  needs: selectionPermissions(['patch']),
+  permissions: selectionPermissions(['patch']),
 
   async decide(spec, context) {
     const wanted = { labels: spec.labels, annotations: spec.annotations };

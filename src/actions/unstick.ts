@@ -175,7 +175,7 @@ export const unstick: Action<f.Infer<typeof schema>> = {
   defaultEvents: { events: ['rollout'] },
   backups: 'required',
   limits: ({ maxDeletes }) => ({ maxDeletes }),
-  needs: [
+  permissions: [
     ...selectionPermissions([], [STATEFUL_SETS]),
     { of: ['pods'], verbs: ['get', 'list', 'delete'] },
     watchPermission(['pods'], []),

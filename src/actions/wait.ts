@@ -68,7 +68,7 @@ export const wait: Action<f.Infer<typeof schema>> = {
     return [...checkSelection(spec), ...(message ? [{ path: ['for'], message }] : [])];
   },
   limits: ({ timeout }) => ({ timeout }),
-  needs: [...selectionPermissions(), watchPermission(), ...goalPermissions('for')],
+  permissions: [...selectionPermissions(), watchPermission(), ...goalPermissions('for')],
 
   async decide(spec, context) {
     const goal = spec.for;

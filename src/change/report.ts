@@ -1,3 +1,4 @@
+import { groupBy } from '../kube/concurrently.ts';
 import type { Ref } from '../kube/objects.ts';
 import { type History, type RunEntry, unpackReport } from '../state/history.ts';
 import type { Reason } from '../util/reasons.ts';
@@ -56,9 +57,7 @@ export function statusOf(steps: StepReport[]): RunStatus {
 }
 
 export function tally(objects: ObjectResult[]): string {
-  const counts = new Map<string, number>();
-  for (const { outcome } of objects) counts.set(outcome, (counts.get(outcome) ?? 0) + 1);
-  return [...counts].map(([outcome, count]) => `${count} ${outcome}`).join(', ');
+  return [...groupBy(objects, (it) => it.outcome)].map(([outcome, own]) => `${own.length} ${outcome}`).join(', ');
 }
 
 export const reportOf = (history: History, entry: RunEntry): Report | undefined =>

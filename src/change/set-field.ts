@@ -5,6 +5,7 @@ import * as f from '../util/fields.ts';
 import { parseLabelKey } from '../util/names.ts';
 import { isIndex, parsePointer } from '../util/paths.ts';
 import { Ambiguous, isMapping } from '../util/yaml.ts';
+import type { Target } from './change.ts';
 import { SECTIONS } from './metadata.ts';
 
 export type SetSpec = Record<string, unknown>;
@@ -72,3 +73,7 @@ export function checkSet({ resources, set }: { resources: string[]; set: SetSpec
 /** Whether the objects' metadata is all that has to be read. */
 export const setsOnlyMetadata = (set: SetSpec): boolean =>
   Object.keys(set).every((key) => key.startsWith('/metadata/'));
+
+/** Removes the fields that cannot stay beside `set`. Left to the server, they would go unsaved or fail the write. */
+export const clearedBy = ({ type, object }: Target, set: SetSpec): SetSpec =>
+  Object.fromEntries((kindOf(type).clearedBy?.(object, set) ?? []).map((pointer) => [pointer, null]));

@@ -1,6 +1,6 @@
 // `rbac` prints the ServiceAccount and the least RBAC that a plan needs.
 import { dump } from 'js-yaml';
-import { jobOf, rulesOf } from '../engine/task.ts';
+import { rulesOf, runSpecOf } from '../engine/task.ts';
 import { gateRules, syncFailRules } from '../failure-watcher/permissions.ts';
 import { findConnection } from '../kube/kubeconfig.ts';
 import { rbacObjects } from '../rbac/objects.ts';
@@ -24,7 +24,7 @@ export async function rbac(host: Host, flags: PlanFlags & { serviceAccount: stri
   const namespace = flags.namespace ?? defaultNamespace(host, flags);
   // With no event, the account serves the plan on whichever event it is later run.
   const events = flags.event ? [flags.event] : [undefined, ...new Set(plan.steps.flatMap((step) => step.events ?? []))];
-  const rules = events.flatMap((event) => rulesOf(jobOf(plan, { ...invocationOf(flags, namespace), event })));
+  const rules = events.flatMap((event) => rulesOf(runSpecOf(plan, { ...invocationOf(flags, namespace), event })));
   const watcher = watcherOf(flags, namespace);
   if (watcher) rules.push(...gateRules(watcher));
   if (flags.event === 'failure' && flags.job) rules.push(...syncFailRules(namespace));

@@ -1,5 +1,5 @@
 // `restore` releases holds with no plan.
-import { releaseTask } from '../engine/release-task.ts';
+import { releaseTask } from '../engine/task.ts';
 import { isNamedBy } from '../holds/holders.ts';
 import { readHoldStores } from '../holds/observe.ts';
 import { reachOf } from '../holds/restore.ts';

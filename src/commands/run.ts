@@ -1,6 +1,6 @@
 // `run` runs a plan, from a terminal or in one of the chart's Jobs.
 
-import { jobOf } from '../engine/task.ts';
+import { runSpecOf } from '../engine/task.ts';
 import { behindWatcher } from '../failure-watcher/gate.ts';
 import { type Exit, giveUpRights, identify, parseOwnObjects } from '../failure-watcher/own-objects.ts';
 import { explainSyncFailure } from '../failure-watcher/sync-failure.ts';
@@ -19,9 +19,9 @@ async function runPlan(host: Host, flags: PlanFlags, path?: string): Promise<num
   const runtime = connect(host, flags);
   const invocation = invocationOf(flags, runtime.namespace);
   const watcher = watcherOf(flags, runtime.namespace) ?? flags.unwatched;
-  let spec = jobOf(plan, invocation);
+  let spec = runSpecOf(plan, invocation);
   if (invocation.event === 'failure' && invocation.job) {
-    spec = jobOf(plan, { ...invocation, ...(await explainSyncFailure(spec, invocation.job, runtime)) });
+    spec = runSpecOf(plan, { ...invocation, ...(await explainSyncFailure(spec, invocation.job, runtime)) });
   } else if (watcher) {
     const isRequired = plan.steps.some(({ asksForFailure }) => asksForFailure);
     // The steps keep at least half of the time.

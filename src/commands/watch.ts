@@ -1,6 +1,6 @@
 // `watch` is what the chart's watcher runs.
-import { runJob } from '../engine/run.ts';
-import { jobOf } from '../engine/task.ts';
+import { performRun } from '../engine/run.ts';
+import { runSpecOf } from '../engine/task.ts';
 import { watchRelease } from '../failure-watcher/watch.ts';
 import { sleep } from '../kube/api.ts';
 import { runsOn } from '../plan/plan.ts';
@@ -23,7 +23,7 @@ export async function watch(host: Host, flags: PlanFlags & { abandonAfter: numbe
   const watcher = watcherOf(flags, connected.namespace);
   if (!watcher) throw new UsageError('A watcher needs --watcher, --release and --revision.');
   const jobAt = (revision: number, failedMigration?: string) =>
-    jobOf(plan, { ...invocationOf(flags, connected.namespace), event: 'failure', revision, failedMigration });
+    runSpecOf(plan, { ...invocationOf(flags, connected.namespace), event: 'failure', revision, failedMigration });
   // A mistake must show now, while the upgrade can still be stopped.
   for (const { kubeconfig } of jobAt(watcher.revision).tasks) connected.server(kubeconfig);
   try {
@@ -34,7 +34,7 @@ export async function watch(host: Host, flags: PlanFlags & { abandonAfter: numbe
         awaitsRollout: plan.steps.some((step) => runsOn(step, 'rollout') && actions[step.action]?.holds === 'takes'),
         jobAt,
         async run(job) {
-          const report = await runJob(job, { ...connected, stop: deadline(host, flags) });
+          const report = await performRun(job, { ...connected, stop: deadline(host, flags) });
           print(host, flags, report, () => renderReport(report));
           return report;
         },

@@ -1,15 +1,19 @@
 // `once`: a marker records a step's verified success, and a lease in it lets one run at a time perform the step.
 
 import { isDeepStrictEqual } from 'node:util';
+import { type Change, takesHold } from '../change/change.ts';
 import type { StepReport } from '../change/report.ts';
 import { findInstall, type Install } from '../helm/history.ts';
 import { hasOwnRecords, storageOf } from '../helm/storage.ts';
 import { releaseStore } from '../helm/store.ts';
-import { hasEndedWell, isStillHeld } from '../holds/standing.ts';
+import { hasEndedWell, isGoodEnding, isStillHeld } from '../holds/holders.ts';
 import { sleep } from '../kube/api.ts';
 import { concurrently } from '../kube/concurrently.ts';
 import { isWebhookDown, unlessForbidden } from '../kube/status.ts';
+import { keyOfStore } from '../state/holds.ts';
 import {
+  clearMarkers,
+  confirmMarkers,
   findMarker,
   loadMarkers,
   type Marker,
@@ -19,12 +23,15 @@ import {
   updateMarker,
   withSuccesses,
 } from '../state/markers.ts';
-import { Failure } from '../util/errors.ts';
+import { Failure, messageOf } from '../util/errors.ts';
 import { shellCommand } from '../util/shell.ts';
 import { follow, limit } from '../util/signals.ts';
-import { passedOver } from './results.ts';
-import { type Session, signalFor } from './session.ts';
+import type { PreflightResult } from './preflight/index.ts';
+import { createResults, passedOver, troubleOf } from './results.ts';
+import { type Session, signalFor, stepClient } from './session.ts';
+import { performStep } from './step/step.ts';
 import type { RunSpec, Task } from './task.ts';
+import { skippedByWhen } from './when.ts';
 
 /** Each edit of an unnamed plan's step leaves a success behind. */
 const MAX_SUCCESSES = 100;
@@ -57,12 +64,6 @@ function successOf(task: Task, marker: Marker, install: Install | undefined): Su
   );
   return latest?.key === task.onceKey ? latest : undefined;
 }
-
-/** Picks a plan's successes. `keys` are those of its steps, if it has no name and no copy. */
-export const successesOfPlan =
-  (plan: string, copy: string | undefined, keys: (string | undefined)[] | undefined): SuccessFilter =>
-  (marker, success) =>
-    marker.plan === plan && (keys ? keys.includes(success.key) : !copy || !success.copy || success.copy === copy);
 
 /** What its marker says of a step. */
 export interface ByMarker {
@@ -113,7 +114,7 @@ export async function readMarkers(session: Session, runSpec: RunSpec): Promise<M
   return new Map(await concurrently(once, async (task) => [task, await judged(task)] as const));
 }
 
-export interface Lease {
+interface Lease {
   /** Ends the step if the lease is lost. */
   signal: AbortSignal;
   end(succeeded: boolean, held?: string[]): Promise<void>;
@@ -183,7 +184,7 @@ async function untilAdmitted(session: Session, task: Task, change: MarkerEdit): 
 }
 
 /** Waits for the step's lease. If another run completes the step meanwhile, it gives the report of a skip. */
-export async function acquire(session: Session, task: Task, voided?: string): Promise<Lease | StepReport> {
+async function acquire(session: Session, task: Task, voided?: string): Promise<Lease | StepReport> {
   const { run, log } = session;
   const signal = signalFor(session, task);
   const install = await installOf(session, task);
@@ -207,4 +208,49 @@ export async function acquire(session: Session, task: Task, voided?: string): Pr
       log.info({ step: task.name }, `waiting for run ${marker.lease?.run}, which is performing this step`);
     await sleep(POLL_MS, signal);
   }
+}
+
+/** Performs a step under its lease, and records its success. */
+export async function performOnce(session: Session, foreseen: PreflightResult): Promise<StepReport> {
+  const { task, unchecked, voided } = foreseen;
+  const results = createResults(task);
+  const failed = (error: unknown): StepReport => results.report(troubleOf(error));
+  if (foreseen.report.reason === 'when') {
+    // A step that is still to be skipped writes nothing, not even a lease.
+    const client = stepClient(session, task, signalFor(session, task));
+    const skipped = await skippedByWhen({ session, task, client, results }).catch(failed);
+    if (skipped) return skipped;
+  }
+  session.moved = true;
+  const lease = await acquire(session, task, voided).catch(failed);
+  if ('status' in lease) return lease;
+  const done: Change[] = [];
+  const report = await performStep(session, task, lease.signal, { unchecked, done });
+  const stores = new Set(done.filter(takesHold).map(({ hold }) => keyOfStore(hold.store)));
+  const held = task.holds === 'takes' && report.status === 'succeeded' ? [...stores] : undefined;
+  const record = async (stands: boolean): Promise<void> => {
+    // A step that found nothing to hold has not done what it is there for.
+    const succeeded = stands && report.status === 'succeeded' && held?.length !== 0;
+    await lease.end(succeeded, held).catch((error: unknown) => {
+      // An unreleased lease runs out by itself. An unrecorded success would be repeated, so it is no success.
+      const message = `It succeeded, but its once marker was not stored. ${messageOf(error)}`;
+      if (succeeded) Object.assign(report, troubleOf(error), { message });
+    });
+  };
+  // A hold does not stand if a later failure releases it.
+  if (held) session.unrecorded.push(record);
+  else await record(true);
+  return report;
+}
+
+/** What a run that has succeeded does to the markers of earlier ones. */
+export async function settleMarkers(session: Session, runSpec: RunSpec, foreseen: PreflightResult[]): Promise<void> {
+  const client = session.server().client(session.tidying);
+  if (runSpec.forgets) await clearMarkers(client, runSpec.namespace, runSpec.forgets);
+  const endsWell = runSpec.endsOnceHolds && isGoodEnding(runSpec.event);
+  const confirmed = foreseen.flatMap(({ task, confirmed }) => (confirmed ? task.name : []));
+  if (!endsWell && confirmed.length === 0) return;
+  const matches: SuccessFilter = (marker, success) =>
+    Boolean(runSpec.owns?.(marker, success)) && (endsWell || confirmed.includes(marker.step));
+  await confirmMarkers(client, runSpec.namespace, matches);
 }

@@ -1,6 +1,6 @@
 // What a run does about holds before and after its steps.
 
-import { isTrouble, type StepReport } from '../change/report.ts';
+import { isTrouble, type ObjectResult, type StepReport } from '../change/report.ts';
 import { noteEnded, RELEASING, restoreCommand } from '../holds/holders.ts';
 import {
   FAILED_MIGRATION,
@@ -16,14 +16,12 @@ import { groupBy } from '../kube/concurrently.ts';
 import { loadHistory } from '../state/history.ts';
 import { holdStoreReader } from '../state/holds.ts';
 import { isDelete } from '../util/events.ts';
-import type { Reason } from '../util/reasons.ts';
 import { shellWord } from '../util/shell.ts';
-import { releaseTask, taskAfter } from './release-task.ts';
 import type { Runtime, Session } from './session.ts';
 import { performStep } from './step/step.ts';
-import type { RunSpec } from './task.ts';
+import { type RunSpec, releaseTask, taskAfter } from './task.ts';
 
-const isKept = ({ reason }: { reason: Reason }): boolean => reason === FAILED_MIGRATION;
+const isKept = ({ reason }: ObjectResult): boolean => reason === FAILED_MIGRATION;
 
 /** After a failure, releases the holds that still bear this run's ID. A retry that has taken them over keeps them. */
 export async function releaseOwnHolds(session: Session, runSpec: RunSpec, steps: StepReport[]): Promise<StepReport[]> {
@@ -40,7 +38,7 @@ export async function releaseOwnHolds(session: Session, runSpec: RunSpec, steps:
         run === session.run && (keeps || runSpec.restoreOnFailure || session.halfHeld.has(uid)),
     });
     const { scope } = runSpec.tasks.find((it) => it.holds === 'takes' && it.kubeconfig === kubeconfig) ?? task;
-    const { report } = await performStep(session, taskAfter({ ...task, scope }, steps), session.tidying);
+    const report = await performStep(session, taskAfter({ ...task, scope }, steps), session.tidying);
     reports.push(isTrouble(report) ? { ...report, message: `${report.message} ${STILL_HELD}` } : report);
   }
   const isTold = steps.some(({ objects }) => objects.some(isKept));

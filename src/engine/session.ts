@@ -3,7 +3,7 @@
 import type { Logger } from 'pino';
 import type { Journal } from '../backup/journal.ts';
 import type { Change, Context } from '../change/change.ts';
-import type { Install } from '../helm/install.ts';
+import type { Install } from '../helm/history.ts';
 import type { FirstLooks, Taken } from '../holds/holders.ts';
 import type { Client, Reader, Server } from '../kube/client.ts';
 import { holdStoreReader } from '../state/holds.ts';
@@ -50,6 +50,10 @@ export interface Session extends Runtime {
   halfHeld: Set<string>;
   /** Workloads whose scale-down got no answer and so may yet land. Their records must outlive this run. */
   unsettled: Set<string>;
+  /** A step has written or waited, so what the preflight saw is out of date. */
+  moved?: boolean;
+  /** Each records a `once` step that took holds, when it is known whether the run keeps them. */
+  unrecorded: ((stands: boolean) => Promise<void>)[];
 }
 
 export function contextFor(session: Session, task: Task, reader: Reader, done: Context['done']): Context {
@@ -74,8 +78,6 @@ export interface Execution {
   client: Client;
   results: Results;
   done: Change[];
-  /** It has begun to write a batch. */
-  hasWritten: boolean;
 }
 
 export const NOT_TAKEN_IN_TIME = 'The API server did not take it in time.';

@@ -3,16 +3,17 @@
 import type { Action } from '../actions/action.ts';
 import { backupRules } from '../backup/journal.ts';
 import type { Context, Decision } from '../change/change.ts';
+import type { StepReport } from '../change/report.ts';
 import type { Policy } from '../guards/guard.ts';
 import { hasOwnRecords, type Run, recordRules, storageOf } from '../helm/storage.ts';
-import { isGoodEnding } from '../holds/holders.ts';
-import { findUnfinished, waitsForJobs } from '../holds/migration.ts';
+import { isGoodEnding, RELEASING } from '../holds/holders.ts';
+import { findUnfinished, scopeAfter, waitsForJobs } from '../holds/migration.ts';
+import { type Releasing, releaseIn } from '../holds/restore.ts';
 import { coverageOf } from '../holds/steps.ts';
 import type { Rule } from '../kube/access.ts';
 import { ownJobRule } from '../ownership/deployer.ts';
 import { type Plan, runsOn, type Step } from '../plan/plan.ts';
-import { actions } from '../plan/schema.ts';
-import { LOOKUP_PERMISSIONS, type When } from '../plan/when.ts';
+import { actions, LOOKUP_PERMISSIONS, type When } from '../plan/schema.ts';
 import { applies, needsOwnRecords, rulesFor } from '../rbac/permissions.ts';
 import type { HoldSpec, Scope } from '../resources/scope.ts';
 import { historyRule } from '../state/history.ts';
@@ -21,7 +22,6 @@ import { digestOf } from '../util/digest.ts';
 import { parseDuration } from '../util/duration.ts';
 import { type HookEvent, isDelete } from '../util/events.ts';
 import { isMapping } from '../util/yaml.ts';
-import { successesOfPlan } from './once.ts';
 import { lookupRules, versionRules } from './when.ts';
 
 export interface Task {
@@ -111,10 +111,10 @@ function otherStepsOf(step: Step, steps: Step[], event?: HookEvent) {
   };
 }
 
-function rulesOfStep({ needs, holds, resources }: Action<unknown>, spec: HoldSpec, scope: Scope): Rule[] {
+function rulesOfStep({ permissions, holds, resources }: Action<unknown>, spec: HoldSpec, scope: Scope): Rule[] {
   const places = holds === 'releases' ? coverageOf(spec, scope) : [spec];
   const withDefaults = places.map((place) => ({ resources, ...place, defaultResources: !place.resources }));
-  return withDefaults.flatMap((place) => rulesFor(needs, place, scope));
+  return withDefaults.flatMap((place) => rulesFor(permissions, place, scope));
 }
 
 /** On `failure`, a restore first looks at the Jobs that the plan waits for. The chart's RBAC picks the same steps. */
@@ -167,13 +167,13 @@ function taskOf(step: Step, scope: Scope, plan: Plan, job?: string): Task {
     onceKey: holds === 'releases' && isOwnHolder ? undefined : onceKeyOf(step),
     isAnonymous: !plan.name && !scope.copy,
     whenUndecided: action.whenUndecided ?? (holds && 'refuse'),
-    readsOwnRecords: !kubeconfig && needsOwnRecords(action.needs, spec, scope),
+    readsOwnRecords: !kubeconfig && needsOwnRecords(action.permissions, spec, scope),
     notUnderArgoCd: !kubeconfig && notUnderArgoCd && applies(notUnderArgoCd, spec) ? notUnderArgoCd.why : undefined,
   };
 }
 
 /** The run that a plan makes on an invocation's event. */
-export function jobOf(plan: Plan, invocation: Invocation): RunSpec {
+export function runSpecOf(plan: Plan, invocation: Invocation): RunSpec {
   const { namespace, event, release, job } = invocation;
   const name = plan.name ?? release ?? 'default';
   const copy = plan.name ? undefined : invocation.copy;
@@ -184,11 +184,14 @@ export function jobOf(plan: Plan, invocation: Invocation): RunSpec {
     const scope = { ...invocation, ...otherStepsOf(step, plan.steps, event), ...elsewhere, plan: name, copy, order };
     return checkingAwaitedJobs(taskOf(step, scope, plan, job), step, plan);
   });
-  const owns = successesOfPlan(name, copy, plan.name || copy ? undefined : plan.steps.map(onceKeyOf));
+  // A plan with no name and no copy is known by its steps' keys.
+  const keys = plan.name || copy ? undefined : plan.steps.map(onceKeyOf);
+  const owns: SuccessFilter = (marker, success) =>
+    marker.plan === name && (keys ? keys.includes(success.key) : !copy || !success.copy || success.copy === copy);
   const needsRevision = (step: Step): unknown =>
     step.when?.fromVersion ||
     step.events?.includes('rollout') ||
-    needsOwnRecords(actions[step.action]?.needs ?? [], holdSpecOf(step), invocation);
+    needsOwnRecords(actions[step.action]?.permissions ?? [], holdSpecOf(step), invocation);
   const [takers, restores] = [stepsThat('takes', plan.steps), stepsThat('releases', plan.steps)];
   return {
     namespace,
@@ -232,3 +235,17 @@ export function plainTask(
   const policy = { allow: [], protectedNamespaces: [] };
   return { name, action: name, scope, policy, rules: [], stateRules: [], ...rest };
 }
+
+export function releaseTask(name: string, runSpec: Pick<RunSpec, 'namespace' | 'plan'>, releasing: Releasing): Task {
+  const { kubeconfig, rules = [] } = releasing;
+  const decide: Task['decide'] = (context) => releaseIn(releasing, context);
+  return plainTask(name, runSpec, { action: RELEASING, holds: 'releases', kubeconfig, rules, decide });
+}
+
+/** A step that releases holds has to know how the steps before it went. It is the same task if all have passed. */
+export function taskAfter(task: Task, reports: StepReport[]): Task {
+  const scope = task.holds === 'releases' ? scopeAfter(task.scope, reports) : task.scope;
+  return scope === task.scope ? task : { ...task, scope };
+}
+
+export { runSpecOf as jobOf };

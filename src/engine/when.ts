@@ -14,7 +14,7 @@ import type { Reader } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
 import { describe } from '../kube/objects.ts';
 import { isChartsweep } from '../ownership/keep-marks.ts';
-import { LOOKUP_PERMISSIONS, LOOKUPS, type Lookup, type When } from '../plan/when.ts';
+import { LOOKUP_PERMISSIONS, LOOKUPS, type Lookup, type When } from '../plan/schema.ts';
 import { rulesFor } from '../rbac/permissions.ts';
 import { isFailed, type ResourceStatus } from '../resources/conditions.ts';
 import type { Scope } from '../resources/scope.ts';

@@ -8,8 +8,7 @@ import { type HookEvent, isDelete, isRollback } from '../util/events.ts';
 import { check, type Problem } from '../util/fields.ts';
 import { decodeText } from '../util/text.ts';
 import { isMapping, locator, type Path, readYaml, YamlError } from '../util/yaml.ts';
-import { actions, planSchemaWith, type StepFields, stepSchema } from './schema.ts';
-import { checkWhen } from './when.ts';
+import { actions, checkWhen, planSchemaWith, type StepFields, stepSchema } from './schema.ts';
 
 export interface Step extends StepFields {
   action: string;

@@ -1,7 +1,7 @@
 // What `chartsweep rbac` prints is enough for each action, and the permission check misses none of it.
 import type { V1PolicyRule } from '@kubernetes/client-node';
 import { expect } from 'vitest';
-import { jobOf, rulesOf } from '../../src/engine/task.ts';
+import { rulesOf, runSpecOf } from '../../src/engine/task.ts';
 import { parsePlan } from '../../src/plan/plan.ts';
 import {
   api,
@@ -132,7 +132,7 @@ test('without any one verb that it needs, the run is refused and names it', asyn
   };
   await eventually(async () => expect((await complaints()).text).toBe(''));
 
-  const job = jobOf(parsePlan(Buffer.from(JSON.stringify({ steps })), 'plan'), {
+  const job = runSpecOf(parsePlan(Buffer.from(JSON.stringify({ steps })), 'plan'), {
     namespace: ns,
     release: 'app',
     revision: 1,

@@ -20,7 +20,7 @@ test('a CronJob is suspended and its running Job is waited for, and one that was
   const nightly = await api.create(cronJob(ns, 'nightly'));
   const retired = await api.create(cronJob(ns, 'retired', { suspend: true }));
   const { name, uid } = nightly.metadata;
-  const jobOf = (jobName: string, owned: boolean) =>
+  const runSpecOf = (jobName: string, owned: boolean) =>
     api.create({
       apiVersion: 'batch/v1',
       kind: 'Job',
@@ -31,7 +31,7 @@ test('a CronJob is suspended and its running Job is waited for, and one that was
       },
       spec: (cronJob(ns, name).spec as { jobTemplate: { spec: object } }).jobTemplate.spec,
     });
-  const [writer] = await Promise.all([jobOf('nightly-1', true), jobOf('nightly-namesake', false)]);
+  const [writer] = await Promise.all([runSpecOf('nightly-1', true), runSpecOf('nightly-namesake', false)]);
   const plan = [{ scaleDown: { resources: ['cronjobs.batch'], all: true } }, { restore: {} }];
 
   const stopping = startChartsweep(runArgs(ns, ['--event', 'pre-upgrade']), { plan });

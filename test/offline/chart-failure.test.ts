@@ -1,6 +1,6 @@
 // What the chart renders for steps on `failure`.
 import { expect, test } from 'vitest';
-import { jobOf, rulesOf } from '../../src/engine/task.ts';
+import { rulesOf, runSpecOf } from '../../src/engine/task.ts';
 import { earlierNames, watchingRules } from '../../src/failure-watcher/permissions.ts';
 import { parsePlan, runsOn } from '../../src/plan/plan.ts';
 import { rbacObjects } from '../../src/rbac/objects.ts';
@@ -133,7 +133,7 @@ test.concurrent.for([2, 40])(
     const watcher = { name, namespace: 'shop', release: 'app', revision, storageNamespace: 'flux' };
     const steps = [...ALWAYS, CLEAN_UP];
     const grants = grantsOf(watchersIn(await upgrade({ steps, storageNamespace: 'flux' }, revision)));
-    const rules = [...rulesOf(jobOf(planOf(steps), { ...watcher, event: 'failure' })), ...watchingRules(watcher)];
+    const rules = [...rulesOf(runSpecOf(planOf(steps), { ...watcher, event: 'failure' })), ...watchingRules(watcher)];
     const sorted = (some: object[]) => some.map((grant) => JSON.stringify(grant)).sort();
     const removal = grants.filter((grant) => grant.name?.includes('-watcher-'));
 

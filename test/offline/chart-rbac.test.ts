@@ -1,7 +1,7 @@
 // The chart derives RBAC in Go templates and the program in TypeScript. They must agree on every grant.
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { jobOf, rulesOf } from '../../src/engine/task.ts';
+import { rulesOf, runSpecOf } from '../../src/engine/task.ts';
 import { syncFailRules } from '../../src/failure-watcher/permissions.ts';
 import { defaultEventsOf, parsePlan } from '../../src/plan/plan.ts';
 import { actions } from '../../src/plan/schema.ts';
@@ -127,7 +127,7 @@ async function expectSameGrants(
     const isSyncFail = hook && flagOf(job, 'event') === 'failure';
     for (const event of hook && !isSyncFail ? hook.split(',') : [flagOf(job, 'event')]) {
       const kedaRbac = !containerOf(job).args?.includes('--no-keda-rbac');
-      const run = jobOf(plan, { ...invocation, event: event as HookEvent, job: flagOf(job, 'job'), kedaRbac });
+      const run = runSpecOf(plan, { ...invocation, event: event as HookEvent, job: flagOf(job, 'job'), kedaRbac });
       const rules = [...rulesOf(run), ...(isSyncFail ? syncFailRules('shop') : [])];
       const wanted = rbacObjects(rules, { name: 'any', namespace: 'shop' }) as Rendered[];
       expect(sorted(rolesOf(objects, job)), `${event} of ${JSON.stringify(steps)}`).toEqual(sorted(wanted));
@@ -136,7 +136,7 @@ async function expectSameGrants(
     }
   }
   const events = (mode === 'job' ? [undefined] : EVENTS).filter(
-    (event) => jobOf(plan, { ...invocation, event }).tasks.length > 0 && !(frozenRevision && event === 'failure'),
+    (event) => runSpecOf(plan, { ...invocation, event }).tasks.length > 0 && !(frozenRevision && event === 'failure'),
   );
   if (mode !== 'manual') expect(served.sort()).toEqual(events.sort());
   expect(JSON.stringify(grantsOf(objects))).not.toMatch(/\*|deletecollection|"name":""/);

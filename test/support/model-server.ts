@@ -1,8 +1,8 @@
 // An API server in memory, with Kubernetes' rules for versions and preconditions. Property tests use it to go through
 // thousands of states and orders; that the real server behaves so is shown by the cluster tests.
 import pino from 'pino';
-import { runJob } from '../../src/engine/run.ts';
-import { type Invocation, jobOf } from '../../src/engine/task.ts';
+import { performRun } from '../../src/engine/run.ts';
+import { type Invocation, runSpecOf } from '../../src/engine/task.ts';
 import { createApi } from '../../src/kube/api.ts';
 import { createServer } from '../../src/kube/client.ts';
 import type { HttpRequest, HttpResponse, Transport } from '../../src/kube/http.ts';
@@ -76,6 +76,12 @@ export function modelServer() {
 export function runOver(transport: Transport, plan: object, invocation: Invocation) {
   const log = pino({ level: 'silent' });
   const server = createServer(createApi(transport, log));
-  const job = jobOf(parsePlan(Buffer.from(JSON.stringify(plan)), 'plan'), invocation);
-  return runJob(job, { server: () => server, log, stop: new AbortController().signal, dryRun: false, inPod: false });
+  const job = runSpecOf(parsePlan(Buffer.from(JSON.stringify(plan)), 'plan'), invocation);
+  return performRun(job, {
+    server: () => server,
+    log,
+    stop: new AbortController().signal,
+    dryRun: false,
+    inPod: false,
+  });
 }

@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { confined } from '../../src/commands/confirm/review.ts';
 import { restoreRun } from '../../src/commands/restore.ts';
 import { undoRun } from '../../src/commands/undo/index.ts';
-import { runJob } from '../../src/engine/run.ts';
+import { performRun } from '../../src/engine/run.ts';
 import { createApi } from '../../src/kube/api.ts';
 import { createServer } from '../../src/kube/client.ts';
 import type { HttpRequest, Transport } from '../../src/kube/http.ts';
@@ -31,7 +31,7 @@ const runsOver = async (transport: Transport) =>
 /** As the command runs it, with nothing confirmed. */
 async function command(transport: Transport, jobFor) {
   const runtime = runtimeOver(transport);
-  return runJob(confined(await jobFor(runtime), runtime, []), runtime);
+  return performRun(confined(await jobFor(runtime), runtime, []), runtime);
 }
 
 const undo = (transport: Transport, run: string) => command(transport, (it) => undoRun(it, run, { wait: false }));

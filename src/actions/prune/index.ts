@@ -1,7 +1,7 @@
 import { ADDRESS_PERMISSIONS } from '../../backup/fetching.ts';
 import { resultOf } from '../../change/builders.ts';
 import type { Change, Decision } from '../../change/change.ts';
-import { neighbourPermissions } from '../../guards/neighbours/permissions.ts';
+import { neighbourPermissions } from '../../guards/neighbours/index.ts';
 import { UNHELD_PERMISSIONS } from '../../holds/unheld.ts';
 import { selectionPermissions } from '../../rbac/permissions.ts';
 import type { Action } from '../action.ts';
@@ -34,7 +34,7 @@ export const prune: Action<PruneSpec> = {
 
   checkRun: selectionOf,
   resources: resourcesOf({}),
-  needs: [
+  permissions: [
     ...selectionPermissions(['delete']),
     ...UNHELD_PERMISSIONS,
     ...ADDRESS_PERMISSIONS,

@@ -1,6 +1,6 @@
 // A run's report, as it is printed.
 import { isTrouble, type Report, type StepReport, tally } from '../../change/report.ts';
-import { runJob } from '../../engine/run.ts';
+import { performRun } from '../../engine/run.ts';
 import type { Runtime } from '../../engine/session.ts';
 import type { RunSpec, Task } from '../../engine/task.ts';
 import { describe } from '../../kube/objects.ts';
@@ -101,7 +101,7 @@ function forCluster(report: Report, own: Cluster, tasks: Task[]): Report {
 export async function runAndReport(host: Host, flags: Flags, spec: RunSpec, runtime: Runtime): Promise<number> {
   // A step's kubeconfig that cannot be read is bad usage, and must be found before any request.
   for (const { kubeconfig } of spec.tasks) runtime.server(kubeconfig);
-  const report = forCluster(await runJob(spec, runtime), flags, spec.tasks);
+  const report = forCluster(await performRun(spec, runtime), flags, spec.tasks);
   host.terminationMessage(summarize(report));
   print(host, flags, report, () => renderReport(report));
   return EXIT[report.status];

@@ -4,7 +4,7 @@
 import { inOrder, refOfTarget } from '../../change/builders.ts';
 import type { Change, Context, Decision } from '../../change/change.ts';
 import type { ObjectResult, Report } from '../../change/report.ts';
-import { runJob } from '../../engine/run.ts';
+import { performRun } from '../../engine/run.ts';
 import type { Runtime } from '../../engine/session.ts';
 import type { RunSpec, Task } from '../../engine/task.ts';
 import type { Reader } from '../../kube/client.ts';
@@ -113,7 +113,7 @@ export async function review(stored: StoredRun, runtime: Runtime): Promise<Revie
     if (held && !exceeding.has(held.hash)) exceeding.set(held.hash, { ...held, reason });
     unconfirmed.push({ ...refOfTarget(change), outcome: 'refused', reason: 'unconfirmed', message: reason });
   });
-  const report = await runJob(spec, { ...runtime, dryRun: true });
+  const report = await performRun(spec, { ...runtime, dryRun: true });
   const digest = hashOf([...hashes].sort());
   return { report, digest, unconfirmed, changesAnything, exceeding: unconfirmed.length ? [...exceeding.values()] : [] };
 }

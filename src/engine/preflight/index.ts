@@ -13,14 +13,13 @@ import { findDeployer } from '../../ownership/deployer.ts';
 import { Failure, Interrupted, Refusal } from '../../util/errors.ts';
 import { assess } from '../assess.ts';
 import { type ByMarker, readMarkers } from '../once.ts';
-import { taskAfter } from '../release-task.ts';
 import { createResults, failedResult, nameEach, passedOver, troubleOf } from '../results.ts';
 import { contextFor, type Session, stepClient } from '../session.ts';
 import { inDyingNamespace } from '../step/batch.ts';
 import { createChangeNotifier } from '../step/change-notifier.ts';
 import type { Foresight } from '../step/step.ts';
 import { awaitServer, createWaiter, givenUp, silenceOf } from '../step/waiting.ts';
-import { plainTask, type RunSpec, type Task } from '../task.ts';
+import { plainTask, type RunSpec, type Task, taskAfter } from '../task.ts';
 import { lookupsOf, skippedByWhen } from '../when.ts';
 import { type Assumed, assume, assuming, nothingAssumed } from './assumed.ts';
 import { checkPermissions, checkSecondServer } from './permissions.ts';
@@ -146,7 +145,7 @@ async function preflightStep(session: Session, task: Task, assumed: Assumed, pas
     past.waited ||= pending.length > 0;
     past.trials.ignoresDenials = past.saved.length > 0 || past.waited || past.released;
     if (pending.length > 0) past.awaited.push(...task.rules.map(({ resource }) => resource));
-    return { task, report, preflighted: untouched && !task.onceKey ? { decision, assessment, done } : undefined };
+    return { task, report, ...(untouched && !task.onceKey && { preflighted: { decision, assessment }, done }) };
   } catch (error) {
     // What is missing may be the very thing that an earlier step waits for.
     const mayCome = past.waited && troubleOf(error).reason === 'not-found';

@@ -3,7 +3,7 @@
 import type { Pack } from '../../backup/packs.ts';
 import { loseTheirBackup } from '../../backup/saving.ts';
 import { type Change, takesHold } from '../../change/change.ts';
-import { concurrently } from '../../kube/concurrently.ts';
+import { concurrently, remembered } from '../../kube/concurrently.ts';
 import { hasStatus, isMissingNamespace, isTerminatingNamespace } from '../../kube/status.ts';
 import { formatOf } from '../../state/holds.ts';
 import { MARKERS, markerRule } from '../../state/markers.ts';
@@ -32,12 +32,10 @@ async function obstacleTo(trials: StoreTrials, document: Document, kubeconfig?: 
   const { session, tried } = trials;
   if (session.ahead) return undefined;
   const key = JSON.stringify([kubeconfig, document.namespace, document.name]);
-  if (!tried.has(key)) {
+  const error = await remembered(tried, key, () => {
     const client = session.server(kubeconfig).client(limit(session.stop, TRIAL_MS, 'It took too long.'));
-    const trial = tryCreating(client, document).catch((error: unknown) => error);
-    tried.set(key, trial);
-  }
-  const error = await tried.get(key);
+    return tryCreating(client, document).catch((error: unknown) => error);
+  });
   const isDenied = !trials.ignoresDenials && !document.spare && hasStatus(error, 400, 403, 422);
   return isOfNamespace(error) || isDenied ? error : undefined;
 }

@@ -9,13 +9,7 @@ import { type Watched, watch } from '../../kube/listing.ts';
 import { nameSelector } from '../../kube/paths.ts';
 import { hasStatus, isPassing } from '../../kube/status.ts';
 
-export interface ChangeNotifier {
-  /** The same client, with its reads noted. */
-  noting(client: Client): Client;
-  /** Sleeps until a change, or for `ms` at most. */
-  pause(ms: number, pending: PendingResource[], signal: AbortSignal): Promise<void>;
-  close(): void;
-}
+export type ChangeNotifier = ReturnType<typeof createChangeNotifier>;
 
 /** A wait ends only when its last pending resource does, so a few watches at a time are enough. Each takes a connection. */
 const MOST_WATCHES = 4;
@@ -57,7 +51,7 @@ function mostTelling(reads: Watched[], pending: PendingResource[]): Watched[] {
 /** A token is renewed after a 401, and a type that is gone may be installed again. */
 const isWorthRetrying = (error: unknown): boolean => isPassing(error) || hasStatus(error, 401, 404);
 
-export function createChangeNotifier(server: Server): ChangeNotifier {
+export function createChangeNotifier(server: Server) {
   const reads = new Map<string, Watched>();
   const open = new Map<string, AbortController>();
   const refused = new Set<string>();
@@ -90,7 +84,8 @@ export function createChangeNotifier(server: Server): ChangeNotifier {
   }
 
   return {
-    noting: (client) => ({
+    /** The same client, with its reads noted. */
+    noting: (client: Client): Client => ({
       ...client,
       get(address, options) {
         note({ type: address.type, namespace: address.namespace, fields: nameSelector(address.name) });
@@ -102,7 +97,8 @@ export function createChangeNotifier(server: Server): ChangeNotifier {
       },
     }),
 
-    async pause(ms, pending, signal) {
+    /** Sleeps until a change, or for `ms` at most. */
+    async pause(ms: number, pending: PendingResource[], signal: AbortSignal): Promise<void> {
       const began = performance.now();
       if (ms >= WORTH_WATCHING_MS) watchOnly(mostTelling([...reads.values()], pending));
       reads.clear();

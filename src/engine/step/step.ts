@@ -1,7 +1,7 @@
 // The executor. It asks the action to decide, judges, writes, asks again while it must, and verifies.
 
 import { pendingOf, refOfTarget } from '../../change/builders.ts';
-import { type Change, type Decision, isGuarded, type PendingResource, takesHold } from '../../change/change.ts';
+import { type Change, type Decision, isGuarded, type PendingResource } from '../../change/change.ts';
 import type { StepReport } from '../../change/report.ts';
 import { STOP_ITS_CONTROLLER } from '../../holds/restore.ts';
 import { sleep } from '../../kube/api.ts';
@@ -10,13 +10,12 @@ import { concurrently, groupBy } from '../../kube/concurrently.ts';
 import { controllerOf, describe, idOf, type KubeObject, nameManagers, refOf } from '../../kube/objects.ts';
 import { inProgress, isFailed, lingering } from '../../resources/conditions.ts';
 import { kindOf } from '../../resources/index.ts';
-import { keyOfStore } from '../../state/holds.ts';
 import { pauseAfterConflict } from '../../state/store.ts';
 import { Failure, Interrupted } from '../../util/errors.ts';
 import { listSome } from '../../util/text.ts';
 import { type Assessment, assess } from '../assess.ts';
 import { checkSecondServer } from '../preflight/permissions.ts';
-import { createResults, failedResult, nameEach, type Trouble, troubleOf } from '../results.ts';
+import { createResults, failedResult, nameEach, troubleOf } from '../results.ts';
 import { contextFor, type Execution, type Session, stepClient } from '../session.ts';
 import type { Task } from '../task.ts';
 import { skippedByWhen } from '../when.ts';
@@ -26,18 +25,12 @@ import { awaitServer, createWaiter, type Waiter } from './waiting.ts';
 
 /** What the preflight hands on to a step. */
 export interface Foresight {
-  /** Its decision, while no earlier step has outdated it. `done` is the list that the decision's context reads. */
-  preflighted?: { decision: Decision; assessment: Assessment; done: Change[] };
+  /** Its decision, while no earlier step has outdated it. */
+  preflighted?: { decision: Decision; assessment: Assessment };
+  /** The list to note its changes in, which that decision's context reads. */
+  done?: Change[];
   /** Its API server was not up yet, so nothing of it has been checked. */
   unchecked?: boolean;
-}
-
-export interface Performed {
-  report: StepReport;
-  /** It wrote or waited, so what the preflight saw is out of date. */
-  moved: boolean;
-  /** The keys of the hold stores in which it took holds. */
-  held?: string[];
 }
 
 /** Conflicts in a row, with nothing gained, before the step gives up. */
@@ -62,7 +55,7 @@ function stillOpen(decision: Decision, done: Change[], failed: Set<string>, chos
 }
 
 /** Decides and writes until nothing is left to do. It gives the last decision, unless a write failed. */
-async function converge(execution: Execution, waiter: Waiter, { preflighted }: Foresight = {}) {
+async function converge(execution: Execution, waiter: Waiter, preflighted?: Foresight['preflighted']) {
   const { session, task, client, results, done } = execution;
   const failed = new Set<string>();
   let conflicts = 0;
@@ -83,7 +76,7 @@ async function converge(execution: Execution, waiter: Waiter, { preflighted }: F
       const blocked = waiter.pending.filter(({ reason }) => reason === 'webhook-down');
       waiter.pending = [];
       const before = done.length;
-      execution.hasWritten = true;
+      session.moved = true;
       const outcome = await writeBatch(execution, batch, packs, decision).finally(() => {
         if (!client.signal.aborted) return;
         const made = new Set(done.slice(before).map(idOfChange));
@@ -165,30 +158,24 @@ export async function performStep(
   session: Session,
   task: Task,
   signal: AbortSignal,
-  foresight: Foresight = {},
-): Promise<Performed> {
-  const { preflighted, unchecked } = foresight;
+  { preflighted, unchecked, done = [] }: Foresight = {},
+): Promise<StepReport> {
   const notifier = createChangeNotifier(session.server(task.kubeconfig));
   const client = notifier.noting(stepClient(session, task, signal));
   const results = createResults(task);
-  const execution: Execution = { session, task, client, results, done: preflighted?.done ?? [], hasWritten: false };
+  const execution: Execution = { session, task, client, results, done };
   const waiter = createWaiter(session, task, task.holds === 'releases' ? session.stop : client.signal, notifier);
-  const performed = (trouble?: Trouble): Performed => ({
-    report: results.report(trouble),
-    moved: execution.hasWritten || waiter.waited,
-    held: [...new Set(execution.done.filter(takesHold).map(({ hold }) => keyOfStore(hold.store)))],
-  });
   try {
     if (unchecked) {
       await awaitServer(session, task, waiter, client.signal);
       await checkSecondServer(session, task);
     }
     const skipped = await skippedByWhen(execution);
-    if (skipped) return { ...performed(), report: skipped };
-    let last = await converge(execution, waiter, foresight);
+    if (skipped) return skipped;
+    let last = await converge(execution, waiter, preflighted);
     while (last && !(await verify(execution, waiter, last))) last = await converge(execution, waiter);
-    await last?.conclude?.(client, execution.done);
-    return performed();
+    await last?.conclude?.(client, done);
+    return results.report();
   } catch (error) {
     const trouble = troubleOf(error);
     const { pending } = waiter;
@@ -196,8 +183,9 @@ export async function performStep(
     const stopped = error instanceof Interrupted || error === client.signal.reason || error === session.stop.reason;
     const open = stopped ? results.report().objects.filter(({ outcome }) => outcome === 'failed') : [];
     const more = open.length > 0 ? ` ${pending.length > 0 ? 'It was waiting for ' : ''}${nameEach(open)}.` : '';
-    return performed({ ...trouble, message: trouble.message + more.replace(/\.\.$/, '.') });
+    return results.report({ ...trouble, message: trouble.message + more.replace(/\.\.$/, '.') });
   } finally {
+    session.moved ||= waiter.waited;
     notifier.close();
   }
 }

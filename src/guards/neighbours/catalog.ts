@@ -5,6 +5,7 @@ import type { Change } from '../../change/change.ts';
 import { hasEnded } from '../../change/goals.ts';
 import { markedRelease, type Release } from '../../helm/marks.ts';
 import type { Reader } from '../../kube/client.ts';
+import { remembered } from '../../kube/concurrently.ts';
 import { type KubeObject, type Ref, type ResourceType, refOf, type Strings } from '../../kube/objects.ts';
 import { keepMarkOn } from '../../ownership/keep-marks.ts';
 import type { Observed } from '../../resources/conditions.ts';
@@ -84,9 +85,7 @@ export function createCatalog(reader: Reader, place: string | undefined): Catalo
   const [brief, detailed] = [new Map<string, Promise<Entry[]>>(), new Map<string, Promise<DetailedEntry[]>>()];
   function listOnce<T>(lists: Map<string, Promise<T[]>>, type: ResourceType, pick: (object: Observed) => T) {
     const options = { namespace: type.namespaced ? place : undefined, metadataOnly: lists === brief };
-    const list = lists.get(type.resource) ?? reader.list(type, options, pick);
-    lists.set(type.resource, list);
-    return list;
+    return remembered(lists, type.resource, () => reader.list(type, options, pick));
   }
   return {
     mayList: ({ resource }) => reader.may({ verb: 'list', resource, namespace: place }),

@@ -4,7 +4,7 @@ import type { V1OwnerReference } from '@kubernetes/client-node';
 import type { Change, Dependent } from '../../change/change.ts';
 import { BUILT_IN_TYPES, builtIn, findBuiltIn } from '../../kube/built-in.ts';
 import type { Reader } from '../../kube/client.ts';
-import { concurrently, groupBy } from '../../kube/concurrently.ts';
+import { concurrently, groupBy, remembered } from '../../kube/concurrently.ts';
 import { groupOf, type Ref, type ResourceType } from '../../kube/objects.ts';
 import { hasStatus, unlessForbidden } from '../../kube/status.ts';
 import { keepMarkOn, OWN_MARK } from '../../ownership/keep-marks.ts';
@@ -65,7 +65,7 @@ export async function ownedNear(catalog: Catalog, changes: Change[]): Promise<En
 
 /** Reads the owners of these objects, and their owners, with one list for each type. */
 async function ownersOf(reader: Reader, catalog: Catalog, entries: Entry[], going: Map<string, Change>) {
-  const byKind = new Map<string, (owner: V1OwnerReference) => Owner>();
+  const byKind = new Map<string, ReturnType<typeof finderFor>>();
   async function finderFor(group: string, kind: string): Promise<(owner: V1OwnerReference) => Owner> {
     let type: ResourceType | undefined;
     try {
@@ -82,9 +82,8 @@ async function ownersOf(reader: Reader, catalog: Catalog, entries: Entry[], goin
   const open = entries.flatMap((it) => it.owners);
   for (const reference of open) {
     if (going.has(reference.uid) || owners.has(reference.uid)) continue;
-    const key = `${groupOf(reference.apiVersion)}/${reference.kind}`;
-    const find = byKind.get(key) ?? (await finderFor(groupOf(reference.apiVersion), reference.kind));
-    byKind.set(key, find);
+    const [group, kind] = [groupOf(reference.apiVersion), reference.kind];
+    const find = await remembered(byKind, `${group}/${kind}`, () => finderFor(group, kind));
     const owner = find(reference);
     owners.set(reference.uid, owner);
     if (typeof owner === 'object' && 'owners' in owner) open.push(...owner.owners);

@@ -2,19 +2,31 @@
 
 import type { Change, User } from '../../change/change.ts';
 import type { Release } from '../../helm/marks.ts';
+import { BUILT_IN_TYPES, builtIn } from '../../kube/built-in.ts';
 import type { Reader } from '../../kube/client.ts';
 import { concurrently, groupBy } from '../../kube/concurrently.ts';
 import { describe } from '../../kube/objects.ts';
 import { hasStatus } from '../../kube/status.ts';
-import { RBAC_HINT } from '../../rbac/permissions.ts';
+import { type Conditions, type Grant, RBAC_HINT } from '../../rbac/permissions.ts';
 import { isLeftToController } from '../../resources/index.ts';
+import { CLAIMS, INGRESSES, POD_SOURCES, REFERRERS } from '../../resources/references.ts';
 import { Refusal } from '../../util/errors.ts';
 import type { Policy } from '../guard.ts';
 import { isKept } from '../index.ts';
-import { type Calls, callsIn, findCallers, findCallersInto } from './callers.ts';
+import { CALLER_TYPES, type Calls, callsIn, findCallers, findCallersInto, SERVER_TYPES } from './callers.ts';
 import { createCatalog, type Entry, type Near } from './catalog.ts';
-import { descendantsOf, findDependents, isContainer, markedContentOf, mayOwn, ownedNear } from './dependents.ts';
-import { findGrantees, findPolicies, findUsers, orphans, type Search } from './users.ts';
+import {
+  ANCHOR_TYPES,
+  CLUSTER_DEPENDENT_TYPES,
+  DEPENDENT_TYPES,
+  descendantsOf,
+  findDependents,
+  isContainer,
+  markedContentOf,
+  mayOwn,
+  ownedNear,
+} from './dependents.ts';
+import { findGrantees, findPolicies, findUsers, orphans, POLICY_TYPES, type Search } from './users.ts';
 
 interface Options {
   policy: Policy;
@@ -118,4 +130,36 @@ export async function withNeighbours(reader: Reader, changes: Change[], options:
     // What the API server calls goes after its callers.
     return { ...change, neighbours, ...(neighbours.users.some(({ calls }) => calls) && { stage: 1 }) };
   });
+}
+
+const anyOf = (resources: string[]): string => `resources=${resources.join('|')}`;
+
+/** They are not checked before the run: with nothing to delete they are not used, and otherwise the preflight refuses. */
+const listing = (of: string[], conditions: Partial<Grant>): Grant => ({
+  of,
+  verbs: ['list'],
+  optional: true,
+  ...conditions,
+});
+
+/** The permissions for this look. `unless` says when a step's objects count as unused, whatever refers to them. */
+export function neighbourPermissions({ unless = [] }: Pick<Conditions, 'unless'> = {}): Grant[] {
+  const owned = [...new Set([...DEPENDENT_TYPES, ...POD_SOURCES])];
+  const cascades = { unless: ['cascade=orphan'] };
+  const served = anyOf([...SERVER_TYPES, 'services', 'namespaces']);
+  const clusterScoped = anyOf(BUILT_IN_TYPES.flatMap(({ resource, namespaced }) => (namespaced ? [] : resource)));
+  return [
+    listing(owned, { for: 'namespaced', ...cascades }),
+    listing([...owned, ...CLUSTER_DEPENDENT_TYPES], { if: ['clusterScoped'], everywhere: true, ...cascades }),
+    listing([INGRESSES, 'serviceaccounts'], { for: 'namespaced', unless: [...cascades.unless, ...unless] }),
+    listing([INGRESSES], { if: ['clusterScoped'], everywhere: true, unless }),
+    listing([CLAIMS, ...CLUSTER_DEPENDENT_TYPES], { if: [anyOf(ANCHOR_TYPES)], everywhere: true, ...cascades }),
+    listing(['$resources'], { if: ['custom'], ...cascades }),
+    ...[...REFERRERS].map(([used, of]) =>
+      listing(of, { if: [anyOf([used])], unless, everywhere: !builtIn(used).namespaced || undefined }),
+    ),
+    // A namespace's admin cannot grant these, so only a step that has a ClusterRole anyway gets them.
+    ...['across', clusterScoped].map((wide) => listing(CALLER_TYPES, { if: [served, wide], unless })),
+    ...['across', clusterScoped].map((wide) => listing(POLICY_TYPES, { if: [anyOf(['configmaps']), wide], unless })),
+  ];
 }
