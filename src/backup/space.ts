@@ -138,4 +138,3 @@ export function noteErasable(index: HistoryContent, runs: RunEntry[]): HistoryCo
   const lost = sharesIn(index.runs).flatMap(([key, slot]) => (kept.has(key) ? [] : slot));
   return { ...index, runs, toErase: [...new Set([...(index.toErase ?? []), ...lost])] };
 }
-export { totalOf } from './packs.ts'; // moved

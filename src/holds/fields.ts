@@ -306,17 +306,3 @@ export const heldFields: HoldKind<FieldHold> = {
     })),
   }),
 };
-export { holderOf } from './holders.ts'; // moved
-export {
-  checkStoppable,
-  coverageOf,
-  FIELD_PERMISSIONS,
-  followsTakers,
-  hasSelection,
-  holderField,
-  PAUSABLE,
-  RESTORING_PERMISSIONS,
-  SCALING_PERMISSIONS,
-  splitByKind,
-  strictField,
-} from './steps.ts'; // moved

@@ -106,4 +106,3 @@ export async function selectWorkloads(
   if (resources.every(findBuiltIn)) return selected;
   return { ...selected, picked: (await concurrently(selected.picked, (it) => withScale(context.reader, it))).flat() };
 }
-export { DEFAULT_RESOURCES } from './steps.ts'; // moved

@@ -325,5 +325,3 @@ export function dropReleased(content: HoldContent, finished: Hold[]): HoldConten
     }),
   };
 }
-export type { HolderEntry as Claim }; // moved
-export { entriesOn as claimsOn }; // moved

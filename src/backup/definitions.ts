@@ -1,1 +1,0 @@
-export { bundleOf, digestBesidesBundle, redefinedText } from './saving.ts'; // moved

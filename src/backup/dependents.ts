@@ -1,1 +1,0 @@
-export { ADDRESS_PERMISSIONS } from './fetching.ts'; // moved

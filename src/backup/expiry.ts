@@ -1,1 +1,0 @@
-export { afterExpiry } from './space.ts'; // moved

@@ -1,1 +1,0 @@
-export { forTheLog } from './saving.ts'; // moved

@@ -1,2 +1,0 @@
-export type { Effect } from './reading.ts'; // moved
-export { beforeEdit, netEffect, refOfSaved } from './reading.ts'; // moved

@@ -1,1 +1,0 @@
-export { backupRules } from './journal.ts'; // moved

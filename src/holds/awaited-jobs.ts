@@ -1,1 +1,0 @@
-export { findUnfinished, waitsForJobs } from './migration.ts'; // moved

@@ -1,1 +1,0 @@
-export { takenIn, uidOf } from './steps.ts'; // moved

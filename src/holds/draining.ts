@@ -1,1 +1,0 @@
-export { findJams, podsLeft } from './stopping.ts'; // moved

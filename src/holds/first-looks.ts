@@ -1,2 +1,0 @@
-export type { FirstLooks } from './holders.ts'; // moved
-export { createFirstLooks } from './holders.ts'; // moved

@@ -1,1 +1,0 @@
-export { valueInWords } from './fields.ts'; // moved

@@ -1,1 +1,0 @@
-export { checkLeftRunning, LEFT_RUNNING_PERMISSIONS } from './strictness.ts'; // moved

@@ -1,1 +1,0 @@
-export { stillRunning } from './stopping.ts'; // moved

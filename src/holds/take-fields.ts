@@ -1,1 +1,0 @@
-export { stillHeld } from './stopping.ts'; // moved

@@ -1,2 +1,0 @@
-export type { Taken } from './holders.ts'; // moved
-export { addHolder, noteEnded, placesIn } from './holders.ts'; // moved

@@ -1,1 +1,0 @@
-export { tryToRead } from './observe.ts'; // moved

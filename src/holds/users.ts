@@ -1,1 +1,0 @@
-export { unlessUsed } from './shared-servers.ts'; // moved

@@ -1,1 +1,0 @@
-export { APPLIED, wantedBy } from './manifests.ts'; // moved
