@@ -4,19 +4,26 @@ import { pendingOf } from '../change/builders.ts';
 import type { Context, Decision, PendingResource } from '../change/change.ts';
 import { asEdit, metadataChange } from '../change/metadata.ts';
 import { definitionOf } from '../change/writes/apply.ts';
-import { creation, DEFINITIONS_AT_ONCE, inTurns, redefinition } from '../crds/definitions.ts';
+import {
+  creation,
+  DEFINITIONS_AT_ONCE,
+  foreignOwnership,
+  inTurns,
+  isInOwnManifest,
+  redefinition,
+  wantedOf,
+} from '../crds/definitions.ts';
 import { type File, findDefinitions, MAX_BYTES } from '../crds/files.ts';
 import { type OwnRecords, objectionsTo } from '../crds/objections.ts';
-import { foreignOwnership, isInOwnManifest, wantedOf } from '../crds/wanted.ts';
 import { findOwn } from '../helm/history.ts';
 import { releaseOf, storageOf } from '../helm/storage.ts';
 import { releaseStore } from '../helm/store.ts';
-import { builtIn } from '../kube/built-in.ts';
+import { builtIn, CRDS } from '../kube/built-in.ts';
 import { concurrently } from '../kube/concurrently.ts';
 import { keepMarkOn } from '../ownership/keep-marks.ts';
 import { failed, inProgress, lingering, type Observed } from '../resources/conditions.ts';
 import type { Definition } from '../resources/definition.ts';
-import { CRDS, unreadiness } from '../resources/index.ts';
+import { unreadiness } from '../resources/index.ts';
 import { resourceList } from '../resources/selection.ts';
 import { codeOf, messageOf, Refusal, UsageError } from '../util/errors.ts';
 import * as f from '../util/fields.ts';

@@ -1,6 +1,7 @@
 import { deletion } from '../change/builders.ts';
 import type { Change, Context, Target } from '../change/change.ts';
 import { select } from '../change/select.ts';
+import { ENDPOINT_SLICES } from '../kube/built-in.ts';
 import type { Configuration } from '../kube/objects.ts';
 import { hasStatus } from '../kube/status.ts';
 import { unlessAdopted } from '../ownership/adoption.ts';
@@ -11,7 +12,7 @@ import { proofByBackends } from '../ownership/webhook.ts';
 import type { Permission } from '../rbac/permissions.ts';
 import { inProgress } from '../resources/conditions.ts';
 import { filterFields, hasFilter, maxDeletesField, type Selection } from '../resources/selection.ts';
-import { ENDPOINT_SLICES, type Obstacle, obstaclesTo } from '../resources/webhook.ts';
+import { type Obstacle, obstaclesTo } from '../resources/webhook.ts';
 import { parseDuration } from '../util/duration.ts';
 import { Refusal } from '../util/errors.ts';
 import * as f from '../util/fields.ts';
@@ -37,11 +38,11 @@ const schema = f.object({
   type: f.optional(f.oneOf(TYPES), 'Only this type. The default is both.'),
   namespace: f.optional(
     f.namespaceName,
-    "Configurations that call Services here are ours. The default is the run's namespace.",
+    "Configurations that call Services here are yours. The default is the run's namespace.",
   ),
   backend: f.optional(
     f.text(parseBackend, { type: 'string', pattern: BACKEND.source }),
-    'Configurations that call this namespace/service or host are ours.',
+    'Configurations that call this namespace/service or host are yours.',
   ),
   settle: f.optional(f.duration, 'How long after deleting to look for re-created ones. The default is 2s.'),
   ...maxDeletesField,
@@ -111,7 +112,7 @@ async function decideOne(spec: Spec, context: Context, target: Target, applicati
 }
 
 export const deleteWebhookConfigurations: Action<Spec> = {
-  description: 'Delete legacy admission webhook configurations that are provably ours.',
+  description: 'Delete legacy admission webhook configurations that are provably yours.',
   schema,
   check,
   defaultEvents: { events: ['post-install', 'post-upgrade'], if: ['renamed'], unless: ['names'] },

@@ -8,14 +8,13 @@ import { findHead } from '../helm/history.ts';
 import { storageOf } from '../helm/storage.ts';
 import { releaseStore } from '../helm/store.ts';
 import { UNHELD_PERMISSIONS } from '../holds/unheld.ts';
+import { API_SERVICES, CRDS } from '../kube/built-in.ts';
 import { describe } from '../kube/objects.ts';
 import { unlessAdopted } from '../ownership/adoption.ts';
 import { findApplication } from '../ownership/deployer.ts';
-import type { Ownership } from '../ownership/index.ts';
-import { neighbourOf, ownershipIn } from '../ownership/index.ts';
+import { neighbourOf, type Ownership, ownershipIn } from '../ownership/index.ts';
 import { INSTANCE, instanceOf } from '../ownership/release.ts';
 import { type Permission, selectionPermissions, watchPermission } from '../rbac/permissions.ts';
-import { CRDS } from '../resources/index.ts';
 import { anyResourceFields, checkSelection, maxDeletesField } from '../resources/selection.ts';
 import { parseDuration } from '../util/duration.ts';
 import { Refusal } from '../util/errors.ts';
@@ -47,7 +46,7 @@ const schema = f.object({
 
 type Spec = f.Infer<typeof schema>;
 
-const DEFINE_TYPES = [CRDS, 'apiservices.apiregistration.k8s.io'];
+const DEFINE_TYPES = [CRDS, API_SERVICES];
 
 const ADVICE = 'Run this step on post-delete.';
 

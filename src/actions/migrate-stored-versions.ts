@@ -1,19 +1,12 @@
 import { slim } from '../change/builders.ts';
 import type { Change, Decision } from '../change/change.ts';
-import { listMetadata } from '../change/custom-objects.ts';
 import { DEFINITIONS_AT_ONCE } from '../crds/definitions.ts';
 import { lossInMigration } from '../crds/losses.ts';
-import { builtIn, findBuiltIn } from '../kube/built-in.ts';
+import { currentVersionsOf, listMetadata, servedTypeOf, servedVersionsOf } from '../crds/versions.ts';
+import { builtIn, CRDS, findBuiltIn } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
-import {
-  currentVersionsOf,
-  type Definition,
-  servedTypeOf,
-  servedVersionsOf,
-  storageVersionOf,
-} from '../resources/definition.ts';
-import { CRDS } from '../resources/index.ts';
+import { type Definition, storageVersionOf } from '../resources/definition.ts';
 import { resourceList } from '../resources/selection.ts';
 import { writtenVersionsOf } from '../resources/version-users.ts';
 import * as f from '../util/fields.ts';

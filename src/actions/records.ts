@@ -9,7 +9,7 @@ export const storageFields = {
     f.namespaceName,
     "Where Helm keeps the release's records. The default is the release's namespace.",
   ),
-  driver: f.optional(f.oneOf(DRIVERS), "Helm's storage driver. The default is secret."),
+  driver: f.optional(f.oneOf(DRIVERS), "Helm's storage driver. The default is either."),
 };
 
 export function noRecord({ namespace, release, revision }: Storage, hint: string): Refusal {

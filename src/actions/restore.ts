@@ -65,10 +65,7 @@ const schema = f.object({
     f.boolean,
     'Wait until the restored workloads are ready. The default is true, except on a rollback.',
   ),
-  always: f.optional(
-    f.boolean,
-    'Also run on failure and on post-delete, so that the holds end however the upgrade does.',
-  ),
+  always: f.optional(f.boolean, 'Release the holds however the upgrade ends, even after a failed migration.'),
 });
 
 type Spec = f.Infer<typeof schema>;

@@ -22,7 +22,6 @@ import { findJams, podsLeft, stillRunning } from '../holds/stopping.ts';
 import { checkLeftRunning, LEFT_RUNNING_PERMISSIONS, STRICT_PERMISSION } from '../holds/strictness.ts';
 import { takeHolds } from '../holds/take.ts';
 import { POD_OWNER_PERMISSION, selectWorkloads, type Workload, whoScaled } from '../holds/workloads.ts';
-import type { Reader } from '../kube/client.ts';
 import { groupBy } from '../kube/concurrently.ts';
 import { idOf } from '../kube/objects.ts';
 import { type Permission, selectionPermissions, watchPermission } from '../rbac/permissions.ts';
@@ -56,47 +55,31 @@ const schema = f.object({
 
 type Spec = f.Infer<typeof schema>;
 
-const JAMMED = 'pods-stuck';
-
-const isOf =
-  (workload: Workload) =>
-  (pendingResource: PendingResource): boolean =>
-    idOf(pendingResource) === idOf(refOfTarget(workload));
-
-async function pendingResourcesOf(
-  spec: Spec,
-  context: Context,
-  reader: Reader,
-  workloads: Workload[],
-): Promise<PendingResource[]> {
+/** Why the workloads that the step has scaled down have not stopped yet. */
+async function notStoppedYet(spec: Spec, context: Context, workloads: Workload[]): Promise<PendingResource[]> {
   if (workloads.length === 0) return [];
   const namespace = namespaceOf(spec, context);
-  const left = await podsLeft(reader, namespace, workloads);
+  const left = await podsLeft(context.reader, namespace, workloads);
   // The counts are read last, so that a workload that came back while its pods were ending is seen.
   const uids = new Set(workloads.map(uidOf));
   const resources = [...new Set(workloads.map(({ type }) => type.resource))];
-  const latest = await selectWorkloads({ ...context, reader }, resources, spec, ({ metadata }) =>
-    uids.has(metadata.uid),
-  );
-  const risen = latest.picked.filter(({ replicas }) => replicas > 0);
-  if (risen.length > 0) {
-    return risen.map((workload) => {
-      const why = `it was scaled back up to ${workload.replicas} by ${whoScaled(workload)}; stop or pause that first`;
-      return pendingOf(workload, 'scaled-back-up', failed(why));
-    });
-  }
+  const { picked } = await selectWorkloads(context, resources, spec, ({ metadata }) => uids.has(metadata.uid));
+  const risen = picked.flatMap((workload) => {
+    const why = `it was scaled back up to ${workload.replicas} by ${whoScaled(workload)}; stop or pause that first`;
+    return workload.replicas > 0 ? pendingOf(workload, 'scaled-back-up', failed(why)) : [];
+  });
+  if (risen.length > 0) return risen;
   // Pods that need a quorum stop being Ready as their peers go, so a jam may form at any time.
-  const jams = await findJams(reader, namespace, latest.picked, spec.deleteStuckPods);
-  return left.concat(
-    jams.flatMap(({ workload, obstacle, deletion, delay }) => {
-      // A pod that has ended writes nothing, so it matters only while others are left.
-      if (delay) return left.some(isOf(workload)) ? pendingOf(workload, 'pods-remain', inProgress(delay)) : [];
-      if (obstacle) return pendingOf(workload, JAMMED, failed(obstacle));
-      return deletion
-        ? { ...pendingOf(workload, JAMMED, inProgress(`${deletion.object.metadata.name} is stuck`)), mendable: true }
-        : [];
-    }),
-  );
+  const jams = await findJams(context.reader, namespace, picked, spec.deleteStuckPods);
+  const jammed = jams.flatMap(({ workload, obstacle, deletion, delay }): PendingResource[] => {
+    // A pod that has ended writes nothing, so it matters only while others are left.
+    const hasPods = left.some((it) => idOf(it) === idOf(refOfTarget(workload)));
+    if (delay) return hasPods ? [pendingOf(workload, 'pods-remain', inProgress(delay))] : [];
+    if (obstacle) return [pendingOf(workload, 'pods-stuck', failed(obstacle))];
+    const stuck = deletion && inProgress(`${deletion.object.metadata.name} is stuck`);
+    return stuck ? [{ ...pendingOf(workload, 'pods-stuck', stuck), mendable: true }] : [];
+  });
+  return [...left, ...jammed];
 }
 
 async function warningsAbout(spec: Spec, context: Context, workloads: Workload[]): Promise<string[]> {
@@ -140,7 +123,7 @@ export const scaleDown: Action<Spec> = {
     { of: ['pods'], verbs: ['get', 'delete'], if: ['deleteStuckPods'] },
     { ...POD_OWNER_PERMISSION, for: 'counts' },
     { ...AUTOSCALER_PERMISSION, for: 'counts' },
-    ...USER_PERMISSIONS.map((need) => ({ ...need, within: { field: 'unlessUsedBy', resources: DEFAULT_RESOURCES } })),
+    ...USER_PERMISSIONS.map((it) => ({ ...it, within: { field: 'unlessUsedBy', resources: DEFAULT_RESOURCES } })),
   ],
 
   async decide(spec, context) {
@@ -157,9 +140,8 @@ export const scaleDown: Action<Spec> = {
     // A set that cannot reach zero fails the step before anything is stopped, unless a guard passes over it.
     const unlessJammed = (change: Change): Change => {
       const { obstacle: message, foreseen } = jamOf.get(uidOf(change)) ?? {};
-      return message
-        ? { ...change, blockedBy: { reason: JAMMED, ...failed(message) } }
-        : { ...change, entails: foreseen };
+      if (message) return { ...change, blockedBy: { reason: 'pods-stuck', ...failed(message) } };
+      return { ...change, entails: foreseen };
     };
     const pausing = groupBy(
       changes.filter((it) => it.op === 'hold' && !isOnCount(it.hold.hold) && !isExempt(it)),
@@ -178,7 +160,7 @@ export const scaleDown: Action<Spec> = {
         ...[...pausing].flatMap(([{ set }, own]) => deployerWarnings(own, context, Object.keys(set))),
       ],
       verify: async (reader, done) => [
-        ...(await pendingResourcesOf(spec, context, reader, heldOf(done))),
+        ...(await notStoppedYet(spec, { ...context, reader }, heldOf(done))),
         ...(await stillRunning(reader, namespace, done)),
       ],
     });

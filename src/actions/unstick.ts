@@ -1,7 +1,7 @@
 import { deletion, pendingOf, refOfTarget, resultOf, slim } from '../change/builders.ts';
 import type { Change, Decision, Finding, PendingResource, Target } from '../change/change.ts';
 import { checkNamesFound, select } from '../change/select.ts';
-import { builtIn } from '../kube/built-in.ts';
+import { POD_TYPE, STATEFUL_SETS } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
 import { controllerOf, describe } from '../kube/objects.ts';
@@ -27,7 +27,6 @@ import {
   podsOfSets,
   revisionOf,
   SET_THE_PARTITION,
-  STATEFUL_SETS,
   type StatefulSet,
   type StuckPod,
 } from '../resources/stuck-pods.ts';
@@ -45,8 +44,6 @@ const schema = f.object({
 export const DEFAULT_UNREADY_FOR = '30s';
 
 export type Selected = Target & { object: StatefulSet };
-
-const PODS = builtIn('pods');
 
 const nameOf = ({ metadata }: Pod): string => metadata.name;
 
@@ -80,7 +77,7 @@ export function deletionsAmong(stuck: StuckPod[], { found }: Selected): Change[]
   return stuck
     .filter(({ cause }) => cause === 'outdated')
     .map(({ pod, why, notYet }) => ({
-      ...deletion({ type: PODS, object: pod, found }, 'stuck', why),
+      ...deletion({ type: POD_TYPE, object: pod, found }, 'stuck', why),
       blockedBy: notYet ? { reason: 'blocked', ...inProgress(notYet) } : undefined,
     }));
 }
@@ -97,7 +94,7 @@ async function unblocked(reader: Reader, set: Selected, pods: Pod[]): Promise<De
   const awaited = podNamesOf(set.object).filter((name) => !running.has(name));
   const own = new Set(pods.map(nameOf));
   const name = awaited.find((it) => !own.has(it));
-  const other = name && (await reader.get({ type: PODS, namespace, name }, { metadataOnly: true }));
+  const other = name && (await reader.get({ type: POD_TYPE, namespace, name }, { metadataOnly: true }));
   if (other && controllerOf(other)?.uid !== uid)
     return blocked(set, `pod ${name} is not its own, so it cannot make one of that name; remove that pod`);
   if (awaited.length === 0) return unchanged(set, 'not-blocked', 'no pod blocks its rollout');
@@ -106,7 +103,7 @@ async function unblocked(reader: Reader, set: Selected, pods: Pod[]): Promise<De
 
 /** Deletes what a deletion frees, waits for what may pass, and reports the rest. */
 function decideOnStuck(set: Selected, stuck: StuckPod[]): Decision {
-  const targetOf = ({ pod }: StuckPod): Target => ({ type: PODS, object: pod });
+  const targetOf = ({ pod }: StuckPod): Target => ({ type: POD_TYPE, object: pod });
   const outdated = deletionsAmong(stuck, set);
   const markOn = ({ object }: Target): string | undefined => keepMarkOn(object, { ownOnly: set.found?.byName });
   const kept = outdated.find(markOn);

@@ -1,5 +1,6 @@
 // The values of a wait's `for`: what an object should come to be, and how it falls short.
 
+import { ENDPOINT_SLICES } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import type { Configuration } from '../kube/objects.ts';
 import { hasStatus, valuesIn } from '../kube/status.ts';
@@ -15,7 +16,7 @@ import {
   staleness,
 } from '../resources/conditions.ts';
 import { kindOf, unreadiness } from '../resources/index.ts';
-import { ENDPOINT_SLICES, obstaclesTo } from '../resources/webhook.ts';
+import { obstaclesTo } from '../resources/webhook.ts';
 import * as f from '../util/fields.ts';
 import { checkJsonPath, matchesOf } from '../util/json-path.ts';
 import { redact } from '../util/redact.ts';

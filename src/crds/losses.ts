@@ -2,22 +2,14 @@
 
 import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import { hasObjects, Unseen, unlessUnseen } from '../change/custom-objects.ts';
 import type { Reader } from '../kube/client.ts';
 import { describe, type KubeObject, refOf } from '../kube/objects.ts';
-import {
-  type Definition,
-  type DefinitionSpec,
-  preferredVersionOf,
-  type Schema,
-  servedTypeOf,
-  servedVersionsOf,
-  storageVersionOf,
-} from '../resources/definition.ts';
+import { type Definition, type DefinitionSpec, type Schema, storageVersionOf } from '../resources/definition.ts';
 import { writtenVersionsOf } from '../resources/version-users.ts';
 import { formatPointer, parsePointer, withValue } from '../util/paths.ts';
 import { listSome } from '../util/text.ts';
 import { isMapping } from '../util/yaml.ts';
+import { hasObjects, preferredVersionOf, servedTypeOf, servedVersionsOf, Unseen, unlessUnseen } from './versions.ts';
 
 const KEEPS_UNKNOWN = 'x-kubernetes-preserve-unknown-fields';
 const OF_EVERY_RESOURCE = ['apiVersion', 'kind', 'metadata'];

@@ -1,24 +1,24 @@
 // Why a CRD should not get another definition. Whatever changes one asks: applyCRDs, an edit of its fields, and undo.
 
 import type { Change, Objection } from '../change/change.ts';
-import { listMetadata, Unseen, unlessUnseen } from '../change/custom-objects.ts';
 import { type FieldEdit, withFields } from '../change/writes/set-fields.ts';
 import { findDeployed, findHead, findOwn } from '../helm/history.ts';
 import { describeRelease, isSameRelease, markedRelease, type Release } from '../helm/marks.ts';
 import type { Storage } from '../helm/storage.ts';
 import { isPending, releaseStore } from '../helm/store.ts';
+import { CRDS } from '../kube/built-in.ts';
 import { addressOf, type Reader } from '../kube/client.ts';
 import { concurrently, groupBy } from '../kube/concurrently.ts';
 import { describe, type KubeObject } from '../kube/objects.ts';
 import { unlessForbidden } from '../kube/status.ts';
 import type { Grant } from '../rbac/permissions.ts';
-import { type Definition, type DefinitionSpec, servedVersionsOf, storageVersionOf } from '../resources/definition.ts';
-import { CRDS } from '../resources/index.ts';
+import { type Definition, type DefinitionSpec, storageVersionOf } from '../resources/definition.ts';
 import { helmsLastWrites, writtenVersionsOf } from '../resources/version-users.ts';
 import { Refusal } from '../util/errors.ts';
 import { listSome } from '../util/text.ts';
 import { DEFINITIONS_AT_ONCE } from './definitions.ts';
 import { lossInRedefinition } from './losses.ts';
+import { listMetadata, servedVersionsOf, Unseen, unlessUnseen } from './versions.ts';
 
 const inUse = (message: string): Objection => ({ reason: 'in-use', message });
 

@@ -7,6 +7,7 @@ import { isTrouble, type ObjectResult, reportOf, type StepReport } from '../chan
 import { select } from '../change/select.ts';
 import { isSameRelease, markedRelease } from '../helm/marks.ts';
 import type { Run } from '../helm/storage.ts';
+import { JOBS } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import { describe } from '../kube/objects.ts';
 import { type RecordedHook, recordedHooks } from '../ownership/hooks.ts';
@@ -98,8 +99,6 @@ export function migrationBehind(
   const name = noted?.split(/[ /]/).at(-1);
   return scope.passedMigrations?.some((it) => it === '*' || it === name) ? undefined : noted;
 }
-
-const JOBS = 'jobs.batch';
 
 export type Wait = Selection & { resources: string[]; for: string };
 

@@ -6,7 +6,7 @@ import type { Change, PendingResource, Target } from '../change/change.ts';
 import { editsFor, pointerOf } from '../change/field-edits.ts';
 import type { ObjectResult } from '../change/report.ts';
 import { stillHas } from '../change/writes/set-fields.ts';
-import { builtIn } from '../kube/built-in.ts';
+import { builtIn, POD_TYPE } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import { concurrently, groupBy } from '../kube/concurrently.ts';
 import { FIELD_MANAGER, nameManagers, ownersOfField } from '../kube/objects.ts';
@@ -43,8 +43,6 @@ interface Jam {
   delay?: string;
 }
 
-const PODS = builtIn('pods');
-
 /** What each workload still has running, in words. */
 export async function podsLeft(
   reader: Reader,
@@ -64,7 +62,7 @@ export async function podsLeft(
 
 /** It needs no backup: the scale-down was going to end it anyway, and the set makes it again. */
 const deletionOf = (pod: Pod): Change => ({
-  type: PODS,
+  type: POD_TYPE,
   object: slim(pod),
   found: { byName: true },
   op: 'delete',

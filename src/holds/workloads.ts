@@ -9,12 +9,11 @@ import { concurrently } from '../kube/concurrently.ts';
 import { FIELD_MANAGER, type KubeObject, type ManagedFields, nameManagers, ownersOfField } from '../kube/objects.ts';
 import type { Grant } from '../rbac/permissions.ts';
 import { type Observed, type ResourceStatus, staleness } from '../resources/conditions.ts';
-import { readinessOf, unreadyAtScale } from '../resources/custom.ts';
 import { type PodOwner, podSelectorOf } from '../resources/own-pods.ts';
 import type { Scope } from '../resources/scope.ts';
 import type { Selection } from '../resources/selection.ts';
 import { mayJam } from '../resources/stuck-pods.ts';
-import { missingPods } from '../resources/workloads.ts';
+import { missingPods, readinessOf, unreadyAtScale } from '../resources/workloads.ts';
 import { Refusal } from '../util/errors.ts';
 import { withValue } from '../util/paths.ts';
 

@@ -29,6 +29,15 @@ const TABLE: Record<string, string> = {
   'storage.k8s.io/v1': '!CSIDriver !CSINode !StorageClass:storageclasses,sc !VolumeAttachment',
 };
 
+export const API_SERVICES = 'apiservices.apiregistration.k8s.io';
+export const CLAIMS = 'persistentvolumeclaims';
+export const CRDS = 'customresourcedefinitions.apiextensions.k8s.io';
+export const DEPLOYMENTS = 'deployments.apps';
+export const ENDPOINT_SLICES = 'endpointslices.discovery.k8s.io';
+export const INGRESSES = 'ingresses.networking.k8s.io';
+export const JOBS = 'jobs.batch';
+export const STATEFUL_SETS = 'statefulsets.apps';
+
 interface BuiltInType extends ResourceType {
   aliases: string[];
 }
@@ -61,6 +70,8 @@ export function builtIn(resource: string): ResourceType {
   if (!type) throw new Error(`${resource} is not a built-in type`);
   return type;
 }
+
+export const POD_TYPE = builtIn('pods');
 
 export function splitResource(resource: string): { plural: string; group: string } {
   const [plural = '', ...group] = resource.split('.');

@@ -1,13 +1,13 @@
 // Which deployer started this run. A chart cannot tell: `helm template` looks like a first install to it.
+
 import type { Rule } from '../kube/access.ts';
-import { builtIn } from '../kube/built-in.ts';
+import { builtIn, JOBS } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import type { KubeObject, ManagedFields } from '../kube/objects.ts';
 import { applicationOf, TRACKING_ID, type Tracker } from './trackers.ts';
 
 type Deployer = 'argocd' | 'helm' | 'unknown';
 
-const JOBS = 'jobs.batch';
 const ARGO_CD_MANAGERS = ['argocd-controller', 'argocd-application-controller'];
 
 export const isArgoCd = ({ manager = '' }: ManagedFields): boolean => ARGO_CD_MANAGERS.includes(manager);

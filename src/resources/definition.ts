@@ -1,8 +1,7 @@
 // How the server stores a CustomResourceDefinition. The writes need this; the rest is in src/crds.
 
 import { createHash } from 'node:crypto';
-import type { KubeObject, ResourceType } from '../kube/objects.ts';
-import { Refusal } from '../util/errors.ts';
+import type { KubeObject } from '../kube/objects.ts';
 import { isMapping } from '../util/yaml.ts';
 
 export interface Schema {
@@ -85,38 +84,3 @@ export const outlineOf = (spec: DefinitionSpec): DefinitionSpec => ({
 
 export const storageVersionOf = ({ versions }: DefinitionSpec): string | undefined =>
   versions.find(({ storage }) => storage)?.name;
-
-const STAGES = ['alpha', 'beta', 'stable'];
-
-/** As Kubernetes ranks versions: by stage, then by number, and any other name last, in alphabetical order. */
-function byPriority(one: string, other: string): number {
-  const [left = [], right = []] = [one, other].map((name) => {
-    const [, major, stage = 'stable', minor = 0] = /^v(\d+)(?:(alpha|beta)(\d+))?$/.exec(name) ?? [];
-    return major ? [STAGES.indexOf(stage), Number(major), Number(minor)] : [-1, 0, 0];
-  });
-  return left.map((it, at) => (right[at] ?? 0) - it).find(Boolean) ?? (one < other ? -1 : 1);
-}
-
-/** The preferred one comes first. */
-export const servedVersionsOf = ({ versions }: DefinitionSpec): string[] =>
-  versions.flatMap(({ name, served }) => (served ? name : [])).sort(byPriority);
-
-/** The version through which kubectl reads and writes, since nobody has named one. */
-export const preferredVersionOf = (spec: DefinitionSpec): string | undefined => servedVersionsOf(spec)[0];
-
-/** The storage version, and the newer ones that are served and have never been stored in. A migration retires the rest. */
-export function currentVersionsOf({ spec, status }: Definition): string[] {
-  const storage = storageVersionOf(spec) ?? '';
-  const newer = servedVersionsOf(spec).filter((it) => it !== storage && byPriority(it, storage) < 0);
-  return [storage, ...newer.filter((it) => !status?.storedVersions?.includes(it))];
-}
-
-/** From the definition, not from discovery, which may remember a version that an earlier step has taken away. */
-export function servedTypeOf({ metadata: { name }, spec }: Definition): ResourceType {
-  const served = spec.versions.filter((it) => it.served);
-  const version = (served.find((it) => it.storage) ?? served[0])?.name;
-  if (!version) throw new Refusal('not-served', `${name} serves no version, so its objects cannot be rewritten.`);
-  const { group, names, scope } = spec;
-  const namespaced = scope === 'Namespaced';
-  return { resource: name, plural: names.plural, group, version, kind: names.kind, namespaced, scalable: false };
-}

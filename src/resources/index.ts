@@ -1,6 +1,6 @@
 // What is true of each of Kubernetes' types, and of a few well-known custom ones.
 
-import { findBuiltIn } from '../kube/built-in.ts';
+import { API_SERVICES, CRDS, findBuiltIn } from '../kube/built-in.ts';
 import { controllerOf, type KubeObject, type ResourceType } from '../kube/objects.ts';
 import { plural } from '../util/text.ts';
 import {
@@ -13,15 +13,12 @@ import {
   type ResourceStatus,
   staleness,
 } from './conditions.ts';
-import { ARGO_ROLLOUTS, unreadyCustom, unreadyRollout } from './custom.ts';
 import { job } from './job.ts';
 import type { Kind } from './kind.ts';
 import { pod } from './pod.ts';
 import { service } from './service.ts';
 import { claim, volume } from './volumes.ts';
-import { WORKLOAD_KINDS } from './workloads.ts';
-
-export const CRDS = 'customresourcedefinitions.apiextensions.k8s.io';
+import { ARGO_ROLLOUTS, unreadyCustom, unreadyRollout, WORKLOAD_KINDS } from './workloads.ts';
 
 const ADMISSION = 'admissionregistration.k8s.io';
 const policy: Kind = { creationStage: 1 };
@@ -67,7 +64,7 @@ const KINDS: Record<string, Kind> = {
   [CRDS]: definition,
   [ARGO_ROLLOUTS]: { unready: unreadyRollout },
   nodes: { unready: (object) => missingCondition(object, 'Ready') },
-  'apiservices.apiregistration.k8s.io': { unready: (object) => missingCondition(object, 'Available') },
+  [API_SERVICES]: { unready: (object) => missingCondition(object, 'Available') },
   'poddisruptionbudgets.policy': { unready: (object) => staleness(object, object.status?.observedGeneration ?? 0) },
   secrets: { secret: true },
   configmaps: { oneWay: ([key]) => (key === 'immutable' ? 'an immutable ConfigMap stays so' : undefined) },

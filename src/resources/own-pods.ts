@@ -1,7 +1,7 @@
 // Which pods are a workload's own. A pod is, when its owner references lead to the workload's UID.
 
 import type { V1LabelSelector, V1OwnerReference } from '@kubernetes/client-node';
-import { builtIn, findBuiltIn } from '../kube/built-in.ts';
+import { builtIn, DEPLOYMENTS, findBuiltIn } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import { groupBy } from '../kube/concurrently.ts';
 import { controllerOf, groupOf, type KubeObject, type ResourceType } from '../kube/objects.ts';
@@ -30,7 +30,6 @@ interface Candidate<W, R> {
   parentName?: string;
 }
 
-const DEPLOYMENTS = 'deployments.apps';
 /** How many owners above a pod are followed: a ReplicaSet, its Deployment and an operator's object, and one more. */
 const MOST_OWNERS = 4;
 

@@ -1,11 +1,9 @@
 // Which objects another one cannot work without.
 
 import type * as k8s from '@kubernetes/client-node';
+import { CLAIMS, INGRESSES, STATEFUL_SETS } from '../kube/built-in.ts';
 import type { KubeObject } from '../kube/objects.ts';
 
-export const CLAIMS = 'persistentvolumeclaims';
-export const INGRESSES = 'ingresses.networking.k8s.io';
-const STATEFUL_SETS = 'statefulsets.apps';
 const PRIORITY_CLASSES = 'priorityclasses.scheduling.k8s.io';
 const STORAGE_CLASSES = 'storageclasses.storage.k8s.io';
 const RUNTIME_CLASSES = 'runtimeclasses.node.k8s.io';

@@ -1,7 +1,7 @@
 // Which pods a StatefulSet is stuck on. The rules are those of Kubernetes' StatefulSet controller.
 
 import type { V1ContainerStatus, V1StatefulSetSpec, V1StatefulSetStatus } from '@kubernetes/client-node';
-import { builtIn } from '../kube/built-in.ts';
+import { builtIn, STATEFUL_SETS } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import { groupBy } from '../kube/concurrently.ts';
 import { controllerOf, type KubeObject, type ResourceType } from '../kube/objects.ts';
@@ -35,7 +35,6 @@ export interface StuckPod {
   notYet?: string;
 }
 
-export const STATEFUL_SETS = 'statefulsets.apps';
 export const SET_THE_PARTITION = 'Set spec.updateStrategy.rollingUpdate.partition to 0';
 
 const REVISION = 'controller-revision-hash';

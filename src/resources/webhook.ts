@@ -2,13 +2,11 @@
 
 import { isIP } from 'node:net';
 import type { V1Endpoint, V1EndpointSlice, V1ServiceSpec, V1ValidatingWebhook } from '@kubernetes/client-node';
-import { builtIn } from '../kube/built-in.ts';
+import { builtIn, ENDPOINT_SLICES } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
 import type { Configuration, KubeObject } from '../kube/objects.ts';
 import { flawInHandshake, flawOfBundle, isDiallable, type Socket } from './certificates.ts';
-
-export const ENDPOINT_SLICES = 'endpointslices.discovery.k8s.io';
 
 export interface Obstacle {
   /** The rest of a sentence that starts with the configuration's name. */

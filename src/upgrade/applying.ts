@@ -1,16 +1,16 @@
 // What the deployer itself does to the cluster between chartsweep's Jobs.
+
 import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import { wantedOf } from '../crds/wanted.ts';
+import { wantedOf } from '../crds/definitions.ts';
 import type { Rendered } from '../helm/manifest.ts';
 import { isHelm, type Release } from '../helm/marks.ts';
 import { groupOfRendered } from '../helm/rendered.ts';
-import { findBuiltIn } from '../kube/built-in.ts';
+import { findBuiltIn, STATEFUL_SETS } from '../kube/built-in.ts';
 import { idOf, type KubeObject, type ManagedFields, type Ref, type ResourceType } from '../kube/objects.ts';
 import { type OverlayEntry, typeDefinedBy } from '../kube/overlay.ts';
 import { type Definition, storageVersionOf } from '../resources/definition.ts';
 import { kindOf } from '../resources/index.ts';
-import { STATEFUL_SETS } from '../resources/stuck-pods.ts';
 import { valueAt, withValue } from '../util/paths.ts';
 import { merge } from './merge.ts';
 

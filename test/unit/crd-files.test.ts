@@ -3,8 +3,8 @@ import { brotliCompressSync, gzipSync } from 'node:zlib';
 import { dump } from 'js-yaml';
 import { expect, test } from 'vitest';
 import { definitionOf } from '../../src/change/writes/apply.ts';
+import { wantedOf } from '../../src/crds/definitions.ts';
 import { findDefinitions, MAX_BYTES } from '../../src/crds/files.ts';
-import { wantedOf } from '../../src/crds/wanted.ts';
 import { manifestsIn } from '../../src/helm/manifest.ts';
 import { type Definition, type DefinitionSpec, digestOf } from '../../src/resources/definition.ts';
 

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { fullestValue, prunedFields, withoutDefaults } from '../../src/crds/losses.ts';
-import { preferredVersionOf } from '../../src/resources/definition.ts';
+import { preferredVersionOf } from '../../src/crds/versions.ts';
 
 const OPEN = { 'x-kubernetes-preserve-unknown-fields': true };
 const EMBEDDED = { 'x-kubernetes-embedded-resource': true };

@@ -4,10 +4,9 @@ import { redefinedText } from '../../src/backup/saving.ts';
 import { type Apply, definitionOf } from '../../src/change/writes/apply.ts';
 import { redefine } from '../../src/commands/undo/revert.ts';
 import { redefinition } from '../../src/crds/definitions.ts';
-import { builtIn } from '../../src/kube/built-in.ts';
+import { builtIn, CRDS } from '../../src/kube/built-in.ts';
 import type { Reader } from '../../src/kube/client.ts';
 import type { Definition } from '../../src/resources/definition.ts';
-import { CRDS } from '../../src/resources/index.ts';
 import { projectFile } from '../support/process.ts';
 
 const name = 'orders.shop.test';

@@ -8,11 +8,11 @@ import { findApplication } from '../../ownership/deployer.ts';
 import { type Claimant, ours, type Sibling, siblingOf, unproven } from '../../ownership/index.ts';
 import { trackerOf } from '../../ownership/trackers.ts';
 import { hasFilter, namespaceOf, type Selection } from '../../resources/selection.ts';
-import { orphan } from './candidates.ts';
-import { type PruneSpec, resourcesOf } from './spec.ts';
+import { orphan } from './by-release.ts';
+import type { PruneSpec } from './index.ts';
 
 /** With no owner and no filter, the candidates are those of the run's release. */
-export function selectionOf(spec: PruneSpec, scope: Run): Selection {
+export function selectionOf(spec: Omit<PruneSpec, 'resources'>, scope: Run): Selection {
   return spec.owner || hasFilter(spec) ? spec : { ...spec, release: releaseOf(spec, scope).name };
 }
 
@@ -63,7 +63,7 @@ export async function pruneByList(spec: PruneSpec, names: string[], context: Con
   let dependsOnSiblings = false;
   const look = (known: Sibling[]): Promise<Selected<Change>> =>
     select(context, {
-      resources: resourcesOf(spec),
+      resources: spec.resources,
       // Ownership tells releases of one name apart, and reports what it keeps.
       selection: { ...selectionOf(spec, context), namesakes: true },
       metadataOnly: true,

@@ -1,22 +1,37 @@
-import { resultOf } from '../../change/builders.ts';
-import type { Change, Context, Decision, Target } from '../../change/change.ts';
+import { deletion, resultOf } from '../../change/builders.ts';
+import type { Change, Context, Decision, Deletion, Target } from '../../change/change.ts';
 import type { ObjectResult } from '../../change/report.ts';
 import { select } from '../../change/select.ts';
 import { FROZEN_REVISION, findDeployed, findHead, type Head, revisionsBefore } from '../../helm/history.ts';
-import type { ManifestEntry } from '../../helm/manifest.ts';
-import { warningsOf } from '../../helm/manifest.ts';
+import { type ManifestEntry, warningsOf } from '../../helm/manifest.ts';
 import { isHelm, programOf } from '../../helm/marks.ts';
 import { REACH, releaseOf, type Storage, storageOf } from '../../helm/storage.ts';
 import { type ReleaseStore, type Revision, releaseStore } from '../../helm/store.ts';
 import type { Reader } from '../../kube/client.ts';
-import { concurrently } from '../../kube/concurrently.ts';
+import { concurrently, groupBy } from '../../kube/concurrently.ts';
 import { unlessForbidden } from '../../kube/status.ts';
 import { unlessAdopted } from '../../ownership/adoption.ts';
+import { type Claimant, ownershipOf } from '../../ownership/index.ts';
 import { unlessRefused } from '../../util/errors.ts';
 import { noRecord } from '../records.ts';
-import { orphan } from './candidates.ts';
-import { type PruneSpec, resourcesOf } from './spec.ts';
-import { indexOf } from './wanted.ts';
+import type { PruneSpec } from './index.ts';
+
+const keyOf = (kind: string, name: string): string => `${kind.toLowerCase()}/${name}`;
+
+/** Finds the entries with an object's kind, namespace and name, in whichever API group. */
+export function indexOf(entries: ManifestEntry[], releaseNamespace: string): (target: Target) => ManifestEntry[] {
+  const byKey = groupBy(entries, ({ kind, name }) => keyOf(kind, name));
+  // Helm 4 can install an object that has only a `generateName`.
+  return ({ type, object: { metadata } }) =>
+    [metadata.name, metadata.generateName]
+      .flatMap((name) => (name ? (byKey.get(keyOf(type.kind, name)) ?? []) : []))
+      // A manifest may give a namespace to a cluster-scoped object.
+      .filter(({ namespace = releaseNamespace }) => !metadata.namespace || namespace === metadata.namespace);
+}
+
+export function orphan(target: Target, message: string, claimant: Claimant): Deletion {
+  return { ...deletion(target, 'orphaned', message), inferred: {}, ownership: ownershipOf(target, claimant) };
+}
 
 const RESTORER = /^(kubectl|velero)/;
 /** What the server calls any client that gives no name of its own. */
@@ -104,7 +119,7 @@ export async function pruneByRelease(spec: PruneSpec, context: Context): Promise
   const message = `not in revision ${newest.number} of release ${release.name}`;
 
   const { picked, absent } = await select(context, {
-    resources: resourcesOf(spec),
+    resources: spec.resources,
     selection: { ...spec, release: release.name, namesakes: true },
     metadataOnly: true,
     pick(target) {

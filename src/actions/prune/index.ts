@@ -3,11 +3,58 @@ import { resultOf } from '../../change/builders.ts';
 import type { Change, Decision } from '../../change/change.ts';
 import { neighbourPermissions } from '../../guards/neighbours/index.ts';
 import { UNHELD_PERMISSIONS } from '../../holds/unheld.ts';
+import { DEPLOYMENTS } from '../../kube/built-in.ts';
 import { selectionPermissions } from '../../rbac/permissions.ts';
+import { checkPlace, clusterScopedField, resource, resourceList, selectionFields } from '../../resources/selection.ts';
+import * as f from '../../util/fields.ts';
 import type { Action } from '../action.ts';
+import { storageFields } from '../records.ts';
 import { pruneByList, selectionOf } from './by-list.ts';
 import { pruneByRelease } from './by-release.ts';
-import { check, DEFAULT_MAX_DELETES, type PruneSpec, resourcesOf, schema } from './spec.ts';
+
+export const DEFAULT_MAX_DELETES = 10;
+
+function parseUid(text: string): string {
+  if (/^\S+$/.test(text)) return text;
+  throw new SyntaxError(`${JSON.stringify(text)} is not a UID`);
+}
+
+const schema = f.object({
+  resources: f.optional(resourceList, 'Resource types to prune. The default is deployments.apps.'),
+  ...selectionFields,
+  ...clusterScopedField,
+  wanted: f.optional(
+    f.list(f.objectName, { mayBeEmpty: true }),
+    "The names to keep. With it, Helm's records are not read.",
+  ),
+  uids: f.optional(f.list(f.text(parseUid)), 'Only objects with these UIDs, and no later ones of their names.'),
+  owner: f.optional(
+    f.object({
+      resource: f.required(resource, "The owner's type."),
+      name: f.required(f.objectName, "The owner's name."),
+    }),
+    'Prune what this object owns. It needs wanted.',
+  ),
+  ...storageFields,
+  maxDeletes: f.optional(
+    f.count,
+    `Refuse the step if it would delete more objects than this. The default is ${DEFAULT_MAX_DELETES}.`,
+  ),
+});
+
+type Spec = f.Infer<typeof schema>;
+export type PruneSpec = Spec & { resources: string[] };
+
+function check(spec: Spec): f.Problem[] {
+  const problems = checkPlace(spec);
+  const add = (path: string[], message: string): number => problems.push({ path, message });
+  if (spec.owner && !spec.wanted) add(['owner'], 'needs wanted, the names that the owner still wants');
+  if (spec.owner && (spec.allNamespaces || spec.namespaceSelector)) add(['owner'], 'works in one namespace only');
+  for (const key of ['storageNamespace', 'driver'] as const) {
+    if (spec.wanted && spec[key]) add([key], "has no use with wanted, since Helm's records are not read");
+  }
+  return problems;
+}
 
 /** Narrows a decision to `uids`. A program such as `scan` wrote those, so every keep mark counts, and `wanted` may be empty. */
 function pinned(decision: Decision, { uids = [], wanted }: PruneSpec): Decision {
@@ -20,7 +67,7 @@ function pinned(decision: Decision, { uids = [], wanted }: PruneSpec): Decision 
   return { ...decision, changes, findings, empty: wanted ? undefined : decision.empty };
 }
 
-export const prune: Action<PruneSpec> = {
+export const prune: Action<Spec> = {
   description: 'Delete what a release or an owner no longer wants.',
   schema,
   check,
@@ -33,7 +80,7 @@ export const prune: Action<PruneSpec> = {
   limits: ({ maxDeletes = DEFAULT_MAX_DELETES }) => ({ maxDeletes }),
 
   checkRun: selectionOf,
-  resources: resourcesOf({}),
+  resources: [DEPLOYMENTS],
   permissions: [
     ...selectionPermissions(['delete']),
     ...UNHELD_PERMISSIONS,
@@ -43,7 +90,8 @@ export const prune: Action<PruneSpec> = {
     ...neighbourPermissions(),
   ],
 
-  async decide(spec, context) {
+  async decide(given, context) {
+    const spec = { ...given, resources: given.resources ?? [DEPLOYMENTS] };
     const decision = await (spec.wanted ? pruneByList(spec, spec.wanted, context) : pruneByRelease(spec, context));
     return spec.uids ? pinned(decision, spec) : decision;
   },

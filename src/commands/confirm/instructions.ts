@@ -3,9 +3,9 @@
 import { createHash } from 'node:crypto';
 import { beforeEdit, type Effect } from '../../backup/reading.ts';
 import { pointerOf } from '../../change/field-edits.ts';
-import { findBuiltIn } from '../../kube/built-in.ts';
+import { CRDS, findBuiltIn } from '../../kube/built-in.ts';
 import type { Writing } from '../../kube/edit-role.ts';
-import { CRDS, kindOf } from '../../resources/index.ts';
+import { kindOf } from '../../resources/index.ts';
 import type { Deleted, Edited, FieldEdit, Redefined } from '../../state/backups.ts';
 import {
   entriesOn,

@@ -5,16 +5,14 @@ import { deleteObjects } from '../../actions/delete.ts';
 import { refOfTarget } from '../../change/builders.ts';
 import type { Target } from '../../change/change.ts';
 import { markedRelease } from '../../helm/marks.ts';
-import { builtIn } from '../../kube/built-in.ts';
+import { API_SERVICES, builtIn, CRDS } from '../../kube/built-in.ts';
 import type { KubeObject } from '../../kube/objects.ts';
 import type { Observed } from '../../resources/conditions.ts';
-import { CRDS, unreadiness } from '../../resources/index.ts';
+import { unreadiness } from '../../resources/index.ts';
 import { obstaclesTo } from '../../resources/webhook.ts';
 import * as backends from './backends.ts';
 import { type Advice, attempt, collect, type Finding, isInScope, propose, type Scan } from './check.ts';
 import { objectionToStep } from './objections.ts';
-
-const API_SERVICES = 'apiservices.apiregistration.k8s.io';
 
 type ApiService = KubeObject<V1APIServiceSpec>;
 

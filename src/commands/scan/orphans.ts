@@ -1,8 +1,7 @@
 // What Helm made for a release that no longer wants it. One list of each type finds the candidates of every release, and
 // `prune` itself then judges them on the records as they are by then.
 
-import { orphan } from '../../actions/prune/candidates.ts';
-import { indexOf } from '../../actions/prune/wanted.ts';
+import { indexOf, orphan } from '../../actions/prune/by-release.ts';
 import type { Target } from '../../change/change.ts';
 import { isHelm, markedRelease, writersOfMark } from '../../helm/marks.ts';
 import { builtIn } from '../../kube/built-in.ts';

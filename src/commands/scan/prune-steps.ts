@@ -1,7 +1,6 @@
 // Turns candidates for orphans into findings, each with the `prune` step that would delete it.
 
-import { prune } from '../../actions/prune/index.ts';
-import { DEFAULT_MAX_DELETES } from '../../actions/prune/spec.ts';
+import { DEFAULT_MAX_DELETES, prune } from '../../actions/prune/index.ts';
 import { refOfTarget } from '../../change/builders.ts';
 import type { Change, Deletion } from '../../change/change.ts';
 import type { Release } from '../../helm/marks.ts';

@@ -2,9 +2,9 @@
 
 import { DEFAULT_UNREADY_FOR, decideOnSet, essentialsOf, type Selected } from '../../actions/unstick.ts';
 import { refOfTarget } from '../../change/builders.ts';
-import { builtIn } from '../../kube/built-in.ts';
+import { builtIn, STATEFUL_SETS } from '../../kube/built-in.ts';
 import type { Pod } from '../../resources/pod.ts';
-import { type Clock, findStuckPods, podsOfSets, STATEFUL_SETS, type StatefulSet } from '../../resources/stuck-pods.ts';
+import { type Clock, findStuckPods, podsOfSets, type StatefulSet } from '../../resources/stuck-pods.ts';
 import { parseDuration } from '../../util/duration.ts';
 import { listSome, sentence } from '../../util/text.ts';
 import { asSeen, attempt, collect, type Finding, propose, type Scan } from './check.ts';

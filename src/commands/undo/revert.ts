@@ -9,15 +9,19 @@ import { editOf, unmetFields } from '../../change/metadata.ts';
 import { clearedBy } from '../../change/set-field.ts';
 import { redefinition } from '../../crds/definitions.ts';
 import { objectionsTo, withObjections } from '../../crds/objections.ts';
-import { builtIn, splitResource } from '../../kube/built-in.ts';
+import { builtIn, CRDS, splitResource } from '../../kube/built-in.ts';
 import type { Reader } from '../../kube/client.ts';
-import type { KubeObject, Ref } from '../../kube/objects.ts';
-import { describe } from '../../kube/objects.ts';
+import { describe, type KubeObject, type Ref } from '../../kube/objects.ts';
 import { inProgress } from '../../resources/conditions.ts';
 import { CA_BUNDLE, type Definition, type DefinitionSpec } from '../../resources/definition.ts';
-import { CRDS, kindOf } from '../../resources/index.ts';
-import type { Edited, FieldEdit, MetadataEdit } from '../../state/backups.ts';
-import { REDEFINED_VERSION, type Redefined } from '../../state/backups.ts';
+import { kindOf } from '../../resources/index.ts';
+import {
+  type Edited,
+  type FieldEdit,
+  type MetadataEdit,
+  REDEFINED_VERSION,
+  type Redefined,
+} from '../../state/backups.ts';
 import { formatPointer, valueAt, withValue } from '../../util/paths.ts';
 import { listSome } from '../../util/text.ts';
 import { isMapping } from '../../util/yaml.ts';

@@ -1,10 +1,11 @@
 // What an undo has to mind about volumes: a claim that comes back is bound again, and no earlier value may cost data.
+
 import type { V1PersistentVolumeClaimSpec, V1PersistentVolumeSpec } from '@kubernetes/client-node';
 import { pendingOf, slim } from '../../change/builders.ts';
 import type { Change, PendingResource, Target } from '../../change/change.ts';
 import { type FieldEdit, withFields } from '../../change/writes/set-fields.ts';
 import { removesPods } from '../../guards/volume-loss.ts';
-import { builtIn } from '../../kube/built-in.ts';
+import { builtIn, CLAIMS } from '../../kube/built-in.ts';
 import { addressOf, type Reader } from '../../kube/client.ts';
 import { concurrently } from '../../kube/concurrently.ts';
 import type { KubeObject } from '../../kube/objects.ts';
@@ -15,7 +16,6 @@ import { volumesLost } from '../../resources/volumes.ts';
 import type { Deleted } from '../../state/backups.ts';
 import type { Returning } from './decide.ts';
 
-const CLAIMS = 'persistentvolumeclaims';
 const VOLUMES = builtIn('persistentvolumes');
 
 type Volume = KubeObject<V1PersistentVolumeSpec, { phase?: string }>;

@@ -4,14 +4,13 @@
 import type { V1APIServiceSpec, V1CustomResourceDefinitionSpec, V1ServicePort } from '@kubernetes/client-node';
 import type { Change, User } from '../../change/change.ts';
 import { WEBHOOK_TYPES } from '../../change/goals.ts';
-import { builtIn, findBuiltIn } from '../../kube/built-in.ts';
+import { builtIn, CRDS, findBuiltIn, INGRESSES } from '../../kube/built-in.ts';
 import type { Reader } from '../../kube/client.ts';
 import { concurrently, groupBy } from '../../kube/concurrently.ts';
 import { type Configuration, describe, type KubeObject, type Ref, refOf } from '../../kube/objects.ts';
 import { unlessForbidden } from '../../kube/status.ts';
 import { backendOfHost } from '../../ownership/webhook.ts';
-import { CRDS } from '../../resources/index.ts';
-import { INGRESSES, POD_SOURCES } from '../../resources/references.ts';
+import { POD_SOURCES } from '../../resources/references.ts';
 import type { Near } from './catalog.ts';
 import { type Active, activeAmong, byUid, orphans, type Search } from './users.ts';
 

@@ -2,14 +2,13 @@
 
 import type { V1OwnerReference } from '@kubernetes/client-node';
 import type { Change, Dependent } from '../../change/change.ts';
-import { BUILT_IN_TYPES, builtIn, findBuiltIn } from '../../kube/built-in.ts';
+import { BUILT_IN_TYPES, builtIn, CLAIMS, CRDS, findBuiltIn } from '../../kube/built-in.ts';
 import type { Reader } from '../../kube/client.ts';
 import { concurrently, groupBy, remembered } from '../../kube/concurrently.ts';
 import { groupOf, type Ref, type ResourceType } from '../../kube/objects.ts';
 import { hasStatus, unlessForbidden } from '../../kube/status.ts';
 import { keepMarkOn, OWN_MARK } from '../../ownership/keep-marks.ts';
-import { CRDS } from '../../resources/index.ts';
-import { CLAIMS, POD_SOURCES } from '../../resources/references.ts';
+import { POD_SOURCES } from '../../resources/references.ts';
 import { type Catalog, createCatalog, type Entry, type Near } from './catalog.ts';
 import { byUid } from './users.ts';
 

@@ -2,14 +2,14 @@
 
 import type { Change, User } from '../../change/change.ts';
 import type { Release } from '../../helm/marks.ts';
-import { BUILT_IN_TYPES, builtIn } from '../../kube/built-in.ts';
+import { BUILT_IN_TYPES, builtIn, CLAIMS, INGRESSES } from '../../kube/built-in.ts';
 import type { Reader } from '../../kube/client.ts';
 import { concurrently, groupBy } from '../../kube/concurrently.ts';
 import { describe } from '../../kube/objects.ts';
 import { hasStatus } from '../../kube/status.ts';
 import { type Conditions, type Grant, RBAC_HINT } from '../../rbac/permissions.ts';
 import { isLeftToController } from '../../resources/index.ts';
-import { CLAIMS, INGRESSES, POD_SOURCES, REFERRERS } from '../../resources/references.ts';
+import { POD_SOURCES, REFERRERS } from '../../resources/references.ts';
 import { Refusal } from '../../util/errors.ts';
 import type { Policy } from '../guard.ts';
 import { isKept } from '../index.ts';
