@@ -28,6 +28,11 @@ export interface Action<Spec> {
   defaultEvents?: Conditions & { events: HookEvent[] };
   /** When it runs as well, whatever the step says. */
   extraEvents?: Conditions & { events: HookEvent[] };
+  /**
+   * On its extra events it finishes what it has begun, or takes that back. There it ignores the step's `when` and `once`,
+   * and runs whatever else has failed.
+   */
+  followsUp?: boolean;
   neverOn?: { events: HookEvent[]; why: string };
   /** When Argo CD does its work, and how. It is skipped there. */
   notUnderArgoCd?: Conditions & { why: string };

@@ -16,6 +16,8 @@ export interface Context extends Scope {
   /** When the run started, to the millisecond. */
   startedAt: string;
   reader: Reader;
+  /** Reads the run's own API server, where its history and backups are. Without it, `reader` does. */
+  home?: Reader;
   stores: HoldStoreReader;
   /** Where runs of this namespace took holds on this API server, and who may still have some. */
   heldPlaces?(): Promise<(Place & { holders: Holder[]; plan?: string })[]>;

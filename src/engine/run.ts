@@ -42,8 +42,8 @@ function withoutPerforming(foreseen: PreflightResult, dryRun: boolean, culprit?:
   const { task, barred, report } = foreseen;
   // What `when` looks at may change until the step's turn.
   if (report.status === 'skipped' && report.reason !== 'when') return report;
-  // A release whose preflight merely failed is still worth a try.
-  if (task.holds === 'releases') return dryRun || (barred && report.status === 'refused') ? report : undefined;
+  // A repair whose preflight merely failed is still worth a try.
+  if (task.repairs) return dryRun || (barred && report.status === 'refused') ? report : undefined;
   // One cause that bars every step is told once.
   const hasOwnCause = barred && (foreseen === culprit || report.message !== culprit?.report.message);
   if (culprit && !hasOwnCause) return passedOver(task, 'not-run', 'halted', `because of step ${culprit.task.name}`);

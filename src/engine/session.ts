@@ -63,6 +63,7 @@ export function contextFor(session: Session, task: Task, reader: Reader, done: C
     run: session.run,
     startedAt: session.startedAt,
     reader,
+    home: kubeconfig ? session.server().client(session.stop) : reader,
     stores: session.firstLooks.over(holdStoreReader(reader), kubeconfig),
     heldPlaces: async () =>
       [...(await session.heldEarlier()), ...session.held].filter((place) => place.kubeconfig === kubeconfig),

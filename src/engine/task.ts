@@ -38,6 +38,8 @@ export interface Task {
   timeoutMs?: number;
   continueOnError?: boolean;
   holds?: 'takes' | 'releases';
+  /** It runs whatever else has failed, and the watcher tries it again. */
+  repairs?: boolean;
   backups?: 'required' | 'best-effort';
   when?: When;
   /** The key under which it runs once. */
@@ -134,11 +136,13 @@ function checkingAwaitedJobs(task: Task, { spec }: Step, { steps }: Plan): Task 
 }
 
 function taskOf(step: Step, scope: Scope, plan: Plan, job?: string): Task {
-  const { when, allow = [], kubeconfig, continueOnError } = step;
+  const { allow = [], kubeconfig, continueOnError } = step;
   const [action, spec] = [actions[step.action], holdSpecOf(step)];
   if (!action) throw new Error(`${step.action} is not an action`);
   action.checkRun?.(spec, scope);
   const { holds, notUnderArgoCd } = action;
+  const isFollowUp = action.followsUp && action.extraEvents?.events.some((it) => it === scope.event);
+  const { when, once } = isFollowUp ? { when: undefined, once: undefined } : step;
   const { maxDeletes, timeout = step.timeout } = action.limits?.(spec) ?? {};
   const backups = action.backups && allow.includes('no-backup') ? 'best-effort' : action.backups;
   const savingRules = backups ? [historyRule(scope.namespace), ...backupRules(scope.namespace)] : [];
@@ -152,8 +156,8 @@ function taskOf(step: Step, scope: Scope, plan: Plan, job?: string): Task {
     rules: [...rulesOfStep(action, spec, scope), ...lookupRules(when, scope)],
     stateRules: [
       ...savingRules.map((rule) => ({ ...rule, optional: backups !== 'required' })),
-      ...(step.once ? [markerRule(scope.namespace)] : []),
-      ...(step.once && hasOwnRecords(scope) ? recordRules(storageOf({}, scope)) : []),
+      ...(once ? [markerRule(scope.namespace)] : []),
+      ...(once && hasOwnRecords(scope) ? recordRules(storageOf({}, scope)) : []),
       ...versionRules(when, scope),
       ...(job ? [ownJobRule(scope.namespace, job)] : []),
     ],
@@ -161,10 +165,11 @@ function taskOf(step: Step, scope: Scope, plan: Plan, job?: string): Task {
     timeoutMs: timeout === undefined ? undefined : parseDuration(timeout),
     continueOnError,
     holds,
+    repairs: holds === 'releases' || isFollowUp,
     backups,
     when,
     // A restore that was skipped would leave stopped what the plan has stopped again.
-    onceKey: holds === 'releases' && isOwnHolder ? undefined : onceKeyOf(step),
+    onceKey: !once || (holds === 'releases' && isOwnHolder) ? undefined : onceKeyOf(step),
     isAnonymous: !plan.name && !scope.copy,
     whenUndecided: action.whenUndecided ?? (holds && 'refuse'),
     readsOwnRecords: !kubeconfig && needsOwnRecords(action.permissions, spec, scope),
@@ -239,7 +244,7 @@ export function plainTask(
 export function releaseTask(name: string, runSpec: Pick<RunSpec, 'namespace' | 'plan'>, releasing: Releasing): Task {
   const { kubeconfig, rules = [] } = releasing;
   const decide: Task['decide'] = (context) => releaseIn(releasing, context);
-  return plainTask(name, runSpec, { action: RELEASING, holds: 'releases', kubeconfig, rules, decide });
+  return plainTask(name, runSpec, { action: RELEASING, holds: 'releases', repairs: true, kubeconfig, rules, decide });
 }
 
 /** A step that releases holds has to know how the steps before it went. It is the same task if all have passed. */

@@ -14,6 +14,8 @@ export interface Ending {
   newest?: Revision;
   /** What has made the release `deployed` again. */
   recoveredBy?: 'retry' | 'rollback';
+  /** The newest revision is a rollback that did not succeed either. */
+  rollbackFailed?: boolean;
   failedMigration?: string;
 }
 
@@ -155,7 +157,8 @@ export async function awaitEnding(watch: Watch, abandonAfterMs: number): Promise
       if (running) log.warn(`Going on although ${running} has not ended: abandonAfter has passed.`);
       log.info(`revision ${watcher.revision} did not succeed, and the release is at rest`);
       if (newest?.status === 'deployed') return { newest, recoveredBy: summary?.isRollback ? 'rollback' : 'retry' };
-      return { newest, failedMigration: await findUnsuccessful(client, watcher.namespace, state.unproven) };
+      const failedMigration = await findUnsuccessful(client, watcher.namespace, state.unproven);
+      return { newest, rollbackFailed: summary?.isRollback, failedMigration };
     }
   }
 }

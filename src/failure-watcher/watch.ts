@@ -30,7 +30,7 @@ type Context = Watch & Assignment & { runtime: Runtime };
 
 const RETRY_MS = 1000;
 const CHECK_MS = 15_000;
-/** Nobody else will release these holds, so a restore that fails is tried again. */
+/** Nobody else will release these holds or bring these objects back, so a step that fails to is tried again. */
 const RESTORE = { attempts: 4, pauseMs: 5000 };
 
 /** An outage of the API server may be the very reason why the upgrade fails, so no error ends the watch. */
@@ -118,7 +118,15 @@ async function runSteps(context: Context, ending: Ending): Promise<'moved' | 'he
   }
   const { finished = [] } = state;
   const spec = context.jobAt(Math.max(newest?.number ?? 0, watcher.revision), failedMigration);
-  const tasks = tasksFor(ending, spec.tasks).filter(({ scope }) => !finished.includes(scope.order));
+  const rollback = ending.rollbackFailed ? 'failed' : ending.recoveredBy && 'succeeded';
+  const watched = {
+    revision: watcher.revision,
+    since: context.object.metadata.creationTimestamp ?? '',
+    rollback,
+  } as const;
+  const tasks = tasksFor(ending, spec.tasks)
+    .filter(({ scope }) => !finished.includes(scope.order))
+    .map((task): Task => ({ ...task, scope: { ...task.scope, watched } }));
   if (tasks.length === 0) return undefined;
   const { steps } = await context.run({ ...spec, tasks: tasks.map((task) => whileAtRest(task, isAtRest)) });
   client.signal.throwIfAborted();
@@ -127,7 +135,7 @@ async function runSteps(context: Context, ending: Ending): Promise<'moved' | 'he
     steps.some(({ reason }) => reason === 'release-moved') ||
     (steps.some(isTrouble) && !(await keepTrying(runtime, isAtRest)));
   const reportOf = (task: Task): StepReport => steps[tasks.indexOf(task)] as StepReport;
-  const held = tasks.filter((task) => task.holds === 'releases' && mayStillHold(reportOf(task)));
+  const held = tasks.filter((task) => task.repairs && mayStillHold(reportOf(task)));
   // The steps that a failed restore has kept from running get their turn with its next try.
   const haltedByRestore = tasks.every(
     (task) => held.includes(task) || task.continueOnError || !isTrouble(reportOf(task)),

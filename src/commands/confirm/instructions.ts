@@ -2,6 +2,7 @@
 
 import { createHash } from 'node:crypto';
 import { beforeEdit, type Effect } from '../../backup/reading.ts';
+import { volumeOf } from '../../backup/volumes.ts';
 import { pointerOf } from '../../change/field-edits.ts';
 import { CRDS, findBuiltIn } from '../../kube/built-in.ts';
 import type { Writing } from '../../kube/edit-role.ts';
@@ -18,7 +19,6 @@ import {
 } from '../../state/holds.ts';
 import { stringifyExactly } from '../../util/json.ts';
 import { withValue } from '../../util/paths.ts';
-import { volumeOf } from '../undo/volumes.ts';
 
 /** One stored record. It is known by its `resource`, which decides where a write goes, and never by its stated kind. */
 export interface Instruction {

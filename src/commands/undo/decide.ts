@@ -1,32 +1,15 @@
 // The changes that take back what a run's backup has.
 import { setTimeout as delay } from 'node:timers/promises';
+import { bringBack, holdersOf, type Returning, type Reversal, whyLeftOut } from '../../backup/bring-back.ts';
 import { beforeEdit, type Effect, refOfSaved } from '../../backup/reading.ts';
-import type { Change, Context, Decision, Finding, PendingResource } from '../../change/change.ts';
+import { unboundClaims } from '../../backup/volumes.ts';
+import type { Change, Context, Decision } from '../../change/change.ts';
 import { DEFINITIONS_AT_ONCE, inTurns } from '../../crds/definitions.ts';
 import type { Rule } from '../../kube/access.ts';
-import type { Reader } from '../../kube/client.ts';
 import { concurrently } from '../../kube/concurrently.ts';
 import { describe } from '../../kube/objects.ts';
-import type { Deleted } from '../../state/backups.ts';
-import { FIELD_STORE, holdStoreReader, keyOfPlace, placeOfKey } from '../../state/holds.ts';
-import { valueAt } from '../../util/paths.ts';
 import { listSome } from '../../util/text.ts';
-import { recreate, whyLeftOut } from './recreate.ts';
 import { redefine, revert } from './revert.ts';
-import { unboundClaims } from './volumes.ts';
-
-/** What `undo` makes of one saved object. It has at most one of these. */
-export type Reversal = { change?: Change; finding?: Finding; pending?: PendingResource };
-
-/** What this same undo brings back. */
-export interface Returning {
-  uids: Set<string>;
-  has(resource: string, name: string): boolean;
-  /** By UID, the holders that have not released a deleted object. */
-  othersHolding: Map<string, string[]>;
-  /** A dry run decides only once, so it takes them as already back. */
-  assumed: boolean;
-}
 
 export function undoRules({ deleted, edited, redefined }: Effect): Rule[] {
   const patching = (resource: string, { namespace, name }: { namespace?: string; name: string }): Rule => {
@@ -39,27 +22,6 @@ export function undoRules({ deleted, edited, redefined }: Effect): Rule[] {
     ]),
     ...[...edited.values(), ...redefined].map((edit) => patching(edit.resource, edit)),
   ];
-}
-
-/** By UID, who still holds these deleted objects, other than the run that is being undone. */
-async function holdersOf(reader: Reader, deleted: Deleted[], run: string): Promise<Map<string, string[]>> {
-  const places = new Set(
-    deleted.flatMap((saved) => {
-      const { namespace } = saved.deleted.metadata;
-      if (!namespace || whyLeftOut(saved)) return [];
-      const isCounted = saved.heldFrom || valueAt(saved.deleted, ['spec', 'replicas']);
-      return [keyOfPlace({ namespace, ledger: FIELD_STORE }), ...(isCounted ? [keyOfPlace({ namespace })] : [])];
-    }),
-  );
-  const stores = await concurrently([...places].map(placeOfKey), ({ namespace, ledger }) =>
-    holdStoreReader(reader).read(namespace, ledger),
-  );
-  const holders = new Map<string, string[]>();
-  for (const hold of stores.flat().flatMap(({ content }) => content.holds)) {
-    const others = hold.holders.filter((entry) => entry.run !== run).map(({ holder }) => holder);
-    holders.set(hold.uid, [...new Set([...(holders.get(hold.uid) ?? []), ...others])]);
-  }
-  return holders;
 }
 
 /** Nothing shows when the API servers have taken up a CRD's new schema, which they do within moments. */
@@ -76,7 +38,7 @@ export async function decideUndo(
   const all: Returning = {
     assumed: dryRun,
     uids: new Set(deleted.filter((saved) => !whyLeftOut(saved)).map((saved) => saved.deleted.metadata.uid)),
-    othersHolding: await holdersOf(reader, deleted, run),
+    othersHolding: await holdersOf(reader, deleted, (entry) => entry.run !== run),
     has: (resource, name) =>
       deleted.some((saved) => saved.resource === resource && saved.deleted.metadata.name === name),
   };
@@ -84,7 +46,7 @@ export async function decideUndo(
   const toRevert = new Map(edited);
   const returns = await concurrently(deleted, async (saved): Promise<Reversal> => {
     const { uid } = saved.deleted.metadata;
-    const reversal = await recreate(reader, beforeEdit(saved, edited.get(uid)), all);
+    const reversal = await bringBack(reader, beforeEdit(saved, edited.get(uid)), all);
     if (reversal !== 'never-deleted') {
       toRevert.delete(uid);
       return reversal;

@@ -1,7 +1,9 @@
 // Puts back the fields and the CRDs that a run changed.
 
+import type { Returning, Reversal } from '../../backup/bring-back.ts';
 import { refOfSaved } from '../../backup/reading.ts';
 import { bundleOf, digestBesidesBundle } from '../../backup/saving.ts';
+import { volumeLossFrom } from '../../backup/volumes.ts';
 import { pendingOf, refOfTarget, resultOf } from '../../change/builders.ts';
 import type { Objection, Target } from '../../change/change.ts';
 import { editsFor, fieldsChange, leftToAppliers, pointerOf, reversal } from '../../change/field-edits.ts';
@@ -25,8 +27,6 @@ import {
 import { formatPointer, valueAt, withValue } from '../../util/paths.ts';
 import { listSome } from '../../util/text.ts';
 import { isMapping } from '../../util/yaml.ts';
-import type { Returning, Reversal } from './decide.ts';
-import { volumeLossFrom } from './volumes.ts';
 
 /** The labels and annotations that are not as before the run: `ours` are still as it left them, and the rest stay. */
 function sinceThen(

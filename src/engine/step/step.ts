@@ -140,7 +140,9 @@ async function undeleted(reader: Reader, changes: [Change, ...Change[]]): Promis
 
 /** Waits until the writes have had their effect. False if the action has more to do first. */
 async function verify({ client, done, results }: Execution, waiter: Waiter, decision: Decision): Promise<boolean> {
-  const deletions = done.filter(isDeletion);
+  // What the step itself has brought back under the same name is meant to be there.
+  const broughtBack = new Set(done.filter(({ write }) => write?.verb === 'create').map(idOfChange));
+  const deletions = done.filter((it) => isDeletion(it) && !broughtBack.has(idOfChange(it)));
   const byType = [...groupBy(deletions, ({ type }) => type.resource).values()];
   async function look(): Promise<PendingResource[]> {
     const left = await Promise.all(byType.map((changes) => undeleted(client, changes)));

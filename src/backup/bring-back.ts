@@ -1,22 +1,61 @@
 // Brings one deleted object back.
 
 import type { V1OwnerReference } from '@kubernetes/client-node';
-import { refOfSaved } from '../../backup/reading.ts';
-import type { Finding } from '../../change/change.ts';
-import { awaitsHandBack, type Create, unlike } from '../../change/writes/create.ts';
-import { CRDS, findBuiltIn } from '../../kube/built-in.ts';
-import type { Reader } from '../../kube/client.ts';
-import { concurrently } from '../../kube/concurrently.ts';
-import { movedTo } from '../../kube/managed-fields.ts';
-import { apiVersionOf, describe, groupOf, type KubeObject, type ResourceType } from '../../kube/objects.ts';
-import { inStorageVersion } from '../../kube/versions.ts';
-import { inProgress } from '../../resources/conditions.ts';
-import { isLeftToController, kindOf } from '../../resources/index.ts';
-import type { Creatable } from '../../resources/kind.ts';
-import type { Deleted } from '../../state/backups.ts';
-import { listSome } from '../../util/text.ts';
-import type { Returning, Reversal } from './decide.ts';
+import type { Change, Finding, PendingResource } from '../change/change.ts';
+import { awaitsHandBack, type Create, unlike } from '../change/writes/create.ts';
+import { CRDS, findBuiltIn } from '../kube/built-in.ts';
+import type { Reader } from '../kube/client.ts';
+import { concurrently } from '../kube/concurrently.ts';
+import { movedTo } from '../kube/managed-fields.ts';
+import { apiVersionOf, describe, groupOf, type KubeObject, type ResourceType } from '../kube/objects.ts';
+import { inStorageVersion } from '../kube/versions.ts';
+import { inProgress } from '../resources/conditions.ts';
+import { isLeftToController, kindOf } from '../resources/index.ts';
+import type { Creatable } from '../resources/kind.ts';
+import type { Deleted } from '../state/backups.ts';
+import { FIELD_STORE, type HolderEntry, holdStoreReader, keyOfPlace, placeOfKey } from '../state/holds.ts';
+import { valueAt } from '../util/paths.ts';
+import { listSome } from '../util/text.ts';
+import { refOfSaved } from './reading.ts';
 import { bindingOf } from './volumes.ts';
+
+/** What is to become of one saved object. It has at most one of these. */
+export type Reversal = { change?: Change; finding?: Finding; pending?: PendingResource };
+
+/** What this same step brings back. */
+export interface Returning {
+  uids: Set<string>;
+  has(resource: string, name: string): boolean;
+  /** By UID, the holders that have not released a deleted object. */
+  othersHolding: Map<string, string[]>;
+  /** A dry run decides only once, so it takes them as already back. */
+  assumed: boolean;
+}
+
+/** By UID, the holders of these deleted objects whose entries `count`. */
+export async function holdersOf(
+  reader: Reader,
+  deleted: Deleted[],
+  count: (entry: HolderEntry) => boolean,
+): Promise<Map<string, string[]>> {
+  const places = new Set(
+    deleted.flatMap((saved) => {
+      const { namespace } = saved.deleted.metadata;
+      if (!namespace || whyLeftOut(saved)) return [];
+      const isCounted = saved.heldFrom || valueAt(saved.deleted, ['spec', 'replicas']);
+      return [keyOfPlace({ namespace, ledger: FIELD_STORE }), ...(isCounted ? [keyOfPlace({ namespace })] : [])];
+    }),
+  );
+  const stores = await concurrently([...places].map(placeOfKey), ({ namespace, ledger }) =>
+    holdStoreReader(reader).read(namespace, ledger),
+  );
+  const holders = new Map<string, string[]>();
+  for (const hold of stores.flat().flatMap(({ content }) => content.holds)) {
+    const others = hold.holders.filter(count).map(({ holder }) => holder);
+    holders.set(hold.uid, [...new Set([...(holders.get(hold.uid) ?? []), ...others])]);
+  }
+  return holders;
+}
 
 /** Kubernetes' own controllers adopt whatever these select. */
 const ADOPTING = /^(\w+\.apps|replicationcontrollers)$/;
@@ -26,7 +65,7 @@ const RE_CREATED = { outcome: 'restored', reason: 're-created', message: 're-cre
 /** The server sets the rest of an object's metadata. */
 const OWN_METADATA = ['name', 'generateName', 'namespace', 'labels', 'annotations', 'finalizers'];
 
-function creatable({ resource, deleted }: Deleted, ownerReferences: V1OwnerReference[]): Creatable {
+export function creatable({ resource, deleted }: Deleted, ownerReferences: V1OwnerReference[]): Creatable {
   const { object, ...rest } = kindOf({ resource }).creatable?.(deleted) ?? { object: deleted };
   const kept = Object.entries(object.metadata).filter(([key]) => OWN_METADATA.includes(key));
   const metadata = { ...(Object.fromEntries(kept) as KubeObject['metadata']), ownerReferences };
@@ -87,7 +126,7 @@ function inVersion(saved: Deleted, apiVersion: string): Deleted {
   return { ...saved, deleted: { ...saved.deleted, apiVersion, metadata: { ...metadata, managedFields } } };
 }
 
-export async function recreate(reader: Reader, stored: Deleted, all: Returning): Promise<Reversal | 'never-deleted'> {
+export async function bringBack(reader: Reader, stored: Deleted, all: Returning): Promise<Reversal | 'never-deleted'> {
   const served = await reader.type(stored.resource);
   if (!served) return notInstalled(stored, all);
   if (!isOfType(stored.deleted, served)) {

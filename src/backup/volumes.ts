@@ -1,20 +1,20 @@
 // What an undo has to mind about volumes: a claim that comes back is bound again, and no earlier value may cost data.
 
 import type { V1PersistentVolumeClaimSpec, V1PersistentVolumeSpec } from '@kubernetes/client-node';
-import { pendingOf, slim } from '../../change/builders.ts';
-import type { Change, PendingResource, Target } from '../../change/change.ts';
-import { type FieldEdit, withFields } from '../../change/writes/set-fields.ts';
-import { removesPods } from '../../guards/volume-loss.ts';
-import { builtIn, CLAIMS } from '../../kube/built-in.ts';
-import { addressOf, type Reader } from '../../kube/client.ts';
-import { concurrently } from '../../kube/concurrently.ts';
-import type { KubeObject } from '../../kube/objects.ts';
-import { unlessForbidden } from '../../kube/status.ts';
-import type { Observed } from '../../resources/conditions.ts';
-import { kindOf } from '../../resources/index.ts';
-import { volumesLost } from '../../resources/volumes.ts';
-import type { Deleted } from '../../state/backups.ts';
-import type { Returning } from './decide.ts';
+import { pendingOf, slim } from '../change/builders.ts';
+import type { Change, PendingResource, Target } from '../change/change.ts';
+import { type FieldEdit, withFields } from '../change/writes/set-fields.ts';
+import { removesPods } from '../guards/volume-loss.ts';
+import { builtIn, CLAIMS } from '../kube/built-in.ts';
+import { addressOf, type Reader } from '../kube/client.ts';
+import { concurrently } from '../kube/concurrently.ts';
+import type { KubeObject } from '../kube/objects.ts';
+import { unlessForbidden } from '../kube/status.ts';
+import type { Observed } from '../resources/conditions.ts';
+import { kindOf } from '../resources/index.ts';
+import { volumesLost } from '../resources/volumes.ts';
+import type { Deleted } from '../state/backups.ts';
+import type { Returning } from './bring-back.ts';
 
 const VOLUMES = builtIn('persistentvolumes');
 
