@@ -19,7 +19,9 @@ steps: []
 mode: hooks
 
 image:
-  # Required when there are steps. global.imageRegistry or global.image.registry replaces its registry.
+  # Replaces the repository's registry. The default is global.imageRegistry or global.image.registry.
+  registry: ""
+  # Required when there are steps.
   repository: ""
   # The default is the chart's appVersion.
   tag: ""
@@ -56,6 +58,10 @@ hookLogs: auto
 # Keep a hook Job that has passed, with its log, until the same event runs again.
 keepJobs: false
 
+# Delete a Job this long after it has ended, also a failed one; at least 10. The rollout Job never gets it, since Helm 4
+# would wait for that Job for ever. In mode job, whatever applies the manifests again then runs the Job again.
+ttlSecondsAfterFinished: null
+
 # Set this where the chart is rendered before Helm installs it, as helmfile does to patch it. Every revision then looks
 # like the first, so prune lists Helm's records and the rollout Job gets a random name.
 frozenRevision: false
@@ -80,6 +86,9 @@ rbac:
   # Whether scaleDown and restore may pause KEDA's ScaledObjects: auto, true or false. auto grants that unless the
   # cluster is known to have no KEDA. A namespace's admin cannot grant it, and needs false where KEDA is installed.
   keda: auto
+  # More rules for every Job's Role, each as in a Role's `rules`. Give one `namespace` for another namespace than the
+  # release's, or `allNamespaces: true` for a ClusterRole.
+  extraRules: []
 
 serviceAccount:
   # An existing account. By default each Job gets its own.

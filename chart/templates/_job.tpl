@@ -40,6 +40,8 @@ parallelism: {{ ternary 1 0 (empty .erasesOn) }}
 {{- if .erasesOn }}
 {{- /* Helm leaves an eraser behind when it is killed, or cannot create a later hook. */}}
 ttlSecondsAfterFinished: 10
+{{- else if and .root.Values.ttlSecondsAfterFinished (or .hook (ne .root.Values.mode "hooks")) }}
+ttlSecondsAfterFinished: {{ int .root.Values.ttlSecondsAfterFinished }}
 {{- end }}
 backoffLimit: {{ int .root.Values.backoffLimit }}
 podFailurePolicy:

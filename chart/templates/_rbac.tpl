@@ -16,6 +16,12 @@
     {{- $_ := set $roles .namespace (set $rules .resource $rule) }}
   {{- end }}
 {{- end }}
+{{- range $index, $rule := .root.Values.rbac.extraRules }}
+  {{- $namespace := .namespace | default $home }}
+  {{- if or .allNamespaces .nonResourceURLs (has $namespace $.root.Values.rbac.optionalNamespaces) }}{{ $namespace = "" }}{{ end }}
+  {{- $rules := get $roles $namespace | default dict }}
+  {{- $_ := set $roles $namespace (set $rules (printf "~extra %03d" $index) (dict "verbatim" (omit . "namespace" "allNamespaces"))) }}
+{{- end }}
 {{- if and .removesParts (not (hasKey $roles $home)) }}{{ $_ := set $roles $home dict }}{{ end }}
 {{- range $namespace, $rules := $roles }}
   {{- /* Outside its own namespace, a role's name must not clash with that of a release of the same name elsewhere. */}}
@@ -82,7 +88,11 @@
 {{- $header := dict "job" $ "apiVersion" "rbac.authorization.k8s.io/v1" "name" .name "namespace" $namespace "shift" $shift }}
 {{- include "chartsweep-0.1.0.header" (set $header "kind" .kind) }}
 rules:
-  {{- range .rules }}{{ include "chartsweep-0.1.0.policyRules" . }}{{ end }}
+  {{- range .rules }}
+  {{- if .verbatim }}
+  - {{ toJson .verbatim }}
+  {{- else }}{{ include "chartsweep-0.1.0.policyRules" . }}{{ end }}
+  {{- end }}
 {{- include "chartsweep-0.1.0.header" (set $header "kind" (print .kind "Binding")) }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ .kind }}, name: {{ quote .name }}}
 subjects:

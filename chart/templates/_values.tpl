@@ -21,7 +21,7 @@
 {{- $image := .root.Values.image }}{{ $global := .root.Values.global | default dict }}
 {{- $globalImage := ternary $global.image dict (kindIs "map" $global.image) }}
 {{- $repository := required "chartsweep: image.repository is not set. Build the image from the project's Dockerfile, push it to a registry that the cluster can reach, and name it there." $image.repository }}
-{{- with $global.imageRegistry | default $globalImage.registry }}
+{{- with $image.registry | default $global.imageRegistry | default $globalImage.registry }}
   {{- $repository = printf "%s/%s" (trimSuffix "/" .) (regexReplaceAll "^([^/]*[.:][^/]*|localhost)/" $repository "") }}
 {{- end }}
 {{- $version := print ":" (include "chartsweep-0.1.0.text" $image.tag | default .root.Chart.AppVersion) }}

@@ -8,11 +8,11 @@ const TEMPLATE = '[{][{]';
 
 /** Any string of the plan may be a template, whose result only the program can check. */
 function withTemplates(schema: Schema): Schema {
-  const { properties, items, additionalProperties, pattern, enum: words, ...rest } = schema;
+  const { properties, items, additionalProperties, pattern, enum: choices, ...rest } = schema;
   return {
     ...rest,
     ...(pattern ? { pattern: `${pattern}|${TEMPLATE}` } : {}),
-    ...(Array.isArray(words) && { type: 'string', pattern: `^(${words.join('|')})$|${TEMPLATE}` }),
+    ...(Array.isArray(choices) && { type: 'string', pattern: `^(${choices.join('|')})$|${TEMPLATE}` }),
     ...(properties && {
       properties: Object.fromEntries(Object.entries(properties).map(([key, value]) => [key, withTemplates(value)])),
     }),
@@ -34,11 +34,29 @@ const duration = { ...string, allOf: [{ pattern: DURATION_PATTERN }, { pattern: 
 // null removes a default.
 const strings = { type: 'object', additionalProperties: { type: ['string', 'null'] } };
 
+const namespace = { ...string, pattern: DNS_LABEL.source };
+const words = { ...listOf(string), minItems: 1 };
+const policyRule = {
+  ...closed({
+    apiGroups: words,
+    resources: words,
+    // An empty list would allow every name.
+    resourceNames: words,
+    nonResourceURLs: words,
+    verbs: words,
+    namespace,
+    allNamespaces: boolean,
+  }),
+  required: ['verbs'],
+  oneOf: [{ required: ['apiGroups', 'resources'] }, { required: ['nonResourceURLs'] }],
+};
+
 const SETTINGS: Record<string, Schema> = {
   global: { ...object, description: "Helm passes the parent chart's." },
   enabled: { ...boolean, description: 'false renders nothing.' },
   mode: { enum: ['hooks', 'job', 'manual'] },
   image: closed({
+    registry: string,
     repository: string,
     tag: { type: ['string', 'integer'] },
     digest: { ...string, pattern: '^(sha256:[0-9a-f]{64})?$' },
@@ -60,14 +78,17 @@ const SETTINGS: Record<string, Schema> = {
   ),
   hookLogs: { enum: ['auto', 'always', 'never'] },
   keepJobs: boolean,
+  // A deployer must see that the Job has ended before it goes.
+  ttlSecondsAfterFinished: { type: ['integer', 'null'], minimum: 10 },
   frozenRevision: boolean,
   storageNamespace: { ...string, pattern: `^$|${DNS_LABEL.source}|${TEMPLATE}` },
   storageDriver: { enum: ['', 'secret', 'configmap'] },
   backoffLimit: { type: 'integer', minimum: 0 },
   rbac: closed({
     create: boolean,
-    optionalNamespaces: listOf({ ...string, pattern: DNS_LABEL.source }),
+    optionalNamespaces: listOf(namespace),
     keda: { enum: ['auto', true, false] },
+    extraRules: listOf(policyRule),
   }),
   serviceAccount: closed({ name: string }),
   networkPolicy: closed({ enabled: boolean, egress: listOf(object) }),

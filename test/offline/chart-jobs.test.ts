@@ -4,7 +4,15 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { copyOfChart, pretend } from '../support/charts.ts';
 import { chartPath, helm, imageValues, tempDir } from '../support/index.ts';
-import { containerOf, jobSpecOf, jobsOf, parseManifests, type Rendered, render } from '../support/rendering.ts';
+import {
+  containerOf,
+  grantsOf,
+  jobSpecOf,
+  jobsOf,
+  parseManifests,
+  type Rendered,
+  render,
+} from '../support/rendering.ts';
 
 const on = (...events: string[]) => ({ wait: { resources: ['pods'], all: true, for: 'absent' }, events });
 const hookOf = ({ metadata }: Rendered) => metadata.annotations?.['helm.sh/hook'];
@@ -71,12 +79,50 @@ test("a rollback's run ends long before its Job's deadline, which a slow start e
   expect(jobSpecOf(job)).toMatchObject({ activeDeadlineSeconds: 270 });
 });
 
+test('a TTL is for every Job but the rollout Job, and is never so short that a deployer could miss the end', async () => {
+  async function ttls(mode: string, ttlSecondsAfterFinished?: number) {
+    const values = { mode, ttlSecondsAfterFinished, steps: [on('pre-install', 'pre-delete', 'rollout')] };
+    const jobs = jobsOf(await render(values));
+    return Object.fromEntries(jobs.map((job) => [containerOf(job).args?.[1], jobSpecOf(job).ttlSecondsAfterFinished]));
+  }
+  expect(await ttls('hooks', 2_592_000)).toStrictEqual({
+    '--event=pre-install': 2_592_000,
+    '--event=pre-upgrade': 2_592_000,
+    '--event=pre-delete': 2_592_000,
+    '--event=rollout': undefined,
+  });
+  expect(Object.values(await ttls('manual', 60))).toEqual([60, 60, 60]);
+  expect(Object.values(await ttls('job', 60))).toEqual([60]);
+  expect(Object.values(await ttls('job'))).toEqual([undefined]);
+  await expect(ttls('hooks', 0)).rejects.toThrow(/ttlSecondsAfterFinished.*minimum/);
+});
+
+test("extra rules go into every Job's roles, where they say, and the Job removes those roles too", async () => {
+  const rule = (resource: string) => ({ apiGroups: ['example.com'], resources: [resource], verbs: ['get'] });
+  const extraRules = [
+    rule('here'),
+    { ...rule('there'), namespace: 'other' },
+    { ...rule('maybe'), namespace: 'optional' },
+    { ...rule('anywhere'), allNamespaces: true },
+  ];
+  const rbac = { extraRules, optionalNamespaces: ['optional'] };
+  const objects = await render({ steps: [on('pre-install', 'pre-delete')], rbac });
+  const extra = grantsOf(objects).filter(({ group }) => group === 'example.com');
+  const places = ['anywhere undefined', 'here shop', 'maybe undefined', 'there other'];
+  expect(extra.map((it) => `${it.resource} ${it.namespace}`).sort()).toEqual(places.flatMap((it) => [it, it]));
+  expect(containerOf(jobsOf(objects)[0]).env?.at(-1)?.value).toContain('"namespace":"other"');
+  const everyName = { extraRules: [{ ...rule('here'), resourceNames: [] }] };
+  await expect(render({ steps, rbac: everyName })).rejects.toThrow('resourceNames');
+});
+
 const digest = `sha256:${'a'.repeat(64)}`;
 
 test.for([
   [{ repository: 'ghcr.io/me/chartsweep', tag: 20250101 }, undefined, 'ghcr.io/me/chartsweep:20250101'],
   [{ repository: 'ghcr.io/me/chartsweep', tag: 'a', digest }, 'mirror:5000', `mirror:5000/me/chartsweep@${digest}`],
   [{ repository: 'me/chartsweep', tag: 'a' }, 'mirror.test/hub/', 'mirror.test/hub/me/chartsweep:a'],
+  [{ registry: 'ghcr.io', repository: 'ghcr.io/me/chartsweep', tag: 'a' }, 'docker.io', 'ghcr.io/me/chartsweep:a'],
+  [{ registry: 'own:5000', repository: 'me/chartsweep', tag: 'a' }, undefined, 'own:5000/me/chartsweep:a'],
 ] as const)('the image %j with the registry %s', async ([image, imageRegistry, wanted]) => {
   expect(containerOf(jobsOf(await render({ steps, image, global: { imageRegistry } }))[0]).image).toBe(wanted);
 });
