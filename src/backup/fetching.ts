@@ -14,6 +14,8 @@ import { hasInexactNumber } from '../util/json.ts';
 
 /** Up to this many objects, a request for each is as quick as a list. */
 const FEW = 16;
+/** A list also brings the bodies of what stays, so it serves only when at least this share of it is to be saved. */
+const MOST = 0.75;
 /** Each body in flight may be megabytes, several times over. */
 const AT_ONCE = 6;
 
@@ -56,8 +58,8 @@ const isAsDecided = ({ object: { metadata } }: Change, { metadata: now }: KubeOb
  */
 export async function fetchBodies(reader: Reader, changes: Change[], take: Take): Promise<void> {
   for (const [listed, own] of groupBy(changes, ({ found }) => found?.listed)) {
-    const isWholeList = listed && own.length === listed.count && own.length > FEW;
-    const singles = isWholeList ? await takeFromList(reader, own, listed.options, take) : own;
+    const isMostOfList = listed && own.length > FEW && own.length >= listed.count * MOST;
+    const singles = isMostOfList ? await takeFromList(reader, own, listed.options, take) : own;
     await concurrently(
       singles,
       async (change) => {

@@ -68,8 +68,10 @@ export async function findDenied(client: { request: Send }, accesses: Access[]):
   const without = (list: Access[], rules: V1ResourceRule[], namespace?: string): Access[] =>
     list.filter((it) => (namespace && it.namespace !== namespace) || !rules.some((rule) => grants(rule, it)));
 
-  let open = accesses.length ? without(accesses, await rulesIn(NO_NAMESPACE)) : [];
-  await concurrently(new Set(open.flatMap(({ namespace }) => namespace ?? [])), async (namespace) => {
+  // A single access is quickest to ask about directly.
+  const isSeveral = accesses.length > 1;
+  let open = isSeveral ? without(accesses, await rulesIn(NO_NAMESPACE)) : accesses;
+  await concurrently(new Set(isSeveral ? open.flatMap(({ namespace }) => namespace ?? []) : []), async (namespace) => {
     const rules = await rulesIn(namespace);
     open = without(open, rules, namespace);
   });

@@ -1,5 +1,6 @@
 // Lists in pages that are limited in bytes, so that neither the number nor the size of objects decides the memory used.
 
+import { setImmediate } from 'node:timers/promises';
 import type { Send } from './api.ts';
 import { AnswerTooLarge } from './http.ts';
 import type { ResourceType } from './objects.ts';
@@ -36,14 +37,13 @@ const ATTEMPTS = 3;
 export const metadataOnlyAs = (kind: string): string =>
   `application/json;as=${kind};g=meta.k8s.io;v=v1,application/json`;
 
-/** Hands one page's items to `take`. It tells where the next page starts, and how many items that should have. */
+/** Gives one page's items, where the next page starts, and how many items that should have. */
 async function readPage<T>(
   send: Send,
   type: ResourceType,
   options: ListOptions,
   from: Cursor,
-  take: (item: T) => void,
-): Promise<Cursor> {
+): Promise<Cursor & { items?: T[] | null }> {
   const { namespace, labels, fields, metadataOnly } = options;
   const query = { labelSelector: labels, fieldSelector: fields, limit: String(from.limit), continue: from.token };
   try {
@@ -56,10 +56,10 @@ async function readPage<T>(
       // One object has to fit, whatever its size. So does the whole list, on a server that does not page.
       maxBytes: from.limit > 1 ? MOST_BYTES : undefined,
     });
-    for (const item of object.items ?? []) take(item);
     const itemsIn = (bytes: number): number => Math.floor((from.limit * bytes) / text.length);
     const fitting = Math.max(itemsIn(USUAL_BYTES), Math.min(itemsIn(MOST_BYTES / 2), FEW_ITEMS));
     return {
+      items: object.items,
       token: object.metadata.continue,
       limit: Math.max(1, Math.min(fitting, from.limit * 4, MOST_ITEMS)),
       ended: !object.metadata.continue,
@@ -73,6 +73,29 @@ async function readPage<T>(
   }
 }
 
+async function listOnce<T, R>(
+  send: Send,
+  type: ResourceType,
+  options: ListOptions,
+  pick: (item: T) => R | undefined,
+): Promise<R[]> {
+  const picked: R[] = [];
+  for (let reading = readPage<T>(send, type, options, { limit: MOST_ITEMS }); ; ) {
+    const { items, ...next } = await reading;
+    if (!next.ended) {
+      // The server makes the next page while this one is looked at. Its error is met above, unless `pick` throws first.
+      reading = readPage<T>(send, type, options, next);
+      reading.catch(() => {});
+      await setImmediate();
+    }
+    for (const item of items?.splice(0) ?? []) {
+      const result = pick(item);
+      if (result !== undefined) picked.push(result);
+    }
+    if (next.ended) return picked;
+  }
+}
+
 export async function listAll<T, R>(
   send: Send,
   type: ResourceType,
@@ -80,15 +103,8 @@ export async function listAll<T, R>(
   pick: (item: T) => R | undefined,
 ): Promise<R[]> {
   for (let attempt = 1; ; attempt++) {
-    const picked: R[] = [];
-    const take = (item: T): void => {
-      const result = pick(item);
-      if (result !== undefined) picked.push(result);
-    };
     try {
-      for (let cursor: Cursor = { limit: MOST_ITEMS }; !cursor.ended; )
-        cursor = await readPage(send, type, options, cursor, take);
-      return picked;
+      return await listOnce(send, type, options, pick);
     } catch (error) {
       // 410: the snapshot that the pages come from has expired.
       if (!hasStatus(error, 410) || attempt === ATTEMPTS) throw error;

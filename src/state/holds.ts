@@ -136,6 +136,8 @@ const formatFor = (kind: string, hold: v.GenericSchema<unknown, Hold>): Format<H
     dropped: v.optional(v.array(droppedSchema)),
   }),
   empty: { holds: [] },
+  // Each step reads and writes the whole store, and gzip makes it a tenth as large.
+  plainUpTo: 4096,
   isEmpty: ({ holds, starting, dropped }) => holds.length === 0 && !starting?.length && !dropped?.length,
   ownersOf,
 });

@@ -23,6 +23,8 @@ export interface Format<T> {
   /** Checked on every read: a document that does not fit is never overwritten. */
   schema: Field<T>;
   empty: T;
+  /** The size in bytes above which it is gzipped, if that is less than usual. */
+  plainUpTo?: number;
   /** An empty document's object is deleted. */
   isEmpty?(content: T): boolean;
   /** Its object's ownerReferences. */
@@ -128,7 +130,7 @@ export async function refresh<T>(reader: Reader, format: Format<T>, stored: Stor
 function encode<T>(format: Format<T>, content: T): Fields {
   const isSecret = format.medium === 'Secret';
   const json = JSON.stringify({ kind: format.kind, formatVersion: format.version, ...content });
-  if (Buffer.byteLength(json) <= PLAIN_UP_TO_BYTES) {
+  if (Buffer.byteLength(json) <= (format.plainUpTo ?? PLAIN_UP_TO_BYTES)) {
     return { data: { [PLAIN_KEY]: isSecret ? Buffer.from(json).toString('base64') : json } };
   }
   const packed = pack(json);

@@ -27,7 +27,7 @@ const answer = (status: number, body: object = {}): HttpResponse => ({
   headers: {},
   body: JSON.stringify({ kind: status < 300 ? 'Object' : 'Status', ...body }),
 });
-const ANYTHING = { status: { resourceRules: [{ verbs: ['*'], apiGroups: ['*'], resources: ['*'] }] } };
+const ANYTHING = { status: { allowed: true, resourceRules: [{ verbs: ['*'], apiGroups: ['*'], resources: ['*'] }] } };
 
 export function modelServer() {
   const objects = new Map<string, ModelObject>();
@@ -44,7 +44,7 @@ export function modelServer() {
 
   function handle({ method, path, body, contentType }: HttpRequest): HttpResponse {
     const url = new URL(path, 'https://model');
-    if (url.pathname.endsWith('rulesreviews')) return answer(201, ANYTHING);
+    if (url.pathname.endsWith('reviews')) return answer(201, ANYTHING);
     const [, namespace, plural = '', name] = /\/namespaces\/([^/]+)\/([^/]+)(?:\/([^/]+))?/.exec(url.pathname) ?? [];
     if (!plural) return answer(404);
     if (!name) {

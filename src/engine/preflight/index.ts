@@ -9,6 +9,7 @@ import { FROZEN_REVISION, noRecord } from '../../helm/history.ts';
 import type { Access } from '../../kube/access.ts';
 import { addressOf, type Client } from '../../kube/client.ts';
 import { concurrently } from '../../kube/concurrently.ts';
+import { createSnapshot, type Snapshot } from '../../kube/snapshot.ts';
 import { findDeployer } from '../../ownership/deployer.ts';
 import { Failure, Interrupted, Refusal } from '../../util/errors.ts';
 import { assess } from '../assess.ts';
@@ -62,6 +63,8 @@ interface Past {
   /** The changes that have a backup, on the run's own API server. */
   saved: Change[];
   trials: StoreTrials;
+  /** What has been read of the run's own API server, for the steps that will decide again at their turn. */
+  snapshot: Snapshot;
   /** Waiting before the first write would hold up steps that are to run whatever becomes of this one. */
   hurried: boolean;
 }
@@ -96,6 +99,8 @@ async function preflightStep(session: Session, task: Task, assumed: Assumed, pas
   const results = createResults(task);
   const done: Change[] = [];
   const undecided = hingesOnWait(task, past);
+  // The guards of a step that deletes list much of what its action has just listed.
+  const own = task.backups ? createSnapshot('metadata lists') : undefined;
   const warnOfRealRun = (what: string): void => results.warn(session.dryRun ? [what] : []);
   try {
     if (task.kubeconfig && !(await isServerUp(session, task, past))) {
@@ -104,7 +109,8 @@ async function preflightStep(session: Session, task: Task, assumed: Assumed, pas
     }
     await checkSecondServer(session, task);
     const client = stepClient(session, task, session.stop);
-    const context = assuming(assumed, contextFor(session, task, client, done));
+    const snapshot = untouched || task.kubeconfig ? own : past.snapshot;
+    const context = assuming(assumed, contextFor(session, task, snapshot?.over(client) ?? client, done));
     if (undecided)
       warnOfRealRun('A real run would judge "when" after an earlier step\'s wait, and may find otherwise.');
     const skipped = await skippedByWhen({ session, task, client, results }, context.reader);
@@ -150,6 +156,8 @@ async function preflightStep(session: Session, task: Task, assumed: Assumed, pas
     // What is missing may be the very thing that an earlier step waits for.
     const mayCome = past.waited && troubleOf(error).reason === 'not-found';
     return { task, report: results.report(troubleOf(error)), barred: !(undecided || mayCome) || session.dryRun };
+  } finally {
+    own?.end();
   }
 }
 
@@ -188,6 +196,7 @@ async function preflightSteps(session: Session, runSpec: RunSpec): Promise<Prefl
     awaited: [],
     saved: [],
     trials: { session, tried: new Map() },
+    snapshot: createSnapshot('everything'),
     hurried: tasks.some(({ holds }) => holds === 'releases'),
   };
   for (const task of tasks) {
