@@ -29,6 +29,12 @@
   {{- end }}
 {{- end }}
 {{- $_ := set $step "when" ($fields.when | default dict) }}
+{{- range list $step.spec $step.when.exists $step.when.absent | compact }}
+  {{- if .resources }}{{ $_ := set . "resources" (include "chartsweep-0.1.0.fullNames" (dict "names" .resources "facts" $.chart.facts) | fromJsonArray) }}{{ end }}
+{{- end }}
+{{- with dig "owner" dict $step.spec }}
+  {{- $_ := set . "resource" (include "chartsweep-0.1.0.fullNames" (dict "names" (list .resource) "facts" $.chart.facts) | fromJsonArray | first) }}
+{{- end }}
 {{- $_ := set $step "kubeconfig" (hasKey $fields "kubeconfig") }}
 {{- /* 0 is a key like any other. */}}
 {{- $_ := set $step "once" (ne (dig "once" false $fields | toJson) "false") }}
@@ -56,6 +62,17 @@
 {{- $_ := set $step "isForward" (or (not $events) (without $events "pre-delete" "post-delete" "pre-rollback" "post-rollback" "failure")) }}
 {{- end }}
 
+{{/* `names` as JSON, with those of built-in types in full. A name may have any case, and may end in its group. */}}
+{{- define "chartsweep-0.1.0.fullNames" -}}
+{{- $full := list }}
+{{- range $name := .names }}
+  {{- $words := toString $name | lower | splitList "." }}{{ $builtIn := get $.facts.shortNames (first $words) }}
+  {{- if and $builtIn (eq (rest $words | toJson) "[]" (splitList "." $builtIn | rest | toJson)) }}{{ $name = $builtIn }}{{ end }}
+  {{- $full = append $full $name }}
+{{- end }}
+{{- toJson $full }}
+{{- end }}
+
 {{/* Mistakes that the schema cannot see. The program checks the whole plan again. */}}
 {{- define "chartsweep-0.1.0.checkStep" -}}
 {{- $step := .step }}{{ $facts := .chart.facts }}
@@ -80,7 +97,7 @@
 {{- end }}
 {{- range concat ($step.spec.resources | default list) (dig "exists" "resources" list $step.when) (dig "absent" "resources" list $step.when) }}
   {{- if not (or (hasKey $facts.namespaced .) (regexMatch "^[a-z0-9][-a-z0-9]*(\\.[a-z0-9][-a-z0-9]*)+$" .)) }}
-    {{- fail (printf "chartsweep: %s: %q is not a resource. Write its lower-case plural and its API group, as in \"deployments.apps\"." $step.path .) }}
+    {{- fail (printf "chartsweep: %s: %q is not a resource. For a custom type, write its lower-case plural and its API group, as in \"certificates.cert-manager.io\"." $step.path .) }}
   {{- end }}
 {{- end }}
 {{- end }}

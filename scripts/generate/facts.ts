@@ -31,6 +31,9 @@ export const facts = {
     markers: markerRule('any').names?.[0],
     backups: backupRules('any').map(({ resource, verbs, names }) => ({ resource, verbs, names })),
   },
+  shortNames: Object.fromEntries(
+    BUILT_IN_TYPES.flatMap(({ resource, aliases }) => aliases.map((it) => [it, resource])),
+  ),
   pausable: PAUSABLE,
   unscalable: BUILT_IN_TYPES.flatMap(({ resource, scalable }) => (scalable ? [] : resource)),
   namespaced: Object.fromEntries(BUILT_IN_TYPES.map(({ resource, namespaced }) => [resource, namespaced])),

@@ -4,19 +4,31 @@ import { runSpecOf } from '../engine/task.ts';
 import { behindWatcher } from '../failure-watcher/gate.ts';
 import { type Exit, giveUpRights, identify, parseOwnObjects } from '../failure-watcher/own-objects.ts';
 import { explainSyncFailure } from '../failure-watcher/sync-failure.ts';
+import type { ClientFor } from '../plan/short-names.ts';
 import { messageOf, Refusal, UsageError } from '../util/errors.ts';
 import { isRollback } from '../util/events.ts';
 import { follow, limit } from '../util/signals.ts';
 import { printableLines } from '../util/text.ts';
-import { connect } from './common/connect.ts';
+import { type Connected, connect } from './common/connect.ts';
 import { EXIT, type Host } from './common/host.ts';
 import { loadPlan } from './common/input.ts';
 import { invocationOf, type PlanFlags, watcherOf } from './common/options.ts';
 import { runAndReport } from './common/report.ts';
 
+/** A type that is slow to be discovered is left to the run, which waits longer and reports it. */
+const DISCOVERY_MS = 2000;
+
 async function runPlan(host: Host, flags: PlanFlags, path?: string): Promise<number> {
-  const plan = await loadPlan(host, path, flags.event);
-  const runtime = connect(host, flags);
+  // A plan's mistakes are shown even where there is no cluster, so it connects only when it has to.
+  let connected: Connected | undefined;
+  const clientFor: ClientFor = (kubeconfig, impatient) => {
+    connected ??= connect(host, flags);
+    const { server, stop } = connected;
+    return server(kubeconfig).client(impatient ? limit(stop, DISCOVERY_MS, 'Its API does not answer.') : stop);
+  };
+  // The chart has derived a Job's permissions from the names as they are written.
+  const plan = await loadPlan(host, path, flags.event, flags.job || flags.revision ? undefined : clientFor);
+  const runtime = connected ?? connect(host, flags);
   const invocation = invocationOf(flags, runtime.namespace);
   const watcher = watcherOf(flags, runtime.namespace) ?? flags.unwatched;
   let spec = runSpecOf(plan, invocation);

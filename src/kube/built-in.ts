@@ -3,7 +3,7 @@ import { nearest } from '../util/text.ts';
 import type { ResourceType } from './objects.ts';
 
 // Kubernetes' own types, by API version. They need no discovery, and their scope is known with no cluster.
-// Each entry is `Kind[:plural][,short name]`. A leading `!` means cluster-scoped; a trailing `+` means scalable.
+// Each entry is `Kind[:plural][,short name]...`. A leading `!` means cluster-scoped; a trailing `+` means scalable.
 // The version `?` differs between supported Kubernetes versions, so it is discovered.
 const TABLE: Record<string, string> = {
   '/v1': `ConfigMap,cm Endpoints:endpoints,ep Event,ev LimitRange,limits !Namespace,ns !Node,no Pod,po PodTemplate
@@ -16,7 +16,7 @@ const TABLE: Record<string, string> = {
   'admissionregistration.k8s.io/v1': '!MutatingWebhookConfiguration !ValidatingWebhookConfiguration',
   'admissionregistration.k8s.io/?': `!ValidatingAdmissionPolicy:validatingadmissionpolicies
     !ValidatingAdmissionPolicyBinding !MutatingAdmissionPolicy:mutatingadmissionpolicies !MutatingAdmissionPolicyBinding`,
-  'apiextensions.k8s.io/v1': '!CustomResourceDefinition,crd',
+  'apiextensions.k8s.io/v1': '!CustomResourceDefinition,crd,crds',
   'apiregistration.k8s.io/v1': '!APIService',
   'certificates.k8s.io/v1': '!CertificateSigningRequest,csr',
   'coordination.k8s.io/v1': 'Lease',
@@ -39,14 +39,15 @@ export const JOBS = 'jobs.batch';
 export const STATEFUL_SETS = 'statefulsets.apps';
 
 interface BuiltInType extends ResourceType {
+  /** The names that kubectl takes for it, in lower case. */
   aliases: string[];
 }
 
 export const BUILT_IN_TYPES: readonly BuiltInType[] = Object.entries(TABLE).flatMap(([apiVersion, entries]) => {
   const [group = '', version = ''] = apiVersion.split('/');
   return entries.split(/\s+/).map((entry) => {
-    const [, clusterScoped, kind = '', irregular, short, scalable] =
-      /^(!?)(\w+)(?::(\w+))?(?:,(\w+))?(\+?)$/.exec(entry) ?? [];
+    const [, clusterScoped, kind = '', irregular, shorts = '', scalable] =
+      /^(!?)(\w+)(?::(\w+))?(?:,([\w,]+))?(\+?)$/.exec(entry) ?? [];
     const plural = irregular ?? `${kind.toLowerCase()}s`;
     return {
       resource: group ? `${plural}.${group}` : plural,
@@ -56,7 +57,7 @@ export const BUILT_IN_TYPES: readonly BuiltInType[] = Object.entries(TABLE).flat
       kind,
       namespaced: !clusterScoped,
       scalable: Boolean(scalable),
-      aliases: [plural, kind.toLowerCase(), ...(short ? [short, `${short}s`] : [])],
+      aliases: [plural, kind.toLowerCase(), ...shorts.split(',').filter(Boolean)],
     };
   });
 });
@@ -78,6 +79,12 @@ export function splitResource(resource: string): { plural: string; group: string
   return { plural, group: group.join('.') };
 }
 
+/** As in kubectl, a name may have any case and may end in the group, and a built-in type comes before a custom one. */
+export function builtInNamed(name: string): ResourceType | undefined {
+  const { plural: alias, group } = splitResource(name.toLowerCase());
+  return BUILT_IN_TYPES.find((type) => type.aliases.includes(alias) && (type.group === group || !name.includes('.')));
+}
+
 /** Drops the version from kubectl's `plural.version.group`. A group may begin with the same word, so it is only a guess. */
 export const withoutVersion = (resource: string): string =>
   resource.replace(/^([^.]+)\.v\d+((alpha|beta)\d+)?(?=\.|$)/, '$1');
@@ -92,22 +99,23 @@ function builtInMeantBy(text: string): ResourceType | undefined {
       (type.group !== '' && nearest(group, [type.group], 1)),
   );
   const aliases = sameGroup.flatMap((type) => type.aliases);
-  const alias = nearest(plural, aliases, plural.length > 4 ? 2 : 0);
-  return sameGroup.find((type) => alias !== undefined && type.aliases.includes(alias));
+  const alias = nearest(plural, aliases, plural.length > 4 ? 2 : 0) ?? plural.replace(/s$/, '');
+  return sameGroup.find((type) => type.aliases.includes(alias));
 }
 
 /** A plural of 63 characters, a dot and a group of 253, with a little to spare. */
-const LONGEST_RESOURCE = 320;
+export const LONGEST_RESOURCE = 320;
 
-/** Accepts kubectl's full form only: a short form that is misread as "not installed" would pass in silence. */
+/** Gives the full name. An unknown word is a mistake: taken for a type that is not installed, it would pass in silence. */
 export function parseResource(text: string): string {
-  if (findBuiltIn(text)) return text;
+  const known = builtInNamed(text);
+  if (known) return known.resource;
   if (text.length > LONGEST_RESOURCE)
     throw new SyntaxError(`is longer than the limit of ${LONGEST_RESOURCE} characters`);
   const meant = builtInMeantBy(text);
   if (meant) throw new SyntaxError(`${JSON.stringify(text)} is not a resource. Did you mean "${meant.resource}"?`);
   if (text.includes('.') && DNS_SUBDOMAIN.test(text)) return text;
   throw new SyntaxError(
-    `${JSON.stringify(text)} is not a resource. Write its lower-case plural and its API group, with no version, as in "certificates.cert-manager.io"`,
+    `${JSON.stringify(text)} is not a resource. Write its lower-case plural and its API group, with no version, as in "certificates.cert-manager.io". A custom type's short name works only in "chartsweep run", on a cluster that has the type`,
   );
 }

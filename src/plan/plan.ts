@@ -9,6 +9,7 @@ import { check, type Problem } from '../util/fields.ts';
 import { decodeText } from '../util/text.ts';
 import { isMapping, locator, type Path, readYaml, YamlError } from '../util/yaml.ts';
 import { actions, checkWhen, planSchemaWith, type StepFields, stepSchema } from './schema.ts';
+import { type ClientFor, expandShortNames } from './short-names.ts';
 
 export interface Step extends StepFields {
   action: string;
@@ -125,22 +126,49 @@ export class PlanError extends UsageError {
   }
 }
 
-/**
- * Reads a plan, or throws every mistake in it. `source` names it in messages.
- * `needsEvents` is for a run on an event, where a step with no events would silently never run.
- */
-export function parsePlan(bytes: Uint8Array, source: string, { needsEvents = false } = {}): Plan {
-  if (bytes.length > MAX_PLAN_BYTES) throw new PlanError([`${source}: it is larger than the limit of 512 KiB`]);
-  const text = decodeText(bytes);
+/** Gives a `YamlError` its place in the source. */
+function located<T>(source: string, read: () => T): T {
   try {
-    const { plan, problems } = readPlan(readYaml(text), needsEvents);
-    if (problems.length) throw new PlanError(explain(problems, text, source));
-    return plan;
+    return read();
   } catch (error) {
     if (!(error instanceof YamlError)) throw error;
     const place = error.place ? `:${error.place.line}:${error.place.column}` : '';
     throw new PlanError([`${source}${place}: ${error.message}`]);
   }
+}
+
+function openPlan(bytes: Uint8Array, source: string): { text: string; document: unknown } {
+  if (bytes.length > MAX_PLAN_BYTES) throw new PlanError([`${source}: it is larger than the limit of 512 KiB`]);
+  const text = decodeText(bytes);
+  return { text, document: located(source, () => readYaml(text)) };
+}
+
+function checkedPlan(document: unknown, text: string, source: string, needsEvents: boolean): Plan {
+  const { plan, problems } = located(source, () => readPlan(document, needsEvents));
+  if (problems.length) throw new PlanError(explain(problems, text, source));
+  return plan;
+}
+
+/**
+ * Reads a plan, or throws every mistake in it. `source` names it in messages.
+ * `needsEvents` is for a run on an event, where a step with no events would silently never run.
+ */
+export function parsePlan(bytes: Uint8Array, source: string, { needsEvents = false } = {}): Plan {
+  const { text, document } = openPlan(bytes, source);
+  return checkedPlan(document, text, source, needsEvents);
+}
+
+/** The same with a cluster at hand, which is asked what the short names of custom types stand for. */
+export async function parsePlanOn(
+  bytes: Uint8Array,
+  source: string,
+  needsEvents: boolean,
+  clientFor: ClientFor,
+): Promise<Plan> {
+  const { text, document } = openPlan(bytes, source);
+  const ambiguous = await expandShortNames(document, clientFor);
+  if (ambiguous.length > 0) throw new PlanError(explain(ambiguous, text, source));
+  return checkedPlan(document, text, source, needsEvents);
 }
 
 /** With no event, every step runs but those that are only for a deletion, a rollback or a failure. */

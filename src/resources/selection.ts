@@ -3,7 +3,10 @@ import * as f from '../util/fields.ts';
 import { DNS_SUBDOMAIN } from '../util/names.ts';
 import type { Scope } from './scope.ts';
 
-export const resource = f.text(parseResource, { type: 'string', pattern: DNS_SUBDOMAIN.source });
+export const resource = f.text(parseResource, {
+  type: 'string',
+  pattern: DNS_SUBDOMAIN.source.replaceAll('a-z', 'A-Za-z'),
+});
 export const resourceList = f.list(resource);
 
 export const filterFields = {
@@ -29,7 +32,7 @@ export const clusterScopedField = {
 
 /** The fields of an action that works on any resource. */
 export const anyResourceFields = {
-  resources: f.required(resourceList, "Resource types in kubectl's full form, such as deployments.apps."),
+  resources: f.required(resourceList, 'Resource types as kubectl names them, such as deploy or deployments.apps.'),
   ...selectionFields,
   ...clusterScopedField,
 };

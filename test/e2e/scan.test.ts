@@ -271,6 +271,7 @@ describe.sequential('scan', () => {
 
     const result = JSON.parse(outputs[0].stdout);
     expect(titles(result).filter((it) => it.includes(' default/'))).toEqual([
+      'missing Secret default/login',
       'orphaned ConfigMap default/removed-old',
       'orphaned ConfigMap default/scarred-old',
       'orphaned Secret default/removed-key',
@@ -301,7 +302,14 @@ describe.sequential('scan', () => {
     const proxy = await faultProxy({ kubeconfig: scene.kubeconfig, hook });
     const blind = await json(['-n', 'default', '--pending-for', '0'], proxy.kubeconfig);
     expect(blind.warnings).toContainEqual(expect.stringContaining('Ghost in dead.test were not looked for. '));
-    expect(blind.findings.map(({ name }) => name)).toEqual(['busy', 'removed-old', 'scarred-old', 'removed-key']);
+    expect(blind.findings.map(({ name }) => name)).toEqual([
+      'busy',
+      'a',
+      'login',
+      'removed-old',
+      'scarred-old',
+      'removed-key',
+    ]);
     expect(about(blind, 'busy').command).toBe('helm rollback busy 1 -n default');
   });
 

@@ -76,7 +76,7 @@ describe.concurrent.for([3, 4] as const)('under Helm %i', (major) => {
     ['prune cannot run on rollout', { steps: [{ prune: {}, events: ['rollout'] }] }],
     ['prune cannot run on pre-rollback', { steps: [{ prune: {}, events: ['pre-rollback'] }] }],
     ['once needs the step to have a name', { steps: [{ prune: {}, once: true }] }],
-    ['"deployments" is not a resource', { steps: remove({ resources: ['deployments'] }) }],
+    ['"certs" is not a resource', { steps: remove({ resources: ['certs'] }) }],
     ['"*" is not a resource', { steps: remove({ resources: ['{{ "*" }}'] }) }],
     ['"soon" is not one of', { steps: [{ prune: {}, events: ['{{ "soon" }}'] }] }],
     [

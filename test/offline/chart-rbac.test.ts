@@ -16,13 +16,13 @@ type Step = Record<string, unknown>;
 const PLACES = [{}, { namespace: 'other' }, { namespace: 7 }, { allNamespaces: true }, { namespaceSelector: 'a=b' }];
 const FILTERS = [{ names: ['a', 'system:b c', 12345678] }, { selector: { a: 'b' } }, { release: 'db' }, { all: true }];
 const TYPES = [
-  { resources: ['configmaps', 'deployments.apps'] },
+  { resources: ['cm', 'Deployment.apps'] },
   { resources: ['nodes', 'widgets.example.com'] },
   { resources: ['secrets', 'widgets.example.com'], clusterScoped: true },
 ];
 const WEBHOOKS = 'mutatingwebhookconfigurations.admissionregistration.k8s.io';
 const SCALABLE = [{}, { resources: ['replicasets.apps', 'clonesets.apps.kruise.io'] }];
-const PAUSABLE = [{ resources: ['cronjobs.batch'] }, { resources: ['daemonsets.apps', 'deployments.apps'] }];
+const PAUSABLE = [{ resources: ['cj'] }, { resources: ['daemonsets.apps', 'deploy'] }];
 
 /** Every way to take one choice from each list. */
 const product = (...lists: object[][]): object[] =>

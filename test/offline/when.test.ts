@@ -73,7 +73,7 @@ test.concurrent.for([
   [{ fromVersion: 1.1 }, /fromVersion.*string/],
   [{ fromVersion: 'latest' }, /improper constraint: "?latest/],
   [{ absent: { ...db, chartVersion: '<<2' } }, /improper constraint: "?<<2/],
-  [{ exists: { ...db, resources: ['deployments'] } }, /"deployments" is not a resource/],
+  [{ exists: { ...db, resources: ['deploymnets'] } }, /"deploymnets" is not a resource/],
 ])('the conditions %j fail already in helm template', async ([when, message]) => {
   expect((await template({ steps: [{ delete: db, when, events: ['pre-upgrade'] }] })).stderr).toMatch(message);
 });

@@ -82,7 +82,7 @@ test.for([
   ['wait', '__proto__', 'steps[1].restore.__proto__: is not a known field'],
   ['false', '"false"', 'must be true or false, not "false". Remove the quotes'],
   ['{}', '{maxDeletes: "5"}', 'Remove the quotes'],
-  ['{}', '{resources: [deployments]}', 'deployments.apps'],
+  ['{}', '{resources: [deploymnets]}', 'deployments.apps'],
   ['{}', '{wanted: web}', 'must be a list'],
   ['{}', '{release: {{ .Release.Name }}}', "templates work only in the chart's values"],
   ['once: "7"', 'timeout: 30', 'it needs a unit, as in "30s"'],

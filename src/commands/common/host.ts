@@ -22,7 +22,7 @@ export interface Flags {
   namespace?: string;
   kubeconfig?: string;
   context?: string;
-  output: 'text' | 'json' | 'plan';
+  output: 'text' | 'json' | 'plan' | 'markdown';
   dryRun?: boolean;
   timeout: number;
   logLevel: string;

@@ -1,6 +1,7 @@
 import { createReadStream } from 'node:fs';
 import { addAbortSignal, type Readable } from 'node:stream';
-import { MAX_PLAN_BYTES, type Plan, parsePlan } from '../../plan/plan.ts';
+import { MAX_PLAN_BYTES, type Plan, parsePlan, parsePlanOn } from '../../plan/plan.ts';
+import type { ClientFor } from '../../plan/short-names.ts';
 import { codeOf, messageOf, UsageError } from '../../util/errors.ts';
 import type { Host } from './host.ts';
 
@@ -38,7 +39,13 @@ export async function readInput(host: Host, path: string | undefined, limit: num
   return { bytes: await readSome(addAbortSignal(host.interrupted, stream), source, limit), source };
 }
 
-export async function loadPlan(host: Host, path: string | undefined, event?: string): Promise<Plan> {
+export async function loadPlan(
+  host: Host,
+  path: string | undefined,
+  event?: string,
+  clientFor?: ClientFor,
+): Promise<Plan> {
   const { bytes, source } = await readInput(host, path, MAX_PLAN_BYTES);
-  return parsePlan(bytes, source, { needsEvents: event !== undefined });
+  const needsEvents = event !== undefined;
+  return clientFor ? parsePlanOn(bytes, source, needsEvents, clientFor) : parsePlan(bytes, source, { needsEvents });
 }

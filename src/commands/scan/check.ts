@@ -2,6 +2,7 @@
 
 import type { Target } from '../../change/change.ts';
 import type { Calls } from '../../guards/neighbours/callers.ts';
+import type { ManifestEntry } from '../../helm/manifest.ts';
 import type { Reader } from '../../kube/client.ts';
 import { concurrently } from '../../kube/concurrently.ts';
 import type { Ref } from '../../kube/objects.ts';
@@ -20,6 +21,10 @@ export interface Scan {
   calls(): Promise<Calls>;
   /** Why an API is known not to answer, by `GROUP` or `GROUP/KIND`. It spares the search for orphans the wait. */
   outages: Map<string, string>;
+  /** The entries of deployed manifests whose objects a list has shown. */
+  seen: Set<ManifestEntry>;
+  /** Each `GROUP/KIND` that could not be listed. */
+  unlisted: Set<string>;
   progress(doing: string): void;
   /** Warnings of what was left out. Any of them makes the scan incomplete. */
   gaps: Set<string>;
@@ -32,6 +37,7 @@ export const TITLES = {
   'dead-webhook': 'Dead webhooks',
   'dead-api': 'Dead APIs',
   'pending-release': 'Stuck releases',
+  missing: 'Missing objects',
   'stuck-rollout': 'Stuck rollouts',
   'standing-hold': 'Standing holds',
   'duplicate-webhook': 'Duplicate webhooks',

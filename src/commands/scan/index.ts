@@ -13,8 +13,9 @@ import { findDeadApis } from './apis.ts';
 import { attempt, type Finding, isFatal, type Scan, TITLES } from './check.ts';
 import { findStandingHolds } from './holds.ts';
 import { findLeftoverHooks } from './hooks.ts';
+import { findMissing } from './missing.ts';
 import { findOrphans } from './orphans.ts';
-import { planOf, renderScan, type ScanResult, scanAsJson } from './output.ts';
+import { planOf, renderScan, type ScanResult, scanAsJson, scanAsMarkdown } from './output.ts';
 import { findReleases, pendingReleases } from './releases.ts';
 import { findStuckRollouts } from './rollouts.ts';
 import { judgeWebhooks, listConfigurations } from './webhooks.ts';
@@ -56,6 +57,8 @@ async function runChecks(scan: Scan): Promise<ScanResult> {
     const all = [...recorded.all, ...orphans.late];
     releases = all.length;
     found.push(orphans.findings, pendingReleases(scan, all));
+    scan.progress('Checking for missing objects');
+    found.push(await findMissing(scan, all));
     scan.progress('Checking webhooks');
     found.push(await judgeWebhooks(scan, configurations, new Map(orphans.findings.map((it) => [idOf(it), it]))));
     scan.progress('Checking StatefulSets');
@@ -89,6 +92,8 @@ export async function scan(host: Host, flags: ScanFlags): Promise<number> {
     calls: callsIn(reader),
     progress: (doing) => showsProgress && err.write(printable(doing).slice(0, PROGRESS_COLUMNS)),
     outages: new Map(),
+    seen: new Set(),
+    unlisted: new Set(),
     gaps: new Set(),
     notes: new Set(),
   });
@@ -98,6 +103,7 @@ export async function scan(host: Host, flags: ScanFlags): Promise<number> {
   // A scan that could not look must not say that it found nothing.
   if (failure && findings.length === 0) throw failure;
   if (flags.output === 'plan') host.out(planOf(result, flags));
+  else if (flags.output === 'markdown') host.out(`${scanAsMarkdown(result, flags)}\n`);
   else print(host, flags, scanAsJson(result, flags), () => renderScan(result, flags, usesColour(host)));
   if (failure) throw failure;
   if (!flags.exitCode) return EXIT.succeeded;

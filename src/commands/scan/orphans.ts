@@ -56,16 +56,18 @@ async function typesOf(scan: Scan, releases: Installed[]): Promise<Map<string, R
   const groups = groupBy(placements, ({ group = '' }) => group);
   await concurrently(groups, async ([group, own]) => {
     const kinds = [...new Set(own.map(({ kind }) => kind))];
-    const leftOut = (some: string[]): string => `Orphans of kind ${listSome(some)} in ${group} were not looked for`;
+    const leaveOut = (some: string[], why: string): void => {
+      for (const kind of some) scan.unlisted.add(`${group}/${kind}`);
+      scan.gaps.add(`Orphans of kind ${listSome(some)} in ${group} were not looked for${why}`);
+    };
     for (const [index, kind] of kinds.entries()) {
       const outage = scan.outages.get(group) ?? scan.outages.get(`${group}/${kind}`);
       try {
-        if (outage) scan.gaps.add(`${leftOut([kind])}, since ${outage}.`);
+        if (outage) leaveOut([kind], `, since ${outage}.`);
         const type = outage ? undefined : await scan.impatient().typeOfKind(group, kind);
         if (type) types.set(`${group}/${kind}`, type);
       } catch (error) {
-        scan.gaps.add(`${leftOut(kinds.slice(index))}. ${messageOf(error)}`);
-        return;
+        return leaveOut(kinds.slice(index), `. ${messageOf(error)}`);
       }
     }
   });
@@ -107,6 +109,7 @@ async function searchObjects<R>(
     } catch (error) {
       // An aggregated API may hang while the cluster is well.
       if (isFatal(error) && (COMMON_RESOURCES.includes(type.resource) || !hasStatus(error, 0))) throw error;
+      scan.unlisted.add(`${type.group}/${type.kind}`);
       if (hasStatus(error, 403)) forbidden.push({ type, namespace });
       else scan.gaps.add(`Orphans among ${type.resource} were not looked for. ${messageOf(error)}`);
       return [];
@@ -122,7 +125,7 @@ async function searchObjects<R>(
 }
 
 /** Each may be reading records of some megabytes. */
-const RELEASES_AT_ONCE = 3;
+export const RELEASES_AT_ONCE = 3;
 
 /** What these guards keep is meant to outlive its manifest, or was never in it. */
 const INTENDED = ['keep', 'hook', 'controlled'];
@@ -141,12 +144,19 @@ function hasOneHistory(scan: Scan, release: Installed, among: Installed[]): bool
   return false;
 }
 
+/** A scan of one namespace may have found only a stale copy of the records, such as a restored backup's. */
+export async function hasOnlyTheseRecords(scan: Scan, release: Installed, known: Installed[]): Promise<boolean> {
+  const home = release.namespace === release.storage.namespace ? undefined : release.namespace;
+  const namesakes = scan.namespace ? (await findByName(scan, [release.name], home)).records : [];
+  return hasOneHistory(scan, release, [...known, ...namesakes]);
+}
+
 /** Undefined for a release that cannot be judged. */
 function manifestOf(scan: Scan, [release, ...others]: [Installed, ...Installed[]]) {
   if (!hasOneHistory(scan, release, others) || !release.head) return undefined;
   const entriesFor = indexOf(release.deployed, release.namespace);
   return {
-    has: (target: Target): boolean => entriesFor(target).some(({ group }) => group === target.type.group),
+    entriesOf: (target: Target) => entriesFor(target).filter(({ group }) => group === target.type.group),
     /** A program with a name of its own wrote its records, and only `prune` knows whether that counts as Helm. */
     isEmbedded: release.head.newest.writers.some((it) => !isHelm(it)),
   };
@@ -166,14 +176,16 @@ async function searchReleases(
     const release = { name, namespace };
     const manifest = manifests.get(keyOfRelease(release));
     const isLeftover = !manifests.has(keyOfRelease(release)) && isInScope(scan, namespace);
-    if (!isLeftover && (!manifest || manifest.has(target))) return undefined;
+    const entries = manifest?.entriesOf(target) ?? [];
+    for (const entry of entries) scan.seen.add(entry);
+    if (!isLeftover && (!manifest || entries.length > 0)) return undefined;
     const change = orphan(target, 'not wanted', { basis: 'records', release });
     const whose = change.ownership?.whose;
     // Doubt is worth a finding where Helm did make the object, but not where its marks are copies.
     const isHelms = whose === 'ours' || (whose === 'unknown' && writersOfMark(target.object).some((it) => isHelm(it)));
     if (!isHelms && !manifest?.isEmbedded) return undefined;
     if (vetoesOf([change]).some(({ reason }) => INTENDED.includes(reason))) return undefined;
-    const [other] = [...manifests].find(([, it]) => it?.has(target)) ?? [];
+    const [other] = [...manifests].find(([, it]) => it?.entriesOf(target).length) ?? [];
     const stillWanted = other && `Release ${other} has it in its manifest, and may still need it.`;
     return { release, change, isHelms, stillWanted };
   }
@@ -181,10 +193,8 @@ async function searchReleases(
   const placeOf = ({ release, change }: Candidate): string => change.object.metadata.namespace ?? release.namespace;
   async function judge(release: Installed, candidates: [Candidate, ...Candidate[]]): Promise<Finding[]> {
     scan.progress(`Checking the orphans of ${keyOfRelease(release)}`);
-    // A scan of one namespace may have found only a stale copy of the records, such as a restored backup's.
-    const home = release.namespace === release.storage.namespace ? undefined : release.namespace;
-    const namesakes = scan.namespace ? (await findByName(scan, [release.name], home)).records : [];
-    return hasOneHistory(scan, release, namesakes) ? orphansOf(scan, release, placeOf(candidates[0]), candidates) : [];
+    if (!(await hasOnlyTheseRecords(scan, release, []))) return [];
+    return orphansOf(scan, release, placeOf(candidates[0]), candidates);
   }
 
   const found = await searchObjects(scan, releases, candidateOf);

@@ -1,4 +1,4 @@
-// A scan's result as text, as JSON and as a plan.
+// A scan's result as text, as JSON, as Markdown and as a plan.
 
 import { dump } from 'js-yaml';
 import { groupBy } from '../../kube/concurrently.ts';
@@ -8,6 +8,7 @@ import { shellWord } from '../../util/shell.ts';
 import { plural, printable } from '../../util/text.ts';
 import { hasMoreValuesThan, MAX_VALUES } from '../../util/yaml.ts';
 import { painter } from '../common/host.ts';
+import { mdCode, mdDocument, mdItem, mdSection, mdText } from '../common/markdown.ts';
 import { type Cluster, commandOn } from '../common/report.ts';
 import { type Finding, type StepFields, TITLES } from './check.ts';
 
@@ -80,6 +81,20 @@ export function renderScan(result: ScanResult, cluster: Cluster, colour: boolean
   });
   const warnings = result.warnings.map((it) => `${paint('yellow', 'Warning:')} ${printable(it)}`);
   return [...sections, [...warnings, paint('bold', summaryOf(result, cluster))].join('\n')].join('\n\n');
+}
+
+export function scanAsMarkdown(result: ScanResult, cluster: Cluster): string {
+  const itemOf = (finding: Finding): string => {
+    const command = commandFor(finding, cluster);
+    return mdItem(mdCode(describe(finding)), mdText(finding.message), mdText(finding.next), command && mdCode(command));
+  };
+  const groups = [...groupBy(result.findings, ({ reason }) => reason)];
+  const warnings = result.warnings.map((it) => mdItem(mdText(it)));
+  return mdDocument([
+    `## chartsweep scan\n\n${mdText(summaryOf(result, cluster))}`,
+    ...groups.flatMap(([reason, own]) => mdSection(`${TITLES[reason]} (${own.length})`, own.map(itemOf))),
+    ...mdSection('Warnings', warnings),
+  ]);
 }
 
 /** A dead webhook may reject the later steps' writes. A rollout comes last, since it is waited for. */

@@ -124,10 +124,15 @@ export async function findByName(scan: Scan, names: string[], namespace: string 
   return found;
 }
 
-function adviceOn({ name, storage }: Installed, { newest, all = [] }: Head): Advice {
+/** What a `helm` command needs to find the release, as the end of a sentence. */
+export const driverNote = ({ storage: { driver } }: Installed): string =>
+  driver === 'secret' ? '' : `, with HELM_DRIVER=${driver}`;
+
+function adviceOn(release: Installed, { newest, all = [] }: Head): Advice {
+  const { name, storage } = release;
   const place = ['-n', storage.namespace];
   const ended = 'Make sure that Helm and its hooks have ended';
-  const driver = storage.driver === 'secret' ? '' : `, with HELM_DRIVER=${storage.driver}`;
+  const driver = driverNote(release);
   if (newest.status === 'uninstalling')
     return { next: `${ended}, and then uninstall it again${driver}.`, command: ['helm', 'uninstall', name, ...place] };
   const good = all.find(({ status }) => status === 'deployed') ?? all.find(({ status }) => status === 'superseded');

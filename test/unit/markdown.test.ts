@@ -1,0 +1,25 @@
+import { expect, test } from 'vitest';
+import { scanAsMarkdown } from '../../src/commands/scan/output.ts';
+
+const orphan = (name: string, planned = true, message = 'It is left over.') => ({
+  ...{ group: '', kind: 'Role', namespace: 'shop', name, reason: 'orphaned', message, next: message },
+  fix: { step: { prune: { release: 'shop', names: [name] } }, run: { namespace: 'shop' }, planned },
+});
+
+test('names and messages stay text in Markdown', () => {
+  const message = '# x\n<img src=x> ![a](http://e.test) *b* @team #12 :boom: www.e.test | `c` &amp; $d$';
+  const findings = [{ ...orphan('a``b</code>'), fix: undefined, message, next: '1. - x' }];
+  const item = scanAsMarkdown({ findings, warnings: [], releases: 1 }, {}).split('\n\n').at(-1);
+  expect(item.replaceAll('&#8203;', '·').split('\\\n  ')).toEqual([
+    '- ``` Role shop/a``b</code> ```',
+    String.raw`\# x\\u000a\<img src=x\> !·\[a\](http:·//e.test) \*b\* @·team \#·12 :·boom: www.·e.test \| \`c\` \&amp; \$d\$`,
+    String.raw`1\. - x`,
+  ]);
+});
+
+test('a scan of any size fits in a comment on a pull request, and says that it was cut', () => {
+  const findings = Array.from({ length: 2000 }, (_, index) => orphan(`role-${index}`));
+  const text = scanAsMarkdown({ findings, warnings: [], releases: 1 }, {});
+  expect(text.length).toBeLessThan(65_536);
+  expect(text).toMatch(/^## chartsweep scan\n\n2000 findings.*The rest does not fit/s);
+});
