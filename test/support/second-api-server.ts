@@ -21,6 +21,8 @@ export async function secondApiServer() {
   return {
     kubeconfig: join(dir, 'kubeconfig'),
     admin: started.admin,
+    dir,
+    etcd: started.etcd,
     api,
     /** Kills the API server. Its data stays, for `restart`. */
     stop: () => daemon.stop(),

@@ -60,7 +60,7 @@ export async function startApiServer({ dir, bin }: Site, flags: Flags = {}, data
     await daemon.until(async () => (await send(admin, 'GET', '/readyz')).status === 200);
     return daemon;
   }
-  return { admin, daemon: await launch(), launch, kubeconfig: join(dir, 'direct.kubeconfig') };
+  return { admin, etcd, daemon: await launch(), launch, kubeconfig: join(dir, 'direct.kubeconfig') };
 }
 
 /** Starts the controller manager and the scheduler, and gives the former's process ID. */
