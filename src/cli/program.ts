@@ -13,6 +13,7 @@ import { forget } from '../commands/forget.ts';
 import { history } from '../commands/history.ts';
 import { holds } from '../commands/holds.ts';
 import { preview } from '../commands/preview/command.ts';
+import { PREVIEW_OPTIONS } from '../commands/preview/options.ts';
 import { rbac } from '../commands/rbac.ts';
 import { restore } from '../commands/restore.ts';
 import { run } from '../commands/run.ts';
@@ -24,7 +25,6 @@ import { troubleOf } from '../engine/results.ts';
 import { PlanError } from '../plan/plan.ts';
 import { parseDuration } from '../util/duration.ts';
 import { messageOf, UsageError } from '../util/errors.ts';
-import { EVENTS } from '../util/events.ts';
 import { parseReleaseName } from '../util/names.ts';
 import { printable, printableLines } from '../util/text.ts';
 
@@ -60,8 +60,8 @@ export function createProgram(host: Host, finish: (code: number) => void): Comma
     for (const argument of added.registeredArguments) argument.description = ARGUMENTS[argument.name()] ?? '';
     return added.action(async () => {
       const flags = added.optsWithGlobals();
-      if (flags.output === 'plan' && added.name() !== 'scan')
-        throw new UsageError('Only scan has "-o plan". Use text or json.');
+      if (flags.output === 'plan' && !['scan', 'preview'].includes(added.name()))
+        throw new UsageError('Only scan and preview have "-o plan". Use text or json.');
       finish(await handler(host, flags as F, added.args[0]));
     });
   }
@@ -73,9 +73,12 @@ export function createProgram(host: Host, finish: (code: number) => void): Comma
   ]);
   command('run [plan]', 'run a plan', run, RUN_OPTIONS);
   command('watch [plan]', "be the chart's watcher: run the steps on failure if a revision fails", watch, WATCH_OPTIONS);
-  command('preview <file>', "show what a chart's hooks would do to the cluster, and write nothing", preview, [
-    new Option('--event <event>', 'report only this event').choices(EVENTS),
-  ]);
+  command(
+    'preview <file>',
+    'say whether an upgrade will pass, and what its hooks would do; it changes nothing',
+    preview,
+    PREVIEW_OPTIONS,
+  );
   command('validate [plan]', "check a plan, a chart's values or its rendered Jobs, offline", validate, PLAN_OPTIONS);
   command('rbac [plan]', 'print the ServiceAccount and the least RBAC that a plan needs', rbac, [
     ...RUN_OPTIONS,

@@ -86,6 +86,18 @@ function textOf(map: unknown, key: string): string | undefined {
 const stringsOf = (map: unknown): Strings | undefined =>
   isMapping(map) ? Object.fromEntries(Object.entries(map).map(([key, it]) => [key, String(it ?? '')])) : undefined;
 
+const notText = new WeakMap<Rendered, string[]>();
+
+/** The labels and annotations that were written as numbers, booleans or the like. They are read as text, but Helm fails. */
+export const notTextIn = (object: Rendered): string[] => notText.get(object) ?? [];
+
+const pathsOfNotText = (metadata: Record<string, unknown>): string[] =>
+  ['labels', 'annotations'].flatMap((field) => {
+    const map = metadata[field] ?? {};
+    if (!isMapping(map)) return `metadata.${field}`;
+    return Object.keys(map).flatMap((key) => (typeof (map[key] ?? '') === 'string' ? [] : `metadata.${field}.${key}`));
+  });
+
 /** The value itself, if it is an object, and its items, if it is a list. An item with no type takes its list's. */
 function objectsOf(value: unknown, inherited?: { apiVersion?: string; kind: string }): Rendered[] {
   if (value === null || (isMapping(value) && Object.keys(value).length === 0)) return [];
@@ -108,7 +120,10 @@ function objectsOf(value: unknown, inherited?: { apiVersion?: string; kind: stri
     labels: stringsOf(value.metadata.labels),
     annotations: stringsOf(value.metadata.annotations),
   };
-  return [{ ...value, apiVersion, kind, metadata } as Rendered, ...items];
+  const object = { ...value, apiVersion, kind, metadata } as Rendered;
+  const paths = pathsOfNotText(value.metadata);
+  if (paths.length > 0) notText.set(object, paths);
+  return [object, ...items];
 }
 
 /** The objects that Helm makes of one document. When in doubt it gives none, and says why. */

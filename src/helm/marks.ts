@@ -1,4 +1,4 @@
-import { type KubeObject, type ManagedFields, ownersOfField } from '../kube/objects.ts';
+import { type KubeObject, type ManagedFields, ownersOfField, type Strings } from '../kube/objects.ts';
 import { readVersion } from '../util/version.ts';
 
 const RELEASE_NAME = 'meta.helm.sh/release-name';
@@ -8,6 +8,12 @@ export interface Release {
   name: string;
   namespace?: string;
 }
+
+/** What Helm puts on each object of a manifest, and looks for on one that it is to adopt. */
+export const marksOf = ({ name, namespace }: Required<Release>): { labels: Strings; annotations: Strings } => ({
+  labels: { 'app.kubernetes.io/managed-by': 'Helm' },
+  annotations: { [RELEASE_NAME]: name, [RELEASE_NAMESPACE]: namespace },
+});
 
 /** The release that Helm's ownership annotations name. */
 export function markedRelease({ metadata: { annotations = {} } }: KubeObject): Release | undefined {

@@ -21,6 +21,8 @@ function withoutHeadings(text: string): string {
 
 export function readRendered(text: string): Document[] {
   let [line, source]: [number, string | undefined] = [1, undefined];
+  // Helm prints what it has to say about a pulled chart above the first document.
+  const hasSources = /^---\r?\n# Source: /m.test(text);
   return withoutHeadings(text)
     .split(/^---(?:[ \t]+#.*|[ \t]*)$/m)
     .map((part) => {
@@ -31,7 +33,8 @@ export function readRendered(text: string): Document[] {
       const isUntyped = document.objects.some(({ apiVersion }) => !apiVersion);
       return isUntyped ? { ...document, objects: [], unread: 'it is no Kubernetes object' } : document;
     })
-    .filter(({ objects, unread }) => objects.length > 0 || unread);
+    .filter(({ objects, unread }) => objects.length > 0 || unread)
+    .filter(({ unread, line, source }) => !(unread && line === 1 && !source && hasSources));
 }
 
 /** A plan or a chart's values may have a `kind` and `metadata` too. */
@@ -46,6 +49,25 @@ export const groupOfRendered = ({ apiVersion }: Rendered): string => groupOf(api
 /** The events of a Helm hook. Undefined for an ordinary object. */
 export const hookEventsOf = ({ metadata }: KubeObject): string[] | undefined =>
   metadata.annotations?.['helm.sh/hook']?.split(',').map((event) => event.trim().toLowerCase());
+
+const weightOf = ({ metadata }: Rendered): number => Number(metadata.annotations?.['helm.sh/hook-weight']) || 0;
+
+/** By weight, then by name. */
+export const inHooksOrder = (hooks: Rendered[]): Rendered[] =>
+  hooks.toSorted(
+    (a, b) =>
+      weightOf(a) - weightOf(b) ||
+      Number(a.metadata.name > b.metadata.name) - Number(a.metadata.name < b.metadata.name),
+  );
+
+/** With no policy, a hook is deleted before it is created again. A CRD never is. */
+export function deletesHookOn(
+  { kind, metadata }: Rendered,
+  policy: 'before-hook-creation' | 'hook-succeeded',
+): boolean {
+  const policies = metadata.annotations?.['helm.sh/hook-delete-policy'] ?? 'before-hook-creation';
+  return kind !== 'CustomResourceDefinition' && policies.split(',').some((it) => it.trim().toLowerCase() === policy);
+}
 
 /** For a document from a `crds/` folder: its path in its chart, and whether that chart is the top one. */
 export function crdFileOf({ source = '' }: Document): { path: string; top: boolean } | undefined {

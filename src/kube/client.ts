@@ -2,9 +2,11 @@ import { Refusal } from '../util/errors.ts';
 import { listSome } from '../util/text.ts';
 import { type Access, findDenied } from './access.ts';
 import type { Api, ApiRequest, Send } from './api.ts';
+import { remembered } from './concurrently.ts';
 import { createDiscovery, type Discovery } from './discovery.ts';
+import { type DryRun, dryRunRequest } from './dry-run.ts';
 import { type ListOptions, listAll, metadataOnlyAs } from './listing.ts';
-import { FIELD_MANAGER, type KubeObject, type ResourceType } from './objects.ts';
+import { apiVersionOf, FIELD_MANAGER, type KubeObject, type ResourceType } from './objects.ts';
 import { type Address, addressInWords, collectionPath, objectPath, type Query } from './paths.ts';
 import { isUnknownField, unlessAbsent } from './status.ts';
 import { droppedFields, fullerView, hasTwoViews, inStorageVersion, pagesInBothViews } from './versions.ts';
@@ -44,6 +46,10 @@ export interface Reader {
   now(): number;
   /** Whether the account has a permission. Asking stores nothing. */
   may(access: Access): Promise<boolean>;
+  /** Gives the object as the server would store it, or throws the server's objection. Nothing is stored. */
+  dryRun<T extends KubeObject>(address: Address, write: DryRun): Promise<T>;
+  /** The OpenAPI document of a type's group and version. */
+  openApi<T>(type: ResourceType): Promise<T>;
   /** Set when the run is in a pod: of this API server's cluster, or of another. */
   network?: 'same' | 'other';
 }
@@ -90,6 +96,7 @@ const writeQuery = (fieldManager: string, strict?: boolean): Query => ({
 
 function createClient(api: Api, discovery: Discovery, signal: AbortSignal): Client {
   const request: Send = (details) => api.request(details, signal);
+  const documents = new Map<string, Promise<unknown>>();
 
   const getRequest = (address: Address, { metadataOnly, subresource }: GetOptions = {}): ApiRequest => ({
     method: 'GET',
@@ -138,6 +145,11 @@ function createClient(api: Api, discovery: Discovery, signal: AbortSignal): Clie
     signal,
     request,
     now: api.now,
+    dryRun: (address, write) => request(dryRunRequest(address, write)),
+    openApi<T>(type: ResourceType) {
+      const path = `/openapi/v3/${type.group ? 'apis' : 'api'}/${apiVersionOf(type)}`;
+      return remembered(documents, path, () => request({ method: 'GET', path, what: `read ${path}` })) as Promise<T>;
+    },
     nowServed: discovery.nowServed,
     may: async (access) => (await findDenied({ request }, [access])).length === 0,
     type: (resource) => discovery.byResource(resource, signal),

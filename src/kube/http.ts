@@ -9,7 +9,7 @@ import { hostOf } from './proxy.ts';
 import { isUnknownAuthority } from './trust.ts';
 
 export interface HttpRequest {
-  method: 'GET' | 'POST' | 'PATCH' | 'DELETE';
+  method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
   path: string;
   accept?: string;
   contentType?: string;

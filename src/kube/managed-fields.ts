@@ -1,4 +1,5 @@
 // Sets of fields, as the record of who owns an object's fields has them.
+import { isMapping } from '../util/yaml.ts';
 import { groupBy } from './concurrently.ts';
 import type { ManagedFields } from './objects.ts';
 
@@ -38,4 +39,32 @@ export function movedTo(apiVersion: string, earlier: string[], entries: ManagedF
   // Of a writer's two entries for one version, the server would keep only the last.
   const byWriter = groupBy(moved, (it) => JSON.stringify([it.manager, it.operation, it.subresource, it.apiVersion]));
   return [...byWriter.values()].map((own) => own.reduce(merged));
+}
+
+/** A key that an item leaves out, such as a port's protocol, has its default. */
+function setOfItem(item: unknown, keyed: [object, FieldSet][], set: FieldSet): FieldSet | undefined {
+  if (!isMapping(item)) return set[`v:${JSON.stringify(item)}`];
+  return keyed.find(([keys]) => Object.entries(keys).every(([key, value]) => (item[key] ?? value) === value))?.[1];
+}
+
+/** What a set names of an object. */
+export function ownedPart(node: unknown, set: FieldSet): unknown {
+  const partOf = (child: unknown, own: FieldSet): unknown =>
+    Object.keys(own).length === 0 ? child : ownedPart(child, own);
+  if (Array.isArray(node)) {
+    const keyed = Object.entries(set).flatMap(([key, own]): [object, FieldSet][] =>
+      key.startsWith('k:') ? [[JSON.parse(key.slice(2)), own]] : [],
+    );
+    return node.flatMap((item) => {
+      const own = setOfItem(item, keyed, set);
+      return own ? [partOf(item, own)] : [];
+    });
+  }
+  if (!isMapping(node)) return node;
+  return Object.fromEntries(
+    Object.entries(node).flatMap(([key, child]) => {
+      const own = set[`f:${key}`];
+      return own ? [[key, partOf(child, own)]] : [];
+    }),
+  );
 }

@@ -3,6 +3,7 @@ import type { V1Status, V1StatusCause } from '@kubernetes/client-node';
 import { Failure } from '../util/errors.ts';
 import { redact } from '../util/redact.ts';
 import { listSome } from '../util/text.ts';
+import { isMapping } from '../util/yaml.ts';
 
 export class ApiError extends Error {
   /** An attempt got no clear answer, so the write may have been made. */
@@ -72,9 +73,15 @@ export const isWebhookDown = (error: unknown): boolean => isInternal(error, 'fai
 export const isHealthPortTaken = (error: unknown): boolean =>
   isInternal(error, 'failed to allocate requested HealthCheck NodePort');
 
-/** An apply has an unknown field, or one of the wrong type. Kubernetes has no reason for this, but begins with fixed words. */
+const UNTYPED =
+  /^(failed to create typed patch object|failed to convert new object|The order in patch list)|does not contain declared merge key/;
+
+/**
+ * A patch does not fit its type: it has an unknown field, a value of the wrong form, or a list that cannot be merged.
+ * Kubernetes has no reason for this, but has fixed words.
+ */
 export const isUntyped = (error: unknown): boolean =>
-  hasStatus(error, 500) && Boolean(error.details.said?.message?.startsWith('failed to create typed patch object'));
+  hasStatus(error, 500) && UNTYPED.test(String(error.details.said?.message));
 
 /** The server itself is in trouble, and may recover. It says nothing of what other clients can do meanwhile. */
 export function isPassing(error: unknown): boolean {
@@ -93,11 +100,23 @@ export const isDenial = (said: V1Status | undefined): boolean => DENIAL.test(Str
 /** The fields that say which object is meant, and hold none of its content. */
 const NAMING = ['apiVersion', 'kind', 'name', 'namespace', 'labels', 'managedFields', 'ownerReferences', 'status'];
 
+/** A Secret's value may be repeated with or without its base64. */
+const inBothForms = (data: unknown): string[] =>
+  Object.values(data ?? {})
+    .map(String)
+    .flatMap((it) => [it, Buffer.from(it).toString('base64'), Buffer.from(it, 'base64').toString()]);
+
 /** The text values in an object or a patch. */
 export function valuesIn(node: unknown): string[] {
   if (typeof node === 'string') return [node];
   if (typeof node !== 'object' || node === null) return [];
-  return Object.entries(node).flatMap(([key, value]) => (NAMING.includes(key) ? [] : valuesIn(value)));
+  return Object.entries(node).flatMap(([key, value]) => {
+    if (NAMING.includes(key)) return [];
+    return [
+      ...valuesIn(value),
+      ...((key === 'data' || key === 'stringData') && isMapping(value) ? inBothForms(value) : []),
+    ];
+  });
 }
 
 /** A patch that does not decode is reported as a field named `patch`. */

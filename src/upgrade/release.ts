@@ -1,11 +1,11 @@
 // How the release stands today, and the record that Helm would write for the next revision.
 import { gzipSync } from 'node:zlib';
 import { findHead, type Head } from '../helm/history.ts';
-import type { Rendered } from '../helm/manifest.ts';
-import { isSameRelease, markedRelease, type Release } from '../helm/marks.ts';
+import { objectsIn, type Rendered } from '../helm/manifest.ts';
+import { isSameRelease, markedRelease, type Release, writersOfMark } from '../helm/marks.ts';
 import { crdFileOf, type Document, isInManifest } from '../helm/rendered.ts';
 import { type Driver, driversOf, recordName, resourceOf, type Storage } from '../helm/storage.ts';
-import { isUnderWay, type ReleaseStore, releaseStore } from '../helm/store.ts';
+import { type ReleaseStore, type Revision, releaseStore } from '../helm/store.ts';
 import { builtIn } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
@@ -24,6 +24,13 @@ export interface Standing {
   /** The revision that Helm would compare the next one with, and its objects. */
   base?: number;
   objects: Rendered[];
+  newest?: Revision;
+  /** Helm 4 applies a revision as it applied the newest one, unless it is told otherwise. */
+  serverSide: boolean;
+  /** The base revision was applied client-side. */
+  wasPatched?: boolean;
+  /** Why the records, or the base's objects, are not known. */
+  unread?: string;
   /** Which install it is, if a record says so. */
   firstDeployed?: string;
   /** The Argo CD Application that deploys it, in place of Helm. */
@@ -36,22 +43,35 @@ const SAMPLE = 20;
 
 const UNKNOWN_REMOVALS = 'So what Helm itself removes is taken to stay, and prune may list it.';
 
-async function byRecords(store: ReleaseStore, { newest, all = [] }: Head): Promise<Standing> {
-  const next = { ...store.storage, driver: newest.driver, revision: newest.number + 1 };
-  if (newest.status === 'uninstalled') return { storage: next, isInstalled: false, objects: [], warnings: [] };
+/** A document's text without its separator and the white space around it. */
+const keyOf = (text: string): string => text.replace(/^---/, '').trim();
+
+/** Most documents are rendered as before, and those are not parsed again. */
+function objectsOf(texts: string[], rendered: Document[]): Rendered[] {
+  const known = new Map(rendered.map(({ text, objects }) => [keyOf(text), objects]));
+  return texts.flatMap((text) => known.get(keyOf(text)) ?? objectsIn(text));
+}
+
+async function byRecords(store: ReleaseStore, { newest, all = [] }: Head, rendered: Document[]): Promise<Standing> {
+  const storage = { ...store.storage, driver: newest.driver, revision: newest.number + 1 };
+  const blank = { storage, newest, isInstalled: false, serverSide: false, objects: [], warnings: [] };
+  if (newest.status === 'uninstalled') return blank;
   const base = all.find(({ status }) => status === 'deployed') ?? newest;
-  const warnings = isUnderWay(newest)
-    ? [`Revision ${newest.number} is ${newest.status}, and Helm may refuse to upgrade it.`]
-    : [];
-  const standing = { storage: next, isInstalled: true, base: base.number, warnings };
+  const standing = { ...blank, isInstalled: true, base: base.number };
   try {
     const content = await store.read(base);
-    return { ...standing, objects: content.objects(), firstDeployed: content.info().firstDeployed };
+    return {
+      ...standing,
+      objects: objectsOf(content.documents(), rendered),
+      firstDeployed: content.info().firstDeployed,
+      serverSide: (base === newest ? content : await store.read(newest)).applyMethod() === 'ssa',
+      wasPatched: content.applyMethod() === 'csa',
+    };
   } catch (error) {
     if (!(error instanceof Refusal)) unlessForbidden(error);
     const cause = messageOf(error).replace(/^The release record \S+ cannot be read: |\.$/g, '');
-    warnings.push(`The record of revision ${base.number} cannot be read: ${cause}. ${UNKNOWN_REMOVALS}`);
-    return { ...standing, objects: [] };
+    const unread = `The record of revision ${base.number} cannot be read: ${cause}.`;
+    return { ...standing, unread, warnings: [`${unread} ${UNKNOWN_REMOVALS}`] };
   }
 }
 
@@ -72,11 +92,19 @@ async function sample(reader: Reader, objects: Rendered[], home: string): Promis
   return found.flat();
 }
 
+interface Search {
+  documents: Document[];
+  /** With no record the release is not installed, as Helm would find, whatever marks its objects have. */
+  trustsRecords: boolean;
+  /** An object that Argo CD tracks means that Argo CD is the deployer. */
+  knowsArgoCd: boolean;
+}
+
 export async function findStanding(
   reader: Reader,
   release: Required<Release>,
   storage: Storage,
-  manifest: Rendered[],
+  { documents, trustsRecords, knowsArgoCd }: Search,
 ): Promise<Standing> {
   let obstacle: string | undefined;
   const [first = 'secret'] = driversOf(storage);
@@ -86,20 +114,31 @@ export async function findStanding(
       if (!(error instanceof Refusal)) unlessForbidden(error);
       if (driver === first) obstacle = messageOf(error);
     });
-    if (head) return byRecords(store, head);
+    if (head) return byRecords(store, head, documents);
   }
+  const manifest = documents.filter(isInManifest).flatMap(({ objects }) => objects);
   const live = await sample(reader, manifest, release.namespace);
-  const [application] = live.find(applicationOf)?.object.metadata.annotations?.[TRACKING_ID]?.split(':') ?? [];
+  const tracked = knowsArgoCd ? live.find(applicationOf) : undefined;
+  const [application] = tracked?.object.metadata.annotations?.[TRACKING_ID]?.split(':') ?? [];
   const isMarked = live.some(({ object }) => isSameRelease(markedRelease(object) ?? { name: '' }, release));
+  const wasInstalled = isMarked && (Boolean(obstacle) || !trustsRecords);
   const cause = obstacle ?? `Namespace ${storage.namespace} has no Helm record of release ${release.name}.`;
-  const warnings = isMarked ? [`${cause} Its objects show that it is installed. ${UNKNOWN_REMOVALS}`] : [];
-  if (obstacle && !isMarked && !application)
+  const warnings: string[] = [];
+  if (wasInstalled) warnings.push(`${cause} Its objects show that it is installed. ${UNKNOWN_REMOVALS}`);
+  else if (isMarked)
+    warnings.push(
+      `${cause} So this is an install, which adopts the objects that have its marks. If the records are elsewhere, give --storage-namespace.`,
+    );
+  else if (obstacle && !application)
     warnings.push(`${obstacle} No object shows that the release is installed, so this is taken to be an install.`);
-  const isInstalled = isMarked || Boolean(application);
   return {
-    storage: { ...storage, driver: first, revision: isMarked ? 2 : 1 },
-    isInstalled,
+    storage: { ...storage, driver: first, revision: wasInstalled ? 2 : 1 },
+    isInstalled: wasInstalled || Boolean(application),
+    serverSide: live.some(
+      ({ object }) => wasInstalled && writersOfMark(object).some(({ operation }) => operation === 'Apply'),
+    ),
     objects: [],
+    unread: obstacle,
     application,
     warnings,
   };
@@ -115,7 +154,11 @@ function chartFiles(documents: Document[]): { name: string; data: string }[] {
 }
 
 /** Gives the release's records as they would be while the next revision has some status. */
-export function recordsOf(standing: Standing, documents: Document[]): (status: string) => OverlayEntry[] {
+export function recordsOf(
+  standing: Standing,
+  documents: Document[],
+  serverSide: boolean,
+): (status: string) => OverlayEntry[] {
   const { storage, base, isInstalled, firstDeployed } = standing;
   const info = { first_deployed: isInstalled ? firstDeployed : new Date().toISOString() };
   const { release: name, namespace, driver, revision } = storage;
@@ -123,6 +166,7 @@ export function recordsOf(standing: Standing, documents: Document[]): (status: s
   const content = {
     name,
     version: revision,
+    apply_method: serverSide ? 'ssa' : 'csa',
     info,
     chart: { files: chartFiles(documents) },
     manifest: manifest.join(''),

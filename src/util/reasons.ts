@@ -81,7 +81,7 @@ export const REASONS = {
   'scaled-back-down': 'Something stopped it again.',
   'no-field': 'A pointer leads nowhere in it.',
   rewritten: 'Admission changed what was written.',
-  conflict: 'It changed before every write.',
+  conflict: 'It changed before every write. In a preview: another field manager owns a field.',
   'webhook-down': 'An admission webhook does not answer.',
 
   // Why a step did not run
@@ -115,6 +115,14 @@ export const REASONS = {
   'unknown-format': 'A later chartsweep wrote the stored state.',
   'unreadable-state': 'The stored state is damaged.',
   unreadable: "Helm's record cannot be read.",
+
+  // What else would stop Helm, in a preview
+  immutable: 'A field cannot change.',
+  'not-owned': "It exists, and is not the release's.",
+  'unknown-type': 'The cluster does not serve its type in that version.',
+  'removed-api': 'The deployed revision has a type that is no longer served.',
+  denied: 'Admission, a quota or a missing namespace stands in the way.',
+  'pending-release': 'An operation on the release is, or seems, in progress.',
 
   // Any request or run
   usage: 'The command line or the plan is wrong.',

@@ -1,11 +1,13 @@
 // Compares the values of fields, allowing for what the API server does to a value that it stores.
 
+import { isDeepStrictEqual } from 'node:util';
 import { isMapping } from './yaml.ts';
 
 const QUANTITY = /^([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)(?:([KMGTPE])i|([numkMGTPE]))?$/;
 const MAPS_OF_QUANTITIES = /^(requests|limits|hard|capacity|overhead|max|min|default|defaultRequest)$/;
 
-function amountOf(value: unknown): string | undefined {
+/** A quantity as a plain number, in text. */
+export function amountOf(value: unknown): string | undefined {
   const [, digits, binary, decimal = '_'] = (typeof value !== 'object' && QUANTITY.exec(String(value))) || [];
   const unit = binary ? 1024 ** ('KMGTPE'.indexOf(binary) + 1) : 1000 ** ('num_kMGTPE'.indexOf(decimal) - 3);
   return digits && (Number(digits) * unit).toPrecision(15);
@@ -41,7 +43,7 @@ export const isStoredForm = (actual: unknown, written: unknown, path: string[]):
 
 /** The merge patch from one value to another. Undefined when they are the same. */
 export function mergePatch(from: unknown, to: unknown): unknown {
-  if (JSON.stringify(from) === JSON.stringify(to)) return undefined;
+  if (isDeepStrictEqual(from, to)) return undefined;
   if (!isMapping(from) || !isMapping(to)) return to ?? null;
   const own = (map: Record<string, unknown>, key: string): unknown => (Object.hasOwn(map, key) ? map[key] : undefined);
   const entries = Object.keys({ ...from, ...to })

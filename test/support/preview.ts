@@ -17,17 +17,19 @@ export interface Preview {
   operation: string;
   revision?: number;
   warnings: string[];
+  blockers?: { kind: string; name: string; reason: string; message: string; fix: string; fields?: object[] }[];
+  unchecked?: { kind: string; name: string; message: string }[];
   runs: (Run & { operation: string; job: string })[];
 }
 
-/** Previews what Helm has rendered, and checks that nothing is written. */
+/** Previews what Helm has rendered, and checks that every write is a dry run. */
 export async function previewOf(rendered: string, args: string[] = [], kubeconfig?: string) {
   const proxy = await faultProxy({ kubeconfig });
   const result = await chartsweep(['preview', '-', '-o', 'json', ...args], {
     input: rendered,
     kubeconfig: proxy.kubeconfig,
   });
-  expect(proxy.requests.filter(({ method }) => method !== 'GET')).toEqual([]);
+  expect(proxy.requests.filter(({ method, query }) => method !== 'GET' && query.dryRun !== 'All')).toEqual([]);
   return Object.assign(result, { preview: result.report as unknown as Preview });
 }
 

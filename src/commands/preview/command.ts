@@ -1,28 +1,38 @@
-import { statusOf } from '../../change/report.ts';
 import { MAX_RENDERED_BYTES } from '../../helm/rendered.ts';
-import type { HookEvent } from '../../util/events.ts';
+import { UsageError } from '../../util/errors.ts';
 import { connect } from '../common/connect.ts';
-import { EXIT, type Flags, type Host, painter, print, usesColour } from '../common/host.ts';
-import { readInput } from '../common/input.ts';
-import { lookAhead, releaseIn } from './index.ts';
+import { EXIT, type Host, painter, print, usesColour } from '../common/host.ts';
+import { type Bytes, readInput } from '../common/input.ts';
+import { decisiveIn, previewOf } from './index.ts';
+import { checkIsWhole, isFromHelm, releaseIn } from './input.ts';
 import { readHelmsOutput } from './jobs.ts';
+import type { PreviewFlags } from './options.ts';
+import { planOf } from './plan.ts';
 import { renderPreview } from './text.ts';
 
-export async function preview(host: Host, flags: Flags & { event?: HookEvent }, path?: string): Promise<number> {
-  const { bytes, source } = await readInput(host, path, MAX_RENDERED_BYTES);
-  const input = readHelmsOutput(bytes, source);
-  const { namespace } = releaseIn(input, flags.namespace);
+/** Previews what Helm has rendered, prints the result, and gives the exit code. */
+export async function previewRendered(host: Host, flags: PreviewFlags, { bytes, source }: Bytes): Promise<number> {
+  const isHooksOnly = Boolean(flags.hooksOnly || flags.event);
+  if (isHooksOnly && flags.output === 'plan')
+    throw new UsageError('"-o plan" needs the forecast. Leave out --hooks-only and --event.');
+  const input = readHelmsOutput(bytes, source, { needsJob: isHooksOnly });
+  const { name, namespace } = releaseIn(input, flags);
+  const wantsForecast =
+    !isHooksOnly && Boolean(name) && (isFromHelm(input) || Boolean(flags.release) || input.jobs.length === 0);
+  if (wantsForecast) checkIsWhole(input);
   const connected = connect(host, flags);
   // The preflights' own lines would read as if runs were under way, and the result has all that they say.
   const log = connected.log.child({}, { level: ['trace', 'debug'].includes(flags.logLevel) ? 'debug' : 'silent' });
-  const outlook = await lookAhead(input, namespace ?? connected.namespace, flags.event, { ...connected, log });
-  // An uninstall that would be blocked is no reason to hold back an upgrade.
-  const decisive = outlook.runs.filter(
-    ({ operation }) => operation === (flags.event ? outlook.runs[0]?.operation : outlook.operation),
+  const release = { name, namespace: namespace ?? connected.namespace };
+  const result = await previewOf({ input, release, flags, wantsForecast }, { ...connected, log });
+  const blockers = result.blockers?.map(({ step: _, ...blocker }) => blocker);
+  print(host, flags, { kind: 'Preview', ...result, blockers }, () =>
+    flags.output === 'plan'
+      ? planOf(result)
+      : renderPreview(result, decisiveIn(result, flags), painter(usesColour(host))),
   );
-  const status = statusOf(decisive.flatMap(({ steps }) => steps));
-  print(host, flags, { kind: 'Preview', status, ...outlook }, () =>
-    renderPreview(outlook, decisive, status, painter(usesColour(host))),
-  );
-  return EXIT[status];
+  return EXIT[result.status];
 }
+
+export const preview = async (host: Host, flags: PreviewFlags, path?: string): Promise<number> =>
+  previewRendered(host, flags, await readInput(host, path, MAX_RENDERED_BYTES));

@@ -122,7 +122,8 @@ function readJob(object: Rendered, objects: Rendered[], source: string): Rendere
   };
 }
 
-const placeOf = ({ line, source }: Document, file: string): string => `${file}:${line}${source ? ` (${source})` : ''}`;
+export const placeOf = ({ line, source }: Document, file: string): string =>
+  `${file}:${line}${source ? ` (${source})` : ''}`;
 
 function findJobs(documents: Document[], source: string): RenderedJob[] {
   const objects = documents.flatMap((it) => it.objects);
@@ -139,11 +140,6 @@ function findJobs(documents: Document[], source: string): RenderedJob[] {
   if (documents.length === 0) throw new UsageError(`${source} is empty. Did "helm template" fail?`);
   if (objects.length === 0)
     throw new UsageError(`${source} is not the output of "helm template". For a plan, use "run --dry-run".`);
-  if (jobs.length === 0) {
-    throw new UsageError(
-      `${source} has no chartsweep Job. Check that the chart's values have steps, and leave out --no-hooks and --show-only.`,
-    );
-  }
   // An install has both a watcher and Argo CD's Job for the same steps.
   const isWatched = ({ object, flags, planText }: RenderedJob): boolean =>
     object.kind === 'Job' &&
@@ -154,17 +150,24 @@ function findJobs(documents: Document[], source: string): RenderedJob[] {
 
 export interface Input {
   source: string;
+  text: string;
   documents: Document[];
   jobs: RenderedJob[];
   warnings: string[];
 }
 
-/** Throws if the file has no Job of chartsweep's, or one with a bad plan. */
-export function readHelmsOutput(bytes: Uint8Array, source: string): Input {
+/** Throws if the file has a Job with a bad plan. */
+export function readHelmsOutput(bytes: Uint8Array, source: string, { needsJob = true } = {}): Input {
   if (bytes.length > MAX_RENDERED_BYTES) throw new UsageError(`${source} is larger than the limit of 16 MiB.`);
-  const documents = readRendered(decodeText(bytes));
+  const text = decodeText(bytes);
+  const documents = readRendered(text);
+  const jobs = findJobs(documents, source);
+  if (needsJob && jobs.length === 0) {
+    const hint = "Check that the chart's values have steps, and leave out --no-hooks and --show-only.";
+    throw new UsageError(`${source} has no chartsweep Job.`, { hint });
+  }
   const warnings = documents.flatMap((it) =>
     it.unread ? `${placeOf(it, source)}: this document is left out, since ${it.unread}.` : [],
   );
-  return { source, documents, jobs: findJobs(documents, source), warnings };
+  return { source, text, documents, jobs, warnings };
 }

@@ -1,9 +1,11 @@
-import { isChange, isTrouble, type RunStatus, tally } from '../../change/report.ts';
+import { isChange, isTrouble, type RunStatus, statusOf, tally } from '../../change/report.ts';
 import { groupBy } from '../../kube/concurrently.ts';
-import { printable } from '../../util/text.ts';
+import { describe } from '../../kube/objects.ts';
+import { plural, printable } from '../../util/text.ts';
 import type { Paint, Style } from '../common/host.ts';
 import { rowsOf, table } from '../common/report.ts';
-import type { ForeseenRun, Operation, Outlook } from './index.ts';
+import type { ForeseenRun, Operation } from './hooks.ts';
+import type { Preview } from './index.ts';
 
 const LATER: Partial<Record<Operation, string>> = {
   rollback: 'On a later rollback to this revision',
@@ -22,9 +24,9 @@ const STYLES: Record<string, Style> = {
   restored: 'green',
 };
 
-function headingOf(operation: Operation, outlook: Outlook): string {
-  const { release, namespace, revision } = outlook;
-  if (operation === 'failure') return `If the ${outlook.operation} fails after its pre hooks`;
+function headingOf(operation: Operation, preview: Preview): string {
+  const { release, namespace, revision } = preview;
+  if (operation === 'failure') return `If the ${preview.operation} fails after its pre hooks`;
   const own = release
     ? `On the ${operation} of release ${namespace}/${release}`
     : `When applied in namespace ${namespace}`;
@@ -50,7 +52,8 @@ function linesOf({ event, job, dryRun, steps }: ForeseenRun, paint: Paint): stri
   return ['', printable(`  ${title}`), ...body.map((line) => `    ${line}`)];
 }
 
-function summaryOf({ operation }: Outlook, decisive: ForeseenRun[], status: RunStatus): string {
+function summaryOfJobs({ operation }: Preview, decisive: ForeseenRun[]): string {
+  const status = statusOf(decisive.flatMap(({ steps }) => steps));
   const steps = decisive.flatMap((run) => (run.dryRun ? [] : run.steps));
   const changes = tally(steps.flatMap(({ objects }) => objects).filter(isChange)) || 'no change';
   const unknown = steps.filter(({ status, reason }) => status === 'skipped' && reason === 'unreadable').length;
@@ -58,16 +61,50 @@ function summaryOf({ operation }: Outlook, decisive: ForeseenRun[], status: RunS
   const outcome = first
     ? `The ${first.operation} Jobs ${VERDICTS[status]}: ${changes}`
     : `No Job would run on the ${operation}`;
-  return `${outcome}${unknown ? `, with ${unknown} of the steps left out` : ''}. Nothing was changed.`;
+  return `${outcome}${unknown ? `, with ${unknown} of the steps left out` : ''}.`;
 }
 
-/** `decisive` has the runs that `status` is of. */
-export function renderPreview(outlook: Outlook, decisive: ForeseenRun[], status: RunStatus, paint: Paint): string {
-  const sections = [...groupBy(outlook.runs, ({ operation }) => operation)].flatMap(([operation, runs]) => [
-    paint('bold', headingOf(operation, outlook)),
+/** The verdict in a sentence or two. `decisive` has the runs that count for it. */
+export function summaryOf(preview: Preview, decisive: ForeseenRun[]): string {
+  const { operation, namespace, release, serverSide, blockers, unchecked = [], objects = 0, tried } = preview;
+  const ofJobs = summaryOfJobs(preview, decisive);
+  if (!blockers) return `${ofJobs} Nothing was changed.`;
+  const subject = `The ${operation} of ${namespace}/${release}${serverSide ? ', by server-side apply,' : ''}`;
+  const doubt = `${plural(unchecked.length, 'object')} could not be checked`;
+  const jobsFail = decisive.some(({ steps }) => steps.some(isTrouble));
+  const verdict = (): string => {
+    if (blockers.length > 0)
+      return `${subject} would fail: ${plural(blockers.length, 'blocker')}${unchecked.length > 0 ? `, and ${doubt}` : ''}.`;
+    if (jobsFail) return `${subject} would fail.`;
+    if (unchecked.length > 0) return `${subject} may fail: no blocker was found, but ${doubt}.`;
+    return `${subject} would pass: ${tried} of its ${plural(objects, 'object')} needed a dry run.`;
+  };
+  const showsJobs = jobsFail || (decisive.length > 0 && preview.status === 'succeeded');
+  return [verdict(), ...(showsJobs ? [ofJobs] : []), 'Nothing was changed.'].join(' ');
+}
+
+function forecastLines({ blockers = [], unchecked = [] }: Preview, paint: Paint): string[] {
+  const blocked = blockers.flatMap((it) => [
+    `  ${paint('red', `${describe(it)}: ${it.reason}`)}`,
+    printable(`    ${it.message}`),
+    printable(`    Fix: ${it.fix}`),
+    '',
+  ]);
+  const rows = unchecked.map((it) => printable(`  ${describe(it)}: ${it.message}`));
+  return [
+    ...(blocked.length > 0 ? [paint('bold', 'Blockers'), '', ...blocked] : []),
+    ...(rows.length > 0 ? [paint('bold', 'Unchecked'), '', ...rows, ''] : []),
+  ];
+}
+
+export function renderPreview(preview: Preview, decisive: ForeseenRun[], paint: Paint): string {
+  const sections = [...groupBy(preview.runs, ({ operation }) => operation)].flatMap(([operation, runs]) => [
+    paint('bold', headingOf(operation, preview)),
     ...runs.flatMap((run) => linesOf(run, paint)),
     '',
   ]);
-  const warnings = outlook.warnings.map((warning) => paint('yellow', `Warning: ${warning}`));
-  return [...sections, ...warnings, paint('bold', summaryOf(outlook, decisive, status))].join('\n');
+  const warnings = preview.warnings.map((warning) => paint('yellow', `Warning: ${warning}`));
+  return [...sections, ...forecastLines(preview, paint), ...warnings, paint('bold', summaryOf(preview, decisive))].join(
+    '\n',
+  );
 }

@@ -1,0 +1,38 @@
+// Which objects Helm's apply would leave as they are. It needs no request.
+import { isDeepStrictEqual } from 'node:util';
+import { isHelm, writersOfMark } from '../helm/marks.ts';
+import { addressOf } from '../kube/client.ts';
+import { type FieldSet, ownedPart } from '../kube/managed-fields.ts';
+import type { KubeObject } from '../kube/objects.ts';
+import { isStoredForm } from '../util/values.ts';
+import { asStored, bodyOf, type How, type Update } from './sent.ts';
+
+/** The field manager that applies the release: `helm`, or the program that embeds it. */
+export function managerOf(live: KubeObject | undefined): string {
+  const appliers = (live ? writersOfMark(live) : []).filter((it) => isHelm(it) && it.operation === 'Apply');
+  return (appliers.length === 1 && appliers[0]?.manager) || 'helm';
+}
+
+/** The fields of an object that Helm has got by one kind of write. */
+export function helmsFields(live: KubeObject, operation: 'Apply' | 'Update'): FieldSet {
+  const manager = managerOf(live);
+  const entry = live.metadata.managedFields?.find(
+    (it) => it.manager === manager && it.operation === operation && !it.subresource,
+  );
+  return { ...entry?.fieldsV1 };
+}
+
+/** Without what says which object it is, since no manager owns that. */
+function contentOf({ apiVersion: _, kind: __, status: ___, metadata, ...rest }: KubeObject): object {
+  return { ...rest, metadata: { ...metadata, name: undefined, namespace: undefined } };
+}
+
+/** The chart renders it as before, and nobody has changed those fields in the cluster. */
+export function isUnchanged({ type, live, before, next }: Update, how: How): boolean {
+  if (how.replace || !before || !(before === next || isDeepStrictEqual(before, next))) return false;
+  const body = bodyOf(next, addressOf(type, live), how.release);
+  if (!isStoredForm(live, contentOf(asStored(body)), [])) return false;
+  // A key that someone adds to a map such as a selector takes the whole map from Helm.
+  const content = contentOf(body);
+  return !how.serverSide || isStoredForm(ownedPart(content, helmsFields(live, 'Apply')), content, []);
+}
