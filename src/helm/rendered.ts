@@ -21,20 +21,20 @@ function withoutHeadings(text: string): string {
 
 export function readRendered(text: string): Document[] {
   let [line, source]: [number, string | undefined] = [1, undefined];
-  // Helm prints what it has to say about a pulled chart above the first document.
   const hasSources = /^---\r?\n# Source: /m.test(text);
   return withoutHeadings(text)
     .split(/^---(?:[ \t]+#.*|[ \t]*)$/m)
-    .map((part) => {
+    .map((part, index) => {
       // A file in `crds/` is printed whole, so only its first document says where it is from.
       source = /^# Source: (.+)$/m.exec(part)?.[1] ?? source;
       const document = { ...readDocument(part), line, source };
       line += part.split('\n').length - 1;
+      // Helm prints what it has to say about a pulled chart above the first document.
+      if (index === 0 && hasSources && !source && document.unread) return { ...document, unread: undefined };
       const isUntyped = document.objects.some(({ apiVersion }) => !apiVersion);
       return isUntyped ? { ...document, objects: [], unread: 'it is no Kubernetes object' } : document;
     })
-    .filter(({ objects, unread }) => objects.length > 0 || unread)
-    .filter(({ unread, line, source }) => !(unread && line === 1 && !source && hasSources));
+    .filter(({ objects, unread }) => objects.length > 0 || unread);
 }
 
 /** A plan or a chart's values may have a `kind` and `metadata` too. */

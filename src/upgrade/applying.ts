@@ -4,7 +4,7 @@ import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { wantedOf } from '../crds/definitions.ts';
 import type { Rendered } from '../helm/manifest.ts';
-import { isHelm, type Release } from '../helm/marks.ts';
+import { isHelm, marksOf, type Release } from '../helm/marks.ts';
 import { groupOfRendered } from '../helm/rendered.ts';
 import { findBuiltIn, STATEFUL_SETS } from '../kube/built-in.ts';
 import { idOf, type KubeObject, type ManagedFields, type Ref, type ResourceType } from '../kube/objects.ts';
@@ -26,22 +26,22 @@ export const refOfRendered = (object: Rendered, home: string): Required<Ref> => 
 /** What is sent of a rendered object. A Secret's content goes no further than this. */
 function sent({ status: _, ...object }: Rendered, type: ResourceType, release?: Required<Release>): KubeObject {
   const { labels, annotations, finalizers, ownerReferences } = object.metadata;
-  const marks = release && {
-    'meta.helm.sh/release-name': release.name,
-    'meta.helm.sh/release-namespace': release.namespace,
-  };
+  const marks = release && marksOf(release);
   const metadata = {
-    labels: { ...labels, ...(release && { 'app.kubernetes.io/managed-by': 'Helm' }) },
-    annotations: { ...annotations, ...marks },
+    labels: { ...labels, ...marks?.labels },
+    annotations: { ...annotations, ...marks?.annotations },
     finalizers,
     ownerReferences,
   };
   return { ...(kindOf(type).secret ? {} : object), metadata } as KubeObject;
 }
 
-function helmsEntry(next: KubeObject): ManagedFields {
+/** A patch takes the count only if it changes it. */
+function helmsEntry(live: KubeObject | undefined, next: KubeObject, serverSide: boolean): ManagedFields {
   const annotations = Object.fromEntries(Object.keys(next.metadata.annotations ?? {}).map((key) => [`f:${key}`, {}]));
-  const count = typeof valueAt(next, COUNT) === 'number' && { 'f:spec': { 'f:replicas': {} } };
+  const wanted = valueAt(next, COUNT);
+  const count = typeof wanted === 'number' &&
+    (serverSide || wanted !== valueAt(live, COUNT)) && { 'f:spec': { 'f:replicas': {} } };
   return { manager: 'helm', fieldsV1: { 'f:metadata': { 'f:annotations': annotations }, ...count } };
 }
 
@@ -84,9 +84,13 @@ interface Applying {
   release?: Required<Release>;
   /** What was rendered last time. */
   before?: Rendered[];
+  serverSide?: boolean;
 }
 
-export function apply(objects: Rendered[], { namespace, release, before = [] }: Applying): OverlayEntry[] {
+export function apply(
+  objects: Rendered[],
+  { namespace, release, before = [], serverSide = false }: Applying,
+): OverlayEntry[] {
   const earlier = new Map(before.map((object) => [idOf(refOfRendered(object, namespace)), object]));
   const creationTimestamp = new Date().toISOString();
   return objects.map((object) => {
@@ -97,7 +101,10 @@ export function apply(objects: Rendered[], { namespace, release, before = [] }: 
       const place = { name: ref.name, namespace: type.namespaced ? ref.namespace : undefined };
       const blank = { metadata: { ...place, uid, resourceVersion: uid, creationTimestamp } };
       const result = applied(type, live ?? blank, live && old && sent(old, type, release), next);
-      const entries = [...(result.metadata.managedFields ?? []), ...(release ? [helmsEntry(next)] : [])];
+      const entries = [
+        ...(result.metadata.managedFields ?? []),
+        ...(release ? [helmsEntry(live, next, serverSide)] : []),
+      ];
       return withValue(result, ['metadata', 'managedFields'], entries);
     }
     return { ...ref, after, setsLabels: true, defines: typeDefinedBy(object) };

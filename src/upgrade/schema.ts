@@ -1,12 +1,11 @@
 // Has the server judge an object by a schema that it does not have yet. It checks a CRD's defaults against that CRD's
 // own schema, so the object is sent as a default, in a dry run of the CRD.
 import type { Rendered } from '../helm/manifest.ts';
-import { builtIn } from '../kube/built-in.ts';
+import { builtIn, CRDS } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import { ApiError, causesOf } from '../kube/status.ts';
 import type { Definition, Schema } from '../resources/definition.ts';
-import { CRDS } from '../resources/index.ts';
 import { redact } from '../util/redact.ts';
 import { listSome } from '../util/text.ts';
 import { isMapping } from '../util/yaml.ts';

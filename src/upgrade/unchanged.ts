@@ -23,8 +23,9 @@ export function helmsFields(live: KubeObject, operation: 'Apply' | 'Update'): Fi
 }
 
 /** Without what says which object it is, since no manager owns that. */
-function contentOf({ apiVersion: _, kind: __, status: ___, metadata, ...rest }: KubeObject): object {
-  return { ...rest, metadata: { ...metadata, name: undefined, namespace: undefined } };
+function contentOf({ apiVersion: _version, kind: _kind, status: _status, metadata, ...rest }: KubeObject): object {
+  const { name: _name, namespace: _namespace, ...others } = metadata;
+  return { ...rest, metadata: others };
 }
 
 /** The chart renders it as before, and nobody has changed those fields in the cluster. */

@@ -166,7 +166,7 @@ test('an account that may only read some types gets a warning for each thing lef
   const text = await rendered(ns, chartOf([idle('api'), secret], steps, { rbac: { keda: false } }), []);
   const kubeconfig = await serviceAccountKubeconfig(ns, 'reviewer');
 
-  const { preview, code } = await previewOf(text, [], kubeconfig);
+  const { preview, code } = await previewOf(text, ['--hooks-only'], kubeconfig);
 
   expect([code, preview.operation, preview.revision]).toEqual([0, 'upgrade', undefined]);
   expect(changesOf(preview.runs)).toEqual([
@@ -201,7 +201,7 @@ test('a hook that would stop Helm sets the exit code, and a blocked uninstall on
   const install = expectExit(await preview(), 0);
   expect(install.stdout).toMatch(/^On a later uninstall\n\n {2}pre-delete: shop-chartsweep-pre-delete\n {4}STEP /);
   expect(install.stdout).toMatch(
-    /Step wait would fail: .*\n\nNo Job would run on the install. Nothing was changed.\n$/s,
+    /Step wait would fail: .*\n\nThe install of \S+ would pass, and changes no object. Nothing was changed.\n$/s,
   );
   expect(install.stderr).toBe('');
   expectExit(await preview('--event=pre-delete'), 1);
@@ -272,7 +272,7 @@ test('an install sees its new types and objects, and lists a deletion that has t
   const backend = { apiVersion: 'v1', kind: 'Service', metadata: service, spec: { ports: [{ port: 443 }] } };
   const chart = chartOf([crd, seed, backend, webhookConfiguration('mutating', ns, { service })], steps);
 
-  const { preview } = await previewOf(await rendered(ns, chart, []));
+  const { preview } = await previewOf(await rendered(ns, chart, []), ['--hooks-only']);
 
   expect(preview).toMatchObject({ status: 'succeeded', operation: 'install', revision: 1 });
   expect(changesOf(preview.runs)).toEqual([
@@ -372,7 +372,7 @@ test('a damaged record and an API that gives errors are warnings, and a cluster 
   const input = await rendered(ns, chartOf([idle('api')], steps));
   const proxy = await faultProxy({ hook: ({ path }) => (path.includes('broken.test') ? { status: 501 } : 'pass') });
 
-  const { preview, stdout } = await previewOf(input, [], proxy.kubeconfig);
+  const { preview, stdout } = await previewOf(input, ['--hooks-only'], proxy.kubeconfig);
 
   expect(preview).toMatchObject({ status: 'succeeded', revision: 8 });
   expect(changesOf(preview.runs)).toEqual(['post-upgrade prune: Deployment orphan deleted/orphaned']);

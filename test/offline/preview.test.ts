@@ -52,6 +52,9 @@ describe('rendered output', () => {
     ],
   ] as const)('is read %s', ([, variant]) => expect(namesIn(variant)).toEqual(['login', 'chores']));
 
+  test("Helm's words about a pulled chart are no document", () =>
+    expect(check(`Pulled: example.com/app:1.0.0\nDigest: sha256:00\n${JOB}`).warnings).toEqual([]));
+
   const bomb = [...'abcdefghi'].map(
     (key, at, all) => `${key}: &${key} [${`${at ? `*${all[at - 1]}` : 1},`.repeat(9)}]`,
   );
@@ -93,6 +96,18 @@ describe('rendered output', () => {
     ['a bad plan', job({ steps: [{ prnue: {} }] }), 'Did you mean "prune"?'],
     ['another namespace', JOB.replace('"-n","shop"', '"-n","default"'), 'rendered for namespace default, not shop'],
     ['two releases', JOB + JOB.replace('"shop"', '"blog"'), 'several releases: shop/shop, shop/blog'],
+    ['text that ends within a line', JOB + secret('s3cret').slice(0, -3), 'cut short: it ends in the middle of a line'],
+    [
+      'text that ends within an object',
+      `${JOB}---\n# Source: a.yaml\napiVersion: v1\n`,
+      'the last document seems cut short',
+    ],
+    ['text that Helm would not print', secret('"s3cret') + JOB, 'this is not the output of "helm template"'],
+    [
+      'hidden Secrets',
+      `${JOB}---\n# Source: a.yaml\n# HIDDEN: The Secret output has been suppressed\n`,
+      '--hide-secret',
+    ],
     ['more than a release can hold', '#'.repeat(17 * 2 ** 20), 'limit of 16 MiB'],
   ])('a preview of %s exits 2 before it looks for a cluster', async ([, input, says]) => {
     const { stderr } = expectExit(await chartsweep(['preview', '-', '-n', 'shop'], { input, kubeconfig: false }), 2);

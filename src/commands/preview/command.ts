@@ -2,7 +2,7 @@ import { MAX_RENDERED_BYTES } from '../../helm/rendered.ts';
 import { UsageError } from '../../util/errors.ts';
 import { connect } from '../common/connect.ts';
 import { EXIT, type Host, painter, print, usesColour } from '../common/host.ts';
-import { type Bytes, readInput } from '../common/input.ts';
+import { readInput } from '../common/input.ts';
 import { decisiveIn, previewOf } from './index.ts';
 import { checkIsWhole, isFromHelm, releaseIn } from './input.ts';
 import { readHelmsOutput } from './jobs.ts';
@@ -11,7 +11,11 @@ import { planOf } from './plan.ts';
 import { renderPreview } from './text.ts';
 
 /** Previews what Helm has rendered, prints the result, and gives the exit code. */
-export async function previewRendered(host: Host, flags: PreviewFlags, { bytes, source }: Bytes): Promise<number> {
+export async function previewRendered(
+  host: Host,
+  flags: PreviewFlags,
+  { bytes, source }: { bytes: Uint8Array; source: string },
+): Promise<number> {
   const isHooksOnly = Boolean(flags.hooksOnly || flags.event);
   if (isHooksOnly && flags.output === 'plan')
     throw new UsageError('"-o plan" needs the forecast. Leave out --hooks-only and --event.');

@@ -119,7 +119,7 @@ export async function foreseeJobs(scene: Scene, runtime: Runtime): Promise<Fores
     (it) =>
       !wanted.has(idOf(refOfRendered(it, namespace))) && !unread.some(({ text }) => text.includes(it.metadata.name)),
   );
-  const applying = { namespace, release: helms && release };
+  const applying = { namespace, release: helms && release, serverSide };
   const crds = operation === 'upgrade' ? [] : documents.filter(crdFileOf).flatMap(({ objects }) => objects);
 
   const begun = recorded(after(TODAY, createIfAbsent(crds, namespace)), `pending-${operation}`);

@@ -77,6 +77,7 @@ export function summaryOf(preview: Preview, decisive: ForeseenRun[]): string {
       return `${subject} would fail: ${plural(blockers.length, 'blocker')}${unchecked.length > 0 ? `, and ${doubt}` : ''}.`;
     if (jobsFail) return `${subject} would fail.`;
     if (unchecked.length > 0) return `${subject} may fail: no blocker was found, but ${doubt}.`;
+    if (tried === 0) return `${subject} would pass, and changes no object.`;
     return `${subject} would pass: ${tried} of its ${plural(objects, 'object')} needed a dry run.`;
   };
   const showsJobs = jobsFail || (decisive.length > 0 && preview.status === 'succeeded');

@@ -1,0 +1,310 @@
+// What a forecast says and prints, and how it counts the chart's own steps. Its verdicts are compared with Helm's elsewhere.
+import { randomBytes } from 'node:crypto';
+import { load } from 'js-yaml';
+import { expect } from 'vitest';
+import { app, idle } from '../support/app.ts';
+import {
+  api,
+  chartsweep,
+  expectExit,
+  faultProxy,
+  helm,
+  parentChart,
+  runPlan,
+  serviceAccountKubeconfig,
+  statefulSet,
+  test,
+  unique,
+} from '../support/index.ts';
+import { previewOf } from '../support/preview.ts';
+
+const object = (kind: string, name: string, fields = {}, metadata = {}) => ({
+  apiVersion: 'v1',
+  kind,
+  metadata: { name, ...metadata },
+  ...fields,
+});
+const withSpec = (workload, spec: object) => ({ ...workload, spec: { ...workload.spec, ...spec } });
+const claim = (name: string, storage: string) => ({
+  metadata: { name },
+  spec: { accessModes: ['ReadWriteOnce'], resources: { requests: { storage } } },
+});
+const db = (template: object, name = 'db') =>
+  withSpec(statefulSet(undefined, name, { replicas: 0 }), { volumeClaimTemplates: [template] });
+
+const chartOf = (templates: object[], steps?: object[]) =>
+  parentChart({ templates, dependency: Boolean(steps), values: { chartsweep: { steps } } });
+
+const render = async (ns: string, templates: object[], steps?: object[]) =>
+  (await helm(4)(['template', 'shop', chartOf(templates, steps), '-n', ns, '--is-upgrade'])).stdout;
+
+async function forecast(
+  ns: string,
+  templates: object[],
+  {
+    steps = undefined as object[] | undefined,
+    args = [] as string[],
+    kubeconfig = undefined as string | undefined,
+  } = {},
+) {
+  const { preview, code } = await previewOf(
+    await render(ns, templates, steps),
+    ['--release=shop', '-n', ns, ...args],
+    kubeconfig,
+  );
+  return { ...preview, code, found: preview.blockers?.map(({ name, reason }) => `${name} ${reason}`) };
+}
+
+test('every blocker is listed at once, with its fields and its fix, and the plan has the steps that need no judgement', async ({
+  ns,
+}) => {
+  const login = (password: string) => object('Secret', 'login', { immutable: true, stringData: { password } });
+  const copy = (password: string) =>
+    object('ConfigMap', 'copy', { immutable: true, data: { url: `db://${password}` } });
+  const volume = { apiVersion: 'v1', kind: 'PersistentVolumeClaim', ...claim('uploads', '1Gi') };
+  await app(4, ns).deploy([
+    db(claim('data', '1Gi')),
+    db(claim('data', '1Gi'), 'queue'),
+    login('old-s3cret'),
+    copy('old-s3cret'),
+    volume,
+  ]);
+  await api.create(object('ConfigMap', 'theirs', {}, { namespace: ns }));
+  const input = await render(ns, [
+    withSpec(db(claim('data', '2Gi')), { replicas: 1 }),
+    db(claim('store', '1Gi'), 'queue'),
+    login('new-s3cret'),
+    copy('new-s3cret'),
+    object('ConfigMap', 'theirs'),
+    object('ConfigMap', 'numbered', {}, { labels: { version: 2 } }),
+  ]);
+  const preview = async (...args: string[]) =>
+    expectExit(await chartsweep(['preview', '-', '--release=shop', '-n', ns, ...args], { input }), 3);
+
+  const [json, text, plan] = [await preview('-o', 'json'), await preview(), await preview('-o', 'plan')];
+
+  const blockers = Object.fromEntries(json.report.blockers.map((it) => [it.name, it]));
+  expect(blockers).toMatchObject({
+    db: {
+      group: 'apps',
+      kind: 'StatefulSet',
+      namespace: ns,
+      reason: 'immutable',
+      fix: expect.stringContaining('recreate: {'),
+    },
+    queue: { reason: 'immutable', fix: expect.stringContaining('without the volumes of claim template data') },
+    login: { reason: 'immutable', fields: [{ path: 'data.password' }] },
+    copy: { reason: 'immutable', fields: [{ path: 'data.url' }] },
+    theirs: { reason: 'not-owned', fix: expect.stringContaining('--take-ownership') },
+    numbered: { reason: 'invalid', fields: [{ path: 'metadata.labels.version' }] },
+  });
+  expect(blockers.db.fields).toEqual([
+    { path: 'spec.volumeClaimTemplates[0].spec.resources.requests.storage', from: '1Gi', to: '2Gi' },
+  ]);
+  expect(text.stdout).toContain(
+    `StatefulSet ${ns}/db: immutable\n    ${blockers.db.message}\n    Fix: ${blockers.db.fix}`,
+  );
+  expect(text.stdout).toContain(`Warning: Helm will delete PersistentVolumeClaim ${ns}/uploads`);
+  expect(text.stdout).toMatch(/would fail: 6 blockers. Nothing was changed.\n$/);
+  expect(load(plan.stdout)).toMatchObject({
+    steps: [
+      { recreate: { resources: ['configmaps'], names: ['copy'] } },
+      { recreate: { resources: ['statefulsets.apps'], names: ['db'] } },
+    ],
+  });
+  expect(json.stdout + text.stdout + plan.stdout).not.toMatch(/s3cret|LXMzY3JldA/);
+});
+
+test("a blocker that the chart's steps remove is none, but no step can mark an object for adoption", async ({ ns }) => {
+  await app(4, ns).deploy([db(claim('data', '1Gi')), idle('counted'), idle('rolling')]);
+  await api.patch(idle('counted', { ns }), { spec: { replicas: 5 } }, { fieldManager: 'kubectl-patch' });
+  await api.create(object('ConfigMap', 'theirs', {}, { namespace: ns }));
+  const next = [
+    db(claim('data', '2Gi')),
+    idle('counted'),
+    withSpec(idle('rolling'), { strategy: { type: 'Recreate' } }),
+    object('ConfigMap', 'theirs'),
+  ];
+  const marks = {
+    labels: { 'app.kubernetes.io/managed-by': 'Helm' },
+    annotations: { 'meta.helm.sh/release-name': 'shop', 'meta.helm.sh/release-namespace': ns },
+  };
+  const steps = [
+    { delete: { resources: ['statefulsets.apps'], names: ['db'], cascade: 'orphan' } },
+    { scaleDown: { names: ['counted'] } },
+    { patch: { resources: ['deployments.apps'], names: ['rolling'], set: { '/spec/strategy/type': 'Recreate' } } },
+    { setMetadata: { resources: ['configmaps'], names: ['theirs'], ...marks } },
+  ];
+  const hooked = { steps: steps.map((step) => ({ ...step, events: ['pre-upgrade'] })) };
+  const all = ['theirs not-owned', 'counted conflict', 'rolling invalid', 'db immutable'];
+
+  expect((await forecast(ns, next)).found).toEqual(all);
+  expect((await forecast(ns, next, hooked)).found).toEqual(['theirs not-owned']);
+  expect((await forecast(ns, next, { ...hooked, args: ['--no-hooks'] })).found).toEqual(all);
+
+  // From outside, the same steps do let Helm pass.
+  expectExit(await runPlan(ns, steps), 0);
+  await app(4, ns).deploy(next);
+});
+
+test('where Helm 3 made the release and the chart now has no replicas, the preview says what the hook does', async ({
+  ns,
+}) => {
+  const plan = [{ scaleDown: { names: ['api'] } }, { restore: {} }];
+  await app(3, ns).deploy([idle('api', { replicas: 2 })]);
+  const next = [idle('api', { replicas: 0 })];
+  const { runs } = await forecast(ns, next, { steps: plan });
+  const hook = async (event: string) =>
+    expectExit(await runPlan(ns, plan, { args: ['--release=shop', `--event=${event}`] }), 0);
+
+  await hook('pre-upgrade');
+  await app(4, ns).deploy(next);
+  const { report } = await hook('post-upgrade');
+
+  expect(runs.find(({ event }) => event === 'post-upgrade')?.steps[0].objects).toEqual(report.steps[0].objects);
+  expect(report.steps[0].objects).toMatchObject([{ outcome: 'unchanged' }]);
+});
+
+test.for([3, 4] as const)(
+  'under Helm %i, only what the chart or the cluster has changed gets a dry run',
+  async (major, { ns }) => {
+    const maps = [...'abcdefg'].map((name) => object('ConfigMap', name, { data: { key: 'old' } }));
+    const rest = [
+      idle('api'),
+      db(claim('data', '1024Mi')),
+      object('Secret', 'login', { stringData: { key: 'value' } }),
+      object('Service', 'api', { spec: { ports: [{ port: 80 }] } }),
+    ];
+    await app(major, ns).deploy([...maps, ...rest]);
+    await api.patch(object('ConfigMap', 'b', {}, { namespace: ns }), { data: { key: 'drifted' } });
+    await api.patch(object('ConfigMap', 'c', {}, { namespace: ns }), { data: { other: 'added' } });
+    const input = await render(ns, [object('ConfigMap', 'a', { data: { key: 'new' } }), ...maps.slice(1), ...rest]);
+    // Other tests have webhooks and policies, and an object that one of them looks at is always tried.
+    const proxy = await faultProxy({
+      hook: ({ path }) => (/admissionregistration.*\/(vali|muta)/.test(path) ? { status: 403 } : 'pass'),
+    });
+
+    await chartsweep(['preview', '-', '--release=shop', '-n', ns], { input, kubeconfig: proxy.kubeconfig });
+
+    const names = proxy.requests.filter(({ method }) => method !== 'GET').map(({ path }) => path.split('/').at(-1));
+    expect([...new Set(names)].sort()).toEqual(['a', 'b']);
+  },
+);
+
+test('an account that may not write gets no verdict', async ({ ns }) => {
+  await app(4, ns).deploy([object('ConfigMap', 'settings')]);
+  const apiGroup = 'rbac.authorization.k8s.io';
+  const common = { apiVersion: `${apiGroup}/v1`, metadata: { namespace: ns, name: 'reviewer' } };
+  await api.create({
+    ...common,
+    kind: 'Role',
+    rules: [{ apiGroups: [''], resources: ['secrets', 'configmaps'], verbs: ['get', 'list'] }],
+  });
+  await api.create({
+    ...common,
+    kind: 'RoleBinding',
+    roleRef: { apiGroup, kind: 'Role', name: 'reviewer' },
+    subjects: [{ kind: 'ServiceAccount', ...common.metadata }],
+  });
+  const kubeconfig = await serviceAccountKubeconfig(ns, 'reviewer');
+  const input = await render(ns, [object('ConfigMap', 'settings', { data: { key: 'new' } }), idle('api')]);
+
+  const { stdout } = expectExit(
+    await chartsweep(['preview', '-', '--release=shop', '-n', ns], { input, kubeconfig }),
+    1,
+  );
+
+  expect(stdout).toMatch(/settings: .*cannot patch/);
+  expect(stdout).toContain('2 objects could not be checked');
+  expect(stdout).not.toContain('would pass');
+});
+
+test("an install needs its namespace and its hooks' accounts, and is told what only Helm 4 would reject", async () => {
+  const ns = unique('absent');
+  const pod = { serviceAccountName: 'runner', restartPolicy: 'Never', containers: [{ name: 'main', image: 'none' }] };
+  const hook = {
+    ...object(
+      'Job',
+      'migrate',
+      { spec: { template: { spec: pod } } },
+      { annotations: { 'helm.sh/hook': 'pre-install' } },
+    ),
+    apiVersion: 'batch/v1',
+  };
+  const templates = [object('ServiceAccount', 'runner'), object('ConfigMap', 'odd', { colour: 'red' })];
+
+  expect((await forecast(ns, [...templates, hook])).found).toEqual([`${ns} denied`, 'migrate denied']);
+  expect(await forecast(ns, templates, { args: ['--create-namespace'] })).toMatchObject({
+    code: 0,
+    operation: 'install',
+    warnings: [expect.stringContaining(`would reject ConfigMap ${ns}/odd`)],
+  });
+  expect((await forecast(ns, templates, { args: ['--create-namespace', '--server-side=true'] })).found).toEqual([
+    'odd invalid',
+  ]);
+});
+
+test("the server judges an object by the schema that the install's CRD would bring", async ({ ns }) => {
+  const group = `${unique('new')}.test`;
+  const spec = {
+    type: 'object',
+    required: ['colour'],
+    properties: { size: { type: 'integer', maximum: 10 }, colour: { type: 'string', default: 'red' } },
+    'x-kubernetes-validations': [{ rule: "self.colour != 'blue'", message: 'never blue' }],
+  };
+  const version = {
+    name: 'v1',
+    served: true,
+    storage: true,
+    schema: { openAPIV3Schema: { type: 'object', properties: { spec } } },
+  };
+  const crd = {
+    ...object('CustomResourceDefinition', `seeds.${group}`, {
+      spec: { group, scope: 'Namespaced', names: { kind: 'Seed', plural: 'seeds' }, versions: [version] },
+    }),
+    apiVersion: 'apiextensions.k8s.io/v1',
+  };
+  const seeds = { fine: { size: 1 }, large: { size: 11 }, blue: { colour: 'blue' }, odd: { shape: 'round' } };
+  const document = (source: string, it: object) => `---\n# Source: app/${source}\n${JSON.stringify(it)}\n`;
+  const objects = Object.entries(seeds).map(([name, spec]) =>
+    document('templates/seed.yaml', { ...object('Seed', name, { spec }), apiVersion: `${group}/v1` }),
+  );
+  const blockers = async (...args: string[]) =>
+    (await previewOf([document('crds/seeds.yaml', crd), ...objects].join(''), ['--release=shop', '-n', ns, ...args]))
+      .preview.blockers;
+
+  expect(await blockers()).toMatchObject([
+    { name: 'large', reason: 'invalid', fields: [{ path: 'spec.size' }] },
+    { name: 'blue', message: expect.stringContaining('never blue') },
+  ]);
+  expect((await blockers('--server-side=true'))?.at(-1)).toMatchObject({
+    name: 'odd',
+    fields: [{ path: 'spec.shape' }],
+  });
+});
+
+test('a node port passes from one Service to a later one, and two cannot have it', async ({ ns }) => {
+  const service = (name: string, nodePort?: number) =>
+    object('Service', name, {
+      spec: { type: nodePort === 0 ? 'ClusterIP' : 'NodePort', ports: [{ port: 80, nodePort: nodePort || undefined }] },
+    });
+  await app(4, ns).deploy([service('a')]);
+  const { nodePort } = (await api.get(object('Service', 'a', {}, { namespace: ns })))?.spec.ports[0];
+  const next = [service('a', 0), service('b', nodePort)];
+
+  expect((await forecast(ns, [...next, service('c', nodePort)])).found).toEqual(['c invalid']);
+  await app(4, ns).deploy(next);
+});
+
+test('a manifest that cannot fit in a record is a blocker, and one that is near the limit a warning', async ({
+  ns,
+}) => {
+  const noise = (kilobytes: number) =>
+    object('Secret', 'noise', { data: { key: randomBytes(kilobytes * 1024).toString('base64') } });
+
+  expect((await forecast(ns, [noise(800)])).found).toEqual(['sh.helm.release.v1.shop.v1 invalid']);
+  expect(await forecast(ns, [noise(600)])).toMatchObject({
+    code: 0,
+    warnings: [expect.stringContaining('its limit is 1024 KiB')],
+  });
+});
