@@ -289,7 +289,7 @@ test('a node port passes from one Service to a later one, and two cannot have it
       spec: { type: nodePort === 0 ? 'ClusterIP' : 'NodePort', ports: [{ port: 80, nodePort: nodePort || undefined }] },
     });
   await app(4, ns).deploy([service('a')]);
-  const { nodePort } = (await api.get(object('Service', 'a', {}, { namespace: ns })))?.spec.ports[0];
+  const { nodePort } = (await api.get(object('Service', 'a', {}, { namespace: ns }))).spec.ports[0];
   const next = [service('a', 0), service('b', nodePort)];
 
   expect((await forecast(ns, [...next, service('c', nodePort)])).found).toEqual(['c invalid']);

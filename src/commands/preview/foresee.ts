@@ -3,9 +3,9 @@ import type { Change, Decision } from '../../change/change.ts';
 import { isTrouble, type StepReport, statusOf } from '../../change/report.ts';
 import type { Assumed } from '../../engine/preflight/assumed.ts';
 import { passedOver } from '../../engine/results.ts';
-import { runJob } from '../../engine/run.ts';
+import { performRun } from '../../engine/run.ts';
 import type { Runtime } from '../../engine/session.ts';
-import { type Invocation, jobOf, type RunSpec, rulesOf, type Task } from '../../engine/task.ts';
+import { type Invocation, type RunSpec, rulesOf, runSpecOf, type Task } from '../../engine/task.ts';
 import { type Access, accessesOf } from '../../kube/access.ts';
 import type { Reader } from '../../kube/client.ts';
 import { type OverlayEntry, withOverlay } from '../../kube/overlay.ts';
@@ -108,7 +108,7 @@ export async function foresee(
   invocation: Invocation,
   { world, runtime, hasCrds }: Circumstances,
 ): Promise<{ steps: StepReport[]; after: World }> {
-  const job = jobOf(rendered.plan, { ...invocation, application: undefined });
+  const job = runSpecOf(rendered.plan, { ...invocation, application: undefined });
   const missed = new Map<number, string>();
   const tasks = job.tasks.map((it) => asRendered(it, rendered, missed));
   const known = new Map(tasks.map((task) => [task, knownBeforehand(task, world)]));
@@ -125,7 +125,7 @@ export async function foresee(
       after = { ...world, stores: new Map(world.stores) };
       return after;
     }
-    const report = await runJob({ ...job, tasks: open }, { ...runtime, server, dryRun: true, ahead });
+    const report = await performRun({ ...job, tasks: open }, { ...runtime, server, dryRun: true, ahead });
     runtime.stop.throwIfAborted();
     const reportOf = (task: Task): StepReport =>
       known.get(task) ?? (report.steps.at(open.indexOf(task) - open.length) as StepReport);

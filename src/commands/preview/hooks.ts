@@ -2,7 +2,7 @@
 import { type RunStatus, type StepReport, statusOf } from '../../change/report.ts';
 import { passedOver } from '../../engine/results.ts';
 import type { Runtime } from '../../engine/session.ts';
-import { jobOf } from '../../engine/task.ts';
+import { runSpecOf } from '../../engine/task.ts';
 import type { Rendered } from '../../helm/manifest.ts';
 import type { Release } from '../../helm/marks.ts';
 import { crdFileOf, deletesHookOn, hookEventsOf, inHooksOrder, isInManifest } from '../../helm/rendered.ts';
@@ -78,7 +78,7 @@ export async function foreseeJobs(scene: Scene, runtime: Runtime): Promise<Fores
     const revision = flags.revision && standing?.storage.revision;
     const own = { event, revision, olderRevisions: undefined, job: application && name, application };
     const invocation = { ...invocationOf(flags, namespace), ...own };
-    const { plan, tasks } = jobOf(job.plan, invocation);
+    const { plan, tasks } = runSpecOf(job.plan, invocation);
     const isStopped = runs.some((it) => it.operation === within && stopsHelm(it));
     const { steps, after } = isStopped
       ? {
