@@ -62,9 +62,9 @@ export const BUILT_IN_TYPES: readonly BuiltInType[] = Object.entries(TABLE).flat
   });
 });
 
-export function findBuiltIn(resource: string): ResourceType | undefined {
-  return BUILT_IN_TYPES.find((type) => type.resource === resource);
-}
+const BY_RESOURCE = new Map(BUILT_IN_TYPES.map((type) => [type.resource, type]));
+
+export const findBuiltIn = (resource: string): ResourceType | undefined => BY_RESOURCE.get(resource);
 
 export function builtIn(resource: string): ResourceType {
   const type = findBuiltIn(resource);

@@ -15,8 +15,10 @@ function segment(text: string): string {
 }
 
 function withQuery(path: string, query: Query): string {
-  const pairs = Object.entries(query).flatMap(([key, value]) => (value ? [`${key}=${encodeURIComponent(value)}`] : []));
-  return pairs.length ? `${path}?${pairs.join('&')}` : path;
+  let search = '';
+  for (const [key, value] of Object.entries(query))
+    if (value) search += `${search ? '&' : '?'}${key}=${encodeURIComponent(value)}`;
+  return path + search;
 }
 
 export function collectionPath(type: ResourceType, namespace: string | undefined, query: Query = {}): string {

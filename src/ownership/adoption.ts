@@ -2,6 +2,7 @@
 // another release still deploys.
 
 import { type Head, revisionsBefore } from '../helm/history.ts';
+import type { ManifestEntry } from '../helm/manifest.ts';
 import { describeRelease, isSameRelease, type Release } from '../helm/marks.ts';
 import { type Driver, resourceOf } from '../helm/storage.ts';
 import { contentOf, type ReleaseStore, type Revision, type StoredRecord } from '../helm/store.ts';
@@ -23,10 +24,12 @@ interface LiveRecord {
   record: Pick<Metadata, 'namespace' | 'name' | 'uid'>;
 }
 
-/** A release, and the keys of its objects. */
+/** A release, and the objects in its manifest. */
 interface Inventory {
   release: Release;
-  keys: Set<string>;
+  entries: ManifestEntry[];
+  /** Made from `entries` on first use. */
+  keys?: Set<string>;
 }
 
 const LIVE = 'owner=helm,status notin (superseded,uninstalled,uninstalling)';
@@ -39,7 +42,7 @@ const keyOfTarget = ({ type, object: { metadata } }: Typed): string =>
   keyOf(type.kind, metadata.name, metadata.namespace);
 
 /** Only discovery knows a kind's scope, so each entry has a key with its namespace and one without. */
-const keysOf = (entries: { kind: string; name: string; namespace?: string }[], home?: string): Set<string> =>
+const keysOf = (entries: ManifestEntry[], home?: string): Set<string> =>
   new Set(entries.flatMap(({ kind, name, namespace = home }) => [keyOf(kind, name, namespace), keyOf(kind, name)]));
 
 /** Undefined when the account may not list Secrets there, as no hook's may. */
@@ -63,18 +66,27 @@ async function inventoryOf(reader: Reader, { driver, name, record }: LiveRecord)
   try {
     const content = contentOf(driver, stored);
     const namespace = content.namespace() ?? record.namespace;
-    return { release: { name, namespace }, keys: keysOf(content.skim(), namespace) };
+    return { release: { name, namespace }, entries: content.skim() };
   } catch {
     // Helm deploys nothing from a damaged record either.
     return undefined;
   }
 }
 
-async function inventoriesOf(reader: Reader, records: LiveRecord[]): Promise<Inventory[]> {
+function knownTo(reader: Reader): Map<string, Promise<Inventory | undefined>> {
   const known = inventories.get(reader) ?? new Map();
   inventories.set(reader, known);
+  return known;
+}
+
+/** For a caller that has read the record of this UID already, so that it is not read again. */
+export function noteManifest(reader: Reader, uid: string, release: Release, entries: ManifestEntry[]): void {
+  knownTo(reader).set(uid, Promise.resolve({ release, entries }));
+}
+
+async function inventoriesOf(reader: Reader, records: LiveRecord[]): Promise<Inventory[]> {
   const read = (it: LiveRecord): Promise<Inventory | undefined> =>
-    remembered(known, it.record.uid, () => inventoryOf(reader, it));
+    remembered(knownTo(reader), it.record.uid, () => inventoryOf(reader, it));
   // Each record may be megabytes.
   return (await concurrently(records, read, 2)).flatMap((it) => it ?? []);
 }
@@ -130,10 +142,11 @@ export async function unlessAdopted<T extends Judged>(
     records.filter((it) => !isOwn(it)),
   );
 
+  for (const other of others) other.keys ??= keysOf(other.entries, other.release.namespace);
   const doubts = new Map<T, string>();
   for (const target of marked) {
     const [key, ours] = [keyOfTarget(target), target.ownership?.helm?.release];
-    const other = others.find(({ release, keys }) => ours && keys.has(key) && !isSameRelease(release, ours));
+    const other = others.find(({ release, keys }) => ours && keys?.has(key) && !isSameRelease(release, ours));
     if (other) doubts.set(target, `${describeRelease(other.release)} has it in its manifest`);
   }
   const open = everywhere ? [] : rewritten.filter((it) => !doubts.has(it));

@@ -2,6 +2,7 @@
 
 import type { Target } from '../../change/change.ts';
 import type { Calls } from '../../guards/neighbours/callers.ts';
+import type { Catalog } from '../../guards/neighbours/catalog.ts';
 import type { ManifestEntry } from '../../helm/manifest.ts';
 import type { Reader } from '../../kube/client.ts';
 import { concurrently } from '../../kube/concurrently.ts';
@@ -19,6 +20,8 @@ export interface Scan {
   pendingForMs: number;
   /** The cluster's webhook configurations and APIs, read once for the guards. */
   calls(): Promise<Calls>;
+  /** The objects of each namespace that the guards have looked in. */
+  catalogs: Map<string | undefined, Catalog>;
   /** Why an API is known not to answer, by `GROUP` or `GROUP/KIND`. It spares the search for orphans the wait. */
   outages: Map<string, string>;
   /** The entries of deployed manifests whose objects a list has shown. */

@@ -91,6 +91,7 @@ export async function scan(host: Host, flags: ScanFlags): Promise<number> {
     pendingForMs: flags.pendingFor,
     calls: callsIn(reader),
     progress: (doing) => showsProgress && err.write(printable(doing).slice(0, PROGRESS_COLUMNS)),
+    catalogs: new Map(),
     outages: new Map(),
     seen: new Set(),
     unlisted: new Set(),

@@ -9,8 +9,8 @@ import { isChartsweep } from '../../ownership/keep-marks.ts';
 import { hasBackup, loadHistory } from '../../state/history.ts';
 import { valueAt } from '../../util/paths.ts';
 import { type Advice, attempt, collect, type Finding, isFatal, type Scan } from './check.ts';
-import { hasOnlyTheseRecords, RELEASES_AT_ONCE } from './orphans.ts';
-import { driverNote, type Installed, keyOfRelease } from './releases.ts';
+import { hasOnlyTheseRecords } from './orphans.ts';
+import { driverNote, type Installed, keyOfRelease, RELEASES_AT_ONCE } from './releases.ts';
 
 type Absent = Ref & { isServed: boolean };
 

@@ -14,7 +14,7 @@ import { listSome } from '../../util/text.ts';
 import { attempt, collect, type Finding, isFatal, isInScope, type Scan } from './check.ts';
 import { vetoesOf } from './objections.ts';
 import { type Candidate, leftoversOf, orphansOf } from './prune-steps.ts';
-import { findByName, type Installed, keyOfRelease, type Releases } from './releases.ts';
+import { findRecords, type Installed, keyOfRelease, RELEASES_AT_ONCE, type Releases } from './releases.ts';
 
 /** The revision that made an orphan may have been trimmed, so these are looked in whatever the records name. */
 const COMMON_RESOURCES = [
@@ -124,9 +124,6 @@ async function searchObjects<R>(
   return found;
 }
 
-/** Each may be reading records of some megabytes. */
-export const RELEASES_AT_ONCE = 3;
-
 /** What these guards keep is meant to outlive its manifest, or was never in it. */
 const INTENDED = ['keep', 'hook', 'controlled'];
 
@@ -147,7 +144,7 @@ function hasOneHistory(scan: Scan, release: Installed, among: Installed[]): bool
 /** A scan of one namespace may have found only a stale copy of the records, such as a restored backup's. */
 export async function hasOnlyTheseRecords(scan: Scan, release: Installed, known: Installed[]): Promise<boolean> {
   const home = release.namespace === release.storage.namespace ? undefined : release.namespace;
-  const namesakes = scan.namespace ? (await findByName(scan, [release.name], home)).records : [];
+  const namesakes = scan.namespace ? (await findRecords(scan, [release], home, release.storage)).records : [];
   return hasOneHistory(scan, release, [...known, ...namesakes]);
 }
 
@@ -222,8 +219,8 @@ export async function findOrphans(
 
   // The leftovers' releases may be new, or have their records in another namespace, as with Flux.
   // An annotation can hold what no label could, and no record has such a name.
-  const names = [...new Set(leftovers.map(({ release }) => release.name))].filter((it) => LABEL_VALUE.test(it));
-  const searching = findByName(scan, names, scan.namespace);
+  const theirs = leftovers.map(({ release }) => release).filter(({ name }) => LABEL_VALUE.test(name));
+  const searching = findRecords(scan, theirs, scan.namespace);
   const named = await attempt(scan, 'Objects of releases with no records are left out', searching);
   if (!named) return { findings, late: [] };
   const sought = new Set(leftovers.map(({ release }) => keyOfRelease(release)));

@@ -9,7 +9,7 @@ import { check } from '../../util/fields.ts';
 import { sentence } from '../../util/text.ts';
 import { type Advice, type Finding, type Fix, propose, type Scan, type StepFields } from './check.ts';
 import { decide, explainVeto, findNeighbours, idOfChange, objectionsTo, vetoesOf } from './objections.ts';
-import { type Installed, keyOfRelease } from './releases.ts';
+import { type Found, type Installed, keyOfRelease } from './releases.ts';
 
 /** An object with a release's marks that the release does not seem to want. */
 export interface Candidate {
@@ -121,19 +121,17 @@ function guardOn(seen: Change | undefined): string {
 
 /**
  * Objects of releases that were uninstalled, or that have no records left. Nothing says whether they are wanted.
- * `records` are those of every release with one of their names, in the whole cluster if `everywhere`.
  */
 export async function leftoversOf(
   scan: Scan,
   leftovers: Candidate[],
-  { records, everywhere }: { records: Installed[]; everywhere: boolean },
+  { records, names, everywhere }: Found,
 ): Promise<Finding[]> {
   const changes = leftovers.map(({ change }) => change);
   const seen = await findNeighbours(scan, changes);
   return leftovers.map((candidate, index) => {
     const { release, change, stillWanted } = candidate;
-    const namesakes = records.filter(({ name }) => name === release.name);
-    const uninstalled = namesakes.find(({ namespace }) => namespace === release.namespace);
+    const uninstalled = records.find((it) => keyOfRelease(it) === keyOfRelease(release));
     const state = uninstalled ? 'was uninstalled' : `has no records left${everywhere ? '' : ' in its namespace'}`;
     const doubt = uninstalled
       ? ''
@@ -145,7 +143,7 @@ export async function leftoversOf(
       next: change.blockedBy
         ? sentence(change.blockedBy.message)
         : (stillWanted ?? `${doubt}If nothing needs it, delete it.${guardOn(seen?.[index])}`),
-      fix: fixOfLeftover(candidate, whileNotInstalled(release, uninstalled, everywhere && namesakes.length === 0)),
+      fix: fixOfLeftover(candidate, whileNotInstalled(release, uninstalled, everywhere && !names.has(release.name))),
     };
   });
 }

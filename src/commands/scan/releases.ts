@@ -2,13 +2,15 @@
 
 import type { Head } from '../../helm/history.ts';
 import type { ManifestEntry } from '../../helm/manifest.ts';
-import { DRIVERS, type Driver, resourceOf, type Storage } from '../../helm/storage.ts';
-import { contentOf, isUnderWay, type Revision, revisionOf, type StoredRecord } from '../../helm/store.ts';
+import { programOf, type Release } from '../../helm/marks.ts';
+import { DRIVERS, type Driver, isRecord, resourceOf, type Storage } from '../../helm/storage.ts';
+import { contentOf, isUnderWay, type Revision, releaseStore, revisionOf, type StoredRecord } from '../../helm/store.ts';
 import { builtIn } from '../../kube/built-in.ts';
-import { groupBy } from '../../kube/concurrently.ts';
+import { concurrently, groupBy } from '../../kube/concurrently.ts';
 import type { ListOptions } from '../../kube/listing.ts';
 import { unlessForbidden } from '../../kube/status.ts';
-import { messageOf } from '../../util/errors.ts';
+import { noteManifest } from '../../ownership/adoption.ts';
+import { messageOf, unlessRefused } from '../../util/errors.ts';
 import { listSome } from '../../util/text.ts';
 import { type Advice, attempt, type Finding, formatAge, type Scan } from './check.ts';
 
@@ -75,7 +77,7 @@ function releaseOf(scan: Scan, entries: [Entry, ...Entry[]]): Installed {
 async function listReleases(scan: Scan, driver: Driver, options: ListOptions): Promise<Installed[]> {
   let count = 0;
   const entryOf = (record: StoredRecord): Entry | undefined => {
-    const { name, namespace = '', labels } = record.metadata;
+    const { name, namespace = '', labels, uid } = record.metadata;
     // Others use the label `owner` too.
     const release = labels?.name ?? /^sh\.helm\.release\.v1\.(.+)\.v\d+$/.exec(name)?.[1];
     if (!release || !name.startsWith('sh.helm.release.')) return undefined;
@@ -87,7 +89,10 @@ async function listReleases(scan: Scan, driver: Driver, options: ListOptions): P
       entry.revision = revisionOf(storage, record);
       const content = contentOf(driver, record);
       const objects = labels.status === 'deployed' ? content.skim() : oneOfEach(content.skim());
-      return { ...entry, namespace: content.namespace(), objects };
+      const home = content.namespace();
+      if (labels.status === 'deployed')
+        noteManifest(scan.reader, uid, { name: release, namespace: home ?? namespace }, objects);
+      return { ...entry, namespace: home, objects };
     } catch (error) {
       return { ...entry, flaw: messageOf(error) };
     }
@@ -109,16 +114,75 @@ export async function findReleases(scan: Scan): Promise<Releases> {
 }
 
 const NAMES_PER_LIST = 50;
+/** Each may be reading a record of some megabytes. */
+export const RELEASES_AT_ONCE = 3;
 
-/** The releases of these names in the whole cluster. An account that may not look there looks in `namespace`, if any. */
-export async function findByName(scan: Scan, names: string[], namespace: string | undefined) {
-  const found = { records: [] as Installed[], everywhere: true };
+/** The records that one namespace has of one name, by their metadata. */
+type History = [StoredRecord, ...StoredRecord[]];
+
+/** The namespace of the release that a history is of. Only a record's content says, so the newest readable one is read. */
+async function homeOf({ reader }: Scan, driver: Driver, history: History): Promise<string | undefined> {
+  const { namespace = '', labels } = history[0].metadata;
+  const store = releaseStore(reader, { release: labels?.name ?? '', namespace, driver });
+  const revisions = history
+    .filter(({ metadata }) => /\.v\d+$/.test(metadata.name))
+    .map((it) => revisionOf({ driver }, it));
+  for (const revision of revisions.sort((a, b) => b.number - a.number)) {
+    // The helm command always keeps records in their release's namespace. Flux need not, and nor need a restored backup.
+    if (revision.writers.length > 0 && revision.writers.every(({ manager }) => programOf(manager) === 'helm')) break;
+    const home = await store
+      .find(revision)
+      .then((it) => it?.namespace())
+      .catch(unlessRefused);
+    if (home) return home;
+  }
+  return namespace;
+}
+
+export interface Found {
+  records: Installed[];
+  /** The names that have records at all, whichever namespace's release they are of. */
+  names: Set<string>;
+  /** The whole cluster could be searched. */
+  everywhere: boolean;
+}
+
+/**
+ * Finds the records of these releases in the whole cluster, but for those that are `known`. An account that may not look
+ * there looks in `fallback`, if any. Another namespace's release of the same name is passed over, and mostly unread.
+ */
+export async function findRecords(
+  scan: Scan,
+  releases: Required<Release>[],
+  fallback?: string,
+  known?: Storage,
+): Promise<Found> {
+  const found: Found = { records: [], names: new Set(), everywhere: true };
+  const sought = new Set(releases.map(keyOfRelease));
+  const names = [...new Set(releases.map(({ name }) => name))];
+
+  async function take(driver: Driver, history: History): Promise<void> {
+    const { namespace, labels: { name = '' } = {} } = history[0].metadata;
+    found.names.add(name);
+    if (known?.driver === driver && known.namespace === namespace) return;
+    const isSought = (home?: string): boolean => sought.has(keyOfRelease({ name, namespace: home }));
+    if (isSought(namespace) || isSought(await homeOf(scan, driver, history)))
+      found.records.push(...(await listReleases(scan, driver, { namespace, labels: `owner=helm,name=${name}` })));
+  }
+
   for (let start = 0; start < names.length; start += NAMES_PER_LIST) {
     const labels = `owner=helm,name in (${names.slice(start, start + NAMES_PER_LIST).join()})`;
     for (const driver of DRIVERS) {
-      const all = await listReleases(scan, driver, { labels }).catch(unlessForbidden);
+      const type = builtIn(resourceOf({ driver }));
+      const listIn = (namespace?: string): Promise<StoredRecord[]> =>
+        scan.reader.list(type, { namespace, labels, metadataOnly: true }, (it) =>
+          isRecord(type, it) ? it : undefined,
+        );
+      const all = await listIn().catch(unlessForbidden);
       found.everywhere &&= Boolean(all);
-      found.records.push(...(all ?? (namespace ? await listReleases(scan, driver, { labels, namespace }) : [])));
+      const records = all ?? (fallback ? await listIn(fallback) : []);
+      const histories = groupBy(records, ({ metadata }) => `${metadata.namespace}/${metadata.labels?.name}`);
+      await concurrently(histories.values(), (history) => take(driver, history), RELEASES_AT_ONCE);
     }
   }
   return found;

@@ -37,14 +37,19 @@ const isEphemeral = ({ ref, owners }: Entry): boolean =>
 
 const holdsData = (entry: Entry): boolean => HOLD_DATA.includes(entry.type.resource) && !isEphemeral(entry);
 
+/** Each takes a connection, and has a page in memory. */
+const LISTS_AT_ONCE = 4;
+
 async function entriesIn(catalog: Catalog, resources: string[], withSecrets: boolean): Promise<Entry[]> {
-  // These lists are small, so a new connection for each would take longer than they do.
-  const lists = await concurrently(resources.map(builtIn), catalog.entries, 1);
   const secrets = builtIn('secrets');
   // Whoever may list Secrets may read them all, so that permission is never derived.
-  if (withSecrets && (await catalog.mayList(secrets)))
-    lists.push((await catalog.entries(secrets).catch(unlessForbidden)) ?? []);
-  return lists.flat().filter(({ terminating }) => !terminating);
+  const secretsIfAllowed = async (): Promise<Entry[] | undefined> =>
+    withSecrets && (await catalog.mayList(secrets)) ? catalog.entries(secrets).catch(unlessForbidden) : undefined;
+  const [lists, ofSecrets = []] = await Promise.all([
+    concurrently(resources.map(builtIn), catalog.entries, LISTS_AT_ONCE),
+    secretsIfAllowed(),
+  ]);
+  return [...lists, ofSecrets].flat().filter(({ terminating }) => !terminating);
 }
 
 export const mayOwn = ({ type }: Change): boolean =>

@@ -14,7 +14,7 @@ import { Refusal } from '../../util/errors.ts';
 import type { Policy } from '../guard.ts';
 import { isKept } from '../index.ts';
 import { CALLER_TYPES, type Calls, callsIn, findCallers, findCallersInto, SERVER_TYPES } from './callers.ts';
-import { createCatalog, type Entry, type Near } from './catalog.ts';
+import { type Catalog, createCatalog, type Entry, type Near } from './catalog.ts';
 import {
   ANCHOR_TYPES,
   CLUSTER_DEPENDENT_TYPES,
@@ -34,6 +34,8 @@ interface Options {
   uninstalling?: Release;
   /** For a caller that looks many times, and lists the cluster's callers once. */
   calls?: () => Promise<Calls>;
+  /** For the same caller, each namespace's objects. */
+  catalogs?: Map<string | undefined, Catalog>;
 }
 
 /** With more namespaces than this, a step that looks in all of them lists each type once. */
@@ -93,19 +95,18 @@ function refuseIfForbidden(error: unknown): never {
 
 /** Gives the same changes, with the neighbours of each deletion. It refuses if the account may not look. */
 export async function withNeighbours(reader: Reader, changes: Change[], options: Options): Promise<Change[]> {
-  const { policy, uninstalling, calls = callsIn(reader) } = options;
+  const { policy, uninstalling, calls = callsIn(reader), catalogs } = options;
   const deletions = changes.filter(
     (it) => it.op === 'delete' && !it.blockedBy && !isLeftToController(it.type, it.object) && !isKept(it, policy),
   );
   const places = groupBy(deletions, ({ object }) => object.metadata.namespace);
   const isWide = places.size > FEW_NAMESPACES && deletions.every(({ found }) => found?.acrossNamespaces);
   const orphaning = deletions.some(orphans);
-  const searchIn = (namespace?: string): Search => ({
-    catalog: createCatalog(reader, namespace),
-    uninstalling,
-    orphaning,
-    calls,
-  });
+  function searchIn(namespace?: string): Search {
+    const catalog = catalogs?.get(namespace) ?? createCatalog(reader, namespace);
+    catalogs?.set(namespace, catalog);
+    return { catalog, uninstalling, orphaning, calls };
+  }
   const looks = await concurrently(
     isWide ? new Map<string | undefined, Change[]>([[undefined, deletions]]) : places,
     ([namespace, own]) => lookIn(reader, searchIn(namespace), own, policy),
