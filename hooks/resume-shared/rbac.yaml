@@ -105,6 +105,13 @@ rules:
       - pods
     verbs:
       - list
+  - apiGroups:
+      - ''
+    resources:
+      - events
+    verbs:
+      - create
+      - list
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -231,6 +238,13 @@ rules:
     resources:
       - pods
     verbs:
+      - list
+  - apiGroups:
+      - ''
+    resources:
+      - events
+    verbs:
+      - create
       - list
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -105,6 +105,13 @@ rules:
       - pods
     verbs:
       - list
+  - apiGroups:
+      - ''
+    resources:
+      - events
+    verbs:
+      - create
+      - list
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -182,6 +189,13 @@ rules:
       - create
       - get
       - patch
+  - apiGroups:
+      - ''
+    resources:
+      - events
+    verbs:
+      - create
+      - list
   - apiGroups:
       - keda.sh
     resources:

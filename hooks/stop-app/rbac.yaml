@@ -109,6 +109,12 @@ rules:
   - apiGroups:
       - ''
     resources:
+      - events
+    verbs:
+      - create
+  - apiGroups:
+      - ''
+    resources:
       - pods
     verbs:
       - list
@@ -224,6 +230,12 @@ rules:
     verbs:
       - get
       - list
+  - apiGroups:
+      - ''
+    resources:
+      - events
+    verbs:
+      - create
   - apiGroups:
       - ''
     resources:

@@ -88,6 +88,12 @@ rules:
   - apiGroups:
       - ''
     resources:
+      - events
+    verbs:
+      - create
+  - apiGroups:
+      - ''
+    resources:
       - pods
     verbs:
       - list
@@ -190,6 +196,12 @@ rules:
     verbs:
       - get
       - list
+  - apiGroups:
+      - ''
+    resources:
+      - events
+    verbs:
+      - create
   - apiGroups:
       - ''
     resources:

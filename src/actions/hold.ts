@@ -10,7 +10,7 @@ import { STRICT_PERMISSION } from '../holds/strictness.ts';
 import { takeHolds } from '../holds/take.ts';
 import type { Reader } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
-import { selectionPermissions, watchPermission } from '../rbac/permissions.ts';
+import { EVENT_PERMISSION, selectionPermissions, watchPermission } from '../rbac/permissions.ts';
 import { failed } from '../resources/conditions.ts';
 import { anyResourceFields, checkSelection } from '../resources/selection.ts';
 import * as f from '../util/fields.ts';
@@ -64,6 +64,7 @@ export const hold: Action<Spec> = {
     CUSTOM_OBJECTS_PERMISSION,
     ...goalPermissions('until'),
     STRICT_PERMISSION,
+    EVENT_PERMISSION,
   ],
 
   async decide(spec, context) {

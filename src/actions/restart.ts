@@ -4,7 +4,7 @@ import { fieldsChange } from '../change/field-edits.ts';
 import { select, unmatched } from '../change/select.ts';
 import type { Reader } from '../kube/client.ts';
 import { describe, type KubeObject } from '../kube/objects.ts';
-import { selectionPermissions, watchPermission } from '../rbac/permissions.ts';
+import { DIAGNOSIS_PERMISSION, selectionPermissions, watchPermission } from '../rbac/permissions.ts';
 import { failed, type Observed } from '../resources/conditions.ts';
 import { unreadiness } from '../resources/index.ts';
 import { checkSelection, selectionFields } from '../resources/selection.ts';
@@ -77,7 +77,7 @@ export const restart: Action<f.Infer<typeof schema>> = {
   schema,
   check: checkSelection,
   resources: [...WORKLOADS],
-  permissions: [...selectionPermissions(['patch']), watchPermission()],
+  permissions: [...selectionPermissions(['patch']), watchPermission(), DIAGNOSIS_PERMISSION],
 
   async decide(spec, context) {
     const search = { resources: spec.resources ?? [...WORKLOADS], selection: spec };

@@ -20,7 +20,7 @@ import {
 } from '../holds/steps.ts';
 import { READY_PODS_PERMISSION } from '../holds/workloads.ts';
 import { concurrently } from '../kube/concurrently.ts';
-import { isHeldByFields } from '../rbac/permissions.ts';
+import { DIAGNOSIS_PERMISSION, EVENT_PERMISSION, isHeldByFields } from '../rbac/permissions.ts';
 import type { HoldSpec } from '../resources/scope.ts';
 import { checkPlace, clusterScopedField, namespaceOf, resourceList, selectionFields } from '../resources/selection.ts';
 import {
@@ -172,6 +172,8 @@ export const restore: Action<Spec> = {
   permissions: [
     ...RESTORING_PERMISSIONS,
     { ...READY_PODS_PERMISSION, for: 'counts' },
+    { ...DIAGNOSIS_PERMISSION, for: 'counts' },
+    EVENT_PERMISSION,
     ...goalPermissions('untilRestored'),
     { case: 'records', on: [...APPLIED, 'failure'] },
   ],

@@ -24,7 +24,7 @@ import { takeHolds } from '../holds/take.ts';
 import { POD_OWNER_PERMISSION, selectWorkloads, type Workload, whoScaled } from '../holds/workloads.ts';
 import { groupBy } from '../kube/concurrently.ts';
 import { idOf } from '../kube/objects.ts';
-import { type Permission, selectionPermissions, watchPermission } from '../rbac/permissions.ts';
+import { EVENT_PERMISSION, type Permission, selectionPermissions, watchPermission } from '../rbac/permissions.ts';
 import { failed, inProgress } from '../resources/conditions.ts';
 import { checkSelection, namespaceOf, resourceList, selectionFields } from '../resources/selection.ts';
 import { isOnCount } from '../state/holds.ts';
@@ -114,6 +114,7 @@ export const scaleDown: Action<Spec> = {
     ...SCALING_PERMISSIONS,
     ...LEFT_RUNNING_PERMISSIONS,
     STRICT_PERMISSION,
+    EVENT_PERMISSION,
     { of: ['pods'], verbs: ['list'], for: 'counts' },
     { of: ['pods'], verbs: ['list'], if: ['resources=daemonsets.apps'] },
     { of: ['jobs.batch'], verbs: ['list'], if: ['resources=cronjobs.batch'] },

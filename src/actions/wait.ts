@@ -14,8 +14,9 @@ import { FINISHED_BADLY, NOT_COMPLETED } from '../holds/migration.ts';
 import { concurrently } from '../kube/concurrently.ts';
 import { idOf } from '../kube/objects.ts';
 import { isChartsweep } from '../ownership/keep-marks.ts';
-import { selectionPermissions, watchPermission } from '../rbac/permissions.ts';
+import { DIAGNOSIS_PERMISSION, selectionPermissions, watchPermission } from '../rbac/permissions.ts';
 import { inProgress, type Observed, type ResourceStatus, trueCondition } from '../resources/conditions.ts';
+import { POD_SOURCES } from '../resources/references.ts';
 import { anyResourceFields, checkSelection, namespaceOf } from '../resources/selection.ts';
 import * as f from '../util/fields.ts';
 import { type Action, combine, unchanged } from './action.ts';
@@ -68,7 +69,12 @@ export const wait: Action<f.Infer<typeof schema>> = {
     return [...checkSelection(spec), ...(message ? [{ path: ['for'], message }] : [])];
   },
   limits: ({ timeout }) => ({ timeout }),
-  permissions: [...selectionPermissions(), watchPermission(), ...goalPermissions('for')],
+  permissions: [
+    ...selectionPermissions(),
+    watchPermission(),
+    ...goalPermissions('for'),
+    { ...DIAGNOSIS_PERMISSION, if: [`resources=${POD_SOURCES.join('|')}`], unless: ['for=absent|present'] },
+  ],
 
   async decide(spec, context) {
     const goal = spec.for;

@@ -6,7 +6,7 @@ import type { Rule } from '../kube/access.ts';
 import type { Client, Reader } from '../kube/client.ts';
 import { isLeftToController } from '../resources/index.ts';
 import { BACKUP, loadSlot, SLOT_CHARACTERS, SLOTS, slotName, V1_SLOTS } from '../state/backups.ts';
-import { HISTORY, HISTORY_NAME, packReport, type RunEntry, trimmed, withEntry } from '../state/history.ts';
+import { HISTORY, HISTORY_NAME, hasBackup, packReport, type RunEntry, trimmed, withEntry } from '../state/history.ts';
 import { FIELD_STORE } from '../state/holds.ts';
 import type { Document } from '../state/store.ts';
 import { Refusal } from '../util/errors.ts';
@@ -29,6 +29,8 @@ export interface Journal {
   backupUnused(change: Change, order: number): void;
   noteHolds(client: Client, places: RunEntry['holds']): Promise<void>;
   finish(client: Client, report: Report): Promise<void>;
+  /** Whether the finished run has a stored backup that `undo` has a use for. */
+  hasBackup(): boolean;
   /** Removes the backups that have expired, or were never needed, from their objects. */
   erase(client: Client): Promise<void>;
 }
@@ -61,6 +63,7 @@ export function createJournal(namespace: string, head: RunHead): Journal {
   /** Whether each slot that has been looked at exists. */
   const exists = new Map<number, boolean>();
   let writes = 0;
+  let isKept = false;
   /** The kinds of saved change that were made. */
   const made = new Set<'needless' | 'edit' | 'deletion'>();
 
@@ -142,9 +145,12 @@ export function createJournal(namespace: string, head: RunHead): Journal {
       });
       await entry.edit(client, (index) => {
         const runs = withEntry(index.runs, entry.blank, ended);
+        isKept = runs.some((it) => it.run === head.run && hasBackup(it));
         return noteErasable(index, trimmed(afterExpiry(runs, entry.blank.run, client.now())));
       });
     },
+
+    hasBackup: () => isKept && (made.has('edit') || made.has('deletion')),
 
     erase: (client) => eraseExpired(client, entry),
   };

@@ -153,6 +153,8 @@ export interface Decision {
   stillValid?(reader: Reader): Promise<boolean>;
   /** Polled after the writes until nothing is left. The executor verifies deletions itself. */
   verify?(reader: Reader, done: Change[]): Promise<PendingResource[]>;
+  /** Objects that were made anew after the plan had deleted them. Each gets a Kubernetes Event. */
+  recreated?: Target[];
   /** Tidies chartsweep's own state, once nothing is left. */
   conclude?(client: Client, done: Change[]): Promise<void>;
 }

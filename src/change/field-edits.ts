@@ -12,7 +12,7 @@ import type { Patch, Target } from './change.ts';
 import { isMetadata, patchOf } from './metadata.ts';
 import { itemsOn, relocated, withAddedItems, withAddedKeys } from './others-edits.ts';
 import type { SetSpec } from './set-field.ts';
-import { type FieldEdit, stillHas, withFields } from './writes/set-fields.ts';
+import { type FieldEdit, isOurEntry, stillHas, withFields } from './writes/set-fields.ts';
 
 export const pointerOf = ({ path }: FieldEdit): string => formatPointer(path);
 
@@ -67,7 +67,9 @@ export function fieldsChange(target: Target, edits: FieldEdit[], reason: Reason)
     const message = `${describe(refOfTarget(target))} has a number at or beside ${listSome(fields.map(pointerOf))} that is too large to be written back exactly.`;
     throw new Refusal('too-large', message, { hint: 'Change it with kubectl instead.' });
   }
-  const change = patchOf(target, fields, reason, patch);
+  const isFinished = !object.metadata.managedFields?.some(isOurEntry);
+  const mayBeNoOp = patch && isFinished && fields.every((field) => stillHas(object, field));
+  const change = patchOf(target, fields, reason, { patch, mayBeNoOp });
   // The guards judge by the marks that it has, and by the volume policy that it will have.
   return change && { ...change, object: slim({ ...wanted, metadata: object.metadata }) };
 }

@@ -47,10 +47,10 @@ export function patchOf(
   target: Target,
   fields: FieldEdit[],
   reason: Reason,
-  patch?: SetFields['patch'],
+  more?: Pick<SetFields, 'patch' | 'mayBeNoOp'>,
 ): Patch | undefined {
   if (fields.length === 0 && !target.object.metadata.managedFields?.some(isOurEntry)) return undefined;
-  const write = { verb: 'set', fields, patch, recheck: whileOnlyStatusMoves(target) } as const;
+  const write = { verb: 'set', fields, ...more, recheck: whileOnlyStatusMoves(target) } as const;
   const message = fields.map(describeField).join(', ') || 'finished an interrupted change';
   return { ...target, object: slim(target.object), write, outcome: 'patched', reason, message };
 }

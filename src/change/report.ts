@@ -39,6 +39,8 @@ export interface Report {
   warnings?: string[];
   /** The command that starts what a plan with no restore has stopped. */
   restoreCommand?: string;
+  /** The command that reverses the run, if it has left anything to reverse. */
+  undoCommand?: string;
   steps: StepReport[];
 }
 

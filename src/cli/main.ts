@@ -36,6 +36,7 @@ const host: Host = {
   out: (text) => stdout.write(text),
   err: pino.destination({ fd: 2, sync: true }),
   isTerminal: (stream) => isatty({ in: 0, out: 1, err: 2 }[stream]),
+  terminal: () => process.stderr,
   interrupted: interruption.signal,
   terminationMessage,
 };

@@ -23,7 +23,7 @@ export async function history(host: Host, flags: Flags, run?: string): Promise<n
   const stored = await loadHistory(client, namespace);
   if (run !== undefined) {
     const report = storedReport(stored, run, namespace, flags);
-    print(host, flags, report, () => renderReport(report));
+    print(host, flags, report, () => renderReport(report, flags));
     return EXIT.succeeded;
   }
   const runs = stored.content.runs.map((entry) => {

@@ -4,11 +4,12 @@ import { runSpecOf } from '../engine/task.ts';
 import { behindWatcher } from '../failure-watcher/gate.ts';
 import { type Exit, giveUpRights, identify, parseOwnObjects } from '../failure-watcher/own-objects.ts';
 import { explainSyncFailure } from '../failure-watcher/sync-failure.ts';
+import { PlanError } from '../plan/plan.ts';
 import type { ClientFor } from '../plan/short-names.ts';
 import { messageOf, Refusal, UsageError } from '../util/errors.ts';
 import { isRollback } from '../util/events.ts';
 import { follow, limit } from '../util/signals.ts';
-import { printableLines } from '../util/text.ts';
+import { listSome, printable } from '../util/text.ts';
 import { type Connected, connect } from './common/connect.ts';
 import { EXIT, type Host } from './common/host.ts';
 import { loadPlan } from './common/input.ts';
@@ -42,6 +43,20 @@ async function runPlan(host: Host, flags: PlanFlags, path?: string): Promise<num
   return runAndReport(host, flags, spec, runtime);
 }
 
+const inOneLine = (error: unknown): string =>
+  error instanceof PlanError ? listSome(error.problems, 3, '; ') : messageOf(error);
+
+/** A hook's last line has to be enough, and a plan's mistakes would take one each. */
+function runInChartJob(host: Host, flags: PlanFlags, path?: string): Promise<number> {
+  return runPlan(host, flags, path).catch((error: unknown) => {
+    if (!(error instanceof PlanError)) throw error;
+    const hint = "Correct chartsweep's steps in the values, and try again.";
+    throw new UsageError(`Nothing was changed, as the plan is wrong: ${inOneLine(error).replace(/\.?$/, '.')}`, {
+      hint,
+    });
+  });
+}
+
 /** Of the chart's Jobs on a rollback event, only hooks have a revision. */
 const isRollbackHook = (host: Host, { event, hook, revision }: PlanFlags): boolean =>
   isRollback(event) && Boolean(hook || (revision && host.env.KUBERNETES_SERVICE_HOST));
@@ -50,7 +65,7 @@ const isRollbackHook = (host: Host, { event, hook, revision }: PlanFlags): boole
 async function runInRollback(host: Host, flags: PlanFlags, path?: string): Promise<number> {
   await runPlan(host, flags, path).catch((error: unknown) => {
     // Its plan is stored with its revision, so nobody can correct it.
-    const text = printableLines(`Nothing was done, and the rollback goes on.\n${messageOf(error)}`);
+    const text = printable(`Nothing was done, and the rollback goes on: ${inOneLine(error)}`);
     host.err.write(`${text}\n`);
     host.terminationMessage(text);
   });
@@ -62,7 +77,8 @@ const REMOVAL_MS = 5000;
 
 /** A Job of the chart that names its own account and roles removes them afterwards. */
 export async function run(host: Host, flags: PlanFlags, path?: string): Promise<number> {
-  const start = isRollbackHook(host, flags) ? runInRollback : runPlan;
+  const isChartJob = host.env.KUBERNETES_SERVICE_HOST && flags.release;
+  const start = isRollbackHook(host, flags) ? runInRollback : isChartJob ? runInChartJob : runPlan;
   if (!host.env.CHARTSWEEP_OWN_OBJECTS) return start(host, flags, path);
   const own = parseOwnObjects(host.env.CHARTSWEEP_OWN_OBJECTS);
   const { server, log } = connect(host, flags);
@@ -71,8 +87,10 @@ export async function run(host: Host, flags: PlanFlags, path?: string): Promise<
   let exit: Exit | undefined;
   const identified = identify(client, own, () => exit !== undefined);
   identified.catch(() => {});
+  // The report comes after any warning about the removal, since its last line must be the log's last.
+  let report = '';
   try {
-    const code = await start(host, flags, path);
+    const code = await start({ ...host, out: (text) => (report += text) }, flags, path);
     exit = code === EXIT.failed ? 'retryable' : 'final';
     return code;
   } catch (error) {
@@ -84,5 +102,6 @@ export async function run(host: Host, flags: PlanFlags, path?: string): Promise<
     await identified
       .then((uids) => giveUpRights(client, own, uids, host.interrupted.aborted || !exit ? 'interrupted' : exit))
       .catch((error: unknown) => log.warn(`The Job's account and roles may be left. ${messageOf(error)}`));
+    host.out(report);
   }
 }

@@ -35,7 +35,7 @@ export async function watch(host: Host, flags: PlanFlags & { abandonAfter: numbe
         jobAt,
         async run(job) {
           const report = await performRun(job, { ...connected, stop: deadline(host, flags) });
-          print(host, flags, report, () => renderReport(report));
+          print(host, flags, report, () => renderReport(report, flags));
           return report;
         },
       },

@@ -2,13 +2,15 @@
 
 import { fitsSlot, type Pack } from '../backup/packs.ts';
 import { isSaved, prepareBackup } from '../backup/saving.ts';
-import { refOfTarget } from '../change/builders.ts';
+import { refOfTarget, resultOf } from '../change/builders.ts';
 import type { Change, Decision, PendingResource } from '../change/change.ts';
+import { verbOf } from '../change/writes/index.ts';
 import { withObjections } from '../crds/objections.ts';
 import { judge, type Verdict } from '../guards/index.ts';
 import { withNeighbours } from '../guards/neighbours/index.ts';
 import { unheldBodies } from '../holds/unheld.ts';
-import type { Reader } from '../kube/client.ts';
+import { addressOf, type Client, type Reader } from '../kube/client.ts';
+import { concurrently } from '../kube/concurrently.ts';
 import { hasStatus } from '../kube/status.ts';
 import { messageOf } from '../util/errors.ts';
 import { plural } from '../util/text.ts';
@@ -28,6 +30,19 @@ interface Circumstances {
   deletedSoFar?: number;
   /** It is a preview, so a 403 says nothing of the account that the real run will have. */
   ahead?: boolean;
+  /** For asking the server what it would make of a write. A preview has none. */
+  client?: Client;
+}
+
+/** The edits that would change nothing. Where the server gives no answer, the write itself will find out. */
+async function noOpsAmong(changes: Change[], client: Client | undefined): Promise<Set<Change>> {
+  const edits = changes.filter((it) => it.op === 'edit');
+  const found = await concurrently(edits, async (change) => {
+    const { type, object, write } = change;
+    const asking = client && verbOf(write).isNoOp?.(client, addressOf(type, object), object, write);
+    return (await asking?.catch(() => false)) ? [change] : [];
+  });
+  return new Set(found.flat());
 }
 
 /**
@@ -38,13 +53,15 @@ export async function assess(
   reader: Reader,
   task: Task,
   decision: Decision,
-  { deletedSoFar = 0, ahead }: Circumstances = {},
+  { deletedSoFar = 0, ahead, client }: Circumstances = {},
 ): Promise<Assessment> {
   const { event, release, namespace } = task.scope;
   const uninstalling = event === 'pre-delete' && release ? { name: release, namespace } : undefined;
-  const judged = await withObjections(reader, decision.changes ?? []);
+  const noOps = await noOpsAmong(decision.changes ?? [], client);
+  const judged = await withObjections(reader, decision.changes?.filter((it) => !noOps.has(it)) ?? []);
   const seen = await withNeighbours(reader, judged, { policy: task.policy, uninstalling });
   const first = judge({ ...decision, changes: seen }, task.policy, deletedSoFar);
+  for (const it of noOps) first.vetoed.push(resultOf(it, 'unchanged', 'already-set', 'already has these values'));
   const due = first.approved.filter(({ blockedBy }) => !blockedBy);
   const blocked = first.approved.flatMap((it) => (it.blockedBy ? { ...refOfTarget(it), ...it.blockedBy } : []));
   const pending = [...(decision.pending ?? []), ...blocked];

@@ -185,7 +185,7 @@ async function untilAdmitted(session: Session, task: Task, change: MarkerEdit): 
 
 /** Waits for the step's lease. If another run completes the step meanwhile, it gives the report of a skip. */
 async function acquire(session: Session, task: Task, voided?: string): Promise<Lease | StepReport> {
-  const { run, log } = session;
+  const { run } = session;
   const signal = signalFor(session, task);
   const install = await installOf(session, task);
   function skip(marker: Marker): StepReport | undefined {
@@ -195,7 +195,7 @@ async function acquire(session: Session, task: Task, voided?: string): Promise<L
   let seen: Pick<Marker, 'lease'> & { at: number } = { at: 0 };
   const isDead = (marker: Marker): boolean =>
     isDeepStrictEqual(marker.lease, seen.lease) && performance.now() - seen.at > DEAD_AFTER_MS;
-  for (let polls = 0; ; polls++) {
+  for (;;) {
     const marker = await untilAdmitted(session, task, (current) => {
       const free = !current.lease || isDead(current);
       return free && !skip(current) ? { ...current, lease: { run, beat: 0 } } : undefined;
@@ -204,8 +204,7 @@ async function acquire(session: Session, task: Task, voided?: string): Promise<L
     const skipped = skip(marker);
     if (skipped) return skipped;
     if (!isDeepStrictEqual(marker.lease, seen.lease)) seen = { lease: marker.lease, at: performance.now() };
-    if (polls % 10 === 0)
-      log.info({ step: task.name }, `waiting for run ${marker.lease?.run}, which is performing this step`);
+    session.emit({ type: 'waiting', task, what: `run ${marker.lease?.run}, which is performing this step` });
     await sleep(POLL_MS, signal);
   }
 }

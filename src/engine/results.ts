@@ -43,9 +43,11 @@ function troubleAmong(objects: ObjectResult[]): Trouble | undefined {
   return worst && { status: worst.outcome as Trouble['status'], reason: worst.reason, message: nameEach(bad) };
 }
 
+export const LEFT_ALONE = 'Left alone:';
+
 function surprises(findings: Finding[]): string[] {
   const left = findings.filter(({ surprising }) => surprising);
-  return left.length ? [`Left alone: ${listSome(left.map((it) => `${describe(it)} (${it.reason})`))}.`] : [];
+  return left.length ? [`${LEFT_ALONE} ${listSome(left.map((it) => `${describe(it)} (${it.reason})`))}.`] : [];
 }
 
 const MOST_WARNINGS = 50;

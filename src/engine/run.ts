@@ -7,8 +7,10 @@ import { describeAccess } from '../kube/access.ts';
 import { hasStatus } from '../kube/status.ts';
 import { HISTORY_NAME, loadHistory } from '../state/history.ts';
 import { messageOf } from '../util/errors.ts';
+import { shellCommand } from '../util/shell.ts';
 import { follow, limit } from '../util/signals.ts';
 import { listSome } from '../util/text.ts';
+import { eventLogger } from './events.ts';
 import { performOnce, settleMarkers } from './once.ts';
 import { noteEndedHolds, releaseOwnHolds, restoreCommandOf, withFailedMigration } from './own-holds.ts';
 import { type PreflightResult, preflight } from './preflight/index.ts';
@@ -30,7 +32,7 @@ function newRunId(now: Date): string {
 
 function performTask(session: Session, foreseen: PreflightResult): Promise<StepReport> {
   const { task, unchecked } = foreseen;
-  session.log.info({ step: task.name, action: task.action }, 'step started');
+  session.emit({ type: 'step-started', task });
   if (task.onceKey) return performOnce(session, foreseen);
   // The preflight's decision stands while nothing has been written or awaited since.
   const isFresh = !session.moved && !session.stop.aborted;
@@ -57,8 +59,7 @@ async function performTasks(session: Session, preflightResults: PreflightResult[
     const task = taskAfter(foreseen.task, reports);
     const due = task === foreseen.task ? foreseen : { ...foreseen, task, preflighted: undefined };
     const report = withoutPerforming(foreseen, session.dryRun, culprit) ?? (await performTask(session, due));
-    if (isTrouble(report)) session.log.error({ step: task.name, reason: report.reason }, report.message);
-    for (const warning of report.warnings ?? []) session.log.warn({ step: task.name }, warning);
+    session.emit({ type: 'step-finished', report });
     if (isTrouble(report) && (!task.continueOnError || session.stop.aborted)) culprit ??= foreseen;
     reports.push(report);
   }
@@ -81,10 +82,10 @@ async function storeReport(session: Session, runSpec: RunSpec, report: Report): 
   await session.journal.erase(client).catch((error: unknown) => warn(session, left, error));
 }
 
-function warn({ warnings, log }: Session, what: string, cause?: unknown): void {
+function warn({ warnings, emit }: Session, what: string, cause?: unknown): void {
   const warning = cause === undefined ? what : `${what} ${messageOf(cause)}`;
   warnings.push(warning);
-  log.warn(warning);
+  emit({ type: 'warning', message: warning });
 }
 
 /** A history that cannot be read must keep nothing stopped, so the holds are then looked for by the plan alone. */
@@ -95,9 +96,16 @@ async function readHeldPlaces(session: Session, namespace: string): Promise<Take
   });
 }
 
+/** Whether the run has taken holds, and has not released any. */
+const hasLeftHolds = ({ held }: Session, steps: StepReport[]): boolean =>
+  held.length > 0 &&
+  steps.some(({ objects }) => objects.some(isChange)) &&
+  !steps.some(({ objects }) => objects.some(({ outcome }) => outcome === 'restored'));
+
 export async function performRun(runSpec: RunSpec, runtime: Runtime): Promise<Report> {
   const { namespace, plan, event } = runSpec;
-  const { stop, dryRun, log } = runtime;
+  const { stop, dryRun } = runtime;
+  const log = eventLogger(runtime);
   const started = new Date();
   const head = { run: newRunId(started), plan, event, startedAt: started.toISOString() };
   const warnings: string[] = [];
@@ -106,6 +114,10 @@ export async function performRun(runSpec: RunSpec, runtime: Runtime): Promise<Re
     ...runtime,
     run: head.run,
     startedAt: head.startedAt,
+    emit(event) {
+      log(event);
+      return dryRun ? undefined : runtime.onEvent?.(event);
+    },
     warnings,
     tidying: follow(stop, TIDYING_MS).signal,
     journal: createJournal(namespace, head),
@@ -116,7 +128,7 @@ export async function performRun(runSpec: RunSpec, runtime: Runtime): Promise<Re
     unsettled: new Set(),
     unrecorded: [],
   };
-  log.info({ run: head.run, plan, namespace, event, dryRun, steps: runSpec.tasks.length }, 'run started');
+  session.emit({ type: 'run-started', run: head.run, plan, namespace, event, dryRun, steps: runSpec.tasks.length });
 
   const { preflightResults, missing } = await preflight(session, await withFailedMigration(runtime, runSpec));
   const lacking = listSome([...new Set(missing.map(describeAccess))], 3);
@@ -151,7 +163,11 @@ export async function performRun(runSpec: RunSpec, runtime: Runtime): Promise<Re
   const isDenied = missing.some(({ name }) => name === HISTORY_NAME) || steps.some((it) => it.reason === 'forbidden');
   if (!dryRun && (session.moved || !isDenied))
     await storeReport(session, runSpec, report()).catch((error) => warn(session, 'The report was not stored.', error));
-  return report();
+  await session.emit({ type: 'run-finished' });
+  const final = report();
+  // Where there is a command that restores, that is the one for the holds.
+  const canUndo = session.journal.hasBackup() || (!final.restoreCommand && hasLeftHolds(session, steps));
+  return canUndo ? { ...final, undoCommand: shellCommand('chartsweep undo', [head.run], { '-n': namespace }) } : final;
 }
 
 export { performRun as runJob };

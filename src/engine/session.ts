@@ -9,6 +9,7 @@ import type { Client, Reader, Server } from '../kube/client.ts';
 import { holdStoreReader } from '../state/holds.ts';
 import { formatDuration } from '../util/duration.ts';
 import { limit } from '../util/signals.ts';
+import type { RunListener } from './events.ts';
 import type { Assumed } from './preflight/assumed.ts';
 import type { Results } from './results.ts';
 import type { Task } from './task.ts';
@@ -18,6 +19,10 @@ export interface Runtime {
   /** The run's own API server, or the one that a step's kubeconfig names. */
   server(kubeconfig?: string): Server;
   log: Logger;
+  /** A person reads the log and the report together, so what the report says is logged only for debugging. */
+  isBrief?: boolean;
+  /** Besides the log, it gets every event of a run that is no dry run. */
+  onEvent?: RunListener;
   /** Carries the deadline and SIGTERM. */
   stop: AbortSignal;
   dryRun: boolean;
@@ -34,6 +39,7 @@ export interface Runtime {
 export interface Session extends Runtime {
   run: string;
   startedAt: string;
+  emit: RunListener;
   /** Those of the run as a whole. */
   warnings: string[];
   /** Ends a little after `stop`. Releasing holds and leases runs on it. */

@@ -161,6 +161,6 @@ export async function skippedByWhen(
   const hint = 'Narrow the condition, or try again when that has changed.';
   if (doubts.length > 0 && whenUndecided !== 'perform') throw new Refusal('unknown', doubts.join(' '), { hint });
   results.warn(doubts.map((it) => `${it} The step runs.`));
-  session.log.info({ step: task.name }, `its conditions hold: ${[...seen, ...doubts].join('; ')}`);
+  session.emit({ type: 'conditions-hold', task, evidence: [...seen, ...doubts].join('; ') });
   return undefined;
 }

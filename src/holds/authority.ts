@@ -2,9 +2,8 @@
 // could only for the types and fields that the plan itself names.
 
 import type { Target } from '../change/change.ts';
-import { clearedBy } from '../change/cleared.ts';
 import { editsFor, pointerOf } from '../change/field-edits.ts';
-import type { SetSpec } from '../change/set-field.ts';
+import { clearedBy, type SetSpec } from '../change/set-field.ts';
 import { type FieldEdit, stillHas } from '../change/writes/set-fields.ts';
 import { findBuiltIn } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';

@@ -2,12 +2,11 @@
 
 import { refOfTarget } from '../change/builders.ts';
 import type { Context, Patch, Target } from '../change/change.ts';
-import { clearedBy } from '../change/cleared.ts';
 import { editsFor, fieldsChange, pointerOf, reversal } from '../change/field-edits.ts';
 import { resourceStatusOf } from '../change/goals.ts';
 import { mayBeSaved } from '../change/metadata.ts';
 import { select } from '../change/select.ts';
-import type { SetSpec } from '../change/set-field.ts';
+import { clearedBy, type SetSpec } from '../change/set-field.ts';
 import { type FieldEdit, stillHas, withFields } from '../change/writes/set-fields.ts';
 import { findBuiltIn } from '../kube/built-in.ts';
 import { describe, type KubeObject } from '../kube/objects.ts';

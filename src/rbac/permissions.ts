@@ -144,3 +144,9 @@ export const watchPermission = (of = ['$resources'], names = ['$names']): Grant 
   names,
   optional: true,
 });
+
+/** For the Kubernetes Event on what a step stops, restores or re-creates. */
+export const EVENT_PERMISSION: Grant = { of: ['events'], verbs: ['create'], for: 'namespaced', optional: true };
+
+/** For saying why a workload has not become ready. */
+export const DIAGNOSIS_PERMISSION: Grant = { of: ['pods', 'events'], verbs: ['list'], optional: true };

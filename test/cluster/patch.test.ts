@@ -164,3 +164,22 @@ test("a strategy's type can be changed by itself, either way, and undone", async
   expect(await strategyAfterUndo(second)).toEqual({ type: 'Recreate' });
   expect(await strategyAfterUndo(first)).toEqual(web.spec.strategy);
 });
+
+test('a repeated patch is unchanged, though the server has added defaults to its value or left it out', async ({
+  ns,
+}) => {
+  const web = await api.create(idle('web', { ns, pod: { nodeSelector: { pool: 'blue', zone: 'a' } } }));
+  const plan = patching('deployments.apps', ['web'], {
+    [`${POD}/containers/main/livenessProbe`]: { httpGet: { path: '/', port: 80 } },
+    [`${POD}/volumes`]: [{ name: 'settings', configMap: { name: 'settings' } }],
+    [`${POD}/hostNetwork`]: false,
+  });
+  expect(outcomes((await runThoroughly(ns, plan)).report)).toEqual({ web: 'patched/selected' });
+  const again = await runThoroughly(ns, plan);
+  expect([outcomes(again.report), again.writes]).toEqual([{ web: 'unchanged/already-set' }, []]);
+
+  // A key that is no default still goes.
+  const fewer = await runPlan(ns, patching('deployments.apps', ['web'], { [`${POD}/nodeSelector`]: { pool: 'blue' } }));
+  expect(outcomes(fewer.report)).toEqual({ web: 'patched/selected' });
+  expect((await api.get(web)).spec.template.spec.nodeSelector).toEqual({ pool: 'blue' });
+});

@@ -12,7 +12,7 @@ export interface ProxiedRequest {
   query: Record<string, string>;
   headers: IncomingHttpHeaders;
   body: string;
-  /** Access reviews and the server's own dry run of a patch store nothing, so they do not count. */
+  /** Access reviews and the server's own dry run of a patch store nothing, and nothing depends on an Event, so they do not count. */
   isWrite: boolean;
   /** Whether the real server answered it. */
   forwarded: boolean;
@@ -52,7 +52,7 @@ export type FaultHook = (
 export function recordOf({ method = '', url = '', headers }: IncomingMessage, body: Buffer): ProxiedRequest {
   const { pathname: path, searchParams } = new URL(url, 'https://localhost');
   const isTrial = method === 'PATCH' && searchParams.get('dryRun') === 'All';
-  const isWrite = !['GET', 'HEAD'].includes(method) && !isTrial && !/\/selfsubject\w*reviews$/.test(path);
+  const isWrite = !['GET', 'HEAD'].includes(method) && !isTrial && !/\/(selfsubject\w*reviews|events)$/.test(path);
   const query = Object.fromEntries(searchParams);
   return { method, path, query, headers, body: body.toString(), isWrite, forwarded: false };
 }

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { GetOptions, Patch } from '../../kube/client.ts';
 import { FIELD_MANAGER, type KubeObject, type ManagedFields } from '../../kube/objects.ts';
+import { addressInWords, objectPath } from '../../kube/paths.ts';
 import { isUnknownField } from '../../kube/status.ts';
 import type { FieldEdit } from '../../state/backups.ts';
 import { valueAt, withValue } from '../../util/paths.ts';
@@ -20,6 +21,8 @@ export interface SetFields {
   owners?: ManagedFields[];
   /** A field that the server leaves out is remarked on, and the others are still written. */
   mayBePruned?: boolean;
+  /** The object differs only by keys that may be the server's defaults, or by empty values that it may not store. */
+  mayBeNoOp?: boolean;
 }
 
 export const withFields = <T>(start: T, fields: FieldEdit[], absent: null | undefined): T =>
@@ -64,6 +67,18 @@ export const setFieldsVerb: WriteVerb<SetFields> = {
       if (!mayBePruned || !isUnknownField(error)) throw error;
       return send(false);
     });
+  },
+
+  async isNoOp(client, address, { metadata: { uid, resourceVersion } }, { fields, patch, mayBeNoOp }) {
+    if (!mayBeNoOp) return false;
+    const answer = await client.request<KubeObject>({
+      method: 'PATCH',
+      path: objectPath(address, undefined, { fieldManager: FIELD_MANAGER, fieldValidation: 'Strict', dryRun: 'All' }),
+      contentType: 'application/merge-patch+json',
+      body: JSON.stringify({ ...patch, metadata: { ...patch?.metadata, uid, resourceVersion } }),
+      what: addressInWords('patch', address),
+    });
+    return !fields.some((field) => hasMoved(answer, field));
   },
 
   read: (client, address, { fields }) => client.get(address, viewOf(fields)),

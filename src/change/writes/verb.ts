@@ -7,6 +7,8 @@ export interface WriteVerb<W> {
   send(client: Client, address: Address, object: KubeObject, write: W): Promise<KubeObject | undefined>;
   /** Asks the server whether it would take the write, and throws if it never will. It stores nothing. */
   trial?(client: Client, address: Address, object: KubeObject, write: W): Promise<void>;
+  /** Whether the server would store the object just as it is. It stores nothing. */
+  isNoOp?(client: Client, address: Address, object: KubeObject, write: W): Promise<boolean>;
   /** Reads what `hasLanded` looks at. The default is the object's metadata. */
   read?(client: Client, address: Address, write: W): Promise<KubeObject | undefined>;
   /** Whether `live` is what this write makes of `before`. */

@@ -11,6 +11,8 @@ export interface Host {
   /** Standard error, where the log goes too. */
   err: DestinationStream;
   isTerminal(stream: 'in' | 'out' | 'err'): boolean;
+  /** Standard error as a terminal that can be drawn on. */
+  terminal?(): NodeJS.WriteStream;
   /** Ends on SIGTERM or SIGINT. */
   interrupted: AbortSignal;
   /** Leaves a summary where Kubernetes looks for one. */
@@ -26,6 +28,7 @@ export interface Flags {
   dryRun?: boolean;
   timeout: number;
   logLevel: string;
+  verbose?: boolean;
 }
 
 export const EXIT = { succeeded: 0, failed: 1, usage: 2, refused: 3, found: 4 } as const;

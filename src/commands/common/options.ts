@@ -61,6 +61,7 @@ export const GLOBAL_OPTIONS = [
     .default('text'),
   new Option('--dry-run', 'send no write, and report what a real run would do'),
   option('--timeout <duration>', 'the deadline of the whole run', parseTimeout, '4m'),
+  new Option('--verbose', 'also list the objects that needed no change'),
   new Option('--log-level <level>', 'what to log on standard error').choices(LOG_LEVELS).default('info'),
 ];
 

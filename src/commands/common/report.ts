@@ -1,12 +1,15 @@
 // A run's report, as it is printed.
-import { isTrouble, type Report, type StepReport, tally } from '../../change/report.ts';
+import { isTrouble, type ObjectResult, type Report, type StepReport, tally } from '../../change/report.ts';
+import { LEFT_ALONE, nameEach } from '../../engine/results.ts';
 import { performRun } from '../../engine/run.ts';
 import type { Runtime } from '../../engine/session.ts';
 import type { RunSpec, Task } from '../../engine/task.ts';
+import { groupBy } from '../../kube/concurrently.ts';
 import { describe } from '../../kube/objects.ts';
 import { formatDuration } from '../../util/duration.ts';
 import { shellLine } from '../../util/shell.ts';
-import { printable } from '../../util/text.ts';
+import { listSome, plural, printable } from '../../util/text.ts';
+import { adviceFor, leftStopped } from './advice.ts';
 import { EXIT, type Flags, type Host, print } from './host.ts';
 
 const TERMINATION_MESSAGE_BYTES = 4096;
@@ -19,22 +22,59 @@ export function table(header: string[], rows: string[][]): string {
   return lines.map((row) => format(row).trimEnd()).join('\n');
 }
 
-function headline({ run, status, dryRun, durationMs, steps }: Report): string {
-  const counts = tally(steps.flatMap(({ objects }) => objects)) || (status === 'succeeded' ? 'nothing to do' : '');
-  const ending = `${status === 'refused' ? 'was refused' : status} in ${formatDuration(durationMs)}${counts && `: ${counts}`}.`;
-  return dryRun ? `Dry run ${ending} Nothing was changed.` : `Run ${run} ${ending}`;
+function headline({ run, status, dryRun, durationMs, steps, undoCommand }: Report): string {
+  const objects = steps.flatMap((step) => step.objects);
+  const notRun = steps.filter((step) => step.status === 'not-run').length;
+  const counts = [tally(objects), notRun && `${plural(notRun, 'step')} not run`].filter(Boolean).join(', ');
+  const summary = counts || (status === 'succeeded' ? 'nothing to do' : '');
+  const ending = `${status === 'refused' ? 'was refused' : status} in ${formatDuration(durationMs)}${summary && `: ${summary}`}.`;
+  if (dryRun) return `Dry run ${ending} Nothing was changed.`;
+  return `Run ${run} ${ending}${undoCommand ? ` To undo it, run: ${undoCommand}` : ''}`;
 }
 
-function notes({ steps, warnings = [] }: Report): string[] {
+/** Each warning once, with all the steps that gave it. The rows of the kept objects say what was left alone. */
+function warningsOf({ steps, warnings = [] }: Report): string[] {
+  const ofSteps = steps.flatMap(({ name, warnings = [] }) => warnings.map((text) => ({ name, text })));
+  const byText = groupBy(
+    ofSteps.filter(({ text }) => !text.startsWith(LEFT_ALONE)),
+    ({ text }) => text,
+  );
+  const lines = [...byText].map(([text, own]) => `${listSome([...new Set(own.map(({ name }) => name))])}: ${text}`);
+  return [...lines, ...warnings].map((line) => `Warning: ${line}`);
+}
+
+const OPERATIONS: Record<string, string> = {
+  'pre-install': 'install',
+  'pre-upgrade': 'upgrade',
+  'pre-delete': 'uninstall',
+};
+
+/** A `fail` step's message is its author's own, so nothing is added to it. */
+function causeOf({ event = '' }: Report, step: StepReport): string {
+  const operation = step.reason === 'fail' && OPERATIONS[event];
+  if (operation) return `This ${operation} cannot go ahead: ${step.message}`;
+  return sentences(`Step ${step.name} ${step.status}: ${step.message}`, adviceFor(step));
+}
+
+const sentences = (...parts: (string | undefined)[]): string => parts.filter(Boolean).join(' ');
+
+/** The lines below the table. The last is enough by itself: the result, or else the cause and what to do. */
+function closingLines(report: Report): string[] {
+  const [cause, ...others] = report.steps.filter(isTrouble);
+  const restore =
+    report.restoreCommand && `What it stopped stays stopped. To start it again, run: ${report.restoreCommand}`;
+  if (!cause) return [...warningsOf(report), sentences(headline(report), restore)];
+  const last = sentences(leftStopped(report, cause), causeOf(report, cause), restore);
+  // Helm 4 prints a hook's log as one line, in which any more would hide an author's message.
+  const isAlone =
+    cause.reason === 'fail' && report.event && !report.dryRun && report.steps.every((it) => !it.objects.length);
   return [
-    ...steps.filter(isTrouble).map(({ name, status, message }) => `Step ${name} ${status}: ${message}`),
-    ...steps.flatMap((step) => (step.warnings ?? []).map((warning) => `Warning: ${step.name}: ${warning}`)),
-    ...warnings.map((warning) => `Warning: ${warning}`),
+    ...warningsOf(report),
+    ...others.map((it) => causeOf(report, it)),
+    ...(isAlone ? [] : [headline(report)]),
+    last,
   ];
 }
-
-const wayBack = ({ restoreCommand }: Report): string[] =>
-  restoreCommand ? [`What it stopped stays stopped. To start it again, run: ${restoreCommand}`] : [];
 
 /** Times are stored to the millisecond, and shown to the second. */
 export const toSeconds = (time: string): string => time.replace(/\.\d+Z$/, 'Z');
@@ -46,9 +86,21 @@ export function rowsOf(step: StepReport): string[][] {
   return [[name, '-', status, reason, isTrouble(step) ? 'see below' : message]];
 }
 
-export function renderReport(report: Report): string {
-  const rows = report.steps.flatMap(rowsOf);
-  const summary = [...notes(report), headline(report), ...wayBack(report)].map(printable).join('\n');
+/** The same without what needed no change, and without what the step's own message says. */
+export function briefRowsOf(step: StepReport): string[][] {
+  const isTold = (it: ObjectResult): boolean =>
+    it.outcome === 'unchanged' || it.outcome === 'absent' || Boolean(step.message?.includes(nameEach([it])));
+  const objects = step.objects.filter((it) => !isTold(it));
+  return objects.length > 0 || step.status === 'skipped' ? rowsOf({ ...step, objects }) : [];
+}
+
+/** A hook has no `--verbose`, so its log level stands in. */
+export const isVerbose = ({ verbose, logLevel }: Partial<Flags> = {}): boolean =>
+  Boolean(verbose) || logLevel === 'debug' || logLevel === 'trace';
+
+export function renderReport(report: Report, flags?: Flags): string {
+  const rows = report.steps.flatMap(isVerbose(flags) ? rowsOf : briefRowsOf);
+  const summary = closingLines(report).map(printable).join('\n');
   return rows.length ? `${table(['STEP', 'OBJECT', 'OUTCOME', 'REASON', 'MESSAGE'], rows)}\n\n${summary}` : summary;
 }
 
@@ -65,7 +117,7 @@ export function fitTerminationMessage(text: string): string {
 export function summarize(report: Report): string {
   const objects = report.steps.flatMap((step) => step.objects).slice(0, 200);
   const lines = objects.map((it) => `${describe(it)}: ${it.outcome} (${it.reason})`);
-  return [headline(report), ...notes(report), ...wayBack(report), ...lines].map(printable).join('\n');
+  return [...closingLines(report).toReversed(), ...lines].map(printable).join('\n');
 }
 
 export type Cluster = Pick<Flags, 'kubeconfig' | 'context'>;
@@ -103,6 +155,6 @@ export async function runAndReport(host: Host, flags: Flags, spec: RunSpec, runt
   for (const { kubeconfig } of spec.tasks) runtime.server(kubeconfig);
   const report = forCluster(await performRun(spec, runtime), flags, spec.tasks);
   host.terminationMessage(summarize(report));
-  print(host, flags, report, () => renderReport(report));
+  print(host, flags, report, () => renderReport(report, flags));
   return EXIT[report.status];
 }

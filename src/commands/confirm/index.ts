@@ -69,7 +69,7 @@ function printReviewed(host: Host, flags: Flags, report: Report, { digest, excee
   const needed = exceeding.length > 0;
   print(host, flags, { ...report, digest, review: needed ? exceeding.map(inJson) : undefined }, () => {
     const isTold = report.steps.some(({ reason }) => reason === 'unconfirmed');
-    return [needed && renderReview(exceeding), renderReport(report), needed && !isTold && howToConfirm(digest)]
+    return [needed && renderReview(exceeding), renderReport(report, flags), needed && !isTold && howToConfirm(digest)]
       .filter(Boolean)
       .join('\n\n');
   });

@@ -116,7 +116,7 @@ async function preflightStep(session: Session, task: Task, assumed: Assumed, pas
     const skipped = await skippedByWhen({ session, task, client, results }, context.reader);
     if (skipped) return { task, report: skipped };
     const decision = await task.decide(context);
-    const assessment = await assess(context.reader, task, decision, { ahead: Boolean(session.ahead) });
+    const assessment = await assess(context.reader, task, decision, session.ahead ? { ahead: true } : { client });
     const { vetoed, refusal, ready, pending, packs } = assessment;
     // What is wanted may be the very thing that an earlier step waits for, so this cannot be judged yet.
     if (refusal?.reason === 'empty' && past.waited) {

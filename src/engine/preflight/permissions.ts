@@ -38,11 +38,12 @@ const isRequired = ({ optional }: Rule | Access): boolean => !optional;
 
 async function deniedOf(runtime: Runtime, client: Client, wanted: Wanted[]): Promise<Wanted[]> {
   const giveUpAt = performance.now() + (runtime.inPod ? LATE_RBAC_MS : 0);
-  for (let open = wanted; ; ) {
+  for (let [open, isFirst] = [wanted, true]; ; isFirst = false) {
     open = await findDenied(client, open);
     const awaited = open.find(isRequired);
     if (!awaited || performance.now() >= giveUpAt) return open;
-    runtime.log.info(`waiting for permission to ${describeAccess(awaited)}`);
+    if (isFirst)
+      runtime.log[runtime.isBrief ? 'debug' : 'info'](`waiting for permission to ${describeAccess(awaited)}`);
     // What is missing is a better thing to report than the deadline.
     if (await sleep(1000, runtime.stop).catch(() => true)) return open;
   }

@@ -1,8 +1,8 @@
 // Writes one batch of approved changes in the order that loses nothing: backup, holds, objects, finished holds.
 
 import { itemsIn, type Pack } from '../../backup/packs.ts';
-import { forTheLog, isSaved } from '../../backup/saving.ts';
-import { pendingOf, refOfTarget, resultOf } from '../../change/builders.ts';
+import { isSaved } from '../../backup/saving.ts';
+import { inOrder, pendingOf, refOfTarget, resultOf } from '../../change/builders.ts';
 import {
   type Change,
   type Decision,
@@ -50,10 +50,9 @@ async function backUp(execution: Execution, changes: Change[], packs: Pack[]): P
     const logs = changes.some(({ type }) => kindOf(type).loggable);
     const instead = logs ? ', so the log describes the objects' : '';
     results.warn([`The backup could not be stored first${instead}. ${messageOf(error)}`]);
-    const log = session.log.child({ step: task.name }, { level: 'warn' });
     for (const { text } of logs ? packs.flatMap(itemsIn) : []) {
       const backup: Saved = JSON.parse(text);
-      if (kindOf(backup).loggable && 'deleted' in backup) log.warn({ backup: forTheLog(backup) }, 'backup');
+      if (kindOf(backup).loggable && 'deleted' in backup) session.emit({ type: 'unsaved', task, backup });
     }
   }
 }
@@ -110,7 +109,7 @@ async function writeOne(execution: Execution, writer: Client, change: Change): P
     remark ? { ...change, message: `${change.message}; ${remark}`, warning: `${name}: ${remark}.` } : change,
   );
   done.push(change);
-  if (change.write) session.log.info({ step: task.name, reason: change.reason }, `${change.outcome} ${name}`);
+  session.emit({ type: 'changed', task, change, uid: written.uid ?? change.object.metadata.uid });
   return 'done';
 }
 
@@ -165,6 +164,7 @@ export async function writeBatch(
 ): Promise<BatchResult> {
   const { session, task, client } = execution;
   const outcome: BatchResult = { done: [], skipped: [], conflict: [], failed: [], blocked: [] };
+  session.emit({ type: 'writing', task, count: changes.filter(({ interim }) => !interim).flatMap(inOrder).length });
   try {
     await backUp(execution, changes, packs);
   } catch (error) {

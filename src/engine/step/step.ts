@@ -9,9 +9,11 @@ import { addressOf, type Reader } from '../../kube/client.ts';
 import { concurrently, groupBy } from '../../kube/concurrently.ts';
 import { controllerOf, describe, idOf, type KubeObject, nameManagers, refOf } from '../../kube/objects.ts';
 import { inProgress, isFailed, lingering } from '../../resources/conditions.ts';
+import { diagnose } from '../../resources/diagnosis.ts';
 import { kindOf } from '../../resources/index.ts';
 import { pauseAfterConflict } from '../../state/store.ts';
 import { Failure, Interrupted } from '../../util/errors.ts';
+import { limit } from '../../util/signals.ts';
 import { listSome } from '../../util/text.ts';
 import { type Assessment, assess } from '../assess.ts';
 import { checkSecondServer } from '../preflight/permissions.ts';
@@ -65,7 +67,7 @@ async function converge(execution: Execution, waiter: Waiter, preflighted?: Fore
     chosen ??= new Set(decision.changes?.map(({ object }) => object.metadata.uid));
     const open = stillOpen(decision, done, failed, chosen);
     const { vetoed, refusal, ready, pending, packs, warnings } =
-      given?.assessment ?? (await assess(client, task, open, { deletedSoFar: done.filter(isDeletion).length }));
+      given?.assessment ?? (await assess(client, task, open, { client, deletedSoFar: done.filter(isDeletion).length }));
     results.add([...vetoed, ...(decision.findings ?? [])]);
     results.warn([...(decision.warnings ?? []), ...warnings]);
     if (refusal) throw refusal;
@@ -155,6 +157,19 @@ async function verify({ client, done, results }: Execution, waiter: Waiter, deci
   return true;
 }
 
+/** Only the first few objects are looked into, and for no longer than this, since the step's time is over. */
+const DIAGNOSIS = { objects: 3, ms: 2000 };
+
+/** Adds to what a failed step was waiting for why it is not ready. */
+async function withCauses({ session, task }: Execution, pending: PendingResource[], error: unknown) {
+  if (troubleOf(error).reason === 'terminated') return pending;
+  const reader = session.server(task.kubeconfig).client(limit(session.tidying, DIAGNOSIS.ms, 'It took too long.'));
+  const unready = pending.filter(({ reason }) => reason === 'not-ready' || reason === 'not-completed');
+  const causeOf = async (it: PendingResource) => [it, await diagnose(reader, it).catch(() => undefined)] as const;
+  const causes = new Map(await concurrently(unready.slice(0, DIAGNOSIS.objects), causeOf));
+  return pending.map((it) => (causes.get(it) ? { ...it, message: `${it.message}; ${causes.get(it)}` } : it));
+}
+
 /** `signal` ends the step's requests. Its waits also end when the run is stopped. */
 export async function performStep(
   session: Session,
@@ -177,10 +192,13 @@ export async function performStep(
     let last = await converge(execution, waiter, preflighted);
     while (last && !(await verify(execution, waiter, last))) last = await converge(execution, waiter);
     await last?.conclude?.(client, done);
+    for (const target of last?.recreated ?? []) session.emit({ type: 're-created', task, target });
     return results.report();
   } catch (error) {
+    const pending = await withCauses(execution, waiter.pending, error);
     const trouble = troubleOf(error);
-    const { pending } = waiter;
+    // The error names the objects as they were, without their causes.
+    trouble.message = trouble.message.replace(nameEach(waiter.pending), () => nameEach(pending));
     results.add(pending.map(failedResult));
     const stopped = error instanceof Interrupted || error === client.signal.reason || error === session.stop.reason;
     const open = stopped ? results.report().objects.filter(({ outcome }) => outcome === 'failed') : [];

@@ -20,7 +20,6 @@ export interface Waiter {
 
 const FIRST_PAUSE_MS = 50;
 const LONGEST_PAUSE_MS = 1000;
-const PROGRESS_EVERY_MS = 5000;
 
 /** The failure that waiting cannot mend, if there is one. */
 export function givenUp(pending: PendingResource[], outOfTime: boolean, { timeoutMs }: Task): Failure | undefined {
@@ -34,7 +33,6 @@ export function givenUp(pending: PendingResource[], outOfTime: boolean, { timeou
 export function createWaiter(session: Session, task: Task, signal: AbortSignal, notifier: ChangeNotifier): Waiter {
   const deadline = performance.now() + (task.timeoutMs ?? Number.POSITIVE_INFINITY);
   let pauseMs = FIRST_PAUSE_MS;
-  let reportedAt = Number.NEGATIVE_INFINITY;
   const waiter: Waiter = {
     pending: [],
     waited: false,
@@ -44,10 +42,7 @@ export function createWaiter(session: Session, task: Task, signal: AbortSignal, 
       const now = performance.now();
       const failure = givenUp(pending, now >= deadline, task);
       if (failure) throw failure;
-      if (now - reportedAt >= PROGRESS_EVERY_MS) {
-        reportedAt = now;
-        session.log.info({ step: task.name, waitingFor: pending.length }, `waiting for ${nameEach(pending)}`);
-      }
+      session.emit({ type: 'waiting', task, what: nameEach(pending), count: pending.length });
       waiter.waited = true;
       await notifier.pause(Math.min(pauseMs, deadline - now), pending, signal);
       pauseMs = Math.min(pauseMs * 1.3, LONGEST_PAUSE_MS);

@@ -10,7 +10,7 @@ import { Failure } from '../../util/errors.ts';
 import { shellLine } from '../../util/shell.ts';
 
 type Written =
-  | { result: 'done'; remark?: string }
+  | { result: 'done'; remark?: string; uid?: string }
   | { result: 'gone' }
   | { result: 'conflict' }
   | { result: 'failed'; error: unknown; landed: 'yes' | 'maybe' | 'no'; rewritten?: KubeObject };
@@ -79,9 +79,9 @@ export async function perform(client: Client, change: Change, stop: AbortSignal)
     const [verb, { live }] = [verbOf(write), sent];
     await verb.finish?.(client, addressOf(type, object), live, write);
     // What an earlier run has created may have been changed by anyone since.
-    if (!live || (write.verb === 'create' && write.resumed)) return { result: 'done' };
+    if (!live || (write.verb === 'create' && write.resumed)) return { result: 'done', uid: live?.metadata.uid };
     const unmet = verb.unmet?.(write, object, live);
-    if (!unmet) return { result: 'done', remark: verb.remark?.(write, object, live) };
+    if (!unmet) return { result: 'done', remark: verb.remark?.(write, object, live), uid: live.metadata.uid };
     const error = new Failure('rewritten', `The server took the write, but ${unmet}. ${REWRITTEN}`);
     return { result: 'failed', error, landed: 'yes', rewritten: live };
   } catch (error) {

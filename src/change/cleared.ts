@@ -1,1 +1,0 @@
-export { clearedBy } from './set-field.ts';

@@ -1,1 +1,0 @@
-export { hasEndedWell, isGoodEnding, isStillHeld } from './holders.ts'; // moved
