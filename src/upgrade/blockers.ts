@@ -95,6 +95,14 @@ export const notText = ({ ref }: Found, paths: string[]): Blocker => ({
   fields: paths.map((path) => ({ path })),
 });
 
+export const badlyNamed = ({ ref }: Found): Blocker => ({
+  ...ref,
+  reason: 'invalid',
+  message: 'Helm cannot handle its generateName here.',
+  fix: 'Give it a name, and no generateName.',
+  fields: [{ path: 'metadata.generateName' }],
+});
+
 const DELETE_FIRST = 'Add before-hook-creation to its helm.sh/hook-delete-policy, or delete it first.';
 
 export const alreadyThere = ({ ref }: Found, isHook: boolean, isNew: boolean): Blocker => ({

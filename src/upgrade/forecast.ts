@@ -17,7 +17,7 @@ import { type Blocker, blockersOf, pendingRelease, type Unchecked } from './bloc
 import { lookUp, type Wanted } from './lookup.ts';
 import type { Standing } from './release.ts';
 import { asStored, type How } from './sent.ts';
-import { accountOf, sequenceOf, type Write, wantedOf } from './sequence.ts';
+import { accountOf, sequenceOf, type Write, wantedNamespace, wantedOf } from './sequence.ts';
 import { type Tried, tryTogether } from './together.ts';
 import { tryCreate } from './trial.ts';
 
@@ -94,8 +94,6 @@ function operationOf({ release, standing, documents, steps }: Subject, flags: He
   };
 }
 
-const namespaceRef = (name: string): Wanted => ({ group: '', kind: 'Namespace', namespace: name, name });
-
 function allWanted({
   release: { namespace: home },
   crds,
@@ -111,7 +109,7 @@ function allWanted({
     ...[...crds, ...manifest, ...running, ...deployed].map((it) => wantedOf(it, home)),
     ...running.flatMap((it) => accountOf(it, home) ?? []),
     ...[...steps.values()].flat().map((it) => ({ ...it, namespace: it.namespace ?? home })),
-    ...(isInstall ? [namespaceRef(home)] : []),
+    ...(isInstall ? [wantedNamespace(home)] : []),
   ];
 }
 
@@ -131,11 +129,18 @@ function checkRecordSize(
   return { blockers: [], warnings: bytes > RECORD_LIMIT * (recordBytes ? 0.9 : 0.5) ? [`${size} ${fix}`] : [] };
 }
 
-function warningsOf({ verb, type, found, isAssumed }: Write): string[] {
+function warningsOf({ write: { verb, type, found, isAssumed, newRule }, verdict }: Tried): string[] {
   const { holdsData } = kindOf(type);
-  return verb === 'delete' && holdsData && !isAssumed
-    ? [`Helm will delete ${describe(found.ref)}, and ${holdsData}.`]
-    : [];
+  if (verb === 'delete' && holdsData && !isAssumed)
+    return [`Helm will delete ${describe(found.ref)}, and ${holdsData}.`];
+  return newRule && verdict.result ? [`${describe(found.ref)} passes today, but ${newRule} changes first.`] : [];
+}
+
+/** Helm 4 refuses these flags only once the pre hooks have run. */
+function clashOfFlags({ how: { serverSide, forceConflicts, replace }, isInstall }: Operation): string | undefined {
+  if (isInstall) return undefined;
+  if (serverSide) return replace ? '--force-replace' : undefined;
+  return forceConflicts ? '--force-conflicts' : undefined;
 }
 
 /** The values of the release's Secrets, plain and in base64. Very short ones would match any text. */
@@ -169,7 +174,7 @@ export async function forecast(reader: Reader, subject: Subject, flags: HelmFlag
   const home = release.namespace;
   const operation = operationOf(subject, flags);
   const [find, isInspected] = await Promise.all([lookUp(reader, allWanted(operation)), readAdmission(reader)]);
-  const namespace = find(namespaceRef(home));
+  const namespace = find(wantedNamespace(home));
   const lacksHome = operation.isInstall && !namespace.live && !namespace.trouble;
   const { writes, ...sequence } = sequenceOf(operation, find, lacksHome);
 
@@ -195,7 +200,7 @@ export async function forecast(reader: Reader, subject: Subject, flags: HelmFlag
       ...(standing.unread ? [{ ...recordOf(base ?? 1), message: standing.unread }] : []),
       ...sequence.unchecked,
     ],
-    warnings: [...size.warnings, ...sequence.warnings, ...writes.flatMap(warningsOf)],
+    warnings: [...size.warnings, ...sequence.warnings, ...tried.flatMap(warningsOf)],
   };
   const { blockers, unchecked, warnings } = forecasted;
   if (newest && (isPending(newest) || newest.status === 'uninstalling'))
@@ -207,6 +212,17 @@ export async function forecast(reader: Reader, subject: Subject, flags: HelmFlag
       reason: 'denied',
       message,
       fix: 'Create it, or give Helm --create-namespace.',
+    });
+  }
+  const flag = clashOfFlags(operation);
+  if (flag) {
+    const { serverSide } = operation.how;
+    const message = `Helm does not take ${flag} ${serverSide ? 'with' : 'without'} server-side apply.`;
+    blockers.unshift({
+      ...record,
+      reason: 'invalid',
+      message,
+      fix: `Leave it out, or give Helm --server-side=${!serverSide}.`,
     });
   }
   let secrets: string[] | undefined;

@@ -19,8 +19,12 @@ type Quota = KubeObject<V1ResourceQuotaSpec, V1ResourceQuotaStatus>;
 
 const numberOf = (quantity: unknown): number => Number(amountOf(quantity) ?? 0);
 
+/** A chart may render any list as null. */
+const listOf = <T>(list: T[] | undefined): T[] => (Array.isArray(list) ? list.filter(Boolean) : []);
+
 /** Init containers run one at a time, but a sidecar among them runs beside the others. */
-function podUsage({ containers = [], initContainers = [] }: V1PodSpec): Usage {
+function podUsage(spec: V1PodSpec): Usage {
+  const [containers, initContainers] = [listOf(spec.containers), listOf(spec.initContainers)];
   const lasting = [...containers, ...initContainers.filter((it) => it.restartPolicy === 'Always')];
   const usage: Usage = { pods: 1 };
   for (const side of ['requests', 'limits'] as const) {
@@ -48,15 +52,14 @@ function claimUsage({ resources, storageClassName }: V1PersistentVolumeClaimSpec
   };
 }
 
-function serviceUsage({ type, ports = [], allocateLoadBalancerNodePorts = true }: V1ServiceSpec): Usage {
+function serviceUsage({ type, ports, allocateLoadBalancerNodePorts }: V1ServiceSpec): Usage {
   const isBalanced = type === 'LoadBalancer';
-  const onNodes = ports.filter(
-    (it) => type === 'NodePort' || (isBalanced && (allocateLoadBalancerNodePorts || it.nodePort)),
+  const onNodes = listOf(ports).filter(
+    (it) => type === 'NodePort' || (isBalanced && (allocateLoadBalancerNodePorts !== false || it.nodePort)),
   );
   return { 'services.loadbalancers': Number(isBalanced), 'services.nodeports': onNodes.length };
 }
 
-/** The object must be one that the server has accepted. */
 export function usageOf({ resource }: ResourceType, object: KubeObject | undefined): Usage {
   if (!object) return {};
   const count = { [`count/${resource}`]: 1 };

@@ -27,7 +27,7 @@ function asDecoded(value: unknown, schema: Schema | undefined, path: string, unk
   if (Array.isArray(value))
     return value.map((item, index) => asDecoded(item, schema?.items, `${path}[${index}]`, unknown));
   if (!isMapping(value) || !schema) return value;
-  const { properties = {}, additionalProperties: others } = schema;
+  const [properties, others] = [schema.properties ?? {}, schema.additionalProperties];
   const fields = Object.keys({ ...properties, ...value }).flatMap((key) => {
     const inner = path ? `${path}.${key}` : key;
     if (schema['x-kubernetes-embedded-resource'] && ['apiVersion', 'kind', 'metadata'].includes(key))

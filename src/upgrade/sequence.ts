@@ -2,13 +2,22 @@
 import type { V1PodSpec } from '@kubernetes/client-node';
 import { notTextIn, type Rendered } from '../helm/manifest.ts';
 import { deletesHookOn, hookEventsOf, inHooksOrder } from '../helm/rendered.ts';
-import { type Configuration, idOf, type KubeObject, type Ref, type ResourceType } from '../kube/objects.ts';
+import { type Configuration, describe, idOf, type KubeObject, type Ref, type ResourceType } from '../kube/objects.ts';
 import { type OverlayEntry, typeDefinedBy } from '../kube/overlay.ts';
 import type { Definition } from '../resources/definition.ts';
 import { valueAt, withValue } from '../util/paths.ts';
 import { isStoredForm } from '../util/values.ts';
 import { isKept, refOfRendered } from './applying.ts';
-import { alreadyThere, type Blocker, notOwned, notText, removedApi, type Unchecked, unknownType } from './blockers.ts';
+import {
+  alreadyThere,
+  type Blocker,
+  badlyNamed,
+  notOwned,
+  notText,
+  removedApi,
+  type Unchecked,
+  unknownType,
+} from './blockers.ts';
 import type { Operation } from './forecast.ts';
 import type { Found, Wanted } from './lookup.ts';
 import { servedVersion } from './schema.ts';
@@ -31,9 +40,11 @@ export interface Write {
   lacksNamespace?: boolean;
   /** It binds a role that is yet to be made. */
   lacksRole?: boolean;
+  /** What admission judges it by, if that will have changed. */
+  newRule?: string;
   /** Its type's CRD, if that will be new or have another schema. */
   definition?: Definition;
-  /** The webhook configurations that chartsweep's steps will have changed or deleted. */
+  /** The webhook configurations that will have been changed or deleted. */
   altered?: { configuration: Configuration; isGone: boolean }[];
 }
 
@@ -51,12 +62,25 @@ export const wantedOf = (object: Rendered, home: string): Wanted => ({
   version: object.apiVersion.slice(object.apiVersion.lastIndexOf('/') + 1),
 });
 
+export const wantedNamespace = (name: string): Wanted => ({ group: '', kind: 'Namespace', namespace: name, name });
+
 /** The account that a Job's pods need. */
 export function accountOf(object: Rendered, home: string): Wanted | undefined {
   const name = object.kind === 'Job' && valueAt(object, ['spec', 'template', 'spec', 'serviceAccountName']);
   const isNamed = typeof name === 'string' && name !== '' && name !== 'default';
   return isNamed ? { ...refOfRendered(object, home), group: '', kind: 'ServiceAccount', name } : undefined;
 }
+
+const isNameless = ({ metadata }: Rendered): boolean => metadata.name === metadata.generateName;
+
+const POD_SECURITY = ['metadata', 'labels', 'pod-security.kubernetes.io/enforce'];
+
+/** For what the server's own admission reads: the part that counts, and the kinds that it then judges. */
+const RULES: Record<string, { path: string[]; kinds: string[] }> = {
+  Namespace: { path: POD_SECURITY, kinds: ['Pod'] },
+  LimitRange: { path: ['spec'], kinds: ['Pod', 'PersistentVolumeClaim'] },
+  StorageClass: { path: ['allowVolumeExpansion'], kinds: ['PersistentVolumeClaim'] },
+};
 
 /** `lacksHome` says that the release's namespace does not exist yet. */
 export function sequenceOf(operation: Operation, find: (wanted: Wanted) => Found, lacksHome: boolean): Sequence {
@@ -69,7 +93,9 @@ export function sequenceOf(operation: Operation, find: (wanted: Wanted) => Found
   const made = new Set<string>();
   /** The CRDs that will have been written, by the group and kind that they define. */
   const definitions = new Map<string, { live?: KubeObject; next: KubeObject }>();
-  let altered: Write['altered'] = [];
+  let altered: NonNullable<Write['altered']> = [];
+  /** The `RULES` that will have changed. */
+  const newRules: Ref[] = [];
 
   const findObject = (object: Rendered): Found => find(wantedOf(object, home));
   const current = ({ ref, live }: Found): KubeObject | undefined =>
@@ -82,6 +108,13 @@ export function sequenceOf(operation: Operation, find: (wanted: Wanted) => Found
     if (!object) made.delete(idOf(ref));
     else if (!current(found)) made.add(idOf(ref));
     written.set(idOf(ref), object);
+    const changes = (path: string[]): boolean =>
+      !object || !isStoredForm(valueAt(live, path), valueAt(object, path), []);
+    if (live && ref.kind.endsWith('WebhookConfiguration') && changes(['webhooks']))
+      altered = [...altered, { configuration: { ...live, kind: ref.kind }, isGone: !object }];
+    const rule = RULES[ref.kind];
+    // A class that is new has no claim to grow.
+    if (rule && (live || ref.kind !== 'StorageClass') && changes(rule.path)) newRules.push(ref);
     const defined = object && typeDefinedBy({ ...object, kind: ref.kind });
     if (object && defined) definitions.set(`${defined.group}/${defined.kind}`, { live, next: object });
   }
@@ -112,6 +145,12 @@ export function sequenceOf(operation: Operation, find: (wanted: Wanted) => Found
     const defined = definition && typeDefinedBy({ ...definition.next, kind: 'CustomResourceDefinition' });
     const type = found.type ?? (defined && inVersionOf(defined, object));
     if (notTextIn(object).length > 0) blockers.push(notText(found, notTextIn(object)));
+    // Helm can only create such an object. To apply, read or delete one it needs the name.
+    const isOnlyCreated = own.isHook ? !deletesHookOn(object, 'before-hook-creation') : isInstall && helm === 4;
+    if (isNameless(object) && (own.how.serverSide || !isOnlyCreated)) {
+      blockers.push(badlyNamed(found));
+      return;
+    }
     if (trouble || !type) {
       unchecked.push({ ...ref, message: trouble ?? 'Its type is not served.' });
       return;
@@ -122,6 +161,10 @@ export function sequenceOf(operation: Operation, find: (wanted: Wanted) => Found
       (it) => servedVersion(it, type.version)?.schema,
     );
     const isAsBefore = found.type && isStoredForm(oldSchema, newSchema, []) && isStoredForm(newSchema, oldSchema, []);
+    const rule = newRules.find(
+      ({ kind, name, namespace = kind === 'Namespace' ? name : ref.namespace }) =>
+        RULES[kind]?.kinds.includes(ref.kind) && namespace === ref.namespace,
+    );
     if (!isRepeated) {
       writes.push({
         ...own,
@@ -133,6 +176,7 @@ export function sequenceOf(operation: Operation, find: (wanted: Wanted) => Found
         lacksNamespace: isMade('', 'Namespace', ref.namespace) || (lacksHome && ref.namespace === home),
         lacksRole: role && isMade(RBAC, String(role.kind), role.name, role.kind === 'Role' ? ref.namespace : undefined),
         definition: isAsBefore ? undefined : (definition?.next as Definition | undefined),
+        newRule: rule && describe(rule),
         altered,
       });
     }
@@ -158,8 +202,6 @@ export function sequenceOf(operation: Operation, find: (wanted: Wanted) => Found
   function takeStep(entry: OverlayEntry): void {
     const found = find({ ...entry, namespace: entry.namespace ?? home });
     const object = found.type && entry.after(current(found), found.type);
-    if (found.live && entry.kind.endsWith('WebhookConfiguration'))
-      altered = [...(altered ?? []), { configuration: { ...found.live, kind: entry.kind }, isGone: !object }];
     if (object) note(found, object);
     else remove(found, true);
   }
@@ -218,7 +260,9 @@ export function sequenceOf(operation: Operation, find: (wanted: Wanted) => Found
       blockers.push(unknownType(found, object, operation.definitions.some(defines)));
       return false;
     }
-    if (!found.live || deployed.get(idOf(found.ref))?.apiVersion === object.apiVersion) return true;
+    if (deployed.get(idOf(found.ref))?.apiVersion === object.apiVersion) return true;
+    if (helm === 4 && object.metadata.generateName && !isNameless(object)) blockers.push(badlyNamed(found));
+    if (!found.live) return true;
     const blocker = operation.takeOwnership ? undefined : notOwned(found, release);
     if (blocker) blockers.push(blocker);
     adopted.add(object);
@@ -226,9 +270,7 @@ export function sequenceOf(operation: Operation, find: (wanted: Wanted) => Found
   });
 
   if (lacksHome && operation.createNamespace)
-    note(find({ group: '', kind: 'Namespace', namespace: home, name: home }), {
-      metadata: { name: home },
-    } as KubeObject);
+    note(find(wantedNamespace(home)), { metadata: { name: home } } as KubeObject);
   runHooks(isInstall ? 'pre-install' : 'pre-upgrade');
 
   // An install that adopts nothing only creates, and never forces.

@@ -1,12 +1,10 @@
 // Sends each write as a dry run, and corrects the server's answers for what the earlier writes will have done.
-import type { V1ServiceSpec } from '@kubernetes/client-node';
 import type { Rendered } from '../helm/manifest.ts';
 import { addressOf, type Reader } from '../kube/client.ts';
 import { concurrently, groupBy } from '../kube/concurrently.ts';
-import { describe, type KubeObject } from '../kube/objects.ts';
 import { ApiError, hasStatus } from '../kube/status.ts';
-import { valueAt } from '../util/paths.ts';
 import type { IsInspected } from './admission.ts';
+import { shareNodePorts } from './node-ports.ts';
 import { type Quotas, readQuotas, usageOf } from './quota.ts';
 import { remove } from './requests.ts';
 import { tryBySchema } from './schema.ts';
@@ -31,63 +29,14 @@ interface Circumstances {
 
 const PASSES: Verdict = { rejections: [] };
 
-const portsOf = (object: KubeObject | undefined): NonNullable<V1ServiceSpec['ports']> => {
-  const ports = valueAt(object, ['spec', 'ports']);
-  return Array.isArray(ports) ? ports.filter(Boolean) : [];
-};
-
-/** A Service keeps the node port of a port that stays, unless it is given another or its type has none. */
-function freedPorts({ verb, found, next }: Write): unknown[] {
-  const kept =
-    verb === 'update' && ['NodePort', 'LoadBalancer'].includes(String(valueAt(next, ['spec', 'type'])))
-      ? portsOf(next)
-      : [];
-  const stays = ({ name, nodePort }: (typeof kept)[number]): boolean =>
-    kept.some((it) => (it.nodePort ? it.nodePort === nodePort : it.name === name));
-  return verb === 'create'
-    ? []
-    : portsOf(found.live).flatMap((port) => (port.nodePort && !stays(port) ? port.nodePort : []));
-}
-
-/** Gives, for each Service, what to try in its place, and the node ports that an earlier one will have taken. */
-function shareNodePorts(writes: Write[]): Map<Write, { next: Rendered; clashes: Rejection[] }> {
-  const [freed, taken] = [new Set<unknown>(), new Map<unknown, Write>()];
-  const services = writes.filter(({ type }) => type.resource === 'services');
-  return new Map(
-    services.map((write) => {
-      const ports = write.verb === 'delete' ? [] : portsOf(write.next);
-      const clashes = ports.flatMap(({ nodePort }, index): Rejection[] => {
-        const other = taken.get(nodePort);
-        const message = `Node port ${nodePort} would already be that of ${other && describe(other.found.ref)}.`;
-        return other ? [{ reason: 'invalid', message, fields: [{ path: `spec.ports[${index}].nodePort` }] }] : [];
-      });
-      const free = ports.map(({ nodePort, ...port }) => (freed.has(nodePort) ? port : { ...port, nodePort }));
-      const next = ports.some(({ nodePort }) => freed.has(nodePort))
-        ? { ...write.next, spec: { ...(write.next.spec as object), ports: free } }
-        : write.next;
-      for (const port of freedPorts(write)) freed.add(port);
-      if (write.verb === 'delete') for (const { nodePort } of portsOf(write.next)) taken.delete(nodePort);
-      const held = portsOf(write.found.live).map(({ nodePort }) => nodePort);
-      for (const { nodePort } of ports) if (nodePort && !held.includes(nodePort)) taken.set(nodePort, write);
-      return [write, { next, clashes }];
-    }),
-  );
-}
-
 /** Undefined if no dry run is needed. */
 async function ask(
   { reader, isInspected, standIn }: Circumstances,
   write: Write,
   next: Rendered,
 ): Promise<Verdict | undefined> {
-  const {
-    verb,
-    type,
-    how,
-    before,
-    prepared,
-    found: { ref, live },
-  } = write;
+  const { verb, type, how, before, prepared } = write;
+  const { ref, live } = write.found;
   if (write.isAssumed || !write.found.type) return undefined;
   if (verb === 'create' || !live) {
     const namespace = write.lacksNamespace ? standIn : (ref.namespace ?? '');
@@ -114,10 +63,12 @@ function whyOutdated({ reason, error, message, isOverQuota }: Rejection, write: 
   );
   // A validating webhook is asked after the server's own validation.
   if (altered?.isGone && altered.configuration.kind?.startsWith('Validating')) return true;
-  if (altered) return `Webhook ${webhook} stands in the way of a dry run until the chart's steps have dealt with it.`;
+  if (altered) return `Webhook ${webhook} stands in the way of a dry run, but its configuration changes first.`;
   if (write.lacksRole && hasStatus(error, 404)) return true;
   if (write.lacksNamespace && reason === 'denied')
     return isOverQuota || `Its namespace is yet to be made, and in another it is denied. ${message}`;
+  if (write.newRule && reason === 'denied' && !isOverQuota)
+    return `It is denied today, but ${write.newRule} changes first. ${message}`;
   if (write.definition && reason === 'immutable') return `Its CRD changes first. By today's schema, ${message}`;
   // The new schema is asked in its place.
   if (write.definition && reason === 'invalid') return true;
@@ -135,7 +86,8 @@ function charge(quotas: Quotas, { write, verdict }: Tried): void {
   const isValid = !verdict.rejections.some(({ reason }) => reason === 'invalid') && !verdict.unchecked;
   const after = verb === 'delete' ? undefined : (verdict.result ?? (isValid ? next : found.live));
   const from = verb === 'delete' ? next : verb === 'update' ? found.live : undefined;
-  if (verb === 'delete' && !from?.metadata.uid && type.resource === 'pods') return;
+  // What this operation has made may be invalid, and a hook's pod has been taken off already.
+  if (verb === 'delete' && !next.metadata.uid && type.resource === 'pods') return;
   const exceeded = quotas.charge(usageOf(type, from), usageOf(type, after));
   // Helm goes on only when a hook's pod has ended.
   if (write.isHook && after && type.resource === 'pods') quotas.charge(usageOf(type, after), {});

@@ -59,10 +59,6 @@ export async function tryCreate(
 ): Promise<Verdict> {
   const address = { type: inVersionOf(type, next), namespace, name: next.metadata.name };
   const sending = { reader, address, manager: managerOf(replaces), body: bodyOf(next, address, how.release) };
-  if (how.serverSide && !sending.body.metadata.name) {
-    const message = 'Server-side apply needs a name, and the object has only a generateName.';
-    return { rejections: [{ reason: 'invalid', message, fields: [{ path: 'metadata.name' }] }] };
-  }
   if (!replaces) return verdictOf(await (how.serverSide ? apply(sending) : create(sending)), sending);
   // An apply would update the old object. But it first checks the new one's form, more strictly than a create does.
   const applied = how.serverSide ? await apply(sending, true) : undefined;

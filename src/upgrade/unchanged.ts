@@ -15,10 +15,7 @@ export function managerOf(live: KubeObject | undefined): string {
 
 /** The fields of an object that Helm has got by one kind of write. */
 export function helmsFields(live: KubeObject, operation: 'Apply' | 'Update'): FieldSet {
-  const manager = managerOf(live);
-  const entry = live.metadata.managedFields?.find(
-    (it) => it.manager === manager && it.operation === operation && !it.subresource,
-  );
+  const entry = live.metadata.managedFields?.find((it) => isHelm(it) && it.operation === operation && !it.subresource);
   return { ...entry?.fieldsV1 };
 }
 
@@ -33,7 +30,9 @@ export function isUnchanged({ type, live, before, next }: Update, how: How): boo
   if (how.replace || !before || !(before === next || isDeepStrictEqual(before, next))) return false;
   const body = bodyOf(next, addressOf(type, live), how.release);
   if (!isStoredForm(live, contentOf(asStored(body)), [])) return false;
-  // A key that someone adds to a map such as a selector takes the whole map from Helm.
-  const content = contentOf(body);
-  return !how.serverSide || isStoredForm(ownedPart(content, helmsFields(live, 'Apply')), content, []);
+  // What someone adds to a list or a selector that is written whole takes all of it from Helm, which then writes it back.
+  const [content, operation] = how.serverSide
+    ? [contentOf(body), 'Apply' as const]
+    : [contentOf(asStored(body)), 'Update' as const];
+  return isStoredForm(ownedPart(content, helmsFields(live, operation)), content, []);
 }

@@ -6,6 +6,7 @@ import { app, idle } from '../support/app.ts';
 import {
   api,
   chartsweep,
+  eventually,
   expectExit,
   faultProxy,
   helm,
@@ -307,4 +308,76 @@ test('a manifest that cannot fit in a record is a blocker, and one that is near 
     code: 0,
     warnings: [expect.stringContaining('its limit is 1024 KiB')],
   });
+});
+
+test.for([3, 4] as const)(
+  'Helm %i fails where the forecast says so, on names and flags that it cannot handle',
+  async (major, { ns }) => {
+    const shop = app(major, ns);
+    await shop.deploy([]);
+    const generated = (metadata: object) => object('ConfigMap', undefined, {}, { generateName: 'once-', ...metadata });
+    const hook = (policy: string) =>
+      generated({ annotations: { 'helm.sh/hook': 'pre-upgrade', 'helm.sh/hook-delete-policy': policy } });
+    const cases: [object[], string[], boolean][] = [
+      [[generated({})], [], false],
+      [[hook('before-hook-creation')], [], false],
+      [[hook('hook-succeeded')], [], major === 3],
+      [[generated({ name: 'both' })], [], major === 3],
+      ...(major === 4
+        ? [
+            [[], ['--force-replace'], false],
+            [[], ['--server-side=false', '--force-conflicts'], false],
+          ]
+        : []),
+    ];
+    for (const [templates, args, passes] of cases) {
+      const { code } = await forecast(ns, templates, { args });
+      const real = await shop.deploy(templates, { args, allowFailure: true });
+      expect([code, real.code], JSON.stringify([templates, args, real.stderr])).toEqual(passes ? [0, 0] : [3, 1]);
+    }
+  },
+);
+
+test("Helm 3's patch writes a claim template back whole, so what someone else has added to it is a blocker", async ({
+  ns,
+}) => {
+  const shop = app(3, ns);
+  const template = claim('data', '1Gi');
+  await shop.deploy([db(template)]);
+  const live = await api.get({ ...db(template), metadata: { namespace: ns, name: 'db' } });
+  await api.remove(live);
+  const { name, namespace, labels, annotations } = live.metadata;
+  const byHand = db({ ...template, spec: { ...template.spec, storageClassName: 'fast' } });
+  await api.create({ ...byHand, metadata: { name, namespace, labels, annotations } });
+
+  expect((await forecast(ns, [db(template)])).found).toEqual(['db immutable']);
+  expect((await shop.deploy([db(template)], { allowFailure: true })).stderr).toContain(
+    'Forbidden: updates to statefulset',
+  );
+});
+
+test('a dead webhook is a blocker, unless a step deletes its configuration first', async ({ ns }) => {
+  await app(4, ns).deploy([]);
+  const webhook = {
+    name: `${ns}.test`,
+    clientConfig: { service: { namespace: ns, name: 'absent' } },
+    rules: [{ apiGroups: [''], apiVersions: ['v1'], resources: ['podtemplates'], operations: ['CREATE'] }],
+    namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': ns } },
+    admissionReviewVersions: ['v1'],
+    sideEffects: 'None',
+  };
+  await api.create({
+    ...object('ValidatingWebhookConfiguration', ns, { webhooks: [webhook] }),
+    apiVersion: 'admissionregistration.k8s.io/v1',
+  });
+  const next = [object('PodTemplate', 'worker', { template: idle('worker').spec.template })];
+  const steps = [
+    {
+      events: ['pre-upgrade'],
+      delete: { resources: ['validatingwebhookconfigurations.admissionregistration.k8s.io'], names: [ns] },
+    },
+  ];
+
+  await eventually(async () => (await forecast(ns, next)).found?.join() === 'worker denied');
+  expect(await forecast(ns, next, { steps })).toMatchObject({ code: 0, found: [] });
 });
