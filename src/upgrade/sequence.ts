@@ -146,7 +146,8 @@ export function sequenceOf(operation: Operation, find: (wanted: Wanted) => Found
     const type = found.type ?? (defined && inVersionOf(defined, object));
     if (notTextIn(object).length > 0) blockers.push(notText(found, notTextIn(object)));
     // Helm can only create such an object. To apply, read or delete one it needs the name.
-    const isOnlyCreated = own.isHook ? !deletesHookOn(object, 'before-hook-creation') : isInstall && helm === 4;
+    const isDeleted = deletesHookOn(object, 'before-hook-creation') || deletesHookOn(object, 'hook-succeeded');
+    const isOnlyCreated = own.isHook ? !isDeleted : isInstall && helm === 4;
     if (isNameless(object) && (own.how.serverSide || !isOnlyCreated)) {
       blockers.push(badlyNamed(found));
       return;

@@ -318,15 +318,17 @@ test.for([3, 4] as const)(
     const generated = (metadata: object) => object('ConfigMap', undefined, {}, { generateName: 'once-', ...metadata });
     const hook = (policy: string) =>
       generated({ annotations: { 'helm.sh/hook': 'pre-upgrade', 'helm.sh/hook-delete-policy': policy } });
+    const plain = [object('ConfigMap', 'plain')];
     const cases: [object[], string[], boolean][] = [
       [[generated({})], [], false],
       [[hook('before-hook-creation')], [], false],
-      [[hook('hook-succeeded')], [], major === 3],
+      [[hook('hook-succeeded')], [], false],
+      [[hook('hook-failed')], [], major === 3],
       [[generated({ name: 'both' })], [], major === 3],
       ...(major === 4
         ? [
-            [[], ['--force-replace'], false],
-            [[], ['--server-side=false', '--force-conflicts'], false],
+            [plain, ['--force-replace'], false],
+            [plain, ['--server-side=false', '--force-conflicts'], false],
           ]
         : []),
     ];
@@ -359,7 +361,7 @@ test("Helm 3's patch writes a claim template back whole, so what someone else ha
 test('a dead webhook is a blocker, unless a step deletes its configuration first', async ({ ns }) => {
   await app(4, ns).deploy([]);
   const webhook = {
-    name: `${ns}.test`,
+    name: `dead.${ns}.test`,
     clientConfig: { service: { namespace: ns, name: 'absent' } },
     rules: [{ apiGroups: [''], apiVersions: ['v1'], resources: ['podtemplates'], operations: ['CREATE'] }],
     namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': ns } },
