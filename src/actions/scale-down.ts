@@ -22,10 +22,11 @@ import { findJams, podsLeft, stillRunning } from '../holds/stopping.ts';
 import { checkLeftRunning, LEFT_RUNNING_PERMISSIONS, STRICT_PERMISSION } from '../holds/strictness.ts';
 import { takeHolds } from '../holds/take.ts';
 import { POD_OWNER_PERMISSION, selectWorkloads, type Workload, whoScaled } from '../holds/workloads.ts';
+import { findBuiltIn } from '../kube/built-in.ts';
 import { groupBy } from '../kube/concurrently.ts';
 import { idOf } from '../kube/objects.ts';
 import { EVENT_PERMISSION, type Permission, selectionPermissions, watchPermission } from '../rbac/permissions.ts';
-import { failed, inProgress } from '../resources/conditions.ts';
+import { failed, inProgress, type Observed } from '../resources/conditions.ts';
 import { checkSelection, namespaceOf, resourceList, selectionFields } from '../resources/selection.ts';
 import { isOnCount } from '../state/holds.ts';
 import * as f from '../util/fields.ts';
@@ -63,7 +64,11 @@ async function notStoppedYet(spec: Spec, context: Context, workloads: Workload[]
   // The counts are read last, so that a workload that came back while its pods were ending is seen.
   const uids = new Set(workloads.map(uidOf));
   const resources = [...new Set(workloads.map(({ type }) => type.resource))];
-  const { picked } = await selectWorkloads(context, resources, spec, ({ metadata }) => uids.has(metadata.uid));
+  // Only a custom resource may keep its count elsewhere. Any other that shows no count and no pod needs no closer look.
+  const areBuiltIn = resources.every(findBuiltIn);
+  const isInDoubt = ({ metadata, spec, status }: Observed): boolean =>
+    uids.has(metadata.uid) && (!areBuiltIn || Boolean(spec?.replicas || status?.replicas));
+  const { picked } = await selectWorkloads(context, resources, spec, isInDoubt);
   const risen = picked.flatMap((workload) => {
     const why = `it was scaled back up to ${workload.replicas} by ${whoScaled(workload)}; stop or pause that first`;
     return workload.replicas > 0 ? pendingOf(workload, 'scaled-back-up', failed(why)) : [];

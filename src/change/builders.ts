@@ -30,6 +30,9 @@ export const inOrder = (change: Change): Change[] => (change.first ? [change.fir
 const SPARE_CHARACTERS = 2000;
 
 function fewOf(all: Strings | undefined): Strings | undefined {
+  let characters = 0;
+  for (const key in all) characters += key.length + (all[key]?.length ?? 0);
+  if (characters <= SPARE_CHARACTERS / 2) return all;
   const room = { marks: SPARE_CHARACTERS, others: SPARE_CHARACTERS / 2 };
   const fits = ([key, value]: [string, string]): boolean => {
     if (isProtectingKey(key)) return true;
@@ -42,12 +45,12 @@ function fewOf(all: Strings | undefined): Strings | undefined {
 }
 
 /** Only what the guards and the write need, so that thousands of changes fit in memory however large the objects are. */
-export function slim(object: KubeObject): KubeObject {
+export function slim(object: KubeObject, labels = fewOf(object.metadata.labels)): KubeObject {
   const { metadata } = object;
   return {
     metadata: {
       ...metadata,
-      labels: fewOf(metadata.labels),
+      labels,
       annotations: fewOf(metadata.annotations),
       managedFields: undefined,
     },

@@ -1,12 +1,20 @@
 // The entry point, and the only module that touches `process`.
 import { writeFileSync } from 'node:fs';
 import { isatty } from 'node:tty';
+import { setFlagsFromString } from 'node:v8';
 import pino from 'pino';
 import type { Host } from '../commands/common/host.ts';
 import { fitTerminationMessage } from '../commands/common/report.ts';
 import { Failure } from '../util/errors.ts';
 import { follow } from '../util/signals.ts';
 import { execute } from './program.ts';
+
+// Node loads the clock on first use, and can do so from its compiled form only until V8's flags change.
+performance.now();
+
+// V8 sizes its heap for speed. With 5,000 objects it would keep some 50 MiB more garbage than it does with these.
+setFlagsFromString('--semi-space-growth-factor=1');
+setFlagsFromString('--heap-growing-percent=30');
 
 const interruption = follow(undefined);
 for (const name of ['SIGTERM', 'SIGINT'] as const) {

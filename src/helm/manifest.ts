@@ -227,6 +227,9 @@ export function skimManifest(text: string): ManifestEntry[] {
   return entries;
 }
 
+/** The words of a manifest that give its types and namespaces. Revisions that agree in these need only one skimming. */
+export const outlineOf = (text: string): string => text.match(/(?:apiVersion|kind|namespace)\b.*/g)?.join() ?? '';
+
 /** Each document of a user's file that is not empty, just as it is. A mistake is a SyntaxError that gives its line. */
 export function* manifestsIn(bytes: Buffer): Generator<unknown> {
   let [line, count] = [1, 0];

@@ -8,6 +8,7 @@ import {
   type Manifest,
   type ManifestEntry,
   objectsIn,
+  outlineOf,
   type Rendered,
   readManifest,
   skimManifest,
@@ -72,6 +73,8 @@ export interface Content {
   manifest(): Manifest;
   /** The same, quickly. See `skimManifest`. */
   skim(): ManifestEntry[];
+  /** See `outlineOf`. */
+  outline(): string;
   /** The text of each document of the manifest. */
   documents(): string[];
   /** The manifest's whole objects. `filter` saves parsing the documents that cannot matter. */
@@ -152,6 +155,7 @@ export function decodeRecord(encoded: string, damaged = (cause: string): Error =
     applyMethod: part((it) => (it.apply_method === 'ssa' ? 'ssa' : 'csa')),
     manifest: part((it) => readManifest(manifestOf(it))),
     skim: part((it) => skimManifest(manifestOf(it))),
+    outline: part((it) => outlineOf(manifestOf(it))),
     documents,
     objects: (filter = () => true) => documents().filter(filter).flatMap(objectsIn),
     hooks: part((it) => it.hooks),

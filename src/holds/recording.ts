@@ -21,7 +21,7 @@ import {
   keyOfStore,
   loadHoldStore,
 } from '../state/holds.ts';
-import { retryOnConflict, save } from '../state/store.ts';
+import { refresh, retryOnConflict, save } from '../state/store.ts';
 import { withValuesLeft } from './fields.ts';
 import { byStore, type Placed } from './observe.ts';
 
@@ -103,7 +103,12 @@ export async function recordHolds(client: Client, changes: Change[]): Promise<Re
  * Stores again the records that have vanished. A release between a record and its write finds nothing to bring back, and
  * drops the record. A shared server's record is never dropped that way.
  */
-export async function confirmHolds(client: Client, finished: Change[], run: string): Promise<void> {
+export async function confirmHolds(
+  client: Client,
+  { stored }: Recorded,
+  finished: Change[],
+  run: string,
+): Promise<void> {
   const written = finished.flatMap(({ hold, op, write, interim }) =>
     op === 'hold' && write && !interim && hold.hold.holders.some((it) => it.run === run && !it.shared) ? hold : [],
   );
@@ -116,7 +121,11 @@ export async function confirmHolds(client: Client, finished: Change[], run: stri
       });
       return lost.length > 0 ? applyEdits(content, lost) : content;
     };
-    await updateHoldStore(client, own[0].store, reinstated, { takes: true });
+    const [{ store }] = own;
+    const saved = stored.get(keyOfStore(store));
+    // Nearly always it is as it was written, which its metadata shows.
+    const known = saved && !saved.former ? await refresh(client, formatOf(store.name), saved) : undefined;
+    await updateHoldStore(client, store, reinstated, { known, takes: true });
   });
 }
 

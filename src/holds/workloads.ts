@@ -15,7 +15,6 @@ import type { Selection } from '../resources/selection.ts';
 import { mayJam } from '../resources/stuck-pods.ts';
 import { missingPods, readinessOf, unreadyAtScale } from '../resources/workloads.ts';
 import { Refusal } from '../util/errors.ts';
-import { withValue } from '../util/paths.ts';
 
 export interface Workload extends Target, PodOwner {
   replicas: number;
@@ -72,7 +71,7 @@ function workloadOf(target: Target & { object: Observed }): Unscaled {
   return {
     ...target,
     // A hold records every label, for `restore` to select by.
-    object: withValue(slim(object), ['metadata', 'labels'], object.metadata.labels),
+    object: slim(object, object.metadata.labels),
     replicas: object.spec?.replicas ?? 0,
     setBy: otherOwners(object).map(({ manager }) => ({ manager })),
     applied: appliedCount(object),
@@ -97,7 +96,7 @@ export async function selectWorkloads(
   context: Pick<Scope, 'namespace'> & { reader: Reader },
   resources: string[],
   selection: Selection,
-  only: (object: KubeObject) => boolean = () => true,
+  only: (object: Observed) => boolean = () => true,
 ): Promise<Selected<Workload>> {
   const pick = (target: Target & { object: Observed }): Unscaled | undefined =>
     only(target.object) ? workloadOf(target) : undefined;

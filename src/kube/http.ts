@@ -14,7 +14,7 @@ export interface HttpRequest {
   accept?: string;
   contentType?: string;
   body?: string;
-  /** A longer answer is given up, with `AnswerTooLarge`. */
+  /** An answer of more characters is given up, with `AnswerTooLarge`. */
   maxBytes?: number;
   /** For a watch. It is called when a good answer begins and at each piece of it, none of which is kept. */
   onData?(): void;
@@ -70,7 +70,7 @@ function receive(incoming: http.IncomingMessage, request: HttpRequest): Promise<
     incoming.setEncoding('utf8').on('error', reject);
     incoming.on('data', (chunk: string) => {
       if (onData) return onData();
-      room -= Buffer.byteLength(chunk);
+      room -= chunk.length;
       if (room < 0) reject(new AnswerTooLarge());
       else chunks.push(chunk);
     });

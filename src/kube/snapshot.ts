@@ -10,6 +10,8 @@ export interface Snapshot {
   over<R extends Reader>(reader: R): R;
   /** Forgets the objects. From then on each is read from the server. */
   end(): void;
+  /** Starts to remember again. */
+  renew(): void;
 }
 
 /** As JSON. Whatever does not fit is read each time. */
@@ -51,7 +53,7 @@ export function createSnapshot(scope: 'everything' | 'metadata lists'): Snapshot
       pick: (item: T) => P | undefined,
     ): Promise<P[]> {
       const { namespace, labels, fields, metadataOnly = false } = options;
-      if (scope !== 'everything' && !metadataOnly) return reader.list(type, options, pick);
+      if (room === 0 || (scope !== 'everything' && !metadataOnly)) return reader.list(type, options, pick);
       const key = JSON.stringify([collectionPath(type, namespace), type.storage, labels, fields, metadataOnly]);
       const items = known.get(key) as T[] | undefined;
       if (items) return items.map((item) => pick(item)).filter((it) => it !== undefined);
@@ -87,6 +89,11 @@ export function createSnapshot(scope: 'everything' | 'metadata lists'): Snapshot
     end() {
       room = 0;
       known.clear();
+    },
+    renew() {
+      room = MOST_CHARACTERS;
+      known.clear();
+      tooLarge.clear();
     },
   };
 }

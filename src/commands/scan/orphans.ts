@@ -163,6 +163,7 @@ function manifestOf(scan: Scan, [release, ...others]: [Installed, ...Installed[]
 async function searchReleases(
   scan: Scan,
   releases: Installed[],
+  { withLeftovers = true } = {},
 ): Promise<{ findings: Finding[]; leftovers: Candidate[] }> {
   const installed = groupBy(releases.filter(isInstalled), keyOfRelease);
   const manifests = new Map([...installed].map(([key, own]) => [key, manifestOf(scan, own)]));
@@ -172,7 +173,7 @@ async function searchReleases(
     if (!name || !namespace) return undefined;
     const release = { name, namespace };
     const manifest = manifests.get(keyOfRelease(release));
-    const isLeftover = !manifests.has(keyOfRelease(release)) && isInScope(scan, namespace);
+    const isLeftover = withLeftovers && !manifests.has(keyOfRelease(release)) && isInScope(scan, namespace);
     const entries = manifest?.entriesOf(target) ?? [];
     for (const entry of entries) scan.seen.add(entry);
     if (!isLeftover && (!manifest || entries.length > 0)) return undefined;
@@ -225,7 +226,7 @@ export async function findOrphans(
   if (!named) return { findings, late: [] };
   const sought = new Set(leftovers.map(({ release }) => keyOfRelease(release)));
   const late = named.records.filter((it) => sought.has(keyOfRelease(it)) && isInstalled(it));
-  const ofLate = late.length > 0 ? (await searchReleases(scan, late)).findings : [];
+  const ofLate = late.length > 0 ? (await searchReleases(scan, late, { withLeftovers: false })).findings : [];
   const lateKeys = new Set(late.map(keyOfRelease));
   const left = leftovers.filter(({ release }) => !lateKeys.has(keyOfRelease(release)));
   return { findings: [...findings, ...ofLate, ...(await leftoversOf(scan, left, named))], late };

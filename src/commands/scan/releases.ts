@@ -3,6 +3,7 @@
 import type { Head } from '../../helm/history.ts';
 import type { ManifestEntry } from '../../helm/manifest.ts';
 import { programOf, type Release } from '../../helm/marks.ts';
+import type { Content } from '../../helm/record.ts';
 import { DRIVERS, type Driver, isRecord, resourceOf, type Storage } from '../../helm/storage.ts';
 import { contentOf, isUnderWay, type Revision, releaseStore, revisionOf, type StoredRecord } from '../../helm/store.ts';
 import { builtIn } from '../../kube/built-in.ts';
@@ -76,6 +77,13 @@ function releaseOf(scan: Scan, entries: [Entry, ...Entry[]]): Installed {
 /** Each record is looked at as its page arrives, and only names outlive that. */
 async function listReleases(scan: Scan, driver: Driver, options: ListOptions): Promise<Installed[]> {
   let count = 0;
+  // A release's records come one after another, and most differ in no type or namespace.
+  let last: { outline?: string; placements: ManifestEntry[] } = { placements: [] };
+  function placementsIn(content: Content): ManifestEntry[] {
+    const outline = content.outline();
+    if (outline !== last.outline) last = { outline, placements: oneOfEach(content.skim()) };
+    return last.placements;
+  }
   const entryOf = (record: StoredRecord): Entry | undefined => {
     const { name, namespace = '', labels, uid } = record.metadata;
     // Others use the label `owner` too.
@@ -88,7 +96,7 @@ async function listReleases(scan: Scan, driver: Driver, options: ListOptions): P
     try {
       entry.revision = revisionOf(storage, record);
       const content = contentOf(driver, record);
-      const objects = labels.status === 'deployed' ? content.skim() : oneOfEach(content.skim());
+      const objects = labels.status === 'deployed' ? content.skim() : placementsIn(content);
       const home = content.namespace();
       if (labels.status === 'deployed')
         noteManifest(scan.reader, uid, { name: release, namespace: home ?? namespace }, objects);

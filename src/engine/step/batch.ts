@@ -189,7 +189,7 @@ export async function writeBatch(
       else outcome[result].push(change);
     });
   }
-  await confirmHolds(writer, outcome.done, session.run);
+  await confirmHolds(writer, recorded, outcome.done, session.run);
   await dropHolds(client, recorded, outcome.done, session.unsettled);
   return outcome;
 }

@@ -8,6 +8,7 @@ import { sleep } from '../../kube/api.ts';
 import { addressOf, type Reader } from '../../kube/client.ts';
 import { concurrently, groupBy } from '../../kube/concurrently.ts';
 import { controllerOf, describe, idOf, type KubeObject, nameManagers, refOf } from '../../kube/objects.ts';
+import { createSnapshot } from '../../kube/snapshot.ts';
 import { inProgress, isFailed, lingering } from '../../resources/conditions.ts';
 import { diagnose } from '../../resources/diagnosis.ts';
 import { kindOf } from '../../resources/index.ts';
@@ -62,12 +63,17 @@ async function converge(execution: Execution, waiter: Waiter, preflighted?: Fore
   const failed = new Set<string>();
   let conflicts = 0;
   let chosen: Set<string> | undefined;
+  // The guards of a step that deletes list much of what its action has just listed.
+  const snapshot = createSnapshot('metadata lists');
+  const reader = task.backups ? snapshot.over(client) : client;
   for (let given = preflighted; ; given = undefined) {
-    const decision = given?.decision ?? (await task.decide(contextFor(session, task, client, done)));
+    snapshot.renew();
+    const decision = given?.decision ?? (await task.decide(contextFor(session, task, reader, done)));
     chosen ??= new Set(decision.changes?.map(({ object }) => object.metadata.uid));
     const open = stillOpen(decision, done, failed, chosen);
     const { vetoed, refusal, ready, pending, packs, warnings } =
-      given?.assessment ?? (await assess(client, task, open, { client, deletedSoFar: done.filter(isDeletion).length }));
+      given?.assessment ?? (await assess(reader, task, open, { client, deletedSoFar: done.filter(isDeletion).length }));
+    snapshot.end();
     results.add([...vetoed, ...(decision.findings ?? [])]);
     results.warn([...(decision.warnings ?? []), ...warnings]);
     if (refusal) throw refusal;
