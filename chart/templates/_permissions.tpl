@@ -11,12 +11,12 @@
   {{- range $action.permissions }}
     {{- $request := dict "job" $job "permission" . "spec" $spec }}
     {{- if or .for .within }}{{ include "chartsweep-0.1.0.narrowSpec" $request }}{{ end }}
-    {{- if not $request.spec }}{{ continue }}{{ end }}
+    {{- if or (not $request.spec) (and .on (not (has $job.event .on))) }}{{ continue }}{{ end }}
     {{- if and .keda (or $job.withoutKeda (not $job.chart.grantsKeda)) }}
       {{- $_ := set $job "lacksKeda" true }}
     {{- else if .of }}
       {{- include "chartsweep-0.1.0.grantPermission" $request }}
-    {{- else if and (or (not .on) (has $job.event .on)) (include "chartsweep-0.1.0.applies" (dict "of" . "spec" $spec)) }}
+    {{- else if include "chartsweep-0.1.0.applies" (dict "of" . "spec" $spec) }}
       {{- include "chartsweep-0.1.0.grantRecords" (dict "job" $job "spec" (ternary $spec dict (not .on))) }}
     {{- end }}
   {{- end }}
@@ -95,6 +95,10 @@
     {{- $value := dig (first $parts) false $.spec | toJson }}
     {{- $holds := not (has $value (list "false" "null")) }}
     {{- if rest $parts }}{{ $holds = regexMatch (printf `"(%s)"` (last $parts | replace "." "\\.")) $value }}{{ end }}
+    {{- if contains "!=" $test }}
+      {{- $holds = false }}
+      {{- range get $.spec (first $parts | trimSuffix "!") }}{{ $holds = or $holds (not (has . (splitList "|" (last $parts)))) }}{{ end }}
+    {{- end }}
     {{- if eq $test "custom" }}{{ $holds = $.custom }}{{ end }}
     {{- if eq $test "across" }}{{ $holds = not (empty (or $.spec.allNamespaces $.spec.namespaceSelector)) }}{{ end }}
     {{- if ne $holds (eq $word "if") }}{{ $applies = false }}{{ end }}

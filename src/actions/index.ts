@@ -6,6 +6,7 @@ import { hold } from './hold.ts';
 import { migrateStoredVersions } from './migrate-stored-versions.ts';
 import { patch } from './patch.ts';
 import { prune } from './prune/index.ts';
+import { recreate } from './recreate/index.ts';
 import { restart } from './restart.ts';
 import { restore } from './restore.ts';
 import { scaleDown } from './scale-down.ts';
@@ -20,6 +21,7 @@ export const ACTIONS = {
   hold,
   restore,
   prune,
+  recreate,
   unstick,
   delete: deleteObjects,
   wait,

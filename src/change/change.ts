@@ -104,7 +104,8 @@ export type Edit = Patch & Evidence & { op: 'edit'; hold?: undefined };
 /** It has no write when only the hold's record changes. */
 export type HoldChange = ChangeBase & Without<Evidence> & { op: 'hold'; hold: HoldEdit; write?: Write };
 export type Release = Omit<HoldChange, 'op'> & { op: 'release' };
-export type Addition = Patch & Without<Evidence> & { op: 'create' | 'revert'; hold?: undefined };
+/** `prepare` readies an object for the workload that is to take it over. It takes nothing away, and is not saved. */
+export type Addition = Patch & Without<Evidence> & { op: 'create' | 'revert' | 'prepare'; hold?: undefined };
 export type Change = Deletion | Edit | HoldChange | Release | Addition;
 
 export const takesHold = (change: Change): change is HoldChange => change.op === 'hold';
@@ -119,6 +120,7 @@ export function isGuarded({ op }: Change): boolean {
     case 'release':
     case 'create':
     case 'revert':
+    case 'prepare':
       return false;
   }
 }
@@ -145,6 +147,8 @@ export interface Decision {
   empty?: string;
   /** Refuse it if an object is kept or absent. */
   strict?: boolean;
+  /** If a guard keeps one object, no change is made. */
+  allOrNothing?: boolean;
   /** Ask the action again after all the writes, or after the first alone. By default the step goes on to verify. */
   next?: 'decide-again' | 'one-at-a-time';
   /** How long after deleting to look again for re-created objects. */

@@ -105,6 +105,11 @@ export function judge(decision: Decision, policy: Policy, deletedSoFar = 0): Ver
   }
   const notAll = decision.strict && refuseUnlessAllStop([...vetoed, ...(decision.findings ?? [])]);
   if (notAll) return { approved: [], vetoed, refusal: notAll };
+  if (decision.allOrNothing && vetoed[0]) {
+    const message = `it stays, since ${describe(vetoed[0])} does`;
+    const halted = approved.map((change) => resultOf(change, 'kept', 'halted', message));
+    return { approved: [], vetoed: [...vetoed.map((it) => ({ ...it, surprising: true })), ...halted] };
+  }
   const deletions = approved.filter(({ op }) => op === 'delete');
   const refusal = deletions.length ? refuseDeletions(deletedSoFar + deletions.length, decision, policy) : undefined;
   if (!refusal) return { approved, vetoed };

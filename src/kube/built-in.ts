@@ -32,10 +32,12 @@ const TABLE: Record<string, string> = {
 export const API_SERVICES = 'apiservices.apiregistration.k8s.io';
 export const CLAIMS = 'persistentvolumeclaims';
 export const CRDS = 'customresourcedefinitions.apiextensions.k8s.io';
+export const DAEMON_SETS = 'daemonsets.apps';
 export const DEPLOYMENTS = 'deployments.apps';
 export const ENDPOINT_SLICES = 'endpointslices.discovery.k8s.io';
 export const INGRESSES = 'ingresses.networking.k8s.io';
 export const JOBS = 'jobs.batch';
+export const REPLICA_SETS = 'replicasets.apps';
 export const STATEFUL_SETS = 'statefulsets.apps';
 
 interface BuiltInType extends ResourceType {
@@ -73,6 +75,7 @@ export function builtIn(resource: string): ResourceType {
 }
 
 export const POD_TYPE = builtIn('pods');
+export const SERVICE_TYPE = builtIn('services');
 
 export function splitResource(resource: string): { plural: string; group: string } {
   const [plural = '', ...group] = resource.split('.');

@@ -10,8 +10,9 @@ import type { HookEvent } from '../util/events.ts';
 
 /**
  * Tests on a step's fields. `FIELD` holds when the step has the field and it is not `false`, and `FIELD=VALUE` when it
- * has that value, or a list with it. `A|B` is either value. `across` holds when the step looks across namespaces, and `custom` for a type that
- * is not built in. `defaultResources` holds when the step has no `resources` of its own.
+ * has that value, or a list with it. `A|B` is either value. `FIELD!=A|B` holds when its list has any other value.
+ * `across` holds when the step looks across namespaces, and `custom` for a type that is not built in.
+ * `defaultResources` holds when the step has no `resources` of its own.
  */
 export interface Conditions {
   /** All of these must hold. */
@@ -42,6 +43,8 @@ export interface Grant extends Conditions {
   for?: 'counts' | 'fields' | 'cluster-fields' | 'namespaced';
   /** It is for the selection in one of the step's fields, whose types are `resources` unless it has its own. */
   within?: { field: string; resources: string[] };
+  /** It is needed only on these events. */
+  on?: HookEvent[];
   /** It is derived, but not checked before the run. The action must do without it when it meets a 403. */
   optional?: boolean;
   /** It is one of KEDA's, which a namespace's admin cannot grant. It can be left out. */
@@ -71,7 +74,8 @@ export function applies(conditions: Conditions, spec: object, resource?: string)
   const holds = (test: string): boolean => {
     if (test === 'custom') return !findBuiltIn(resource ?? '');
     if (test === 'across') return Boolean(fields.allNamespaces || fields.namespaceSelector);
-    const [field = '', value] = test.split('=');
+    const [field = '', value] = test.split(/!?=/);
+    if (test.includes('!=')) return valuesOf(`$${field}`, fields).some((it) => !value?.split('|').includes(it));
     return value === undefined
       ? (fields[field] ?? false) !== false
       : value.split('|').some((it) => [fields[field]].flat().includes(it));
@@ -115,11 +119,11 @@ function rulesOfGrant(grant: Grant, step: Selection & Fields, scope: Pick<Scope,
 
 export function rulesFor(permissions: Permission[], spec: Selection, scope: Run & Pick<Scope, 'kedaRbac'>): Rule[] {
   return permissions.flatMap((it) => {
+    if (it.on && !(scope.event && it.on.includes(scope.event))) return [];
     if ('of' in it) return it.keda && scope.kedaRbac === false ? [] : rulesOfGrant(it, { ...spec }, scope);
     if (!applies(it, spec)) return [];
     if (!it.on) return recordRules(storageOf(spec, scope));
-    const isDue = scope.release && scope.event && it.on.includes(scope.event);
-    return isDue ? recordRules(storageOf({}, scope)).map((rule) => ({ ...rule, optional: true })) : [];
+    return scope.release ? recordRules(storageOf({}, scope)).map((rule) => ({ ...rule, optional: true })) : [];
   });
 }
 

@@ -119,11 +119,16 @@ function terminating(pod: Pod, { now, patienceMs }: Clock): StuckPod | undefined
   return { pod, cause: 'terminating', why, notYet };
 }
 
+/** The set's claim templates for which a pod has no volume. */
+export function lackingTemplates(set: StatefulSet, pod: Pod): string[] {
+  const claims = new Set(pod.spec?.volumes?.map((volume) => volume.persistentVolumeClaim?.claimName));
+  const templates = (set.spec?.volumeClaimTemplates ?? []).map(({ metadata }) => metadata?.name ?? '');
+  return templates.filter((name) => !claims.has(`${name}-${pod.metadata.name}`));
+}
+
 /** The controller tries to add the volume to the pod, which Kubernetes forbids, and gets no further. */
 function lackingClaim(set: StatefulSet, pod: Pod, clock: Clock): StuckPod | undefined {
-  const claims = new Set(pod.spec?.volumes?.map((volume) => volume.persistentVolumeClaim?.claimName));
-  const templates = (set.spec?.volumeClaimTemplates ?? []).map(({ metadata }) => metadata?.name);
-  const lacking = templates.filter((name) => !claims.has(`${name}-${pod.metadata.name}`));
+  const lacking = lackingTemplates(set, pod);
   if (lacking.length === 0) return undefined;
   const why = `it has no volume for the claim template ${lacking.join(', ')}, and none can be added to a pod, so the set updates nothing. Delete such pods one at a time, the lowest first`;
   const young = tooYoung(Date.parse(set.metadata.creationTimestamp ?? ''), 'the set has existed', clock);

@@ -10,6 +10,8 @@ export const REASONS = {
   'keda-resumed': 'Its ScaledObject was resumed.',
   stuck: 'The pod blocks its StatefulSet.',
   restarted: 'Its rollout was started.',
+  grown: "The claim's template asks for more.",
+  'handed-over': 'It passes to the workload that replaces its own.',
   missing: 'The CRD did not exist.',
   outdated: "The CRD differs from the chart's.",
   migrated: "The CRD's objects are now in its storage version.",
@@ -24,7 +26,7 @@ export const REASONS = {
   'not-deployed': 'The release has yet to create it, or has retired it.',
   ready: 'It meets the goal.',
   'finished-failed': 'It has finished, and failed.',
-  'up-to-date': 'The CRD needs no change.',
+  'up-to-date': 'It needs no change.',
   'already-set': 'It already has these values.',
   'already-restarted': 'This run has restarted it.',
   'not-blocked': 'No pod blocks the StatefulSet.',
@@ -62,6 +64,8 @@ export const REASONS = {
   paused: 'Its rollouts are paused.',
   'on-delete': 'Its update strategy is `OnDelete`.',
   partition: 'Its partition holds every pod back.',
+  unchecked: "Helm's write could not be tried.",
+  'cannot-grow': 'The claim cannot grow with its template.',
 
   // What a step waited for, or failed on
   'not-ready': 'It does not meet the goal.',
@@ -71,8 +75,9 @@ export const REASONS = {
   'not-served': "The CRD's version is not served.",
   'still-present': 'It has not gone.',
   'pods-remain': 'Its pods have not gone.',
+  'not-adopted': 'The new workload has not adopted it.',
   'pods-stuck': 'Unready pods keep the StatefulSet from shrinking.',
-  'jobs-remain': "The CronJob's Jobs have not finished.",
+  'jobs-remain': 'A Job has not finished.',
   'replacement-not-ready': 'What replaces it is not ready.',
   'stale-status': 'Its controller has not caught up.',
   blocked: 'Something else must happen first.',
@@ -88,7 +93,7 @@ export const REASONS = {
   when: 'Its condition does not hold.',
   once: 'It has been done before.',
   argocd: 'Argo CD does its work.',
-  halted: 'Another step failed or was refused.',
+  halted: 'Another step or object stands in the way.',
   'release-moved': 'Helm is at work on the release again.',
 
   // Why else a step was refused

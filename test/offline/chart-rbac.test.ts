@@ -55,6 +55,16 @@ const FORMS: Record<string, object[]> = {
     { names: ['widgets.example.com'] },
     { names: ['widgets.example.com', 'gadgets.example.com'] },
   ],
+  recreate: product(
+    [
+      {},
+      { resources: ['statefulsets.apps'], names: ['db'] },
+      { resources: ['deployments.apps', 'jobs.batch'] },
+      { resources: ['services', 'daemonsets.apps'], names: ['a', 7] },
+      { resources: ['widgets.example.com'], names: ['a'], clusterScoped: true },
+    ],
+    [{}, { namespace: 'other', storageNamespace: 'flux' }],
+  ),
   unstick: product(FILTERS, PLACES),
   scaleDown: [
     ...product(SCALABLE, FILTERS, PLACES),

@@ -60,6 +60,7 @@ test('any value in any field is read or explained', () => {
     'restore',
     'prune',
     'unstick',
+    'recreate',
     'delete',
     'wait',
     'setMetadata',

@@ -1,0 +1,251 @@
+// Gives what a deleted workload has left behind to the one that takes its name. A controller adopts whatever is
+// ownerless and matches its selector, so this is a matter of labels. All is decided from the cluster, and can be resumed.
+
+import type { V1DeploymentSpec, V1ServiceSpec } from '@kubernetes/client-node';
+import { deletion, pendingOf } from '../../change/builders.ts';
+import type { Change, Context, Decision, Target } from '../../change/change.ts';
+import { fieldsChange, leftToAppliers } from '../../change/field-edits.ts';
+import { metadataChange } from '../../change/metadata.ts';
+import { isSameRelease, markedRelease } from '../../helm/marks.ts';
+import {
+  builtIn,
+  DAEMON_SETS,
+  DEPLOYMENTS,
+  POD_TYPE,
+  REPLICA_SETS,
+  SERVICE_TYPE,
+  STATEFUL_SETS,
+} from '../../kube/built-in.ts';
+import type { Reader } from '../../kube/client.ts';
+import { controllerOf, idOf, type KubeObject, type ResourceType, refOf, type Strings } from '../../kube/objects.ts';
+import { keepMarkOn } from '../../ownership/keep-marks.ts';
+import type { Grant } from '../../rbac/permissions.ts';
+import { inProgress, lingering, type Observed } from '../../resources/conditions.ts';
+import { unreadiness } from '../../resources/index.ts';
+import { formatLabelSelector } from '../../resources/own-pods.ts';
+import { POD_KEEPERS, type Workload } from '../../resources/re-creation.ts';
+import { labelMatcher } from '../../util/selector.ts';
+
+/** On a pod that was relabelled while it had no owner. Only such a pod is ever deleted for having none. */
+export const HANDED_OVER = 'chartsweep/handed-over';
+
+/** A DaemonSet never updates a pod that has its own number here, and a new DaemonSet counts from 1 again. */
+const GENERATION = 'pod-template-generation';
+
+const REVISIONS = 'controllerrevisions.apps';
+const HASH_LABELS: Record<string, string> = {
+  [DEPLOYMENTS]: 'pod-template-hash',
+  [STATEFUL_SETS]: 'controller.kubernetes.io/hash',
+  [DAEMON_SETS]: 'controller-revision-hash',
+};
+
+export const forTypes = (...resources: string[]): { if: string[] } => ({ if: [`resources=${resources.join('|')}`] });
+
+/** None of these objects has a name that the plan could give. */
+export const HANDOVER_PERMISSIONS: Grant[] = [
+  { of: ['pods', 'services'], verbs: ['get', 'list', 'patch'], ...forTypes(...POD_KEEPERS) },
+  { of: [REPLICA_SETS], verbs: ['get', 'list', 'patch', 'delete'], ...forTypes(DEPLOYMENTS) },
+  { of: [REVISIONS], verbs: ['get', 'list', 'patch'], ...forTypes(STATEFUL_SETS, DAEMON_SETS) },
+];
+
+/** Labels to set. null removes one. */
+type Relabelling = Record<string, string | null>;
+type Service = KubeObject<V1ServiceSpec>;
+
+export const templateLabelsOf = (workload: KubeObject): Strings =>
+  (workload as Workload).spec?.template?.metadata?.labels ?? {};
+
+export function selects(workload: KubeObject, labels: Strings | undefined): boolean {
+  const selector = formatLabelSelector((workload as Workload).spec?.selector);
+  return selector !== undefined && labelMatcher(selector)(labels);
+}
+
+const selectorOf = (service: KubeObject): Strings => (service as Service).spec?.selector ?? {};
+
+function routesTo(service: KubeObject, labels: Strings = {}): boolean {
+  const terms = Object.entries(selectorOf(service));
+  return terms.length > 0 && terms.every(([key, value]) => labels[key] === value);
+}
+
+const relabelled = (labels: Strings | undefined, edit: Relabelling): Strings =>
+  Object.fromEntries(Object.entries({ ...labels, ...edit }).filter((it): it is [string, string] => it[1] !== null));
+
+/** The template's values for these keys. The template matches the selector, so with its keys any object does. */
+const asInTemplate = (workload: KubeObject, keys: string[]): Relabelling =>
+  Object.fromEntries(keys.map((key) => [key, templateLabelsOf(workload)[key] ?? null]));
+
+function selectorKeysOf(workload: KubeObject): string[] {
+  const { matchLabels, matchExpressions } = (workload as Workload).spec?.selector ?? {};
+  return [...Object.keys(matchLabels ?? {}), ...(matchExpressions ?? []).map(({ key }) => key)];
+}
+
+function relabel(target: Target, labels: Relabelling, message: string, stage?: number): Change[] {
+  const patch = metadataChange(target, { labels }, 'handed-over');
+  return patch ? [{ ...patch, op: 'prepare', message, stage }] : [];
+}
+
+/** The selectors of the workloads that each step has deleted. The step's list of changes is all that outlasts a decision. */
+const deletedBy = new WeakMap<Context['done'], Map<string, KubeObject>>();
+
+export function rememberSelector({ done }: Context, { type, object }: Target): void {
+  const outline = { metadata: object.metadata, spec: { selector: (object as Workload).spec?.selector } };
+  deletedBy.set(done, (deletedBy.get(done) ?? new Map()).set(idOf(refOf(type, object)), outline));
+}
+
+/** A workload's ownerless ReplicaSets or ControllerRevisions, by the names that its controller gives them. */
+function orphanedHistory(reader: Reader, { type: owner, object: { metadata } }: Target): Promise<Target[]> {
+  const type = builtIn(owner.resource === DEPLOYMENTS ? REPLICA_SETS : REVISIONS);
+  const hash = HASH_LABELS[owner.resource] ?? '';
+  return reader.list(type, { namespace: metadata.namespace, labels: hash }, (object) => {
+    const isOwn = object.metadata.name === `${metadata.name}-${object.metadata.labels?.[hash]}`;
+    return isOwn && !controllerOf(object) ? { type, object } : undefined;
+  });
+}
+
+/** Whether a workload of this type and name has made a pod, going by the name that it generated. */
+export function hasMade({ type, object }: Target, { metadata: { generateName, labels = {} } }: KubeObject): boolean {
+  const { name } = object.metadata;
+  if (type.resource === DEPLOYMENTS) return generateName === `${name}-${labels['pod-template-hash']}-`;
+  const isOfSet = 'statefulset.kubernetes.io/pod-name' in labels;
+  return (
+    generateName === `${name}-` && 'controller-revision-hash' in labels && isOfSet === (type.resource === STATEFUL_SETS)
+  );
+}
+
+const podsMadeBy = (reader: Reader, workload: Target): Promise<KubeObject[]> =>
+  reader.list(POD_TYPE, { namespace: workload.object.metadata.namespace, metadataOnly: true }, (pod) =>
+    hasMade(workload, pod) && !pod.metadata.deletionTimestamp ? pod : undefined,
+  );
+
+const isHandedOver = ({ metadata }: KubeObject): boolean => HANDED_OVER in (metadata.labels ?? {});
+
+/** Whether a Deployment's own strategy runs old and new pods side by side. */
+function surges(deployment: KubeObject): boolean {
+  const { strategy, paused } = deployment.spec as V1DeploymentSpec;
+  return !paused && strategy?.type !== 'Recreate' && Number.parseInt(`${strategy?.rollingUpdate?.maxSurge}`, 10) !== 0;
+}
+
+export interface Handover {
+  type: ResourceType;
+  /** The workload that is to adopt. It need not exist yet. */
+  wanted: KubeObject;
+  /** Earlier forms of it. A pod that none of them selects was taken out of service by hand, and stays so. */
+  from?: KubeObject[];
+  /** The Services that come with `wanted`. */
+  services?: KubeObject[];
+}
+
+/** The release's live Services, but for those that are to stop routing to the workload. */
+function servicesToKeep(
+  { reader, release, namespace }: Context,
+  { wanted, services = [] }: Handover,
+): Promise<KubeObject[]> {
+  const own = markedRelease(wanted) ?? { name: release ?? '', namespace };
+  const parting = services.filter((it) => !routesTo(it, templateLabelsOf(wanted))).map(({ metadata }) => metadata.name);
+  return reader.list(SERVICE_TYPE, { namespace: wanted.metadata.namespace }, (service) => {
+    const marked = markedRelease(service);
+    return marked && isSameRelease(marked, own) && !parting.includes(service.metadata.name) ? service : undefined;
+  });
+}
+
+/** Has a Service select by the labels that its pods are getting. Helm then applies the new revision's selector over that. */
+function follow(service: KubeObject, labels: Relabelling): Change[] {
+  const before = selectorOf(service);
+  const after = relabelled(before, Object.fromEntries(Object.entries(labels).filter(([key]) => key in before)));
+  if (Object.keys(after).length === 0 || keepMarkOn(service, { ownOnly: true })) return [];
+  const target = { type: SERVICE_TYPE, object: service };
+  const patch = leftToAppliers(
+    fieldsChange(target, [{ path: ['spec', 'selector'], before, after }], 'handed-over'),
+    target,
+  );
+  return patch ? [{ ...patch, op: 'prepare', message: "selects by its pods' new labels", stage: 1 }] : [];
+}
+
+/** The next writes of a handover, once the old workload has gone. It is done when it has no changes and nothing pending. */
+export async function handOver(context: Context, handover: Handover): Promise<Decision> {
+  const { reader, done } = context;
+  const { type, wanted, from = [], services = [] } = handover;
+  if (!POD_KEEPERS.includes(type.resource)) return {};
+  const workload = { type, object: wanted };
+  const [history, made] = await Promise.all([orphanedHistory(reader, workload), podsMadeBy(reader, workload)]);
+  const leaving = history.filter(({ object }) => object.metadata.deletionTimestamp);
+  if (leaving.length > 0)
+    return { pending: leaving.map((it) => pendingOf(it, 'still-present', inProgress(lingering(it.object)))) };
+
+  const deleted = deletedBy.get(done)?.get(idOf(refOf(type, wanted)));
+  const earlier = deleted ? [...from, deleted] : from;
+  const unmatched = made.filter(({ metadata: { labels = {} } }) => !selects(wanted, labels) || GENERATION in labels);
+  const orphans = unmatched.filter(
+    (pod) => !controllerOf(pod) && (isHandedOver(pod) || earlier.some((it) => selects(it, pod.metadata.labels))),
+  );
+  const live = unmatched.length > 0 ? await servicesToKeep(context, handover) : [];
+  const routing = [
+    ...services.filter((it) => routesTo(it, templateLabelsOf(wanted))),
+    ...live.filter((it) => unmatched.some(({ metadata }) => routesTo(it, metadata.labels))),
+  ];
+  const labels = asInTemplate(wanted, selectorKeysOf(wanted));
+  for (const key of routing.flatMap((it) => Object.keys(selectorOf(it)))) {
+    const value = templateLabelsOf(wanted)[key];
+    if (value !== undefined) labels[key] = value;
+  }
+  const losesPod = (service: KubeObject, { metadata }: KubeObject): boolean =>
+    routesTo(service, metadata.labels) && !routesTo(service, relabelled(metadata.labels, labels));
+  const message = `relabelled for the new ${type.kind}`;
+
+  const changes = history.flatMap((target): Change[] => {
+    const { labels: own = {}, uid } = target.object.metadata;
+    if (selects(wanted, own)) return [];
+    const pods = unmatched.filter((pod) => controllerOf(pod)?.uid === uid);
+    const keeps = (edit: Relabelling): boolean =>
+      pods.every(({ metadata }) => selects(target.object, relabelled(metadata.labels, edit)));
+    // Only the labels that the pods lack. Another value would cost them their ReplicaSet, or their Service.
+    const added = Object.fromEntries(Object.entries(labels).filter(([key]) => !(key in own)));
+    const servesOn = (pod: KubeObject): boolean =>
+      routing.every((service) =>
+        Object.keys(selectorOf(service)).every(
+          (key) => !(key in labels) || relabelled(pod.metadata.labels, added)[key] === labels[key],
+        ),
+      );
+    if (surges(wanted) && !pods.every(servesOn)) {
+      const why =
+        'its pods need labels that it does not select. They serve on without it, until the new ones are ready';
+      return [deletion({ ...target, found: { byName: true } }, 'handed-over', why, 'orphan')];
+    }
+    // Without its old labels, no other workload of the new revision selects it.
+    const keys = [...Object.keys(own), ...selectorKeysOf(wanted)].filter((key) => key !== HASH_LABELS[type.resource]);
+    return [
+      ...(keeps(added) ? pods.flatMap((object) => relabel({ type: POD_TYPE, object }, added, message)) : []),
+      ...relabel(target, asInTemplate(wanted, keys), message, 1),
+    ];
+  });
+  // Half of the pods go before their Services and half after them, so that a Service always has some.
+  const stageOf = (index: number): number => (index < orphans.length / 2 ? 0 : 2);
+  const marked = { ...labels, [GENERATION]: null, [HANDED_OVER]: 'true' };
+  return {
+    changes: [
+      ...changes,
+      ...orphans.flatMap((object, index) => relabel({ type: POD_TYPE, object }, marked, message, stageOf(index))),
+      ...live.filter((it) => orphans.some((pod) => losesPod(it, pod))).flatMap((it) => follow(it, labels)),
+    ],
+  };
+}
+
+/** Ends a handover to a workload that exists. What it has not adopted by the time that it is ready is deleted. */
+export async function finish({ reader }: Context, workload: Target): Promise<Decision> {
+  const { type, object: live } = workload;
+  if (!POD_KEEPERS.includes(type.resource)) return {};
+  const [history, made] = await Promise.all([orphanedHistory(reader, workload), podsMadeBy(reader, workload)]);
+  const pods = made.filter(isHandedOver).map((object) => ({ type: POD_TYPE, object, found: { byName: true } }));
+  const ownerless = pods.filter(({ object }) => !controllerOf(object));
+  const unmarking = pods
+    .filter((it) => !ownerless.includes(it))
+    .flatMap((it) => relabel(it, { [HANDED_OVER]: null }, `adopted by the new ${type.kind}`));
+  // A Deployment owns its pods through a ReplicaSet, so it adopts none.
+  const awaited = [...history, ...(type.resource === DEPLOYMENTS ? [] : ownerless)]
+    .filter(({ object }) => selects(live, object.metadata.labels) && !object.metadata.deletionTimestamp)
+    .map((it) => pendingOf(it, 'not-adopted', inProgress(`${type.kind} ${live.metadata.name} has not adopted it`)));
+  if (awaited.length > 0 || ownerless.length === 0) return { changes: unmarking, pending: awaited };
+  const unmet = unreadiness(type.resource, live as Observed);
+  if (unmet) return { changes: unmarking, pending: [pendingOf(workload, 'not-ready', unmet)] };
+  return { changes: [...unmarking, ...ownerless.map((it) => deletion(it, 'handed-over', 'the new pods are ready'))] };
+}

@@ -1,0 +1,176 @@
+// Before Helm applies a revision: deletes the objects whose update it would fail on.
+
+import { isDeepStrictEqual } from 'node:util';
+import { deletion, pendingOf, refOfTarget, resultOf, whileOnlyStatusMoves } from '../../change/builders.ts';
+import type { Change, Context, Decision, Deletion, Objection, Target } from '../../change/change.ts';
+import { describeRelease, isSameRelease, markedRelease } from '../../helm/marks.ts';
+import { DAEMON_SETS, DEPLOYMENTS, JOBS } from '../../kube/built-in.ts';
+import { addressOf } from '../../kube/client.ts';
+import { concurrently } from '../../kube/concurrently.ts';
+import { describe, type KubeObject, refOf } from '../../kube/objects.ts';
+import { unproven } from '../../ownership/index.ts';
+import { inProgress, lingering, type Observed, trueCondition } from '../../resources/conditions.ts';
+import {
+  claimLoss,
+  claimTemplatesOf,
+  POD_KEEPERS,
+  templatesBeyond,
+  type Workload,
+} from '../../resources/re-creation.ts';
+import { needsRecreation, tryCreate, tryUpdate, type Verdict } from '../../upgrade/trial.ts';
+import { isUnchanged } from '../../upgrade/unchanged.ts';
+import { Refusal } from '../../util/errors.ts';
+import { listSome } from '../../util/text.ts';
+import { combine, unchanged } from '../action.ts';
+import { growClaims } from './claims.ts';
+import { handOver, rememberSelector, selects, templateLabelsOf } from './handover.ts';
+import type { Entry, Revisions } from './revisions.ts';
+
+/** An entry, with its live object and what the server says of Helm's write. */
+type Tried = Entry & { live?: KubeObject; verdict?: Verdict };
+type Blocked = Required<Omit<Tried, 'before'>> & Entry;
+
+const titleOf = ({ type, next }: Entry): string => describe(refOf(type, next));
+
+/** The deletion that makes way for another object of the name. A workload's pods stay, for `handOver`. */
+export function replacement(context: Context, live: Target, message: string): Deletion {
+  const cascade = POD_KEEPERS.includes(live.type.resource) ? 'orphan' : undefined;
+  if (cascade) rememberSelector(context, live);
+  // The object is known by its name, and comes back under it, so it does not matter who uses it.
+  const change = deletion({ ...live, found: { ...live.found, byName: true } }, 'immutable', message);
+  return { ...change, write: { verb: 'delete', cascade, recheck: whileOnlyStatusMoves(live) } };
+}
+
+function refuseIfInvalid(tried: Tried[]): void {
+  const causes = tried.flatMap((it) =>
+    (it.verdict?.rejections ?? [])
+      .filter(({ reason, patchable }) => reason === 'invalid' && !patchable && !it.verdict?.unchecked)
+      .map(({ message }) => `${titleOf(it)}: ${message}`),
+  );
+  if (causes.length === 0) return;
+  const hint = 'Creating it again would not help. Correct the chart.';
+  throw new Refusal('invalid', `The API server rejects ${listSome([...new Set(causes)], 3, ' ')}`, { hint });
+}
+
+/** Why it is not known that Helm's write will pass. A conflict is no doubt, since Helm may be told to force it. */
+function doubtAbout({ verdict }: Tried): string | undefined {
+  if (!verdict || needsRecreation(verdict)) return undefined;
+  return verdict.unchecked ?? verdict.rejections.find(({ reason }) => reason === 'denied')?.message;
+}
+
+/** The workloads of its type that would adopt, and then remove, the pods that it leaves. */
+function rivalsOf({ type, live }: Blocked, { earlier }: Revisions): string[] {
+  const others = type.resource === DEPLOYMENTS || type.resource === DAEMON_SETS ? earlier(type) : [];
+  const rivals = others.filter((it) => it.metadata.name !== live.metadata.name && selects(it, templateLabelsOf(live)));
+  return rivals.map(({ metadata }) => metadata.name);
+}
+
+/** What the new workload will do otherwise than an updated one would. */
+function caveatsOf({ type, live, before, next }: Blocked): string[] {
+  const [old = {}, wanted = {}] = [live, next].map((it) => (it as Workload).spec);
+  const count = type.scalable && (wanted.replicas ?? undefined) === undefined ? (old.replicas ?? 1) : 1;
+  const keepsPods = isDeepStrictEqual((before as Workload)?.spec?.template, wanted.template);
+  const added = templatesBeyond(next, live);
+  const reclassed = [...claimTemplatesOf(live)].filter(([name, { spec }]) => {
+    const now = claimTemplatesOf(next).get(name);
+    return now && (now.spec?.storageClassName ?? undefined) !== spec?.storageClassName;
+  });
+  return [
+    count !== 1 && `The chart gives it no count, so it goes from ${count} pods to 1 until something scales it.`,
+    keepsPods &&
+      (old.serviceName || '') !== (wanted.serviceName || '') &&
+      'Its pods keep their DNS names until they are restarted.',
+    reclassed.length > 0 && 'Its claims keep their storage class.',
+    added.length > 0 &&
+      `Its pods lack the claim ${listSome(added)}, so the post hook replaces them. If Helm waits, add "rollout" to the step's events.`,
+  ].filter((it) => it !== false);
+}
+
+const isRunning = ({ type, live }: Blocked): boolean =>
+  type.resource === JOBS && !trueCondition(live as Observed, 'Complete', 'Failed', 'Suspended');
+
+async function replace(
+  context: Context,
+  one: Blocked,
+  all: Blocked[],
+  revisions: Revisions,
+  isNamed: boolean,
+): Promise<Decision> {
+  const { type, live, next, verdict } = one;
+  const { release = { name: '' } } = revisions.how;
+  const fields = verdict.rejections
+    .flatMap((it) => (it.reason === 'immutable' ? it.fields : []))
+    .map(({ path }) => path);
+  const message = `${listSome(fields, 3)} cannot change, so Helm creates it again`;
+  const rivals = rivalsOf(one, revisions);
+  const staying = rivals.filter((name) => !all.some((it) => it.type === type && it.live.metadata.name === name));
+  const loss = POD_KEEPERS.includes(type.resource) && claimLoss(live, next);
+  const objections: Objection[] = loss ? [{ reason: 'volume-loss', message: loss }] : [];
+  if (staying.length > 0)
+    objections.push({
+      reason: 'in-use',
+      message: `the selector of ${type.kind} ${listSome(staying)} matches its pods too, and would take them.`,
+    });
+  const marked = markedRelease(live);
+  const caveats = POD_KEEPERS.includes(type.resource) ? caveatsOf(one) : [];
+  const change: Change = {
+    // Without `names` nobody has named it, so every keep mark counts.
+    ...replacement(context, { type, object: live, found: { pinned: !isNamed } }, message),
+    objections,
+    ownership:
+      marked && isSameRelease(marked, release)
+        ? undefined
+        : unproven(`it lacks the marks of Helm ${describeRelease(release)}`),
+    warning: caveats.length > 0 ? `${titleOf(one)}: ${caveats.join(' ')}` : undefined,
+    // Its rivals go first.
+    stage: 1 + rivals.length,
+  };
+  return combine([await growClaims(context.reader, live, next), { changes: [change] }]);
+}
+
+/** Goes on with an object that this run, or one that was killed, has deleted. */
+async function resume(context: Context, { type, before, next }: Entry, { services }: Revisions): Promise<Decision> {
+  if (!before && !context.done.some(({ object }) => object.metadata.name === next.metadata.name)) return {};
+  const from = before ? [before] : [];
+  const claims = before && POD_KEEPERS.includes(type.resource) ? await growClaims(context.reader, before, next) : {};
+  return combine([claims, await handOver(context, { type, wanted: next, from, services })]);
+}
+
+export async function decideBeforeApply(context: Context, revisions: Revisions, isNamed: boolean): Promise<Decision> {
+  const { reader } = context;
+  const { entries, how } = revisions;
+  const tried = await concurrently(entries, async (entry): Promise<Tried> => {
+    const live = await reader.get(addressOf(entry.type, entry.next));
+    if (!live || live.metadata.deletionTimestamp || isUnchanged({ ...entry, live }, how)) return { ...entry, live };
+    return { ...entry, live, verdict: await tryUpdate(reader, { ...entry, live }, how) };
+  });
+  const blocked = tried.filter((it): it is Blocked => Boolean(it.verdict && needsRecreation(it.verdict)));
+  const absent = tried.filter(({ live }) => !live);
+  // Helm stops at an object that it cannot create, perhaps before it has reached those that were deleted.
+  await concurrently(blocked.length > 0 ? absent : [], async (it) => {
+    it.verdict = await tryCreate(reader, { ...it, namespace: it.next.metadata.namespace ?? context.namespace }, how);
+  });
+  refuseIfInvalid(tried);
+
+  const others = tried.map((it): Decision => {
+    if (!it.live || blocked.includes(it as Blocked)) return {};
+    const [target, doubt] = [{ type: it.type, object: it.live }, doubtAbout(it)];
+    if (it.live.metadata.deletionTimestamp)
+      return { pending: [pendingOf(target, 'still-present', inProgress(lingering(it.live)))] };
+    if (!doubt) return unchanged(target, 'up-to-date', 'it need not be created again');
+    const warning = `Nothing is re-created, since it is not known whether Helm can write ${describe(refOfTarget(target))}. ${doubt}`;
+    return { findings: [resultOf(target, 'kept', 'unchecked', doubt)], warnings: [warning] };
+  });
+  const isDoubtful = others.some(({ warnings }) => warnings);
+  const replacing = combine(
+    await concurrently(isDoubtful ? [] : blocked, (it) => replace(context, it, blocked, revisions, isNamed)),
+  );
+  // No workload is left without its controller while a Job is waited for.
+  const running = listSome(blocked.filter(isRunning).map(titleOf));
+  const blockedBy = running
+    ? { reason: 'jobs-remain' as const, ...inProgress(`${running} has not finished`) }
+    : undefined;
+  const waiting = { ...replacing, changes: replacing.changes.map((change) => ({ ...change, blockedBy })) };
+  const resumed = await concurrently(absent, (it) => resume(context, it, revisions));
+  return { ...combine([...others, waiting, ...resumed]), allOrNothing: blocked.length > 0, next: 'decide-again' };
+}

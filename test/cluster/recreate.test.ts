@@ -1,0 +1,265 @@
+// What the pre hook of `recreate` decides. Its pods never run, and it has only the permissions that are derived.
+import { expect } from 'vitest';
+import { app, HELM_MAJORS, withoutReplicas } from '../support/app.ts';
+import { api, chartsweep, eventually, expectExit, outcomes, runPlan, test } from '../support/index.ts';
+import { NOWHERE } from '../support/paper-pods.ts';
+import {
+  claimTemplate,
+  job,
+  ownerless,
+  podsOf,
+  preUpgrade,
+  selecting,
+  service,
+  storageClass,
+} from '../support/recreate.ts';
+import { configMap, uidOf } from '../support/state.ts';
+
+const [OLD, NEW] = [{ app: 'shop' }, { 'app.kubernetes.io/name': 'shop' }];
+const DELETED = 'deleted/immutable';
+const UNCHANGED = 'unchanged/up-to-date';
+
+const web = (ns, labels, options = {}, name = 'web') =>
+  selecting('Deployment', ns, name, labels, { ...options, spec: { paused: true, ...options.spec } });
+const db = (ns, spec = {}, options = {}) =>
+  selecting('StatefulSet', ns, 'db', { app: 'db' }, { replicas: 0, ...options, spec });
+const warningsOf = ({ report }) => report.steps[0].warnings?.join(' ') ?? '';
+const podsAre = (ns, count) => eventually(async () => ((await podsOf(ns)).length === count ? podsOf(ns) : false));
+
+test.for(HELM_MAJORS)(
+  'Helm %i: only what cannot be updated is deleted, and a typo deletes nothing',
+  async (major, { ns }) => {
+    const shop = app(major, ns);
+    await shop.deploy([web(ns, OLD), db(ns)]);
+    const uid = await uidOf(web(ns, OLD));
+
+    const mutable = expectExit(await preUpgrade(ns, [web(ns, OLD, { replicas: 3 }), db(ns)]), 0);
+    expect(outcomes(mutable.report)).toEqual({ web: UNCHANGED, db: UNCHANGED });
+    const typo = { container: { imagePullPolicy: 'Sometimes' } };
+    for (const objects of [
+      [web(ns, NEW, typo), db(ns)],
+      [web(ns, NEW), db(ns, {}, typo)],
+      [web(ns, NEW), db(ns), web(ns, { app: 'new' }, typo, 'new')],
+    ]) {
+      const { report } = expectExit(await preUpgrade(ns, objects), 3);
+      expect(report.steps[0]).toMatchObject({ reason: 'invalid', message: expect.stringContaining('imagePullPolicy') });
+    }
+    const next = [web(ns, NEW), db(ns, { minReadySeconds: 1 })];
+    const dry = expectExit(await preUpgrade(ns, next, { args: ['--dry-run'] }), 0);
+    expect(await uidOf(web(ns, OLD))).toBe(uid);
+
+    const real = expectExit(await preUpgrade(ns, next), 0);
+
+    for (const { report } of [dry, real]) expect(outcomes(report)).toEqual({ web: DELETED, db: UNCHANGED });
+    expect(real.stdout).toContain('spec.selector');
+    await shop.deploy(next);
+    expect((await api.get(next[0])).spec.selector.matchLabels).toEqual(NEW);
+  },
+);
+
+test('it saves first, so undo brings the object back', async ({ ns }) => {
+  await app(3, ns).deploy([web(ns, OLD)]);
+  const { report } = expectExit(await preUpgrade(ns, [web(ns, NEW)]), 0);
+  expect(await api.get(web(ns, OLD))).toBeUndefined();
+
+  expectExit(await chartsweep(['undo', report.run, '-n', ns]), 0);
+
+  expect((await api.get(web(ns, OLD))).spec.selector.matchLabels).toEqual(OLD);
+});
+
+test('nothing is deleted unless Helm is about to create it again', async ({ ns }) => {
+  await app(4, ns).deploy([web(ns, OLD)]);
+
+  const atRest = expectExit(await preUpgrade(ns, [web(ns, NEW)], { status: 'deployed' }), 3);
+  const byHand = expectExit(await runPlan(ns, [{ recreate: {} }], { args: ['--release=shop'] }), 0);
+
+  expect(atRest.report.steps[0].reason).toBe('stale-revision');
+  expect(warningsOf(byHand)).toContain('only in a hook');
+  expect(await api.get(web(ns, OLD))).toBeDefined();
+});
+
+test('if a guard keeps one object, Helm will fail, so the others stay too', async ({ ns }) => {
+  const kept = { annotations: { 'helm.sh/resource-policy': 'keep' } };
+  const all = (labels) => [web(ns, { ...labels, part: 'web' }), web(ns, { ...labels, part: 'kept' }, kept, 'kept')];
+  await app(3, ns).deploy(all(OLD));
+
+  const unnamed = expectExit(await preUpgrade(ns, all(NEW)), 0);
+  expect(outcomes(unnamed.report)).toEqual({ kept: 'kept/keep', web: 'kept/halted' });
+  expect(warningsOf(unnamed)).toContain('kept (keep)');
+
+  await api.patch(all(OLD)[0], { metadata: { annotations: { 'meta.helm.sh/release-name': 'other' } } });
+  const spec = { names: ['web', 'kept'] };
+  expect(outcomes((await preUpgrade(ns, all(NEW), { spec })).report)).toEqual({
+    kept: 'kept/halted',
+    web: 'kept/foreign',
+  });
+  const named = await preUpgrade(ns, all(NEW), { spec: { names: ['kept'] } });
+  expect(outcomes(named.report)).toEqual({ kept: DELETED });
+});
+
+test('a Deployment is not left to another whose selector matches its pods', async ({ ns }) => {
+  const worker = (labels) => web(ns, { ...labels, part: 'worker' }, {}, 'worker');
+  await app(4, ns).deploy([web(ns, OLD), worker(OLD)]);
+
+  const alone = expectExit(await preUpgrade(ns, [web(ns, OLD), worker(NEW)]), 3);
+  const both = expectExit(await preUpgrade(ns, [web(ns, { ...NEW, part: 'web' }), worker(NEW)]), 0);
+
+  expect(alone.report.steps[0]).toMatchObject({ reason: 'in-use', message: expect.stringContaining('Deployment web') });
+  expect(outcomes(both.report)).toEqual({ web: DELETED, worker: DELETED });
+});
+
+test('claims grow with their template where their class allows it, and none is lost', async ({ ns }) => {
+  const [growing, fixed] = [await storageClass(1), await storageClass(1, false)];
+  const set = (size) =>
+    db(
+      ns,
+      {
+        volumeClaimTemplates: [claimTemplate('data', size, growing), claimTemplate('logs', size, fixed)],
+        persistentVolumeClaimRetentionPolicy: { whenDeleted: 'Delete' },
+      },
+      { replicas: 1, ...NOWHERE },
+    );
+  const shop = app(4, ns);
+  const claims = () => api.list('v1', 'PersistentVolumeClaim', { namespace: ns });
+  await shop.deploy([set('1Gi')]);
+  await eventually(async () => (await claims()).filter(({ status }) => status.phase === 'Bound').length === 2);
+  const uids = (await claims()).map(({ metadata }) => metadata.uid);
+  expect(outcomes((await preUpgrade(ns, [set('1024Mi')])).report)).toEqual({ db: UNCHANGED });
+
+  const result = expectExit(await preUpgrade(ns, [set('2Gi')]), 0);
+
+  expect(outcomes(result.report)).toEqual({
+    db: DELETED,
+    'data-db-0': 'patched/grown',
+    'logs-db-0': 'unchanged/cannot-grow',
+  });
+  expect(warningsOf(result)).toMatch(/logs-db-0 stays at 1Gi.*storage class does not allow/);
+  await shop.deploy([set('2Gi')]);
+  expect(
+    (await claims()).map(({ metadata, spec }) => [
+      metadata.uid,
+      metadata.deletionTimestamp,
+      spec.resources.requests.storage,
+    ]),
+  ).toEqual([
+    [uids[0], undefined, '2Gi'],
+    [uids[1], undefined, '1Gi'],
+  ]);
+});
+
+test('a change that would part the pods from their data is refused', async ({ ns }) => {
+  const policy = { persistentVolumeClaimRetentionPolicy: { whenScaled: 'Delete' } };
+  const set = (names, spec = {}) =>
+    db(
+      ns,
+      { volumeClaimTemplates: names.map((it) => claimTemplate(it, '1Gi')), ...policy, ...spec },
+      { replicas: 2, ...NOWHERE },
+    );
+  await app(3, ns).deploy([set(['data'])]);
+
+  for (const [next, cause] of [
+    [set(['db-data']), 'template data would be renamed or removed'],
+    [set([]), 'template data would be renamed or removed'],
+    [withoutReplicas(set(['data'], { serviceName: 'other' })), 'shrink from 2 pods to 1'],
+  ]) {
+    const { report } = expectExit(await preUpgrade(ns, [next]), 3);
+    expect(report.steps[0]).toMatchObject({ reason: 'volume-loss', message: expect.stringContaining(cause) });
+  }
+  const waived = await preUpgrade(ns, [set([])], { step: { allow: ['volume-loss'] } });
+  expect(outcomes(waived.report)).toEqual({ db: DELETED });
+});
+
+test('while a Job runs nothing is deleted, and a suspended one does not count', async ({ ns }) => {
+  const task = (word) => job(ns, 'task', ['echo', word], { ...NOWHERE });
+  await app(4, ns).deploy([task('a'), web(ns, OLD)]);
+  const next = [task('b'), web(ns, NEW)];
+
+  const running = expectExit(await preUpgrade(ns, next, { step: { timeout: '1s' } }), 1);
+  expect(running.report.steps[0].message).toContain('task has not finished');
+  expect(await api.get(web(ns, OLD))).toBeDefined();
+
+  await api.patch(task('a'), { spec: { suspend: true } });
+  expect(outcomes(expectExit(await preUpgrade(ns, next), 0).report)).toEqual({ task: DELETED, web: DELETED });
+});
+
+test.for(HELM_MAJORS)('Helm %i: other types are re-created by name, and no others', async (major, { ns }) => {
+  const shop = app(major, ns);
+  const frozen = (name, value) => ({ ...configMap(ns, name), immutable: true, data: { value } });
+  await shop.deploy([service(ns, 'db', OLD), frozen('a', '1'), frozen('b', '1')]);
+  const next = [service(ns, 'db', OLD, { clusterIP: 'None' }), frozen('a', '2'), frozen('b', '2')];
+  expect(outcomes((await preUpgrade(ns, next)).report)).toEqual({});
+
+  const { report } = expectExit(
+    await preUpgrade(ns, next, { spec: { resources: ['services', 'configmaps'], names: ['db', 'a'] } }),
+    0,
+  );
+
+  expect(outcomes(report)).toEqual({ db: DELETED, a: DELETED });
+  await shop.deploy([...next.slice(0, 2), frozen('b', '1')]);
+  expect((await api.get(next[0])).spec.clusterIP).toBe('None');
+});
+
+test('what holds data is a mistake in the plan, and so is another type with no names', async () => {
+  const never = [
+    'persistentvolumeclaims',
+    'persistentvolumes',
+    'secrets',
+    'namespaces',
+    'customresourcedefinitions.apiextensions.k8s.io',
+  ];
+  const plan = [{ recreate: { resources: never, names: ['a'] } }, { recreate: { resources: ['services'] } }];
+
+  const { stderr } = expectExit(await chartsweep(['validate'], { plan }), 2);
+
+  expect(stderr.match(/is never re-created/g)).toHaveLength(never.length);
+  expect(stderr).toContain('is re-created only by name');
+});
+
+test('a retry hands over what a killed run left, but not a pod that was taken out of service', async ({ ns }) => {
+  const both = (labels) => [
+    selecting('Deployment', ns, 'web', { ...labels, part: 'web' }, { ...NOWHERE }),
+    selecting('StatefulSet', ns, 'db', { ...labels, part: 'db' }, { ...NOWHERE }),
+  ];
+  const shop = app(3, ns);
+  await shop.deploy(both(OLD));
+  const apart = (await podsAre(ns, 2)).find(({ metadata }) => metadata.labels.part === 'web');
+  await api.patch(apart, { metadata: { labels: { app: 'debugging' } } });
+  await podsAre(ns, 3);
+  const { labels } = (await api.get(apart)).metadata;
+  for (const workload of both(OLD)) await api.remove(workload, { propagationPolicy: 'Orphan' });
+
+  expectExit(await preUpgrade(ns, both(NEW)), 0);
+  await shop.deploy(both(NEW));
+
+  await eventually(async () => expect(await ownerless(ns)).toEqual([`Pod ${apart.metadata.name}`]));
+  expect((await api.get(apart)).metadata.labels).toEqual(labels);
+});
+
+test('its rights are those of its event and its types, and by name where RBAC allows that', async () => {
+  const plan = [{ recreate: { resources: ['statefulsets.apps'], names: ['db'] } }];
+  async function rights(event) {
+    const { stdout } = await chartsweep(
+      ['rbac', '-n', 'a', '--release=shop', '--revision=2', `--event=${event}`, '-o', 'json'],
+      { plan },
+    );
+    return JSON.parse(stdout)
+      .items.flatMap(({ rules = [] }) => rules)
+      .filter(({ resources }) => !['secrets', 'configmaps'].includes(resources[0]))
+      .map(({ resources, resourceNames = ['*'], verbs }) => `${resources}/${resourceNames}: ${verbs}`)
+      .sort();
+  }
+  const handover = ['controllerrevisions/*: get,list,patch', 'services/*: get,list,patch'];
+
+  expect(await rights('pre-upgrade')).toEqual(
+    [
+      ...handover,
+      'persistentvolumeclaims/*: get,list,patch',
+      'pods/*: get,list,patch',
+      'statefulsets/*: create',
+      'statefulsets/db: delete,get,patch,watch',
+    ].sort(),
+  );
+  expect(await rights('post-upgrade')).toEqual(
+    [...handover, 'events/*: create,list', 'pods/*: delete,get,list,patch', 'statefulsets/db: get,watch'].sort(),
+  );
+});
