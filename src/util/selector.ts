@@ -13,8 +13,8 @@ const WORD = '[^\\s!=<>(),]';
 const PRESENCE = new RegExp(`^(!?)\\s*(${WORD}+)$`);
 const COMPARISON = new RegExp(`^(${WORD}+)\\s*(==|=|!=|<|>)\\s*(${WORD}*)$`);
 const SET = new RegExp(`^(${WORD}+)\\s+(in|notin)\\s*\\(([^()]*)\\)$`);
-/** A comma inside parentheses belongs to a set. */
-const TERM_END = /,(?![^()]*\))/;
+/** A term and the comma after it. A comma inside parentheses belongs to a set. */
+const TERM = /((?:\([^()]*\)|[^,])*),/g;
 const MAX_LENGTH = 16_384;
 
 function parseRequirement(text: string): Requirement {
@@ -47,7 +47,7 @@ export function parseSelector(selector: Selector): Requirement[] {
     }));
   }
   if (selector.length > MAX_LENGTH) throw new SyntaxError(`the selector is longer than ${MAX_LENGTH} characters`);
-  return selector.split(TERM_END).map((term) => parseRequirement(term.trim()));
+  return [...`${selector},`.matchAll(TERM)].map(([, term = '']) => parseRequirement(term.trim()));
 }
 
 function formatRequirement({ key, operator, values }: Requirement): string {
