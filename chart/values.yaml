@@ -55,6 +55,10 @@ hookWeights: {}
 # because the annotation that asks for it crashes some programs that embed Helm, such as Flux.
 hookLogs: auto
 
+# Leave out an install's or upgrade's hook when `lookup` shows that none of its steps has work. Set it to false if a hook
+# of yours that weighs -10 or less creates what a step looks for.
+skipIdleHooks: true
+
 # Keep a hook Job that has passed, with its log, until the same event runs again.
 keepJobs: false
 

@@ -11,6 +11,8 @@
   {{- if $jobs.failure }}{{ include "chartsweep-0.1.0.findWatcher" . }}{{ end }}
   {{- if eq (int .root.Release.Revision) 1 }}{{ include "chartsweep-0.1.0.findDeployerChecks" . }}{{ end }}
   {{- with get $jobs "post-delete" }}{{ include "chartsweep-0.1.0.trimPostDelete" . }}{{ end }}
+  {{- range pick $jobs "post-rollback" "post-delete" }}{{ include "chartsweep-0.1.0.findWatchedNamespaces" . }}{{ end }}
+  {{- include "chartsweep-0.1.0.dropIdleJobs" . }}
 {{- end }}
 {{- range $event, $row := .events }}
   {{- if and $row.twin (hasKey $jobs $event) (hasKey $jobs $row.twin) }}
@@ -109,7 +111,7 @@ also left out of an install that can hold nothing, since a namespace or a permis
     {{- end }}
   {{- end }}
   {{- /* Argo CD renders every sync as an install, but with no cluster to look at. */}}
-  {{- if and $canRun (lookup "v1" "ConfigMap" $root.Release.Namespace "kube-root-ca.crt") }}
+  {{- if and $canRun (include "chartsweep-0.1.0.seesCluster" .chart) }}
     {{- $canRun = or (not $root.Release.IsInstall) $values.frozenRevision (without .chart.holdEvents "pre-upgrade" "post-upgrade") }}
     {{- /* A namespace's admin cannot grant these, and no value can be set for an uninstall. */}}
     {{- $_ := set . "withoutKeda" (not (kindIs "bool" $values.rbac.keda)) }}

@@ -1,4 +1,4 @@
-{{/* Adds to the chart `plan`, the JSON for the program; `steps`; and `holdEvents`, on which some step takes holds. */}}
+{{/* Adds to the chart `plan`, the JSON for the program; `planName`; `steps`; and `holdEvents`, on which some step takes holds. */}}
 {{- define "chartsweep-0.1.0.readPlan" -}}
 {{- $plan := include "chartsweep-0.1.0.render" (dict "root" .root "path" "" "value" (pick .root.Values "name" "restoreOnFailure" "protectedNamespaces" "steps")) }}
 {{- $parsed := fromJson $plan }}{{ $steps := list }}{{ $holdEvents := list }}
@@ -17,7 +17,7 @@
 {{- if gt (len $plan) 131000 }}
   {{- fail (printf "chartsweep: the plan has %d bytes, and an environment variable holds 128 KiB. Use selectors in place of long lists of names." (len $plan)) }}
 {{- end }}
-{{- $_ := merge . (dict "plan" $plan "steps" $steps "holdEvents" $holdEvents) }}
+{{- $_ := merge . (dict "plan" $plan "planName" (include "chartsweep-0.1.0.text" $parsed.name) "steps" $steps "holdEvents" $holdEvents) }}
 {{- end }}
 
 {{/* Adds to a step what follows from its `fields`. `facts` are those of its action, and `spec` is the action's own fields. */}}

@@ -48,6 +48,9 @@ spec:
         {{- with $values.rbac.optionalNamespaces }}
         - --optional-namespaces={{ join "," . }}
         {{- end }}
+        {{- with .watchedNamespaces }}
+        - --watched-namespaces={{ join "," . }}
+        {{- end }}
         {{- if .asksDeployer }}
         - --job={{ .name }}
         {{- end }}

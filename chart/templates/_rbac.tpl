@@ -22,6 +22,7 @@
   {{- $rules := get $roles $namespace | default dict }}
   {{- $_ := set $roles $namespace (set $rules (printf "~extra %03d" $index) (dict "verbatim" (omit . "namespace" "allNamespaces"))) }}
 {{- end }}
+{{- range .watchedNamespaces }}{{ $_ := unset $roles . }}{{ end }}
 {{- if and .removesParts (not (hasKey $roles $home)) }}{{ $_ := set $roles $home dict }}{{ end }}
 {{- range $namespace, $rules := $roles }}
   {{- /* Outside its own namespace, a role's name must not clash with that of a release of the same name elsewhere. */}}
@@ -83,8 +84,9 @@
 {{- define "chartsweep-0.1.0.roles" }}
 {{- $home := .root.Release.Namespace }}
 {{- range $namespace, $role := .roles }}
+{{- $isElsewhere := not (has $namespace (list "" $home)) }}
 {{- /* Another namespace may be gone by an uninstall. Helm then stops at its Role, before it has made anything here. */}}
-{{- $shift := ternary -1 0 (and (eq $.event "post-delete") (not (has $namespace (list "" $home)))) }}
+{{- $shift := ternary -1 0 (and (eq $.event "post-delete") $isElsewhere) }}
 {{- $header := dict "job" $ "apiVersion" "rbac.authorization.k8s.io/v1" "name" .name "namespace" $namespace "shift" $shift }}
 {{- include "chartsweep-0.1.0.header" (set $header "kind" .kind) }}
 rules:
@@ -97,6 +99,11 @@ rules:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ .kind }}, name: {{ quote .name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ $.chart.account | default $.support.name | quote }}, namespace: {{ quote $home }}}
+  {{- /* For their `watchedNamespaces`. */}}
+  {{- if and $.isWatcher $isElsewhere $.chart.holdEvents (not $.chart.account) }}
+  - {kind: ServiceAccount, name: {{ print $.chart.name "-post-rollback" | quote }}, namespace: {{ quote $home }}}
+  - {kind: ServiceAccount, name: {{ print $.chart.name "-post-delete" | quote }}, namespace: {{ quote $home }}}
+  {{- end }}
 {{- end }}
 {{- end }}
 

@@ -14,12 +14,13 @@ lookups find nothing, and a hook whose number is wrong then refuses the steps th
 {{- if and $matters (eq $values.mode "hooks") (not $values.frozenRevision) }}
   {{- $previous := list }}
   {{- if and .root.Release.IsInstall (eq $rendered 1) }}
-    {{- range include "chartsweep-0.1.0.recordStatuses" (dict "chart" .) | fromJson | keys }}{{ $_ := set $ "revision" (add1 . | max $.revision | int) }}{{ end }}
+    {{- range include "chartsweep-0.1.0.records" (dict "chart" .) | fromJsonArray }}{{ $_ := set $ "revision" (add1 .version | max $.revision | int) }}{{ end }}
   {{- else if gt $rendered (add1 $reach.back) }}
-    {{- $previous = include "chartsweep-0.1.0.recordStatuses" (dict "chart" . "revision" (sub $rendered 1)) | fromJson | values }}
+    {{- $previous = include "chartsweep-0.1.0.records" (dict "chart" . "revision" (sub $rendered 1)) | fromJsonArray }}
   {{- end }}
-  {{- if without $previous "deployed" }}
-    {{- $statuses := include "chartsweep-0.1.0.recordStatuses" (dict "chart" .) | fromJson }}
+  {{- if and $previous (ne (first $previous).status "deployed") }}
+    {{- $statuses := dict }}
+    {{- range include "chartsweep-0.1.0.records" (dict "chart" .) | fromJsonArray }}{{ $_ := set $statuses .version .status }}{{ end }}
     {{- $status := ternary "deployed" "superseded" (has "deployed" (values $statuses)) }}
     {{- $older := list }}
     {{- range untilStep $rendered 0 -1 }}
@@ -32,9 +33,9 @@ lookups find nothing, and a hook whose number is wrong then refuses the steps th
 {{- end }}
 {{- end }}
 
-{{/* The status of each of the release's records, or only of `revision`, as a JSON map. The first driver that has any counts. */}}
-{{- define "chartsweep-0.1.0.recordStatuses" -}}
-{{- $release := .chart.root.Release }}{{ $statuses := dict }}
+{{/* The labels and `uid` of the release's records, or only of `revision`, as a JSON list. The first driver that has any counts. */}}
+{{- define "chartsweep-0.1.0.records" -}}
+{{- $release := .chart.root.Release }}{{ $records := list }}
 {{- $name := "" }}{{ with .revision }}{{ $name = printf "sh.helm.release.v1.%s.v%d" $release.Name . }}{{ end }}
 {{- /* A step may say where the records are, in place of the chart's values. */}}
 {{- $place := dict }}
@@ -48,12 +49,12 @@ lookups find nothing, and a hook whose number is wrong then refuses the steps th
   {{- range ternary $found.items (list $found) (eq $name "") }}
     {{- $labels := dig "metadata" "labels" dict . }}
     {{- if and (eq (get $labels "owner") "helm") (eq (get $labels "name") $release.Name) }}
-      {{- $_ := set $statuses (get $labels "version") $labels.status }}
+      {{- $records = append $records (set $labels "uid" .metadata.uid) }}
     {{- end }}
   {{- end }}
-  {{- if $statuses }}{{ break }}{{ end }}
+  {{- if $records }}{{ break }}{{ end }}
 {{- end }}
-{{- toJson $statuses }}
+{{- toJson $records }}
 {{- end }}
 
 {{/*

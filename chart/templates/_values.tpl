@@ -40,6 +40,15 @@
 {{- $_ := set . "pullSecrets" (uniq $secrets) }}
 {{- end }}
 
+{{/*
+Whether `lookup` works. With no cluster it finds nothing, as it does for an absent object, but a list is never empty.
+Whoever can run a hook may read both of these.
+*/}}
+{{- define "chartsweep-0.1.0.seesCluster" -}}
+{{- $home := .root.Release.Namespace }}
+{{- if or (lookup "v1" "ConfigMap" $home .facts.state.history) (lookup "batch/v1" "Job" $home "") }}yes{{ end }}
+{{- end }}
+
 {{/* The duration `value` in whole seconds. The program takes none above a week. */}}
 {{- define "chartsweep-0.1.0.seconds" -}}
 {{- $seconds := toDate "2006-01-02Z07:00" "1970-01-01Z" | mustDateModify .value | unixEpoch }}

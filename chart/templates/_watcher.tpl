@@ -8,12 +8,13 @@ there is none. A missing watcher is an error only if the plan itself asks for `f
 {{- define "chartsweep-0.1.0.findWatcher" -}}
 {{- $values := .root.Values }}{{ $failure := .jobs.failure }}
 {{- $isInstall := and .root.Release.IsInstall (not $values.frozenRevision) }}
-{{- /* An install that takes no hold has none to release. */}}
+{{- /* An install that takes no hold has none to release, and it has nothing to follow up. */}}
 {{- $isDue := or (not $isInstall) (has "pre-install" .holdEvents) (has "rollout" .holdEvents) (has "post-install" .holdEvents) }}
-{{- $isRequired := false }}
+{{- $isRequired := false }}{{ $onlyFollowsUp := true }}
 {{- range $failure.steps }}
-  {{- if not .releasesHolds }}{{ $isDue = true }}{{ end }}
-  {{- if not .byDefault }}{{ $isRequired = true }}{{ end }}
+  {{- if not (or .releasesHolds .facts.followsUp) }}{{ $isDue = true }}{{ end }}
+  {{- if not (or .byDefault .facts.followsUp) }}{{ $isRequired = true }}{{ end }}
+  {{- if not .facts.followsUp }}{{ $onlyFollowsUp = false }}{{ end }}
 {{- end }}
 {{- /* Roles that the user has written will lack the permissions of a watcher that the plan does not ask for. */}}
 {{- $lacksRbac := not (or $values.rbac.create $isRequired) }}
@@ -31,7 +32,7 @@ there is none. A missing watcher is an error only if the plan itself asks for `f
 {{- end }}
 
 {{- /* Argo CD renders only installs, and Helm never runs a post-upgrade hook that only an install has. */}}
-{{- if and $isInstall (not $lacksRbac) }}
+{{- if and $isInstall (not $lacksRbac) (not $onlyFollowsUp) }}
   {{- $_ := merge $failure (dict "hook" "post-upgrade" "asksDeployer" true "permissions" .facts.watcher.permissions) }}
 {{- else }}
   {{- $_ := unset .jobs "failure" }}
@@ -64,6 +65,29 @@ there is none. A missing watcher is an error only if the plan itself asks for `f
 {{- $_ := set $watcher "flags" (append $gate.flags (print "--abandon-after=" $abandonAfter)) }}
 {{- $_ := set $watcher "records" (concat (untilStep 1 (min (add1 $facts.first) $revision | int) 1) (untilStep $revision (add $revision $facts.reach 1 | int) 1)) }}
 {{- $_ := set $chart "watcher" $watcher }}
+{{- end }}
+
+{{/*
+Helm cannot create a Role in a namespace that has gone. That would fail an uninstall, and leave a rollback pending for
+good. So where a restore is on those events only by default, its job gets no Role in the other namespaces that the plan
+stops things in. These are its `watchedNamespaces`: what is stopped there for an upgrade has a watcher until it is back,
+and that watcher's RoleBindings serve the job too.
+*/}}
+{{- define "chartsweep-0.1.0.findWatchedNamespaces" -}}
+{{- $chart := .chart }}{{ $values := .root.Values }}{{ $namespaces := list }}
+{{- $isWatched := and $values.rbac.create (not $values.frozenRevision) (not $values.dryRun) (not (without $chart.holdEvents "pre-install" "pre-upgrade")) }}
+{{- range .steps }}{{ $isWatched = and $isWatched .releasesHolds .byDefault (not .when) }}{{ end }}
+{{- range $chart.steps }}
+  {{- if and .takesHolds (not .kubeconfig) }}{{ $namespaces = append $namespaces (include "chartsweep-0.1.0.text" .spec.namespace) }}{{ end }}
+{{- end }}
+{{- range $values.rbac.extraRules }}{{ $namespaces = append $namespaces .namespace }}{{ end }}
+{{- range concat (list .root.Release.Namespace $chart.storageNamespace) ($values.rbac.optionalNamespaces | default list) }}
+  {{- $namespaces = without $namespaces . }}
+{{- end }}
+{{- /* Argo CD has no watcher, and renders with no cluster. */}}
+{{- if and $isWatched (compact $namespaces) (include "chartsweep-0.1.0.seesCluster" $chart) }}
+  {{- $_ := set . "watchedNamespaces" (compact $namespaces | uniq) }}
+{{- end }}
 {{- end }}
 
 {{- define "chartsweep-0.1.0.watcher" }}

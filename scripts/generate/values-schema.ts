@@ -77,6 +77,7 @@ const SETTINGS: Record<string, Schema> = {
     ),
   ),
   hookLogs: { enum: ['auto', 'always', 'never'] },
+  skipIdleHooks: boolean,
   keepJobs: boolean,
   // A deployer must see that the Job has ended before it goes.
   ttlSecondsAfterFinished: { type: ['integer', 'null'], minimum: 10 },

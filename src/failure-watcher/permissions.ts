@@ -1,8 +1,10 @@
 // A watcher's names, and what it may do besides its steps. The chart's `_watcher.tpl` reads WATCHER from facts.json.
 
 import { type Driver, driversOf, recordName, resourceOf } from '../helm/storage.ts';
-import type { Rule } from '../kube/access.ts';
+import { type Access, findDenied, type Rule } from '../kube/access.ts';
+import type { Client } from '../kube/client.ts';
 import { type Grant, rulesFor } from '../rbac/permissions.ts';
+import { COUNT_STORE, FIELD_STORE } from '../state/holds.ts';
 
 /** One revision's watcher. Each of its objects in `namespace` bears `name`, which ends with the revision. */
 export interface Watcher {
@@ -63,3 +65,16 @@ export const watchingRules = (watcher: Watcher): Rule[] =>
 export const gateRules = (watcher: Watcher): Rule[] => rulesOn(WATCHER.gatePermissions, watcher, [watcher.revision]);
 
 export const syncFailRules = (namespace: string): Rule[] => rulesFor(WATCHER.permissions, {}, { namespace });
+
+/**
+ * A rollback's or an uninstall's Job has its rights in the `watched` namespaces through a watcher's RoleBindings. This
+ * gives those where it has none: the watcher has finished, or the namespace has gone.
+ */
+export async function findSettled(client: Client, watched: string[]): Promise<string[]> {
+  const reads = watched.flatMap((namespace): Access[] => [
+    { verb: 'get', resource: 'configmaps', name: COUNT_STORE, namespace },
+    { verb: 'get', resource: 'secrets', name: FIELD_STORE, namespace },
+  ]);
+  const denied = await findDenied(client, reads);
+  return watched.filter((namespace) => reads.every((it) => it.namespace !== namespace || denied.includes(it)));
+}

@@ -19,7 +19,7 @@ const WATCHED = [{ scaleDown: { names: ['shared'] } }, { restore: { wait: false 
 /** With its own events a restore has no watcher, and so does no more than the kubectl hooks. */
 const STEPS = WATCHED.map((step) => (step.restore ? { ...step, events: ['post-upgrade', 'post-rollback'] } : step));
 /** A chore of an earlier upgrade, which has nothing left to do. */
-const DONE = [{ deleteWebhookConfigurations: { names: ['chartsweep-bench-legacy'] } }];
+const DONE = [{ deleteWebhookConfigurations: { names: ['chartsweep-bench-legacy'] }, events: ['pre-upgrade'] }];
 const SCRIPTS = {
   'pre-upgrade': 'kubectl scale deployment shared --replicas=0',
   'post-upgrade': 'kubectl scale deployment shared --replicas=2 && kubectl delete deployment orphan --ignore-not-found',

@@ -18,9 +18,6 @@ import { parseManifests } from '../support/rendering.ts';
 import { configMap } from '../support/state.ts';
 import { rejected, startHelm } from '../support/watcher.ts';
 
-/** The chart tells a real cluster by this, which a new namespace gets after a moment. */
-const rootCa = (ns: string) => eventually(async () => Boolean(await api.get(configMap(ns, 'kube-root-ca.crt'))));
-
 podTest(
   'a rollout Job gives up its rights when it ends, and the release misses none of its objects',
   async ({ ns }) => {
@@ -92,7 +89,6 @@ test('a plain restore has a post-delete Job only if its pod can start when the r
     kind: 'Secret',
     metadata: { namespace: ns, name, annotations },
   });
-  await rootCa(ns);
   await api.create(secret('standing'));
   await api.create(secret('own', { 'meta.helm.sh/release-name': 'shop' }));
   async function hasJob(values: object, restore = {}, events = ['pre-install']) {
@@ -112,21 +108,32 @@ test('a plain restore has a post-delete Job only if its pod can start when the r
   ]).toEqual([true, false, false, true, false]);
 });
 
-test('when the shared namespace has gone, an install is uninstalled cleanly, and an upgrade leaves no account or role', async ({
-  ns,
-}) => {
+podTest('a namespace that has gone fails neither a rollback nor an uninstall', async ({ ns }) => {
   const shop = app(3, ns);
   const steps = [{ scaleDown: { namespace: unique('gone'), names: ['ollama'] } }, { restore: {} }];
-  await rootCa(ns);
   await shop.deploy([], { steps });
   await shop.run(['uninstall', 'shop']);
   for (const _ of ['install', 'upgrade']) await shop.deploy([], { steps, args: ['--no-hooks'] });
-  await shop.run(['uninstall', 'shop'], true);
+  await shop.run(['rollback', 'shop', '1']);
+  expect(await shop.status()).toBe('deployed');
+  await shop.run(['rollback', 'shop', '2', '--no-hooks']);
+  await shop.run(['uninstall', 'shop']);
   expect([await api.list('v1', 'Secret', { namespace: ns }), await leftovers(ns)]).toEqual([[], []]);
 });
 
+podTest('an uninstall brings back what a dead watcher has left stopped in another namespace', async ({ ns }) => {
+  const shop = app(4, ns);
+  const shared = await api.create(idle('ollama', { ns: await namespace(), replicas: 2 }));
+  const steps = [{ scaleDown: { namespace: shared.metadata.namespace, names: ['ollama'] } }, { restore: {} }];
+  await shop.deploy([], { steps });
+  await shop.fail([], { steps });
+  await kubectl(['delete', 'replicaset', '-n', ns, 'shop-chartsweep-watcher-2']);
+  expect(await replicasOf(shared)).toBe(0);
+  await shop.run(['uninstall', 'shop']);
+  expect(await replicasOf(shared)).toBe(2);
+});
+
 test("on a cluster with KEDA, a plain restore's post-delete Job asks for none of its permissions", async ({ ns }) => {
-  await rootCa(ns);
   const chart = parentChart({ values: { chartsweep: { steps: [{ scaleDown: { all: true } }, { restore: {} }] } } });
   const args = ['template', 'shop', chart, '--is-upgrade', '--dry-run=server', '--api-versions=keda.sh/v1alpha1'];
   const roles = parseManifests((await app(3, ns).run(args)).stdout).filter(({ kind }) => kind === 'Role');

@@ -1,0 +1,115 @@
+{{/*
+A hook Job costs seconds even when it has nothing to do. This removes the hooks of the install or upgrade that is being
+rendered, if `lookup` proves that all their steps would do nothing. In any doubt a job stays.
+
+Only what the job's own roles allow is looked up, since a 403 fails the render. Rollback and delete hooks and the rollout
+Job always stay: Helm runs them later, as they are rendered now.
+*/}}
+{{- define "chartsweep-0.1.0.dropIdleJobs" -}}
+{{- $values := .root.Values }}{{ $isInstall := .root.Release.IsInstall }}
+{{- /* `helm upgrade --reuse-values` gives no default for a value that the last revision's chart lacked. */}}
+{{- if and (ne (toString $values.skipIdleHooks) "false") $values.rbac.create (not $values.dryRun) (not $values.frozenRevision) }}
+  {{- range $side := list "pre" "post" }}
+    {{- $job := get $.jobs (print $side (ternary "-install" "-upgrade" $isInstall)) }}
+    {{- if and $job (include "chartsweep-0.1.0.isIdle" $job) }}
+      {{- $_ := unset $.jobs $job.event }}
+      {{- /* An upgrade never runs its install hooks. What is rendered as an install may be a frozen upgrade. */}}
+      {{- if not $isInstall }}{{ $_ := unset $.jobs (print $side "-install") }}{{ end }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "chartsweep-0.1.0.isIdle" -}}
+{{- /* A job with flags is the watcher's gate. */}}
+{{- $isIdle := not .flags }}
+{{- range .steps }}
+  {{- $of := dict "job" $ "step" . }}
+  {{- /* These steps finish what an earlier run has begun, whatever their conditions say. */}}
+  {{- $finishes := or .releasesHolds .facts.followsUp }}
+  {{- $isIdle = and $isIdle (not $finishes) (or (include "chartsweep-0.1.0.isDoneOnce" $of) (include "chartsweep-0.1.0.lacksObjects" $of)) }}
+{{- end }}
+{{- if and $isIdle (include "chartsweep-0.1.0.seesCluster" .chart) }}
+  {{- /* Only the hook replaces what its last run has left: a Job that failed or still runs, or an unused account and roles. */}}
+  {{- $last := lookup "batch/v1" "Job" .root.Release.Namespace .name }}
+  {{- $role := lookup "rbac.authorization.k8s.io/v1" "Role" .root.Release.Namespace .name }}
+  {{- if and (not $role) (or (not $last) (dig "status" "succeeded" 0 $last)) }}yes{{ end }}
+{{- end }}
+{{- end }}
+
+{{/*
+Whether a step hinges on objects that are absent now, and will still be when its job runs.
+
+The chart cannot see the release's other manifests and hooks. So it trusts an absence only before them: in a pre hook
+whose weight has not been raised. The exception is a renamed webhook configuration whose replacement is already there,
+since the version that used the old name is then gone.
+*/}}
+{{- define "chartsweep-0.1.0.lacksObjects" -}}
+{{- $chart := .job.chart }}{{ $spec := .step.spec }}
+{{- $isFirst := and (hasPrefix "pre-" .job.event) (le .job.weight (int (get $chart.events .job.event).weight)) }}
+{{- if not .step.kubeconfig }}
+  {{- with and $isFirst .step.when.exists }}
+    {{- if eq (include "chartsweep-0.1.0.countNamed" (set (omit .) "chart" $chart)) "0" }}yes{{ end }}
+  {{- end }}
+  {{- if and (eq .step.action "deleteWebhookConfigurations") (or $isFirst (not $spec.names)) }}
+    {{- $resources := list }}{{ $renamed := $spec.renamed | default dict }}
+    {{- range list $spec.type | compact | default (list "mutating" "validating") }}
+      {{- $resources = append $resources (print . "webhookconfigurations.admissionregistration.k8s.io") }}
+    {{- end }}
+    {{- $search := dict "chart" $chart "resources" $resources "names" (concat (keys $renamed) ($spec.names | default list)) }}
+    {{- $areGone := eq (include "chartsweep-0.1.0.countNamed" $search) "0" }}
+    {{- range ternary list (values $renamed) $isFirst }}
+      {{- $areGone = and $areGone (include "chartsweep-0.1.0.countNamed" (set $search "names" (list .)) | atoi) }}
+    {{- end }}
+    {{- if $areGone }}yes{{ end }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* How many objects of these `resources` have these `names`. It gives no text where `lookup` cannot tell. */}}
+{{- define "chartsweep-0.1.0.countNamed" -}}
+{{- $chart := .chart }}{{ $home := $chart.root.Release.Namespace }}{{ $names := list }}
+{{- range .names }}{{ $names = append $names (include "chartsweep-0.1.0.text" .) }}{{ end }}
+{{- /* Beyond this many lookups, the Job is quicker. */}}
+{{- $canTell := and $names .resources (le (mul (len $names) (len .resources)) 50) (not .allNamespaces) (not .namespaceSelector) }}
+{{- range .resources }}{{ $canTell = and $canTell (hasKey $chart.facts.lookupTypes .) }}{{ end }}
+{{- /* Helm, Kubernetes or chartsweep may make these between the render and the hook. */}}
+{{- $made := printf "^(default$|kube-root-ca[.]crt$|sh[.]helm[.]release[.]|chartsweep-(history|once|holds|field-holds|backup-)|%s-)" $chart.name }}
+{{- range $names }}
+  {{- if or (regexMatch $made .) (and (eq . $home) (has "namespaces" $.resources)) }}{{ $canTell = false }}{{ end }}
+{{- end }}
+{{- if $canTell }}
+  {{- $count := 0 }}
+  {{- range .resources }}
+    {{- $type := get $chart.facts.lookupTypes . }}
+    {{- $namespace := ternary (include "chartsweep-0.1.0.text" $.namespace | default $home) "" (get $chart.facts.namespaced .) }}
+    {{- range $names }}{{ if lookup $type.apiVersion $type.kind $namespace . }}{{ $count = add1 $count }}{{ end }}{{ end }}
+  {{- end }}
+  {{- $count }}
+{{- end }}
+{{- end }}
+
+{{/*
+Whether a step with a literal `once` key has a final success in this install of the release.
+
+A template cannot unpack a record to see which install it is of. So a hook notes beside each success a `record` in whose
+time it counted (src/engine/once.ts). An upgrade copies the label `modifiedAt` from the last record, and an install or a
+rollback does not: while the two labels are equal, only upgrades have come since. Otherwise the hook runs, and notes its own.
+*/}}
+{{- define "chartsweep-0.1.0.isDoneOnce" -}}
+{{- $chart := .job.chart }}{{ $release := $chart.root.Release }}{{ $fields := .step.fields }}{{ $facts := $chart.facts.state }}
+{{- if and .step.once (not (kindIs "bool" $fields.once)) (not $release.IsInstall) (gt (int $release.Revision) 1) }}
+  {{- $stored := dig "data" "state.json" "{}" (lookup "v1" "ConfigMap" $release.Namespace $facts.markers) | fromJson }}
+  {{- $owner := ternary (list $release.Name $chart.name) (list $chart.planName "") (empty $chart.planName) }}
+  {{- $wanted := concat $owner (list (include "chartsweep-0.1.0.text" $fields.name) (print "key:" (include "chartsweep-0.1.0.text" $fields.once))) }}
+  {{- range $marker := ternary $stored.markers list (deepEqual $stored.formatVersion $facts.markersVersion) }}
+    {{- range prepend (.others | default list) .done | compact }}
+      {{- if and (deepEqual (list $marker.plan (.copy | default "") $marker.step .key) $wanted) .record (not (hasKey . "held")) }}
+        {{- $noted := include "chartsweep-0.1.0.records" (dict "chart" $chart "revision" (int .record.revision)) | fromJsonArray | first | default dict }}
+        {{- $last := include "chartsweep-0.1.0.records" (dict "chart" $chart "revision" (sub $release.Revision 1)) | fromJsonArray | first | default dict }}
+        {{- if and (eq $noted.uid .record.uid) $noted.modifiedAt (eq $noted.modifiedAt $last.modifiedAt) }}yes{{ end }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- end }}
