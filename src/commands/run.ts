@@ -3,6 +3,7 @@
 import { runSpecOf } from '../engine/task.ts';
 import { behindWatcher } from '../failure-watcher/gate.ts';
 import { type Exit, giveUpRights, identify, parseOwnObjects } from '../failure-watcher/own-objects.ts';
+import { findSettled } from '../failure-watcher/permissions.ts';
 import { explainSyncFailure } from '../failure-watcher/sync-failure.ts';
 import { PlanError } from '../plan/plan.ts';
 import type { ClientFor } from '../plan/short-names.ts';
@@ -31,6 +32,8 @@ async function runPlan(host: Host, flags: PlanFlags, path?: string): Promise<num
   const plan = await loadPlan(host, path, flags.event, flags.job || flags.revision ? undefined : clientFor);
   const runtime = connected ?? connect(host, flags);
   const invocation = invocationOf(flags, runtime.namespace);
+  if (flags.watchedNamespaces)
+    invocation.settledNamespaces = await findSettled(runtime.server().client(runtime.stop), flags.watchedNamespaces);
   const watcher = watcherOf(flags, runtime.namespace) ?? flags.unwatched;
   let spec = runSpecOf(plan, invocation);
   if (invocation.event === 'failure' && invocation.job) {

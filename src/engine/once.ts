@@ -14,6 +14,7 @@ import { keyOfStore } from '../state/holds.ts';
 import {
   clearMarkers,
   confirmMarkers,
+  editSuccesses,
   findMarker,
   loadMarkers,
   type Marker,
@@ -112,6 +113,22 @@ export async function readMarkers(session: Session, runSpec: RunSpec): Promise<M
       )
       .catch((error: unknown) => ({ error }));
   return new Map(await concurrently(once, async (task) => [task, await judged(task)] as const));
+}
+
+/**
+ * Notes a hook's record beside the successes that it has made or found. With that, the chart's `_idle.tpl` can leave out
+ * the next upgrade's hook. It can do so only for a literal key.
+ */
+async function noteRecord(session: Session, { tasks, namespace, plan }: RunSpec): Promise<void> {
+  const keyed = tasks.filter(({ onceKey, scope }) => onceKey?.startsWith('key:') && scope.revision);
+  const install = keyed[0] && (await installOf(session, keyed[0]));
+  if (!install) return;
+  const isDue: SuccessFilter = (marker, success) =>
+    marker.plan === plan &&
+    success.record?.uid !== install.record.uid &&
+    keyed.some((task) => task.name === marker.step && successOf(task, marker, install) === success);
+  const client = session.server().client(session.tidying);
+  await editSuccesses(client, namespace, isDue, (success) => [{ ...success, record: install.record }]);
 }
 
 interface Lease {
@@ -246,6 +263,7 @@ export async function performOnce(session: Session, foreseen: PreflightResult): 
 export async function settleMarkers(session: Session, runSpec: RunSpec, foreseen: PreflightResult[]): Promise<void> {
   const client = session.server().client(session.tidying);
   if (runSpec.forgets) await clearMarkers(client, runSpec.namespace, runSpec.forgets);
+  else await noteRecord(session, runSpec);
   const endsWell = runSpec.endsOnceHolds && isGoodEnding(runSpec.event);
   const confirmed = foreseen.flatMap(({ task, confirmed }) => (confirmed ? task.name : []));
   if (!endsWell && confirmed.length === 0) return;

@@ -77,7 +77,8 @@ export interface RunSpec {
 }
 
 /** What the command line says of a run. */
-export type Invocation = Run & Pick<Scope, 'job' | 'kedaRbac' | 'copy' | 'failedMigration' | 'application'>;
+export type Invocation = Run &
+  Pick<Scope, 'job' | 'kedaRbac' | 'copy' | 'failedMigration' | 'application' | 'settledNamespaces'>;
 
 /** Stored markers hold this, so it must never change for the same step. Its timeout, events and conditions are not content. */
 export function onceKeyOf({ once, action, spec, allow = [], kubeconfig }: Step): string | undefined {

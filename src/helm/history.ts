@@ -157,6 +157,8 @@ export interface Install {
   firstDeployed: string;
   /** Helm is still installing it. */
   isPending: boolean;
+  /** The run's own record. */
+  record: { revision: number; uid: string };
 }
 
 /** Undefined where no record is this run's, as under Argo CD, which may have taken a release over from Helm. */
@@ -165,7 +167,9 @@ export async function findInstall(store: ReleaseStore): Promise<Install | undefi
     if (!(error instanceof Refusal && error.reason === 'stale-revision')) throw error;
   });
   const firstDeployed = own && (await store.find(own.newest))?.info().firstDeployed;
-  return own && firstDeployed ? { firstDeployed, isPending: own.newest.status === 'pending-install' } : undefined;
+  if (!own || !firstDeployed) return undefined;
+  const { status, number: revision, uid } = own.newest;
+  return { firstDeployed, isPending: status === 'pending-install', record: { revision, uid } };
 }
 
 interface Previous {

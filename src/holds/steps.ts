@@ -156,9 +156,10 @@ export const followsTakers = (spec: HoldSpec, { takers }: Scope): boolean => !ha
 
 /** Where to look, for which holder, and what may be there: the step's own place, or else those of the plan's holding steps. */
 export function coverageOf(spec: HoldSpec, scope: Scope): HoldSpec[] {
-  if (!followsTakers(spec, scope)) return coverageWithin(spec, scope.takers);
+  const isOpen = ({ namespace = '' }: HoldSpec): boolean => !scope.settledNamespaces?.includes(namespace);
+  if (!followsTakers(spec, scope)) return coverageWithin(spec, scope.takers).filter(isOpen);
   // A namespace's labels may have changed since, so a namespaceSelector is not asked again.
-  return scope.takers.map(({ namespaceSelector, ...taker }) => ({
+  return scope.takers.filter(isOpen).map(({ namespaceSelector, ...taker }) => ({
     ...taker,
     allNamespaces: taker.allNamespaces || Boolean(namespaceSelector),
     holder: spec.holder ?? taker.holder,

@@ -21,6 +21,8 @@ export interface Scope extends Run {
   job?: string;
   /** `false` when the run's permissions were derived without KEDA's. */
   kedaRbac?: boolean;
+  /** Namespaces in which the run has no rights, because nothing should be held there. A restore does not look in them. */
+  settledNamespaces?: string[];
   /** The name of a migration's Job that is known to have failed. */
   failedMigration?: string;
   /** The names of the migrations that have succeeded since the holds were last taken. `*` stands for every hook. */

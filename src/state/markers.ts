@@ -15,6 +15,8 @@ const successSchema = v.object({
   copy: v.optional(v.string()),
   /** When the release was installed, as Helm's record has it. */
   install: v.optional(v.string()),
+  /** The newest of Helm's records in whose hook it counted. By this the chart tells that it is of the present install. */
+  record: v.optional(v.object({ revision: v.number(), uid: v.string() })),
 });
 
 const markerSchema = v.object({
@@ -39,7 +41,7 @@ const NAME = 'chartsweep-once';
 export const MARKERS: Format<Markers['content']> = {
   kind: 'Markers',
   medium: 'ConfigMap',
-  version: 2,
+  version: 3,
   oldestVersion: 1,
   schema: v.object({ markers: v.array(markerSchema) }),
   empty: { markers: [] },
@@ -78,7 +80,7 @@ export async function updateMarker(
 }
 
 /** Replaces or drops each success that matches, and gives the markers that had one. */
-async function editSuccesses(
+export async function editSuccesses(
   client: Client,
   namespace: string,
   match: SuccessFilter,

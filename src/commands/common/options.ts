@@ -82,6 +82,7 @@ export const PLAN_OPTIONS = [
 export const RUN_OPTIONS = [
   ...PLAN_OPTIONS,
   option('--watcher <name>', "the name of the chart's watcher, which a run waits for", parseObjectName),
+  option('--watched-namespaces <names>', '', (text) => text.split(',')).hideHelp(),
   new Option('--unwatched <cause>', 'why the chart has no watcher').choices(Object.keys(UNWATCHED)),
 ];
 
@@ -96,7 +97,11 @@ export const WATCH_OPTIONS = [
 ];
 
 export type PlanFlags = Flags &
-  Omit<Invocation, 'namespace'> & { watcher?: string; unwatched?: keyof typeof UNWATCHED };
+  Omit<Invocation, 'namespace'> & {
+    watcher?: string;
+    unwatched?: keyof typeof UNWATCHED;
+    watchedNamespaces?: string[];
+  };
 
 export function invocationOf(flags: PlanFlags, namespace: string): Invocation {
   const { event, release, revision, job, copy, hook, kedaRbac, optionalNamespaces } = flags;
