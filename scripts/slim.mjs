@@ -37,6 +37,7 @@ async function onFirstUse(library, names, importer = here.resolve('../package.js
 
 /** Libraries that chartsweep itself imports, and that most runs do without. */
 const DEFERRED = {
+  '@bomb.sh/tab': await onFirstUse('@bomb.sh/tab', ['RootCommand']),
   'jsonpath-rfc9535': await onFirstUse('jsonpath-rfc9535', ['exec']),
   'lossless-json': await onFirstUse('lossless-json', ['parse', 'stringify']),
   'system-ca': await onFirstUse('system-ca', ['systemCertsSync']),

@@ -38,7 +38,11 @@ function terminationMessage(text: string): void {
 // Both streams are synchronous, so nothing is lost at exit and the report comes after the last log line.
 const stdout = pino.destination({ fd: 1, sync: true });
 
+// The files in plugins/ start this one, and are named for their hosts.
+const [, pluginOf] = /\b(helm|kubectl)-chartsweep(\.cjs)?$/.exec(process.argv[1] ?? '') ?? [];
+
 const host: Host = {
+  name: pluginOf && `${pluginOf} chartsweep`,
   env: process.env,
   stdin: () => process.stdin,
   out: (text) => stdout.write(text),

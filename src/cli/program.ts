@@ -1,6 +1,6 @@
 import { Command, CommanderError, Option } from 'commander';
 import { version } from '../../package.json';
-import { EXIT, type Host } from '../commands/common/host.ts';
+import { EXIT, type Flags, type Host } from '../commands/common/host.ts';
 import {
   GLOBAL_OPTIONS,
   option,
@@ -9,7 +9,11 @@ import {
   WATCH_OPTIONS,
   withOptions,
 } from '../commands/common/options.ts';
+import { complete, completion, SHELLS } from '../commands/completion.ts';
 import { forget } from '../commands/forget.ts';
+import { regroup } from '../commands/helm/arguments.ts';
+import { previewChart } from '../commands/helm/preview.ts';
+import { HELM_PLUGIN, withHelmSettings } from '../commands/helm/settings.ts';
 import { history } from '../commands/history.ts';
 import { holds } from '../commands/holds.ts';
 import { preview } from '../commands/preview/command.ts';
@@ -39,17 +43,24 @@ Exit codes:
 const ARGUMENTS: Record<string, string> = {
   plan: 'a file, or - for standard input (default: the text in CHARTSWEEP_PLAN)',
   file: 'the output of "helm template", or - for standard input',
+  release: 'its name; or, with no chart, a file with the output of "helm template"',
+  chart: 'as for "helm upgrade"',
+  flags: 'those of "helm upgrade", such as -f, --set, --version, --reuse-values and --install',
+  shell: 'the shell',
 };
+const PREVIEW = 'say whether an upgrade will pass, and what its hooks would do; it changes nothing';
+const HELP = new Option('-h, --help', 'print this help');
 const ALL_NAMESPACES = new Option('-A, --all-namespaces', 'look in every namespace');
 const NO_WAIT = new Option('--no-wait', 'do not wait for restored workloads to be ready');
 const CONFIRM = new Option('--confirm <digest>', 'go on with what --dry-run has shown, by the digest that it printed');
 
-type Handler<F> = (host: Host, flags: F, argument?: string) => Promise<number>;
+type Handler<F> = (host: Host, flags: F, ...args: string[]) => Promise<number>;
 
 export function createProgram(host: Host, finish: (code: number) => void): Command {
-  const program = withOptions(new Command('chartsweep'), GLOBAL_OPTIONS)
+  const program = withOptions(new Command(host.name ?? 'chartsweep'), GLOBAL_OPTIONS)
     .description('Does the chores around a Helm upgrade, safely, and exits with a report.')
     .version(version, '--version', 'print the version')
+    .addHelpOption(HELP)
     .addHelpText('after', EXIT_CODES)
     .configureHelp({ showGlobalOptions: true })
     .configureOutput({ writeOut: host.out, writeErr: (text) => host.err.write(printableLines(text)) })
@@ -59,10 +70,10 @@ export function createProgram(host: Host, finish: (code: number) => void): Comma
     const added = withOptions(program.command(usage).description(description), options);
     for (const argument of added.registeredArguments) argument.description = ARGUMENTS[argument.name()] ?? '';
     return added.action(async () => {
-      const flags = added.optsWithGlobals();
-      if (flags.output === 'plan' && !['scan', 'preview'].includes(added.name()))
-        throw new UsageError('Only scan and preview have "-o plan". Use text or json.');
-      finish(await handler(host, flags as F, added.args[0]));
+      const flags = withHelmSettings(host, added.optsWithGlobals<Flags>());
+      if (['plan', 'markdown'].includes(flags.output) && !['scan', 'preview'].includes(added.name()))
+        throw new UsageError(`Only scan and preview have "-o ${flags.output}". Use text or json.`);
+      finish(await handler(host, flags as F, ...added.args));
     });
   }
 
@@ -73,12 +84,9 @@ export function createProgram(host: Host, finish: (code: number) => void): Comma
   ]);
   command('run [plan]', 'run a plan', run, RUN_OPTIONS);
   command('watch [plan]', "be the chart's watcher: run the steps on failure if a revision fails", watch, WATCH_OPTIONS);
-  command(
-    'preview <file>',
-    'say whether an upgrade will pass, and what its hooks would do; it changes nothing',
-    preview,
-    PREVIEW_OPTIONS,
-  );
+  if (host.name === HELM_PLUGIN)
+    command('preview <release> [chart] [flags...]', PREVIEW, previewChart, PREVIEW_OPTIONS);
+  else command('preview <file>', PREVIEW, preview, PREVIEW_OPTIONS);
   command('validate [plan]', "check a plan, a chart's values or its rendered Jobs, offline", validate, PLAN_OPTIONS);
   command('rbac [plan]', 'print the ServiceAccount and the least RBAC that a plan needs', rbac, [
     ...RUN_OPTIONS,
@@ -103,6 +111,12 @@ export function createProgram(host: Host, finish: (code: number) => void): Comma
     (value: string, earlier: string[] = []) => [...earlier, value],
   );
   command('forget <plan/step>', 'clear a once marker', forget);
+  command('completion <shell>', 'print the completion script for a shell', completion).registeredArguments[0]?.choices(
+    SHELLS,
+  );
+  program
+    .command('complete [words...]', { hidden: true })
+    .action(async (words) => finish(await complete(host, program, words)));
   return program;
 }
 
@@ -114,7 +128,8 @@ const shortened = (line: string): string =>
 export async function execute(args: string[], host: Host): Promise<number> {
   let code: number = EXIT.succeeded;
   try {
-    await createProgram(host, (result) => (code = result)).parseAsync(args, { from: 'user' });
+    const words = host.name === HELM_PLUGIN ? regroup(args, [...GLOBAL_OPTIONS, ...PREVIEW_OPTIONS, HELP]) : args;
+    await createProgram(host, (result) => (code = result)).parseAsync(words, { from: 'user' });
     return code;
   } catch (error) {
     if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.succeeded : EXIT.usage;

@@ -87,7 +87,9 @@ const statusIn = (object: V1Status | undefined): V1Status | undefined =>
 function interpret<T>({ what, withText }: ApiRequest, { status, headers, body }: HttpResponse, values?: string[]): T {
   const object = objectIn(body);
   if (status >= 200 && status <= 299) {
-    if (object?.kind || (object && 'openapi' in object)) return (withText ? { object, text: body } : object) as T;
+    // The OpenAPI document and the version have no kind.
+    if (object && ['kind', 'openapi', 'gitVersion'].some((key) => key in object))
+      return (withText ? { object, text: body } : object) as T;
     throw new ApiError(0, `Cannot ${what}: the answer is not ${object ? 'a Kubernetes object' : 'JSON'}.`);
   }
   const said = statusIn(object);

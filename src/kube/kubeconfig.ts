@@ -19,9 +19,21 @@ export interface Connection {
   inCluster: boolean;
 }
 
+/** What Helm's `--kube-*` flags put in place of the kubeconfig's own settings. Empty text means none. */
+export interface Overrides {
+  server?: string;
+  caFile?: string;
+  serverName?: string;
+  insecure?: boolean;
+  token?: string;
+  user?: string;
+  groups?: string[];
+}
+
 interface ConnectionFlags {
   kubeconfig?: string;
   context?: string;
+  overrides?: Overrides;
 }
 
 interface ClusterEntry {
@@ -123,14 +135,57 @@ function clusterOf(given: Cluster, locate: Locate, env: Environment): Cluster {
   return { ...given, server: server.href, caFile: locate(caFile), proxyUrl };
 }
 
-function fromFiles(files: KubeconfigFile[], contextName: string, env: Environment): Connection {
+/** As in client-go, a new authority or `insecure` replaces all that the file says about trust. */
+function overriddenCluster(
+  cluster: ClusterEntry = {},
+  { server, caFile, serverName, insecure }: Overrides,
+): ClusterEntry {
+  const trust = {
+    'certificate-authority': caFile ? resolve(caFile) : undefined,
+    'certificate-authority-data': undefined,
+    'insecure-skip-tls-verify': insecure,
+  };
+  const address = { server: server || cluster.server, 'tls-server-name': serverName || undefined };
+  return { ...cluster, ...((server || serverName) && address), ...((caFile || insecure) && trust) };
+}
+
+function overriddenUser(entry: UserEntry = {}, { token, user, groups }: Overrides): UserEntry {
+  return {
+    ...entry,
+    ...(token && { token, tokenFile: undefined }),
+    ...(user && { as: user }),
+    ...(groups && { 'as-groups': groups }),
+  };
+}
+
+/** Stands in for a kubeconfig where the overrides name the server. */
+const BLANK: KubeconfigFile = {
+  directory: '.',
+  'current-context': 'flags',
+  contexts: [{ name: 'flags', context: { cluster: 'flags' } }],
+  clusters: [{ name: 'flags' }],
+};
+
+function fromFiles(
+  files: KubeconfigFile[],
+  contextName: string,
+  env: Environment,
+  overrides: Overrides = {},
+): Connection {
   const context = lookUp(files, 'contexts', contextName).entry.context ?? {};
   if (!context.cluster) throw new Error(`context "${contextName}" names no cluster`);
-  const { entry, locate } = lookUp(files, 'clusters', String(context.cluster));
+  const { entry: written, locate } = lookUp(files, 'clusters', String(context.cluster));
+  const entry = { ...written, cluster: overriddenCluster(written.cluster, overrides) };
   const skipTLSVerify = isOn(entry.cluster?.['insecure-skip-tls-verify']);
   const cluster = clusterOf({ ...(newClusters([entry])[0] as Cluster), skipTLSVerify }, locate, env);
   const named = context.user ? lookUp(files, 'users', String(context.user)) : { entry: { name: 'anonymous' }, locate };
-  const identity = identityOf(named.entry, named.locate, infoOf(entry.cluster ?? {}, cluster.caFile), env);
+  const own = overriddenUser((named.entry as { user?: UserEntry }).user, overrides);
+  const identity = identityOf(
+    { ...named.entry, user: own },
+    named.locate,
+    infoOf(entry.cluster ?? {}, cluster.caFile),
+    env,
+  );
   const connection = { cluster, identity, env, namespace: String(context.namespace || 'default'), inCluster: false };
   const { user, tokenFile, plugin, impersonation } = identity;
   // As in kubectl, credentials are read only for a server with TLS.
@@ -159,10 +214,11 @@ function fromPod(env: Environment): Connection {
 /** Finds the cluster as kubectl does, except that it never falls back to localhost:8080. */
 export function findConnection(flags: ConnectionFlags, env: Environment): Connection {
   const files = pathsOf(flags, env).map(readFile);
+  if (flags.overrides?.server) files.push(BLANK);
   const context = flags.context || files.find((file) => file['current-context'])?.['current-context'];
   if (context) {
     try {
-      return fromFiles(files, String(context), env);
+      return fromFiles(files, String(context), env, flags.overrides);
     } catch (error) {
       throw error instanceof UsageError ? error : new UsageError(`The kubeconfig is not valid: ${messageOf(error)}.`);
     }
@@ -170,7 +226,10 @@ export function findConnection(flags: ConnectionFlags, env: Environment): Connec
   if (files.length) throw new UsageError('The kubeconfig has no current context. Choose one with --context.');
   // kubectl would fall back on the pod's own cluster, which is not the one that was asked for.
   if (env.KUBECONFIG) throw new UsageError(`KUBECONFIG names no file that exists: ${env.KUBECONFIG}.`);
-  if (env.KUBERNETES_SERVICE_HOST && existsSync(TOKEN_PATH)) return fromPod(env);
+  if (env.KUBERNETES_SERVICE_HOST && existsSync(TOKEN_PATH)) {
+    if (!Object.values(flags.overrides ?? {}).some(Boolean)) return fromPod(env);
+    throw new UsageError("Helm's --kube-* flags need a kubeconfig or --kube-apiserver.");
+  }
   throw new UsageError(
     env.KUBERNETES_SERVICE_HOST
       ? 'No cluster is configured: this pod has no service account token. Set automountServiceAccountToken: true, or pass --kubeconfig.'

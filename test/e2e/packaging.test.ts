@@ -1,7 +1,23 @@
-import { cpSync, existsSync, readdirSync } from 'node:fs';
+import { once } from 'node:events';
+import { cpSync, existsSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { expect } from 'vitest';
-import { api, cluster, deployment, projectRoot, run, tempDir, test } from '../support/index.ts';
+import { app, HELM_MAJORS, idle } from '../support/app.ts';
+import {
+  api,
+  cluster,
+  deployment,
+  helm,
+  kubectl,
+  onCleanup,
+  parentChart,
+  projectRoot,
+  run,
+  tempDir,
+  tempFile,
+  test,
+} from '../support/index.ts';
 
 const SOURCES = [
   '.gitignore',
@@ -9,6 +25,9 @@ const SOURCES = [
   'package-lock.json',
   'plan.schema.json',
   'tsconfig.json',
+  'plugin.yaml',
+  'plugin.complete',
+  'plugins',
   'scripts',
   'src',
 ];
@@ -45,13 +64,23 @@ async function expectWorking(program: string, ns: string): Promise<void> {
 
 const INSTALL = ['install', '--prefer-offline', '--no-audit', '--no-fund'];
 
-test.for(['npm pack', 'a git URL'] as const)('installed from %s, `chartsweep run` works', async (origin, { ns }) => {
-  const cwd = tempDir({ 'package.json': '{"private": true}' });
-  await run('npm', [...INSTALL, await ORIGINS[origin]()], { cwd });
-  expect(readdirSync(join(cwd, 'node_modules')).filter((name) => !name.startsWith('.'))).toEqual(['chartsweep']);
-  expect(existsSync(join(cwd, 'node_modules/chartsweep/plan.schema.json'))).toBe(true);
-  await expectWorking(join(cwd, 'node_modules/.bin/chartsweep'), ns);
-});
+test.for(['npm pack', 'a git URL'] as const)(
+  'installed from %s, `chartsweep run` and the kubectl plugin work',
+  async (origin, { ns }) => {
+    const cwd = tempDir({ 'package.json': '{"private": true}' });
+    await run('npm', [...INSTALL, await ORIGINS[origin]()], { cwd });
+    expect(readdirSync(join(cwd, 'node_modules')).filter((name) => !name.startsWith('.'))).toEqual(['chartsweep']);
+    expect(existsSync(join(cwd, 'node_modules/chartsweep/plan.schema.json'))).toBe(true);
+    await expectWorking(join(cwd, 'node_modules/.bin/chartsweep'), ns);
+
+    const env = { PATH: `${join(cwd, 'node_modules/.bin')}:${process.env.PATH}` };
+    expect((await kubectl(['chartsweep', 'scan', '-n', ns], { env })).stdout).toContain(`in namespace ${ns}`);
+    expect((await kubectl(['chartsweep', 'undo', '--help'], { env })).stdout).toMatch(
+      /^Usage: kubectl chartsweep undo /,
+    );
+    expect((await kubectl(['__complete', 'chartsweep', 'hist'], { env })).stdout).toMatch(/^history\t/);
+  },
+);
 
 test('a global install from a git URL works with --install-links, and asks for it', async ({ ns }) => {
   const [prefix, url] = [tempDir(), await ORIGINS['a git URL']()];
@@ -59,4 +88,50 @@ test('a global install from a git URL works with --install-links, and asks for i
   await expect(run('npm', args, { cwd: prefix })).rejects.toThrow('add --install-links');
   await run('npm', [...args, '--install-links'], { cwd: prefix });
   await expectWorking(join(prefix, 'bin/chartsweep'), ns);
+});
+
+/** Installs the plugin where no other test looks, and has it forecast an upgrade. */
+async function expectWorkingPlugin(major: 3 | 4, ns: string, source: string[], cwd?: string): Promise<void> {
+  // npm keeps the user's own settings and cache.
+  const env = { ...process.env, KUBECONFIG: cluster.kubeconfig, HELM_DATA_HOME: tempDir(), HELM_CACHE_HOME: tempDir() };
+  await helm(major)(['plugin', 'install', ...source], { cwd, env: { ...env, npm_config_prefer_offline: 'true' } });
+  await app(major, ns).deploy([idle('web')]);
+  const service = {
+    apiVersion: 'v1',
+    kind: 'Service',
+    metadata: { name: 'web' },
+    spec: { ports: [{ port: '{{ .Values.port }}' }] },
+  };
+  const chart = parentChart({
+    dependency: false,
+    templates: [idle('web'), JSON.stringify(service).replace(/"(\{\{.*\}\})"/, '$1 ')],
+  });
+  const args = ['chartsweep', 'preview', 'shop', chart, '-n', ns, '-f', tempFile('values.yaml', 'port: 70000')];
+  const { code, stdout } = await helm(major)(args, { env, allowFailure: true });
+  expect({ code, stdout }).toEqual({ code: 3, stdout: expect.stringContaining(`Service ${ns}/web: invalid`) });
+}
+
+test('the Helm plugin installs from a fresh clone, with Helm 3 and then Helm 4', async ({ ns }) => {
+  const clone = freshSources();
+  for (const major of HELM_MAJORS) {
+    await expectWorkingPlugin(major, ns, ['.'], clone);
+    await app(major, ns).run(['uninstall', 'shop']);
+  }
+});
+
+test.for(HELM_MAJORS)('Helm %i installs the plugin from a git URL', async (major, { ns }) => {
+  const url = (await ORIGINS['a git URL']()).replace('git+', '');
+  await expectWorkingPlugin(major, ns, [url, ...(major === 4 ? ['--verify=false'] : [])]);
+});
+
+test.for(HELM_MAJORS)("Helm %i installs the plugin from a release's archive", async (major, { ns }) => {
+  const cwd = freshSources();
+  symlinkSync(join(projectRoot, 'node_modules'), join(cwd, 'node_modules'));
+  await run('npm', ['run', 'pack:plugin'], { cwd });
+  const name = readdirSync(cwd).find((it) => it.endsWith('.tgz'));
+  const server = createServer((_, response) => response.end(readFileSync(join(cwd, name)))).listen(0, '127.0.0.1');
+  onCleanup(() => server.close());
+  await once(server, 'listening');
+  const url = `http://127.0.0.1:${server.address().port}/${name}`;
+  await expectWorkingPlugin(major, ns, [url, ...(major === 4 ? ['--verify=false'] : [])]);
 });

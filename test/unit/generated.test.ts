@@ -14,6 +14,7 @@ test.for([
   }
 });
 
-test("the chart has the package's version", () => {
+test("the chart and the Helm plugin have the package's version", () => {
   expect(load(projectFile('chart/Chart.yaml'))).toMatchObject({ version, appVersion: version });
+  expect(load(projectFile('plugin.yaml'))).toMatchObject({ version });
 });

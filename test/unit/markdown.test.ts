@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { previewAsMarkdown } from '../../src/commands/preview/markdown.ts';
 import { scanAsMarkdown } from '../../src/commands/scan/output.ts';
 
 const orphan = (name: string, planned = true, message = 'It is left over.') => ({
@@ -22,4 +23,28 @@ test('a scan of any size fits in a comment on a pull request, and says that it w
   const text = scanAsMarkdown({ findings, warnings: [], releases: 1 }, {});
   expect(text.length).toBeLessThan(65_536);
   expect(text).toMatch(/^## chartsweep scan\n\n2000 findings.*The rest does not fit/s);
+});
+
+test("a preview in Markdown has its verdict, its blockers and its hooks' changes, all as text", () => {
+  const ref = { group: 'apps', kind: 'Deployment', namespace: 'shop', name: '<b>' };
+  const objects = [{ ...ref, outcome: 'deleted', reason: 'selected', message: '<i>' }];
+  const steps = [{ name: '[a](b)', action: 'delete', status: 'succeeded', objects, warnings: ['<u>'] }];
+  const runs = [{ operation: 'upgrade', event: 'pre-upgrade', job: 'job', steps }];
+  const blockers = [{ ...ref, reason: 'immutable', message: '<s>', fix: '<a>' }];
+  const preview = {
+    status: 'refused',
+    release: 'shop',
+    namespace: 'shop',
+    operation: 'upgrade',
+    warnings: ['<p>'],
+    blockers,
+    runs,
+  };
+
+  const text = previewAsMarkdown(preview, runs);
+
+  expect(text).toContain('The upgrade of shop/shop would fail: 1 blocker.');
+  expect(text).toContain('- `Deployment shop/<b>`: **immutable**');
+  expect(text).toContain('- Step `[a](b)`: `Deployment shop/<b>` **deleted**');
+  expect(text.replace(/`[^`]*`/g, '').match(/.?</g)).toEqual(Array(5).fill('\\<'));
 });

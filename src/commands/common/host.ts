@@ -1,10 +1,13 @@
 import { styleText } from 'node:util';
 import type { DestinationStream } from 'pino';
+import type { Overrides } from '../../kube/kubeconfig.ts';
 import type { Environment } from '../../kube/proxy.ts';
 import { printable } from '../../util/text.ts';
 
 /** All that the commands use of the process. */
 export interface Host {
+  /** What it was called as, if that is not `chartsweep`. */
+  name?: string;
   env: Environment;
   stdin(): NodeJS.ReadableStream;
   out(text: string): void;
@@ -24,6 +27,8 @@ export interface Flags {
   namespace?: string;
   kubeconfig?: string;
   context?: string;
+  /** It was called as Helm's plugin, with these of Helm's flags. */
+  overrides?: Overrides;
   output: 'text' | 'json' | 'plan' | 'markdown';
   dryRun?: boolean;
   timeout: number;

@@ -120,13 +120,15 @@ export function summarize(report: Report): string {
   return [...closingLines(report).toReversed(), ...lines].map(printable).join('\n');
 }
 
-export type Cluster = Pick<Flags, 'kubeconfig' | 'context'>;
+export type Cluster = Pick<Flags, 'kubeconfig' | 'context' | 'overrides'>;
 
-/** A command that is pasted has to reach the cluster that this one did. */
-export function commandOn({ kubeconfig, context }: Cluster, words: string[]): string {
-  const contextFlag = words[0] === 'helm' ? '--kube-context' : '--context';
-  const flags = [...(kubeconfig ? ['--kubeconfig', kubeconfig] : []), ...(context ? [contextFlag, context] : [])];
-  return shellLine([...words, ...flags]);
+/** A command that is pasted has to reach the cluster that this one did. Who has only Helm's plugin has no `chartsweep`. */
+export function commandOn({ kubeconfig, context, overrides }: Cluster, given: string[]): string {
+  const words = overrides && given[0] === 'chartsweep' ? ['helm', ...given] : given;
+  const [contextFlag, serverFlag] =
+    words[0] === 'helm' ? ['--kube-context', '--kube-apiserver'] : ['--context', '--server'];
+  const flags = Object.entries({ '--kubeconfig': kubeconfig, [contextFlag]: context, [serverFlag]: overrides?.server });
+  return shellLine([...words, ...flags.flatMap(([flag, value]) => (value ? [flag, value] : []))]);
 }
 
 /** The start of a whole command, which always has `-n`, unless it has a `--kubeconfig` already. */
@@ -138,7 +140,7 @@ const OF_STATE = /forget|undo/;
 
 /** The engine writes the commands in a report with no knowledge of the command line. What is stored stays so. */
 function forCluster(report: Report, own: Cluster, tasks: Task[]): Report {
-  if (!own.kubeconfig && !own.context && !tasks.some(({ kubeconfig }) => kubeconfig)) return report;
+  if (!own.kubeconfig && !own.context && !own.overrides && !tasks.some(({ kubeconfig }) => kubeconfig)) return report;
   function within<T>(part: T, ofStep: Cluster): T {
     const address = (start: string): string => commandOn(OF_STATE.test(start) ? own : ofStep, start.split(' '));
     return JSON.parse(JSON.stringify(part), (_, it) => (typeof it === 'string' ? it.replace(COMMAND, address) : it));

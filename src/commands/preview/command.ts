@@ -3,9 +3,11 @@ import { UsageError } from '../../util/errors.ts';
 import { connect } from '../common/connect.ts';
 import { EXIT, type Host, painter, print, usesColour } from '../common/host.ts';
 import { readInput } from '../common/input.ts';
+import { isVerbose } from '../common/report.ts';
 import { decisiveIn, previewOf } from './index.ts';
 import { checkIsWhole, isFromHelm, releaseIn } from './input.ts';
 import { readHelmsOutput } from './jobs.ts';
+import { previewAsMarkdown } from './markdown.ts';
 import type { PreviewFlags } from './options.ts';
 import { planOf } from './plan.ts';
 import { renderPreview } from './text.ts';
@@ -30,11 +32,12 @@ export async function previewRendered(
   const release = { name, namespace: namespace ?? connected.namespace };
   const result = await previewOf({ input, release, flags, wantsForecast }, { ...connected, log });
   const blockers = result.blockers?.map(({ step: _, ...blocker }) => blocker);
-  print(host, flags, { kind: 'Preview', ...result, blockers }, () =>
-    flags.output === 'plan'
-      ? planOf(result)
-      : renderPreview(result, decisiveIn(result, flags), painter(usesColour(host))),
-  );
+  const decisive = decisiveIn(result, flags);
+  print(host, flags, { kind: 'Preview', ...result, blockers }, () => {
+    if (flags.output === 'plan') return planOf(result);
+    if (flags.output === 'markdown') return previewAsMarkdown(result, decisive);
+    return renderPreview(result, decisive, painter(usesColour(host)), isVerbose(flags));
+  });
   return EXIT[result.status];
 }
 

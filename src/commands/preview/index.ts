@@ -43,6 +43,7 @@ const isForInstall = ({ object, flags: { event }, startsOn }: RenderedJob): bool
 function warningsAbout({ input, flags, wantsForecast }: Question, operation: string, standing?: Standing): string[] {
   const { storage, isInstalled, application, newest } = standing ?? {};
   return [
+    flags.renderWarning,
     storage?.release === 'release-name' &&
       !isInstalled &&
       '"release-name" is what Helm makes up. Give "helm template" the name of your release.',
@@ -100,10 +101,18 @@ export async function previewOf(question: Question, runtime: Runtime): Promise<P
       ? await forecast(reader, { release, standing: helms, documents, steps: foreseen.steps }, { ...flags, serverSide })
       : undefined;
   const unread = unreadIn(input);
+  const isUnexplained = flags.helmError && own?.blockers.length === 0 && unread.blockers.length === 0;
+  const ofHelm = {
+    group: '',
+    kind: 'Release',
+    namespace,
+    name: name ?? '',
+    message: `Helm's dry run failed: ${flags.helmError}`,
+  };
   const judged = own && {
     ...own,
     blockers: [...unread.blockers, ...own.blockers],
-    unchecked: [...unread.unchecked, ...own.unchecked],
+    unchecked: [...unread.unchecked, ...own.unchecked, ...(isUnexplained ? [ofHelm] : [])],
   };
 
   const ofJobs = statusOf(decisiveIn({ runs, operation }, flags).flatMap(({ steps }) => steps));

@@ -13,6 +13,10 @@ export interface PreviewFlags extends Flags, Omit<HelmFlags, 'serverSide'> {
   serverSide?: boolean | 'auto';
   storageNamespace?: string;
   storageDriver?: Driver;
+  /** From the Helm plugin: why Helm's own dry run failed. Unless a blocker explains that, the verdict is in doubt. */
+  helmError?: string;
+  /** From the Helm plugin: how the input may differ from what an upgrade would render. */
+  renderWarning?: string;
 }
 
 const oneOf =

@@ -3,7 +3,7 @@ import { groupBy } from '../../kube/concurrently.ts';
 import { describe } from '../../kube/objects.ts';
 import { plural, printable } from '../../util/text.ts';
 import type { Paint, Style } from '../common/host.ts';
-import { rowsOf, table } from '../common/report.ts';
+import { briefRowsOf, rowsOf, table } from '../common/report.ts';
 import type { ForeseenRun, Operation } from './hooks.ts';
 import type { Preview } from './index.ts';
 
@@ -24,7 +24,7 @@ const STYLES: Record<string, Style> = {
   restored: 'green',
 };
 
-function headingOf(operation: Operation, preview: Preview): string {
+export function headingOf(operation: Operation, preview: Preview): string {
   const { release, namespace, revision } = preview;
   if (operation === 'failure') return `If the ${preview.operation} fails after its pre hooks`;
   const own = release
@@ -33,16 +33,15 @@ function headingOf(operation: Operation, preview: Preview): string {
   return LATER[operation] ?? `${own}${revision ? `, as revision ${revision}` : ''}`;
 }
 
-function linesOf({ event, job, dryRun, steps }: ForeseenRun, paint: Paint): string[] {
-  const rows = steps.flatMap(rowsOf);
+function linesOf({ event, job, dryRun, steps }: ForeseenRun, paint: Paint, verbose: boolean): string[] {
+  const rows = steps.flatMap(verbose ? rowsOf : briefRowsOf);
   const [header = '', ...lines] = table(['STEP', 'OBJECT', 'OUTCOME', 'REASON', 'MESSAGE'], rows).split('\n');
   const styled = (line: string, index: number): string => {
     const style = STYLES[rows[index]?.[2] ?? ''];
     return style ? paint(style, line) : line;
   };
   const body = [
-    header,
-    ...lines.map(styled),
+    ...(rows.length > 0 ? [header, ...lines.map(styled)] : steps.some(isTrouble) ? [] : ['nothing to do']),
     ...steps
       .filter(isTrouble)
       .map((it) => paint('red', `Step ${it.name} ${VERDICTS[it.status as RunStatus]}: ${it.message}`)),
@@ -98,10 +97,10 @@ function forecastLines({ blockers = [], unchecked = [] }: Preview, paint: Paint)
   ];
 }
 
-export function renderPreview(preview: Preview, decisive: ForeseenRun[], paint: Paint): string {
+export function renderPreview(preview: Preview, decisive: ForeseenRun[], paint: Paint, verbose = false): string {
   const sections = [...groupBy(preview.runs, ({ operation }) => operation)].flatMap(([operation, runs]) => [
     paint('bold', headingOf(operation, preview)),
-    ...runs.flatMap((run) => linesOf(run, paint)),
+    ...runs.flatMap((run) => linesOf(run, paint, verbose)),
     '',
   ]);
   const warnings = preview.warnings.map((warning) => paint('yellow', `Warning: ${warning}`));

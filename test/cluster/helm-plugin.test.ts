@@ -1,0 +1,203 @@
+// The Helm plugin, as real Helm calls it. packaging.test.ts installs it.
+import { randomBytes } from 'node:crypto';
+import { readFileSync, symlinkSync } from 'node:fs';
+import { join } from 'node:path';
+import { gunzipSync, gzipSync } from 'node:zlib';
+import { load } from 'js-yaml';
+import { describe, expect } from 'vitest';
+import { app, HELM_MAJORS, idle } from '../support/app.ts';
+import { writeFiles } from '../support/cleanup.ts';
+import {
+  api,
+  cluster,
+  expectExit,
+  faultProxy,
+  helm,
+  parentChart,
+  projectRoot,
+  run,
+  serviceAccountToken,
+  tempDir,
+  tempFile,
+  test,
+  unique,
+} from '../support/index.ts';
+
+function plugin(major: 3 | 4, args: string[], { env, ...options }: Parameters<ReturnType<typeof helm>>[1] = {}) {
+  const HELM_PLUGINS = tempDir();
+  symlinkSync(projectRoot, join(HELM_PLUGINS, 'chartsweep'));
+  return helm(major)(args, { allowFailure: true, ...options, env: { HELM_PLUGINS, ...env } });
+}
+
+const chartOf = (...templates: (string | object)[]) => parentChart({ dependency: false, templates });
+
+/** It cannot change, so any value that is rendered differently from the deployed one is a blocker. */
+const FROZEN = `apiVersion: v1
+kind: ConfigMap
+metadata: {name: frozen}
+immutable: true
+data:
+  colour: {{ .Values.colour | default "none" }}
+  password: {{ dig "data" "password" (randAlpha 12) (lookup "v1" "ConfigMap" .Release.Namespace "frozen") }}
+  version: {{ .Capabilities.KubeVersion.Minor | quote }}`;
+
+describe.for(HELM_MAJORS)('under Helm %i', (major) => {
+  const preview = async (ns: string, chart: string, args: string[], code: number, options = {}) =>
+    JSON.parse(
+      expectExit(
+        await plugin(major, ['chartsweep', 'preview', 'shop', chart, '-n', ns, '-o', 'json', ...args], options),
+        code,
+      ).stdout,
+    );
+  const reasonsIn = ({ blockers }) => blockers.map(({ reason }) => reason).sort();
+
+  test('preview renders as the upgrade would, with lookup and reused values, and changes nothing', async ({ ns }) => {
+    await app(major, ns).deploy([FROZEN], { args: ['--set', 'colour=red'] });
+    const [chart, proxy] = [chartOf(FROZEN), await faultProxy()];
+
+    expect(await preview(ns, chart, ['--dry-run=none', '--kubeconfig', proxy.kubeconfig], 0)).toMatchObject({
+      operation: 'upgrade',
+      revision: 2,
+      blockers: [],
+    });
+    expect(proxy.requests.length).toBeGreaterThan(0);
+    expect(await api.list('v1', 'Secret', { namespace: ns })).toHaveLength(1);
+    expect(reasonsIn(await preview(ns, chart, ['--set', 'other=1'], 3))).toEqual(['immutable']);
+    await preview(ns, chart, ['--set', 'other=1', '--reuse-values', '--version', '1.0.0', '--wait'], 0);
+    await preview(ns, chart, ['-f', '-'], 0, { input: 'colour: red' });
+  });
+
+  test("preview lists every blocker where Helm's own dry run fails", async ({ ns }) => {
+    await app(major, ns).deploy([FROZEN], { args: ['--set', 'colour=red'] });
+    const record = await api.get({
+      apiVersion: 'v1',
+      kind: 'Secret',
+      namespace: ns,
+      name: 'sh.helm.release.v1.shop.v1',
+    });
+    await api.create(idle('theirs', { ns }));
+    const unknown = { apiVersion: 'nowhere.test/v1', kind: 'Thing', metadata: { name: 'a' } };
+
+    const both = await preview(ns, chartOf(idle('theirs'), unknown), [], 3);
+    expect(reasonsIn(both)).toEqual(['not-owned', 'unknown-type']);
+
+    const decode = (text: string) => Buffer.from(text, 'base64');
+    const release = JSON.parse(gunzipSync(decode(decode(record.data.release).toString())).toString());
+    const pending = { ...release, version: 2, info: { ...release.info, status: 'pending-upgrade' } };
+    const labels = { ...record.metadata.labels, version: '2', status: 'pending-upgrade' };
+    const metadata = { namespace: ns, name: 'sh.helm.release.v1.shop.v2', labels };
+    await api.create({
+      ...record,
+      metadata,
+      data: { release: btoa(gzipSync(JSON.stringify(pending)).toString('base64')) },
+    });
+    // The values are still reused, and lookup still works.
+    expect(reasonsIn(await preview(ns, chartOf(FROZEN), [], 3))).toEqual(['pending-release']);
+  });
+
+  test('preview covers an install, with its own CRDs, and knows the size of the record', async ({ ns }) => {
+    const group = `${unique('group')}.test`;
+    const chart = chartOf({ apiVersion: `${group}/v1`, kind: 'Widget', metadata: { name: 'a' } });
+    const schema = { openAPIV3Schema: { type: 'object' } };
+    const spec = {
+      group,
+      scope: 'Namespaced',
+      names: { kind: 'Widget', plural: 'widgets' },
+      versions: [{ name: 'v1', served: true, storage: true, schema }],
+    };
+    const definition = {
+      apiVersion: 'apiextensions.k8s.io/v1',
+      kind: 'CustomResourceDefinition',
+      metadata: { name: `widgets.${group}` },
+      spec,
+    };
+    writeFiles(chart, { 'crds/widgets.yaml': JSON.stringify(definition) });
+
+    const { stderr } = expectExit(await plugin(major, ['chartsweep', 'preview', 'shop', chart, '-n', ns]), 2);
+    expect(stderr).toContain('add --install');
+    const { stdout } = await plugin(major, ['chartsweep', 'preview', 'shop', chart, '-n', ns, '-i', '-o', 'json']);
+    expect(JSON.parse(stdout)).toMatchObject({ operation: 'install', blockers: [] });
+    expect(await api.get(definition)).toBeUndefined();
+
+    // A file that is never rendered is in the record all the same.
+    const heavy = chartOf(idle('web'));
+    writeFiles(heavy, { 'logo.png': randomBytes(800_000) });
+    const { blockers } = await preview(ns, heavy, ['--install'], 3);
+    expect(blockers).toMatchObject([{ message: expect.stringContaining('its limit is 1024 KiB') }]);
+    const real = await app(major, ns).run(['install', 'shop', heavy], true);
+    expect(real.stderr).toMatch(/too long/i);
+  });
+
+  test("a chart's own mistake, or an unknown flag, is said in Helm's words", async ({ ns }) => {
+    const args = ['chartsweep', 'preview', 'shop', chartOf('{{ fail "set a password" }}'), '-i', '-n', ns];
+    expect(expectExit(await plugin(major, args), 2).stderr).toMatch(/Helm cannot render the chart: .*set a password/);
+    expect(expectExit(await plugin(major, [...args, '--reuse-valeus']), 2).stderr).toContain(
+      'unknown flag: --reuse-valeus',
+    );
+  });
+
+  test("other commands get Helm's namespace, context, kubeconfig and driver, and print Helm's commands", async ({
+    ns,
+  }) => {
+    const env = { HELM_DRIVER: 'configmap' };
+    await app(major, ns, 'shop', env).deploy([idle('web')]);
+    const config = load(readFileSync(cluster.kubeconfig, 'utf8'));
+    const contexts = [{ name: 'other', context: { ...config.contexts[0].context, namespace: ns } }];
+    const kubeconfig = tempFile('config', JSON.stringify({ ...config, contexts, 'current-context': undefined }));
+    const place = ['--kubeconfig', kubeconfig, '--kube-context', 'other'];
+    const options = {
+      kubeconfig: '/nonexistent',
+      env,
+      input: 'steps: [{delete: {resources: [deploy], names: [web]}}]',
+    };
+
+    const { stdout } = expectExit(await plugin(major, ['chartsweep', 'run', '-', ...place], options), 0);
+    const [, command] = /helm (chartsweep undo .*)/.exec(stdout);
+    const id = command.split(' ').find((word) => /^\d/.test(word));
+    const completed = await plugin(major, ['__complete', 'chartsweep', ...place, 'undo', ''], options);
+    expect(completed.stdout).toContain(`${id}\t`);
+    expectExit(await plugin(major, command.split(' '), options), 0);
+    expect(await api.get(idle('web', { ns }))).toBeDefined();
+
+    const rbac = await plugin(major, ['chartsweep', 'rbac', '-', '--release', 'shop', ...place], {
+      ...options,
+      input: 'steps: [{prune: {}}]',
+    });
+    expect(rbac.stdout).toMatch(/- configmaps\n +verbs:\n +- get\n +- list/);
+    expect((await plugin(major, ['chartsweep', '--help'])).stdout).toMatch(/^Usage: helm chartsweep /);
+    expect(expectExit(await plugin(major, ['chartsweep', 'scan', '--context', 'other']), 2).stderr).toContain(
+      '--kube-context',
+    );
+  });
+
+  test("Helm's --kube-* flags choose the server and the identity", async ({ ns }) => {
+    const { cluster: entry } = load(readFileSync(cluster.kubeconfig, 'utf8')).clusters[0];
+    const authority = entry['certificate-authority'] ?? tempFile('ca.crt', atob(entry['certificate-authority-data']));
+    const direct = [
+      '--kube-apiserver',
+      entry.server,
+      '--kube-ca-file',
+      authority,
+      '--kube-token',
+      await serviceAccountToken(ns, 'nobody'),
+    ];
+    const history = ['chartsweep', 'history', '-n', ns];
+
+    expect(expectExit(await plugin(major, [...history, ...direct], { kubeconfig: '' }), 3).stderr).toContain(
+      `${ns}:nobody`,
+    );
+    expect(expectExit(await plugin(major, [...history, '--kube-as-user', 'jane']), 3).stderr).toContain('jane');
+    expectExit(await plugin(major, [...history, '--kube-as-user', 'jane', '--kube-as-group', 'system:masters']), 0);
+  });
+});
+
+test('the plugin says so if Node is missing or too old', async () => {
+  const script = join(projectRoot, 'plugins/helm.sh');
+  const missing = await run('/bin/sh', [script, 'scan'], { env: { PATH: tempDir() }, allowFailure: true });
+  expect(expectExit(missing, 2).stderr).toContain('needs Node.js, and "node" is not on PATH');
+
+  const asOld = tempFile('old.cjs', "Object.defineProperty(process.versions, 'node', { value: '20.9.0' });");
+  const env = { PATH: process.env.PATH, NODE_OPTIONS: `--require "${asOld}"` };
+  const old = await run('/bin/sh', [script, 'scan'], { env, allowFailure: true });
+  expect(expectExit(old, 2).stderr).toMatch(/needs Node.js 20.20 or later, and .* is 20.9.0/);
+});
