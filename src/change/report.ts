@@ -22,6 +22,8 @@ export interface StepReport {
   reason?: Reason;
   message?: string;
   warnings?: string[];
+  /** Something that is worth knowing, and is no cause for concern. */
+  note?: string;
   objects: ObjectResult[];
 }
 

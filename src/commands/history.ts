@@ -10,10 +10,12 @@ import { commandOn, renderReport, table, toSeconds } from './common/report.ts';
 function storedReport(stored: History, run: string, namespace: string, flags: Flags): Report {
   const entry = findRun(stored, run);
   const report = reportOf(stored, entry);
-  if (report) return report;
+  const undo = commandOn(flags, ['chartsweep', 'undo', run, '-n', namespace]);
+  // The command is not stored, since a backup expires.
+  if (report) return hasBackup(entry) && !entry.needless ? { ...report, undoCommand: undo } : report;
   const why =
     entry.status === 'unfinished' ? 'it is still running, or was killed' : 'newer reports have taken its place';
-  const hint = `It can be undone without one: ${commandOn(flags, ['chartsweep', 'undo', run, '-n', namespace])}`;
+  const hint = `It can be undone without one: ${undo}`;
   throw new Failure('no-report', `Run ${run} has no stored report: ${why}.`, { hint });
 }
 

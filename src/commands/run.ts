@@ -46,8 +46,11 @@ async function runPlan(host: Host, flags: PlanFlags, path?: string): Promise<num
   return runAndReport(host, flags, spec, runtime);
 }
 
+/** A chart's plan is one generated line, so a place in it helps nobody. */
+const withoutPlace = (problem: string): string => problem.replace(/^CHARTSWEEP_PLAN[:\d]*: /, '');
+
 const inOneLine = (error: unknown): string =>
-  error instanceof PlanError ? listSome(error.problems, 3, '; ') : messageOf(error);
+  error instanceof PlanError ? listSome(error.problems.map(withoutPlace), 3, '; ') : messageOf(error);
 
 /** A hook's last line has to be enough, and a plan's mistakes would take one each. */
 function runInChartJob(host: Host, flags: PlanFlags, path?: string): Promise<number> {

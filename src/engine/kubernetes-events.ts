@@ -16,6 +16,8 @@ import type { Task } from './task.ts';
 type Run = Extract<RunEvent, { type: 'run-started' }>;
 type Wording = Pick<Notice, 'reason' | 'message'>;
 
+/** Each Event is a request, so one for each of 500 workloads would double their step's requests. */
+const MOST_PER_STEP = 50;
 /** Half of the connections stay free for the steps. */
 const AT_ONCE = 8;
 /** How long one Event may take. After one that takes longer, the run sends no more. */
@@ -27,17 +29,27 @@ function inWords({ run, namespace, event }: Run, { name }: Task): string {
 
 const recreated = (by: string): Wording => ({ reason: 'Recreated', message: `Re-created by ${by}.` });
 
-function wordingOf(change: Change, by: string, run: string): Wording | undefined {
-  if (change.write?.verb === 'create') return POD_SOURCES.includes(change.type.resource) ? recreated(by) : undefined;
-  if (!change.hold) return undefined;
+function getsEvent(change: Change): boolean {
+  if (!change.object.metadata.namespace) return false;
+  if (change.write?.verb === 'create') return POD_SOURCES.includes(change.type.resource);
+  return takesHold(change) || (change.op === 'release' && change.outcome === 'restored');
+}
+
+/** What the report of a step with these changes has to say of its Events. */
+export const noteOnEvents = (done: Change[]): string | undefined =>
+  done.filter(getsEvent).length > MOST_PER_STEP
+    ? `Only the first ${MOST_PER_STEP} workloads of a step get a Kubernetes Event.`
+    : undefined;
+
+function wordingOf(change: Change, by: string, run: string): Wording {
+  if (!change.hold) return recreated(by);
   const { hold, store } = change.hold;
-  const holder = hold.holders.findLast((it) => it.run === run);
+  const holder = hold.holders.findLast((it) => it.run === run) ?? hold.holders.at(-1);
   if (takesHold(change) && holder) {
     const command = restoreCommand(holder, store.namespace);
     const message = `Stopped for holder ${labelOf(holder)} by ${by}: ${change.message}. To start it, run: ${command}`;
     return { reason: 'Stopped', message };
   }
-  if (change.outcome !== 'restored') return undefined;
   const whose = hold.releasedBy ? ` for holder ${labelOf(hold.releasedBy)}` : '';
   return { reason: 'Restored', message: `Restored${whose} by ${by}: ${change.message}.` };
 }
@@ -51,12 +63,14 @@ export function kubernetesEvents(
   const queue: (Notice & { kubeconfig?: string })[] = [];
   /** Where no more are tried: a namespace that has turned one down, or a server that has not answered. */
   const closed = new Set<string>();
+  let inStep: { task: Task; count: number } | undefined;
   let sending: Promise<unknown> = Promise.resolve();
   let [run, count]: [Run | undefined, number] = [undefined, 0];
 
-  function add({ kubeconfig }: Task, { type, object }: Target, uid: string, wording: Wording | undefined): void {
-    const { namespace, name } = object.metadata;
-    if (!wording || !namespace) return;
+  function add(task: Task, { type, object }: Target, uid: string, wording: Wording): void {
+    const [{ kubeconfig }, { namespace, name }] = [task, object.metadata];
+    inStep = { task, count: inStep?.task === task ? inStep.count + 1 : 1 };
+    if (!namespace || inStep.count > MOST_PER_STEP) return;
     const [id, at] = [`chartsweep.${run?.run}.${++count}`, server(kubeconfig).client(ending).now()];
     const about = { type, namespace, name, uid };
     queue.push({ id, about, reason: wording.reason, message: printable(wording.message), at, kubeconfig });
@@ -86,7 +100,7 @@ export function kubernetesEvents(
   return (event) => {
     if (event.type === 'run-started') run = event;
     if (!run) return undefined;
-    if (event.type === 'changed')
+    if (event.type === 'changed' && getsEvent(event.change))
       add(event.task, event.change, event.uid, wordingOf(event.change, inWords(run, event.task), run.run));
     if (event.type === 're-created')
       add(event.task, event.target, event.target.object.metadata.uid, recreated(inWords(run, event.task)));

@@ -63,7 +63,7 @@ function refuseUnlessAllStop(findings: Finding[]): Refusal | undefined {
     .map((it) => (it.name === '*' && it.reason === 'not-found' ? it.message : `${describe(it)}: ${it.message}`));
   if (causes.length === 0) return undefined;
   const hint = 'Correct the step, or give it "strict: false" to go on regardless.';
-  return new Refusal('strict', `Not all that the step is for would stop: ${listSome(causes, 5, '; ')}.`, { hint });
+  return new Refusal('strict', `It cannot stop all that it is meant to: ${listSome(causes, 5, '; ')}.`, { hint });
 }
 
 function withoutUsersIn(gone: ReadonlySet<string>, change: Change): Change {

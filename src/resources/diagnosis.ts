@@ -19,8 +19,12 @@ const STARTING = ['ContainerCreating', 'PodInitializing'];
 const WITH_OUTPUT = /^(Unhealthy|FailedP\w+Hook|\w*Probe\w*)$/;
 const WITHOUT_OUTPUT = /HTTP probe failed with statuscode: \d+|connection refused|timed out|context deadline exceeded/;
 
+/** These fields name things, which a cause has to be able to name too. */
+const NAMING = /^(image|imagePullPolicy|\w+Name)$/;
+
 function quoted(reason: string, message: string | undefined, object: KubeObject): string {
-  const text = redact(message, valuesIn(object)).replace(/\.$/, '');
+  const rest = JSON.parse(JSON.stringify(object, (key, value) => (NAMING.test(key) ? undefined : value)));
+  const text = redact(message, valuesIn(rest)).replace(/\.$/, '');
   const short = text.length > LONGEST_QUOTE ? `${text.slice(0, LONGEST_QUOTE)}...` : text;
   return [redact(reason), short].filter(Boolean).join(': ');
 }

@@ -28,16 +28,18 @@ test('kubectl describe says who stopped and restored a workload, and in which ru
   expect(await ours(ns)).toHaveLength(2);
 });
 
-test('a workload that undo re-creates gets its Event, and each of many that are stopped', async ({ ns }) => {
-  const names = Array.from({ length: 20 }, (_, index) => `w${index}`);
+test('a workload that undo re-creates gets its Event, and the first 50 of many that are stopped', async ({ ns }) => {
+  const names = Array.from({ length: 53 }, (_, index) => `w${index}`);
   await Promise.all(names.map((name) => api.create(idle(name, { ns }))));
   const { report } = await runPlan(ns, [{ delete: { resources: ['deployments.apps'], names: ['w0'] } }]);
   const undone = expectExit(await undo(ns, report.run), 0).report;
   expect(await described(ns, 'w0')).toContain(`Re-created by chartsweep run ${undone.run}`);
 
-  expectExit(await runPlan(ns, [{ scaleDown: { names } }]), 0);
+  const [step] = expectExit(await runPlan(ns, [{ scaleDown: { names } }]), 0).report.steps;
   const stopped = (await ours(ns)).filter(({ reason }) => reason === 'Stopped');
-  expect(stopped.map(({ involvedObject }) => involvedObject.name).sort()).toEqual(names.toSorted());
+  expect(new Set(stopped.map(({ involvedObject }) => involvedObject.name)).size).toBe(50);
+  expect(step.note).toBe('Only the first 50 workloads of a step get a Kubernetes Event.');
+  expect(step.warnings).toBeUndefined();
 });
 
 test.for([{ status: 403 }, { status: 500 }, 'stall'] as const)(

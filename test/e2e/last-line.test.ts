@@ -42,7 +42,7 @@ const FAILURES: Record<string, Failure> = {
   'a missing permission': {
     objects: (ns) => [{ apiVersion: 'v1', kind: 'ServiceAccount', metadata: { namespace: ns, name: 'own' } }],
     steps: [{ name: 'old-settings', delete: { resources, names: ['a'] } }],
-    values: { rbac: { create: false }, serviceAccount: { create: false, name: 'own' }, timeout: '3s' },
+    values: { rbac: { create: false }, serviceAccount: { name: 'own' }, timeout: '3s' },
     says: /Missing permission to .*chartsweep rbac/,
   },
   'a finalizer that stays': {
@@ -53,7 +53,7 @@ const FAILURES: Record<string, Failure> = {
   'an image that is not there': {
     objects: (ns) => [deployment(ns, 'db', { container: { image: 'localhost/absent:1' } })],
     steps: [{ name: 'database', wait: ready('deployments.apps', 'db'), timeout: '6s' }],
-    says: /its pod db-\S+ is waiting \(ErrImageNeverPull.*try again/,
+    says: /its pod db-\S+ is waiting \(ErrImageNeverPull.*localhost\/absent:1.*try again/,
   },
   'a migration that fails': {
     objects(ns) {

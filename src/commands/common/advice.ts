@@ -4,7 +4,7 @@ import { isTrouble, type ObjectResult, type Report, type StepReport } from '../.
 import type { Reason } from '../../util/reasons.ts';
 import { shellLine } from '../../util/shell.ts';
 
-const TRY_AGAIN = 'Mend that, and try again.';
+const TRY_AGAIN = 'Fix that, and try again.';
 
 const ADVICE: Partial<Record<Reason, string>> = {
   'not-ready': TRY_AGAIN,
@@ -23,6 +23,9 @@ const ADVICE: Partial<Record<Reason, string>> = {
 /** A message that has one of these names its own way out. */
 const WAY_OUT = /"chartsweep rbac"|, run: |\btry again\b/i;
 
+/** The server has found fault with the request itself, and no admission policy has. */
+const REJECTED = /the API server answered (400|422)\.(?!.*\bdenied\b)/;
+
 /** The command that tells more of the first object that failed, unless the message has looked already. */
 function lookAt({ objects, message = '' }: StepReport): string {
   const object = objects.find(({ outcome }) => outcome === 'failed');
@@ -30,7 +33,7 @@ function lookAt({ objects, message = '' }: StepReport): string {
   const { group, kind, namespace, name, reason }: ObjectResult = object;
   if (reason === 'not-found' || reason === 'webhook-down') return '';
   const type = [kind.toLowerCase(), group].filter(Boolean).join('.');
-  return ` To see more, run: ${shellLine(['kubectl', 'describe', type, name, ...(namespace ? ['-n', namespace] : [])])}`;
+  return ` "${shellLine(['kubectl', 'describe', type, name, ...(namespace ? ['-n', namespace] : [])])}" shows more.`;
 }
 
 function afterTimeout({ message = '' }: StepReport): string {
@@ -38,12 +41,13 @@ function afterTimeout({ message = '' }: StepReport): string {
   const limit = message.startsWith("The run's")
     ? 'the run a longer --timeout (in a chart, the value "timeout")'
     : 'the step a longer "timeout"';
-  return `Mend that and try again, or if it only needs time, give ${limit}.`;
+  return `Fix that and try again, or if it only needs time, give ${limit}.`;
 }
 
 export function adviceFor(step: StepReport): string {
   const { reason = 'error', message = '' } = step;
   if (WAY_OUT.test(message)) return '';
+  if (reason === 'error' && REJECTED.test(message)) return 'Correct the step, and try again.';
   const advice = reason === 'timeout' ? afterTimeout(step) : ADVICE[reason];
   const isAboutState = reason === 'timeout' || reason === 'not-ready' || reason === 'not-completed';
   return advice ? advice + (isAboutState ? lookAt(step) : '') : '';

@@ -17,6 +17,7 @@ import { Failure, Interrupted } from '../../util/errors.ts';
 import { limit } from '../../util/signals.ts';
 import { listSome } from '../../util/text.ts';
 import { type Assessment, assess } from '../assess.ts';
+import { noteOnEvents } from '../kubernetes-events.ts';
 import { checkSecondServer } from '../preflight/permissions.ts';
 import { createResults, failedResult, nameEach, troubleOf } from '../results.ts';
 import { contextFor, type Execution, type Session, stepClient } from '../session.ts';
@@ -199,7 +200,8 @@ export async function performStep(
     while (last && !(await verify(execution, waiter, last))) last = await converge(execution, waiter);
     await last?.conclude?.(client, done);
     for (const target of last?.recreated ?? []) session.emit({ type: 're-created', task, target });
-    return results.report();
+    const note = noteOnEvents(done);
+    return { ...results.report(), ...(note && { note }) };
   } catch (error) {
     const pending = await withCauses(execution, waiter.pending, error);
     const trouble = troubleOf(error);
