@@ -41,22 +41,27 @@ export function movedTo(apiVersion: string, earlier: string[], entries: ManagedF
   return [...byWriter.values()].map((own) => own.reduce(merged));
 }
 
-/** A key that an item leaves out, such as a port's protocol, has its default. */
-function setOfItem(item: unknown, keyed: [object, FieldSet][], set: FieldSet): FieldSet | undefined {
-  if (!isMapping(item)) return set[`v:${JSON.stringify(item)}`];
-  return keyed.find(([keys]) => Object.entries(keys).every(([key, value]) => (item[key] ?? value) === value))?.[1];
+/** Whether a set's key names this item of a list. A key that the item leaves out, such as a port's protocol, has its default. */
+function namesItem(key: string, item: unknown): boolean {
+  if (!key.startsWith('k:') || !isMapping(item)) return key === `v:${JSON.stringify(item)}`;
+  return Object.entries(JSON.parse(key.slice(2))).every(([name, value]) => (item[name] ?? value) === value);
 }
+
+/** Whether an object has every field that a set names. */
+export const hasAll = (node: unknown, set: FieldSet): boolean =>
+  Object.entries(set).every(([key, own]) => {
+    if (key === '.') return true;
+    if (Array.isArray(node)) return node.some((item) => namesItem(key, item) && hasAll(item, own));
+    return isMapping(node) && Object.hasOwn(node, key.slice(2)) && hasAll(node[key.slice(2)], own);
+  });
 
 /** What a set names of an object. */
 export function ownedPart(node: unknown, set: FieldSet): unknown {
   const partOf = (child: unknown, own: FieldSet): unknown =>
     Object.keys(own).length === 0 ? child : ownedPart(child, own);
   if (Array.isArray(node)) {
-    const keyed = Object.entries(set).flatMap(([key, own]): [object, FieldSet][] =>
-      key.startsWith('k:') ? [[JSON.parse(key.slice(2)), own]] : [],
-    );
     return node.flatMap((item) => {
-      const own = setOfItem(item, keyed, set);
+      const [, own] = Object.entries(set).find(([key]) => namesItem(key, item)) ?? [];
       return own ? [partOf(item, own)] : [];
     });
   }

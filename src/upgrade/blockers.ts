@@ -1,10 +1,11 @@
 // What a forecast reports of an object that would stop Helm, and the way past it.
+import { dump } from 'js-yaml';
 import type { Rendered } from '../helm/manifest.ts';
 import { describeRelease, isSameRelease, markedRelease, marksOf, type Release } from '../helm/marks.ts';
 import type { Revision } from '../helm/store.ts';
-import type { KubeObject, Ref } from '../kube/objects.ts';
+import type { Ref } from '../kube/objects.ts';
 import { isMissingNamespace, isWebhookDown } from '../kube/status.ts';
-import { kindOf } from '../resources/index.ts';
+import { claimLoss, POD_KEEPERS, whyNeverRecreated } from '../resources/re-creation.ts';
 import { stringifyExactly } from '../util/json.ts';
 import { missingFrom } from '../util/paths.ts';
 import { shellCommand } from '../util/shell.ts';
@@ -21,7 +22,7 @@ export interface Blocker extends Ref {
   fix: string;
   fields?: Field[];
   /** The step that removes it, if that needs no judgement. */
-  step?: { recreate: { resources: string[]; names: string[]; namespace?: string } };
+  step?: { recreate: { resources: string[]; names: string[]; namespace?: string; clusterScoped?: boolean } };
 }
 
 export interface Unchecked extends Ref {
@@ -95,12 +96,13 @@ export const notText = ({ ref }: Found, paths: string[]): Blocker => ({
   fields: paths.map((path) => ({ path })),
 });
 
-export const badlyNamed = ({ ref }: Found): Blocker => ({
+export const badlyNamed = ({ ref }: Found, field: 'name' | 'generateName'): Blocker => ({
   ...ref,
   reason: 'invalid',
-  message: 'Helm cannot handle its generateName here.',
-  fix: 'Give it a name, and no generateName.',
-  fields: [{ path: 'metadata.generateName' }],
+  message:
+    field === 'name' ? 'No object can have this name and namespace.' : 'Helm cannot handle its generateName here.',
+  fix: 'Give it a valid name, and no generateName.',
+  fields: [{ path: `metadata.${field}` }],
 });
 
 const DELETE_FIRST = 'Add before-hook-creation to its helm.sh/hook-delete-policy, or delete it first.';
@@ -116,32 +118,19 @@ export const alreadyThere = ({ ref }: Found, isHook: boolean, isNew: boolean): B
       : DELETE_FIRST,
 });
 
-const claimTemplatesOf = (object: KubeObject | undefined): unknown[] =>
-  (object?.spec as { volumeClaimTemplates?: KubeObject[] } | undefined)?.volumeClaimTemplates?.map(
-    (it) => it?.metadata?.name,
-  ) ?? [];
-
-/** Why deleting the object is no answer. */
-function lossOf({ found: { live }, type, next }: Write): string | undefined {
-  const { holdsData, secret } = kindOf(type);
-  const lost = claimTemplatesOf(live).filter((name) => !claimTemplatesOf(next).includes(name));
-  if (lost.length > 0) return `its pods would start without the volumes of claim template ${lost.join(', ')}`;
-  return secret ? "a Secret's data is never saved" : holdsData;
-}
-
-function pastImmutable(write: Write, verdict: Verdict, home: string): Pick<Blocker, 'fix' | 'step'> {
-  const {
-    type,
-    found: { ref },
-  } = write;
-  const loss = lossOf(write);
-  if (loss)
-    return {
-      fix: `Keep the old value, or move to an object with a new name. Re-creating it could lose data: ${loss}.`,
-    };
-  const namespace = ref.namespace === home ? undefined : ref.namespace;
-  const step = { recreate: { resources: [type.resource], names: [ref.name], ...(namespace && { namespace }) } };
-  const text = `recreate: {resources: [${type.resource}], names: [${ref.name}]${namespace ? `, namespace: ${namespace}` : ''}}`;
+function pastImmutable(
+  { type, found: { ref, live }, next }: Write,
+  verdict: Verdict,
+  home: string,
+): Pick<Blocker, 'fix' | 'step'> {
+  const never = whyNeverRecreated(type.resource);
+  if (never)
+    return { fix: `Keep the old value, or move to an object with a new name. No step re-creates it, since ${never}.` };
+  const loss = live && POD_KEEPERS.includes(type.resource) && claimLoss(live, next);
+  if (loss) return { fix: `Re-creating it would lose data: ${loss}` };
+  const scope = !type.namespaced ? { clusterScoped: true } : ref.namespace !== home && { namespace: ref.namespace };
+  const step = { recreate: { resources: [type.resource], names: [ref.name], ...scope } };
+  const text = `recreate: ${dump(step.recreate, { flowLevel: 0, lineWidth: -1 }).trim()}`;
   if (!isNative(type))
     return {
       fix: `Keep the old value. If its operator loses nothing when it is deleted, add this step to the chart: ${text}`,

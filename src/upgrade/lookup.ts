@@ -24,10 +24,13 @@ export interface Found {
 /** From this many objects of one type in one namespace, a list is quicker. */
 const WORTH_A_LIST = 6;
 
+/** Helm's client refuses a name that cannot be a part of a path. */
+export const isAddressable = ({ name, namespace = '' }: Ref): boolean =>
+  ![name, namespace].some((it) => /^\.\.?$|[/%]/.test(it));
+
 function troubleOf(error: unknown): Pick<Found, 'trouble'> {
   if (!(error instanceof ApiError)) throw error;
-  // A name that no object can have is a bad request.
-  return error.status === 400 ? {} : { trouble: error.message };
+  return { trouble: error.message };
 }
 
 async function findType(reader: Reader, { group, kind, version }: Wanted): Promise<Omit<Found, 'ref'>> {
@@ -52,7 +55,7 @@ export async function lookUp(reader: Reader, wanted: Wanted[]): Promise<(wanted:
     const namespace = found?.type?.namespaced === false ? undefined : it.namespace;
     return { ...found, ref: { group: it.group, kind: it.kind, namespace, name: it.name } };
   }
-  const served = wanted.map(typed).flatMap(({ type, ref }) => (type ? { type, ...ref } : []));
+  const served = wanted.map(typed).flatMap(({ type, ref }) => (type && isAddressable(ref) ? { type, ...ref } : []));
   const addresses = [...groupBy(served, idOf).values()].map(([first]) => first);
 
   const objects = new Map<string, Pick<Found, 'live' | 'trouble'>>();

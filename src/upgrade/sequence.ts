@@ -19,7 +19,7 @@ import {
   unknownType,
 } from './blockers.ts';
 import type { Operation } from './forecast.ts';
-import type { Found, Wanted } from './lookup.ts';
+import { type Found, isAddressable, type Wanted } from './lookup.ts';
 import { servedVersion } from './schema.ts';
 import { type How, inVersionOf } from './sent.ts';
 
@@ -148,8 +148,8 @@ export function sequenceOf(operation: Operation, find: (wanted: Wanted) => Found
     // Helm can only create such an object. To apply, read or delete one it needs the name.
     const isDeleted = deletesHookOn(object, 'before-hook-creation') || deletesHookOn(object, 'hook-succeeded');
     const isOnlyCreated = own.isHook ? !isDeleted : isInstall && helm === 4;
-    if (isNameless(object) && (own.how.serverSide || !isOnlyCreated)) {
-      blockers.push(badlyNamed(found));
+    if (!isAddressable(ref) || (isNameless(object) && (own.how.serverSide || !isOnlyCreated))) {
+      blockers.push(badlyNamed(found, isAddressable(ref) ? 'generateName' : 'name'));
       return;
     }
     if (trouble || !type) {
@@ -262,7 +262,8 @@ export function sequenceOf(operation: Operation, find: (wanted: Wanted) => Found
       return false;
     }
     if (deployed.get(idOf(found.ref))?.apiVersion === object.apiVersion) return true;
-    if (helm === 4 && object.metadata.generateName && !isNameless(object)) blockers.push(badlyNamed(found));
+    if (helm === 4 && object.metadata.generateName && !isNameless(object))
+      blockers.push(badlyNamed(found, 'generateName'));
     if (!found.live) return true;
     const blocker = operation.takeOwnership ? undefined : notOwned(found, release);
     if (blocker) blockers.push(blocker);

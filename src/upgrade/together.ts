@@ -3,6 +3,8 @@ import type { Rendered } from '../helm/manifest.ts';
 import { addressOf, type Reader } from '../kube/client.ts';
 import { concurrently, groupBy } from '../kube/concurrently.ts';
 import { ApiError, hasStatus } from '../kube/status.ts';
+import { valueAt, withValue } from '../util/paths.ts';
+import { isSameValue } from '../util/values.ts';
 import type { IsInspected } from './admission.ts';
 import { shareNodePorts } from './node-ports.ts';
 import { type Quotas, readQuotas, usageOf } from './quota.ts';
@@ -55,6 +57,22 @@ async function ask(
   return isUnchanged(update, how) && !(await isInspected(type, live)) ? undefined : tryUpdate(reader, update, how);
 }
 
+/** Every account has this role's permissions, and so may bind it. */
+const COMMON_ROLE = { kind: 'ClusterRole', name: 'system:basic-user' };
+
+/** The server looks a binding's role up first, unless the account may bind any. The rest is tried with another role. */
+async function askWithRole(circumstances: Circumstances, write: Write, next: Rendered): Promise<Verdict | undefined> {
+  const verdict = await ask(circumstances, write, next);
+  if (!write.lacksRole || !hasStatus(verdict?.rejections[0]?.error, 404)) return verdict;
+  const [from, to] = [write.found.live, next].map((it) => valueAt(it, ['roleRef']) as object);
+  if (write.verb === 'update' && isSameValue(from, to, [])) return PASSES;
+  const other = await ask(circumstances, write, withValue(next, ['roleRef'], { ...to, ...COMMON_ROLE }));
+  const rejections = other?.rejections.map((it) =>
+    it.reason === 'immutable' ? { ...it, fields: [{ path: 'roleRef', from, to }] } : it,
+  );
+  return { rejections: rejections ?? [], unchecked: other?.unchecked };
+}
+
 /** Whether a rejection is of today's cluster only: `true` if the write then passes, or why that is not known. */
 function whyOutdated({ reason, error, message, isOverQuota }: Rejection, write: Write): true | string | undefined {
   const [, webhook] = /webhook "([^"]*)"/.exec(wordsOf(error)) ?? [];
@@ -64,7 +82,6 @@ function whyOutdated({ reason, error, message, isOverQuota }: Rejection, write: 
   // A validating webhook is asked after the server's own validation.
   if (altered?.isGone && altered.configuration.kind?.startsWith('Validating')) return true;
   if (altered) return `Webhook ${webhook} stands in the way of a dry run, but its configuration changes first.`;
-  if (write.lacksRole && hasStatus(error, 404)) return true;
   if (write.lacksNamespace && reason === 'denied')
     return isOverQuota || `Its namespace is yet to be made, and in another it is denied. ${message}`;
   if (write.newRule && reason === 'denied' && !isOverQuota)
@@ -104,7 +121,7 @@ export async function tryTogether(writes: Write[], circumstances: Circumstances)
   const services = shareNodePorts(writes);
   const tried = await concurrently(writes, async (write): Promise<Tried> => {
     const { next = write.next, clashes = [] } = services.get(write) ?? {};
-    const answer = await ask(circumstances, write, next);
+    const answer = await askWithRole(circumstances, write, next);
     const today = corrected(answer ?? PASSES, write);
     // Helm patches a custom resource only where the chart has changed it, but applies the whole of it.
     const definition = answer || write.verb === 'create' || write.how.serverSide ? write.definition : undefined;

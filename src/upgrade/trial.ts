@@ -15,12 +15,31 @@ import { type Answer, apply, create, patch, patchBetween, replace, type Sending 
 import { asStored, bodyOf, type How, inVersionOf, isNative, type Update } from './sent.ts';
 import { Unpatchable } from './strategic-patch.ts';
 import { helmsFields, managerOf } from './unchanged.ts';
-import { failsValidation, isOverQuota, type Rejection, type Verdict, verdictOn } from './verdict.ts';
+import {
+  failsValidation,
+  isOverQuota,
+  misfitsIn,
+  misfitting,
+  type Rejection,
+  type Verdict,
+  verdictOn,
+} from './verdict.ts';
 
 export { needsRecreation, type Verdict } from './verdict.ts';
 
 const verdictOf = (answer: Answer, { body }: Sending): Verdict =>
   answer instanceof ApiError ? verdictOn(answer, body) : { rejections: [], result: answer };
+
+/** Of a value of the wrong form, the server names the field only when it is applied. */
+async function withFieldsNamed(verdict: Verdict, sending: Sending, how: How): Promise<Verdict> {
+  const [first, ...others] = verdict.rejections;
+  if (how.serverSide || first?.reason !== 'invalid' || first.fields.length > 0) return verdict;
+  const answer = await apply(sending, true);
+  // A patch drops an unknown field, so that is not the cause.
+  const misfits =
+    answer instanceof ApiError ? misfitsIn(answer).filter(({ why }) => !why.includes('not declared')) : [];
+  return misfits.length > 0 ? { ...verdict, rejections: [{ ...first, ...misfitting(misfits) }, ...others] } : verdict;
+}
 
 /** A Service without the address and ports that the one which it replaces would give up. */
 function withoutAllocations(body: Rendered, old: KubeObject): Rendered {
@@ -59,7 +78,8 @@ export async function tryCreate(
 ): Promise<Verdict> {
   const address = { type: inVersionOf(type, next), namespace, name: next.metadata.name };
   const sending = { reader, address, manager: managerOf(replaces), body: bodyOf(next, address, how.release) };
-  if (!replaces) return verdictOf(await (how.serverSide ? apply(sending) : create(sending)), sending);
+  if (!replaces)
+    return withFieldsNamed(verdictOf(await (how.serverSide ? apply(sending) : create(sending)), sending), sending, how);
   // An apply would update the old object. But it first checks the new one's form, more strictly than a create does.
   const applied = how.serverSide ? await apply(sending, true) : undefined;
   return applied && isUntyped(applied)
@@ -193,7 +213,8 @@ export async function tryUpdate(reader: Reader, update: Update, how: How): Promi
   try {
     const [first, conflicts] = await sendUpdate(trial, update, how);
     const answer = await afterEarlierWrites(first, trial, update, how);
-    const verdict = failsValidation(answer) ? await explain(answer, trial, how) : verdictOf(answer, trial);
+    const judged = failsValidation(answer) ? await explain(answer, trial, how) : verdictOf(answer, trial);
+    const verdict = await withFieldsNamed(judged, trial, how);
     return { ...verdict, rejections: [...verdict.rejections, ...conflicts] };
   } catch (error) {
     if (error instanceof ApiError) return { rejections: [], unchecked: error.message };

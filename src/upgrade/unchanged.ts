@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { isHelm, writersOfMark } from '../helm/marks.ts';
 import { addressOf } from '../kube/client.ts';
-import { type FieldSet, ownedPart } from '../kube/managed-fields.ts';
+import { type FieldSet, hasAll, ownedPart } from '../kube/managed-fields.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import { isStoredForm } from '../util/values.ts';
 import { asStored, bodyOf, type How, type Update } from './sent.ts';
@@ -30,9 +30,10 @@ export function isUnchanged({ type, live, before, next }: Update, how: How): boo
   if (how.replace || !before || !(before === next || isDeepStrictEqual(before, next))) return false;
   const body = bodyOf(next, addressOf(type, live), how.release);
   if (!isStoredForm(live, contentOf(asStored(body)), [])) return false;
+  const content = contentOf(how.serverSide ? body : asStored(body));
+  const owned = helmsFields(live, how.serverSide ? 'Apply' : 'Update');
+  // An apply removes what a failed revision has left.
+  if (how.serverSide && !hasAll(content, owned)) return false;
   // What someone adds to a list or a selector that is written whole takes all of it from Helm, which then writes it back.
-  const [content, operation] = how.serverSide
-    ? [contentOf(body), 'Apply' as const]
-    : [contentOf(asStored(body)), 'Update' as const];
-  return isStoredForm(ownedPart(content, helmsFields(live, operation)), content, []);
+  return isStoredForm(ownedPart(content, owned), content, []);
 }

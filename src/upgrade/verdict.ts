@@ -6,10 +6,12 @@ import {
   explanationOf,
   hasStatus,
   isDenial,
+  isUntyped,
   isWebhookDown,
   valuesIn,
 } from '../kube/status.ts';
 import { redact } from '../util/redact.ts';
+import { listSome } from '../util/text.ts';
 import type { Field } from './fields.ts';
 
 export interface Rejection {
@@ -74,9 +76,30 @@ function causeOf(error: ApiError, sent: KubeObject): string {
   return inServersWords(error.message.replace(/^.*?the API server answered \d+\. /, ''));
 }
 
+const MISFIT = /(?:^|\s)\.((?:\[[^\]]*\]|[^\s:])+): (expected \w+|field not declared in schema|duplicate entries)/g;
+
+/** The fields of an apply that do not fit its type. The server gives no causes for these, only a message. */
+export function misfitsIn(error: ApiError): { path: string; why: string }[] {
+  const text = isUntyped(error) ? wordsOf(error).replace(/, got .*/g, '') : '';
+  return [...text.matchAll(MISFIT)].map(([, path = '', why = '']) => ({ path, why }));
+}
+
+export const misfitting = (misfits: { path: string; why: string }[]): Pick<Rejection, 'message' | 'fields'> => ({
+  message: inServersWords(
+    listSome(
+      misfits.map(({ path, why }) => `${path}: ${why}`),
+      5,
+      '; ',
+    ),
+  ),
+  fields: misfits.map(({ path }) => ({ path })),
+});
+
 export function verdictOn(error: ApiError, sent: KubeObject): Verdict {
   const [reason, message] = [reasonOf(error), causeOf(error, sent)];
   if (!reason) return { rejections: [], unchecked: message };
+  const misfits = misfitsIn(error);
+  if (misfits.length > 0) return { rejections: [{ reason, ...misfitting(misfits), error }] };
   const paths =
     reason === 'invalid' ? causesOf(error).flatMap(({ field }) => (field && field !== 'patch' ? field : [])) : [];
   return {

@@ -3,6 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { load } from 'js-yaml';
 import { expect } from 'vitest';
 import { app, idle } from '../support/app.ts';
+import { onCleanup } from '../support/cleanup.ts';
 import {
   api,
   chartsweep,
@@ -17,7 +18,7 @@ import {
   test,
   unique,
 } from '../support/index.ts';
-import { previewOf } from '../support/preview.ts';
+import { changesOf, previewOf } from '../support/preview.ts';
 
 const object = (kind: string, name: string, fields = {}, metadata = {}) => ({
   apiVersion: 'v1',
@@ -93,7 +94,7 @@ test('every blocker is listed at once, with its fields and its fix, and the plan
       reason: 'immutable',
       fix: expect.stringContaining('recreate: {'),
     },
-    queue: { reason: 'immutable', fix: expect.stringContaining('without the volumes of claim template data') },
+    queue: { reason: 'immutable', fix: expect.stringContaining('its claim template data would be renamed or removed') },
     login: { reason: 'immutable', fields: [{ path: 'data.password' }] },
     copy: { reason: 'immutable', fields: [{ path: 'data.url' }] },
     theirs: { reason: 'not-owned', fix: expect.stringContaining('--take-ownership') },
@@ -320,6 +321,7 @@ test.for([3, 4] as const)(
       generated({ annotations: { 'helm.sh/hook': 'pre-upgrade', 'helm.sh/hook-delete-policy': policy } });
     const plain = [object('ConfigMap', 'plain')];
     const cases: [object[], string[], boolean][] = [
+      [[object('ConfigMap', '..')], [], false],
       [[generated({})], [], false],
       [[hook('before-hook-creation')], [], false],
       [[hook('hook-succeeded')], [], false],
@@ -382,4 +384,73 @@ test('a dead webhook is a blocker, unless a step deletes its configuration first
 
   await eventually(async () => (await forecast(ns, next)).found?.join() === 'worker denied');
   expect(await forecast(ns, next, { steps })).toMatchObject({ code: 0, found: [] });
+});
+
+test('the steps of the plan remove the blockers that they are for', async ({ ns }) => {
+  const apiGroup = 'rbac.authorization.k8s.io';
+  const binding = (name: string) => ({
+    ...object('ClusterRoleBinding', ns, { roleRef: { apiGroup, kind: 'ClusterRole', name } }),
+    apiVersion: `${apiGroup}/v1`,
+  });
+  const service = (clusterIP?: string) => object('Service', 'db', { spec: { clusterIP, ports: [{ port: 80 }] } });
+  onCleanup(() => api.remove(binding('view')));
+  await app(4, ns).deploy([db(claim('data', '1Gi')), service(), binding('view')]);
+  const next = [db(claim('data', '2Gi')), service('None'), binding('edit')];
+  const plan = await chartsweep(['preview', '-', '--release=shop', '-n', ns, '-o', 'plan'], {
+    input: await render(ns, next),
+  });
+
+  const { code, found, runs } = await forecast(ns, next, { steps: load(expectExit(plan, 3).stdout).steps });
+
+  expect([code, found]).toEqual([0, []]);
+  expect(changesOf(runs.filter(({ event }) => event === 'pre-upgrade')).join()).toMatch(
+    /ClusterRoleBinding.*Service db.*StatefulSet db/,
+  );
+});
+
+test("a namespace's admin learns of a binding's faults though its role is new, and of the field of a wrong value", async ({
+  ns,
+}) => {
+  const apiGroup = 'rbac.authorization.k8s.io';
+  const rbac = (kind: string, name: string, fields: object, metadata = {}) => ({
+    ...object(kind, name, fields, metadata),
+    apiVersion: `${apiGroup}/v1`,
+  });
+  const binding = (name: string, role: string, kind = 'ServiceAccount') =>
+    rbac(
+      'RoleBinding',
+      name,
+      {
+        roleRef: { apiGroup, kind: role === 'admin' ? 'ClusterRole' : 'Role', name: role },
+        subjects: [{ kind, name: 'me' }],
+      },
+      { namespace: ns },
+    );
+  await app(3, ns).deploy([binding('moved', 'old'), object('Secret', 'login')]);
+  await api.create(binding('me', 'admin'));
+  const role = rbac('Role', 'new', { rules: [{ apiGroups: [''], resources: ['pods'], verbs: ['get'] }] });
+  const login = object('Secret', 'login', { stringData: { pin: 98765432 } });
+  const next = [login, role, binding('fine', 'new'), binding('odd', 'new', 'Robot'), binding('moved', 'new')];
+
+  const { blockers, unchecked } = await forecast(ns, next, { kubeconfig: await serviceAccountKubeconfig(ns, 'me') });
+
+  expect(unchecked).toEqual([]);
+  expect(blockers).toMatchObject([
+    { name: 'login', reason: 'invalid', fields: [{ path: 'stringData.pin' }] },
+    { name: 'odd', reason: 'invalid', fields: [{ path: 'subjects[0].kind' }] },
+    { name: 'moved', reason: 'immutable', fields: [{ path: 'roleRef', to: { name: 'new' } }] },
+  ]);
+  expect(JSON.stringify(blockers)).not.toContain('98765432');
+});
+
+test('an apply removes what only a failed revision has set, so an object that is rendered as before may be a blocker', async ({
+  ns,
+}) => {
+  const shop = app(4, ns);
+  const login = object('Secret', 'login');
+  await shop.deploy([login]);
+  await shop.fail([{ ...login, immutable: true }]);
+
+  expect((await forecast(ns, [login])).found).toEqual(['login immutable']);
+  expect((await shop.deploy([login], { allowFailure: true })).stderr).toContain('field is immutable');
 });
