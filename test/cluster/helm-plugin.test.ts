@@ -128,6 +128,18 @@ describe.for(HELM_MAJORS)('under Helm %i', (major) => {
     expect(real.stderr).toMatch(/too long/i);
   });
 
+  test("preview shows what the chart's hooks would do, also as Markdown", async ({ ns }) => {
+    await app(major, ns).deploy([idle('web'), idle('old')]);
+    const steps = [{ delete: { resources: ['deploy'], names: ['old'] }, events: ['pre-upgrade'] }];
+    const chart = parentChart({ templates: [idle('web')], values: { chartsweep: { steps } } });
+
+    const { stdout } = await plugin(major, ['chartsweep', 'preview', 'shop', chart, '-n', ns, '-o', 'markdown']);
+
+    expect(stdout).toContain('would pass');
+    expect(stdout).toContain(`- Step \`delete\`: \`Deployment ${ns}/old\` **deleted**`);
+    expect((await preview(ns, chart, ['--no-hooks'], 0)).runs).toEqual([]);
+  });
+
   test("a chart's own mistake, or an unknown flag, is said in Helm's words", async ({ ns }) => {
     const args = ['chartsweep', 'preview', 'shop', chartOf('{{ fail "set a password" }}'), '-i', '-n', ns];
     expect(expectExit(await plugin(major, args), 2).stderr).toMatch(/Helm cannot render the chart: .*set a password/);

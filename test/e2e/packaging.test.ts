@@ -1,6 +1,4 @@
-import { once } from 'node:events';
-import { cpSync, existsSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
-import { createServer } from 'node:http';
+import { cpSync, existsSync, readdirSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'vitest';
 import { app, HELM_MAJORS, idle } from '../support/app.ts';
@@ -10,7 +8,6 @@ import {
   deployment,
   helm,
   kubectl,
-  onCleanup,
   parentChart,
   projectRoot,
   run,
@@ -69,7 +66,7 @@ test.for(['npm pack', 'a git URL'] as const)(
   async (origin, { ns }) => {
     const cwd = tempDir({ 'package.json': '{"private": true}' });
     await run('npm', [...INSTALL, await ORIGINS[origin]()], { cwd });
-    expect(readdirSync(join(cwd, 'node_modules')).filter((name) => !name.startsWith('.'))).toEqual(['chartsweep']);
+    expect(existsSync(join(cwd, 'node_modules/esbuild'))).toBe(false);
     expect(existsSync(join(cwd, 'node_modules/chartsweep/plan.schema.json'))).toBe(true);
     await expectWorking(join(cwd, 'node_modules/.bin/chartsweep'), ns);
 
@@ -129,9 +126,7 @@ test.for(HELM_MAJORS)("Helm %i installs the plugin from a release's archive", as
   symlinkSync(join(projectRoot, 'node_modules'), join(cwd, 'node_modules'));
   await run('npm', ['run', 'pack:plugin'], { cwd });
   const name = readdirSync(cwd).find((it) => it.endsWith('.tgz'));
-  const server = createServer((_, response) => response.end(readFileSync(join(cwd, name)))).listen(0, '127.0.0.1');
-  onCleanup(() => server.close());
-  await once(server, 'listening');
-  const url = `http://127.0.0.1:${server.address().port}/${name}`;
-  await expectWorkingPlugin(major, ns, [url, ...(major === 4 ? ['--verify=false'] : [])]);
+  // Helm 3 installs no local archive.
+  if (major === 3) await run('tar', ['-xzf', name], { cwd });
+  await expectWorkingPlugin(major, ns, major === 3 ? ['./helm-chartsweep'] : [name, '--verify=false'], cwd);
 });

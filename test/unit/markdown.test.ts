@@ -13,7 +13,7 @@ test('names and messages stay text in Markdown', () => {
   const item = scanAsMarkdown({ findings, warnings: [], releases: 1 }, {}).split('\n\n').at(-1);
   expect(item.replaceAll('&#8203;', '·').split('\\\n  ')).toEqual([
     '- ``` Role shop/a``b</code> ```',
-    String.raw`\# x\\u000a\<img src=x\> !·\[a\](http:·//e.test) \*b\* @·team \#·12 :·boom: www.·e.test \| \`c\` \&amp; \$d\$`,
+    String.raw`\# x\\u000a\<img src=x\> !\[a\](http:·//e.test) \*b\* @·team \#·12 :·boom: www.·e.test \| \`c\` \&amp; \$d\$`,
     String.raw`1\. - x`,
   ]);
 });

@@ -8,7 +8,7 @@ const MOST_CHARACTERS = 60_000;
 export const mdText = (text: string): string =>
   printable(text)
     .replace(/[\\`*_[\]<>|~&$#]|^[-+]|(?<=^\d+)[.)]/g, '\\$&')
-    .replace(/[@#!:](?=\S)|(?<=\bwww)\./gi, '$&&#8203;');
+    .replace(/@(?=\w)|#(?=\d)|:(?=\/\/|(?:[a-z\d+-]|\\_)+:)|(?<=\bwww)\./gi, '$&&#8203;');
 
 /** Its fence is longer than any run of backticks in it. It is not for a table, where a `|` would end the cell. */
 export function mdCode(text: string): string {

@@ -50,13 +50,13 @@ function parseTimeout(text: string): number {
 }
 
 const LOG_LEVELS = ['trace', 'debug', 'info', 'warn', 'error', 'fatal', 'silent'];
-const FORMATS = ['text', 'json', 'plan'];
+const FORMATS = ['text', 'json', 'plan', 'markdown'];
 
 export const GLOBAL_OPTIONS = [
   option('-n, --namespace <name>', "the run's namespace (default: the context's, or the pod's)", parseNamespace),
   option('--kubeconfig <file>', 'the kubeconfig to use', parseChoiceOfCluster),
   option('--context <name>', 'the kubeconfig context to use', parseChoiceOfCluster),
-  new Option('-o, --output <format>', 'the format of the result; plan is for scan only')
+  new Option('-o, --output <format>', 'the format of the result; plan and markdown are for scan and preview')
     .choices(FORMATS)
     .default('text'),
   new Option('--dry-run', 'send no write, and report what a real run would do'),
