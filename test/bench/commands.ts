@@ -71,7 +71,7 @@ export async function scaleDown(count: number): Promise<Figure[]> {
     floor('scale', ns, count),
     ...(count > 500 ? [] : rivals),
   ];
-  return compare(contenders, count > 500 ? 3 : 7, {
+  return compare(contenders, count > 500 ? 3 : 5, {
     prepare: () => scaleMembers(ns, count),
     check: () => expectAllAtZero(ns),
   });
@@ -89,7 +89,7 @@ export async function prune(count: number): Promise<Figure[]> {
     chartsweep(ns, { prune: { maxDeletes: count } }, '--release', RELEASE),
     ...(count > 500 ? [] : rivals),
   ];
-  return compare(contenders, count > 500 ? 3 : 7, {
+  return compare(contenders, count > 500 ? 3 : 5, {
     prepare: () => createMembers(ns, 0, count),
     check: () => expectNoMembers(ns),
   });
@@ -104,7 +104,7 @@ export async function pruneByList(count: number): Promise<Figure[]> {
   const remove = [...REMOVE, `--field-selector=metadata.name!=${kept}`, '--wait=false'];
   return compare(
     [chartsweep(ns, step), floor('delete', ns, count), kubectl('kubectl delete --wait=false', ns, remove)],
-    5,
+    3,
     {
       prepare: () => createMembers(ns, 0, count).then(() => settled(ns)),
       check: async () =>

@@ -11,7 +11,7 @@ import { watchersGone } from '../support/watcher.ts';
 import { podSpec } from '../support/workloads.ts';
 import { type Figure, median } from './measure.ts';
 
-const ROUNDS = 5;
+const ROUNDS = 4;
 const LOADER = process.arch === 'arm64' ? '/lib/ld-linux-aarch64.so.1' : '/lib64/ld-linux-x86-64.so.2';
 const RBAC = 'rbac.authorization.k8s.io';
 
