@@ -63,7 +63,7 @@ const schema = f.object({
   ...clusterScopedField,
   wait: f.optional(
     f.boolean,
-    'Wait until the restored workloads are ready. The default is true, except on a rollback.',
+    'Wait until the restored workloads are ready. The default is true, except on a rollback and on post-delete.',
   ),
   always: f.optional(f.boolean, 'Release the holds however the upgrade ends, even after a failed migration.'),
 });
@@ -189,7 +189,8 @@ export const restore: Action<Spec> = {
       return (await reachesOf(spec, place, holders, context)).map((reach) => ({ ...reach, advice }));
     });
     const reaches = await withTaken(found.flat(), spec, holders, context);
-    const wait = spec.wait !== false && !isRollback(context.event);
+    // Another release's pods that do not become ready must not fail an uninstall.
+    const wait = (spec.wait ?? context.event !== 'post-delete') && !isRollback(context.event);
     const { wanted, warnings } = wantedBy(context);
     const decision = await release(context, reaches, {
       wait,

@@ -16,7 +16,7 @@ import {
 import { jobEnd, leftovers, rightsGone } from '../support/jobs.ts';
 import { parseManifests } from '../support/rendering.ts';
 import { configMap } from '../support/state.ts';
-import { rejected, startHelm } from '../support/watcher.ts';
+import { migration, rejected, startHelm } from '../support/watcher.ts';
 
 podTest(
   'a rollout Job gives up its rights when it ends, and the release misses none of its objects',
@@ -126,10 +126,17 @@ podTest('an uninstall brings back what a dead watcher has left stopped in anothe
   const shared = await api.create(idle('ollama', { ns: await namespace(), replicas: 2 }));
   const steps = [{ scaleDown: { namespace: shared.metadata.namespace, names: ['ollama'] } }, { restore: {} }];
   await shop.deploy([], { steps });
-  await shop.fail([], { steps });
+  const hook = migration();
+  const neverEnding = { ...hook, spec: { ...hook.spec, suspend: true } };
+  const chart = parentChart({ templates: [neverEnding], values: { chartsweep: { steps } } });
+  const helm = await startHelm(4, ['upgrade', 'shop', chart, '-n', ns]);
+  await eventually(() => api.get({ apiVersion: 'batch/v1', kind: 'Job', namespace: ns, name: hook.metadata.name }));
   await kubectl(['delete', 'replicaset', '-n', ns, 'shop-chartsweep-watcher-2']);
+  helm.child.kill('SIGTERM');
+  await helm.result;
   expect(await replicasOf(shared)).toBe(0);
-  await shop.run(['uninstall', 'shop']);
+  // Its pods never become ready.
+  await shop.run(['uninstall', 'shop', '--timeout=1m']);
   expect(await replicasOf(shared)).toBe(2);
 });
 
