@@ -43,6 +43,15 @@ test('a run that can be undone ends with the command, and no other does', async 
   expect(lastLine(await text(ns, stopAndStart, '--event=pre-upgrade'))).toContain('chartsweep undo');
 });
 
+test('a failed run that leaves workloads stopped says so in its last line', async ({ ns }) => {
+  await api.create(idle('web', { ns }));
+  const never = { name: 'check', wait: { resources: ['configmaps'], names: ['go'], for: 'present', timeout: '0s' } };
+  const result = await text(ns, { restoreOnFailure: false, steps: [{ scaleDown: { names: ['web'] } }, never] });
+  expect(lastLine(expectExit(result, 1))).toMatch(
+    /^Step check failed: .*go: does not exist\. Try again once it does\. .*stays stopped.*run: chartsweep restore -n /,
+  );
+});
+
 test('a rollout that fails names its pod, with the reason that it waits or its last Event', async ({ ns }) => {
   await applySet(ns, 'db');
   const [pod] = await podsIn(ns, 'db', 1);

@@ -1,5 +1,5 @@
 // A run's report, as it is printed.
-import { isTrouble, type ObjectResult, type Report, type StepReport, tally } from '../../change/report.ts';
+import { isChange, isTrouble, type ObjectResult, type Report, type StepReport, tally } from '../../change/report.ts';
 import { LEFT_ALONE, nameEach } from '../../engine/results.ts';
 import { performRun } from '../../engine/run.ts';
 import type { Runtime } from '../../engine/session.ts';
@@ -49,31 +49,33 @@ const OPERATIONS: Record<string, string> = {
   'pre-delete': 'uninstall',
 };
 
-/** A `fail` step's message is its author's own, so nothing is added to it. */
-function causeOf({ event = '' }: Report, step: StepReport): string {
-  const operation = step.reason === 'fail' && OPERATIONS[event];
-  if (operation) return `This ${operation} cannot go ahead: ${step.message}`;
-  return sentences(`Step ${step.name} ${step.status}: ${step.message}`, adviceFor(step));
+/** Joins sentences. Another program's message may have no full stop. */
+function sentences(...parts: (string | undefined)[]): string {
+  const given = parts.flatMap((it) => it || []);
+  return given.map((it, index) => (index < given.length - 1 && !/[.?!]"?$/.test(it) ? `${it}.` : it)).join(' ');
 }
 
-const sentences = (...parts: (string | undefined)[]): string => parts.filter(Boolean).join(' ');
+/** A `fail` step's message is its author's own, so nothing is added to it. */
+function causeOf({ event = '' }: Report, step: StepReport, when = ''): string {
+  const operation = step.reason === 'fail' && OPERATIONS[event];
+  if (operation) return `This ${operation} cannot go ahead: ${step.message}`;
+  return sentences(`Step ${step.name} ${step.status}${when}: ${step.message}`, adviceFor(step));
+}
 
 /** The lines below the table. The last is enough by itself: the result, or else the cause and what to do. */
 function closingLines(report: Report): string[] {
-  const [cause, ...others] = report.steps.filter(isTrouble);
-  const restore =
-    report.restoreCommand && `What it stopped stays stopped. To start it again, run: ${report.restoreCommand}`;
-  if (!cause) return [...warningsOf(report), sentences(headline(report), restore)];
-  const last = sentences(leftStopped(report, cause), causeOf(report, cause), restore);
-  // Helm 4 prints a hook's log as one line, in which any more would hide an author's message.
-  const isAlone =
-    cause.reason === 'fail' && report.event && !report.dryRun && report.steps.every((it) => !it.objects.length);
-  return [
-    ...warningsOf(report),
-    ...others.map((it) => causeOf(report, it)),
-    ...(isAlone ? [] : [headline(report)]),
-    last,
-  ];
+  const { steps, event, dryRun, status, restoreCommand } = report;
+  const [cause, ...others] = steps.filter(isTrouble);
+  const notes = [...warningsOf(report), ...steps.flatMap(({ name, note }) => (note ? `Note: ${name}: ${note}` : []))];
+  const restore = restoreCommand && `What it stopped stays stopped. To start it again, run: ${restoreCommand}`;
+  if (!cause) return [...notes, [headline(report), restore].filter(Boolean).join(' ')];
+  const lines = [...notes, ...others.map((it) => causeOf(report, it))];
+  const stopped = leftStopped(report, cause);
+  // Helm 4 prints a hook's whole log as one line, so a hook that has done nothing says no more than why.
+  const isUntouched = status === 'refused' && !report.undoCommand && !steps.some((it) => it.objects.some(isChange));
+  if (event && !dryRun && isUntouched)
+    return [...lines, sentences(stopped, causeOf(report, cause, ' before any change'))];
+  return [...lines, headline(report), '', sentences(stopped, causeOf(report, cause), restore)];
 }
 
 /** Times are stored to the millisecond, and shown to the second. */
@@ -117,7 +119,7 @@ export function fitTerminationMessage(text: string): string {
 export function summarize(report: Report): string {
   const objects = report.steps.flatMap((step) => step.objects).slice(0, 200);
   const lines = objects.map((it) => `${describe(it)}: ${it.outcome} (${it.reason})`);
-  return [...closingLines(report).toReversed(), ...lines].map(printable).join('\n');
+  return [...closingLines(report).filter(Boolean).toReversed(), ...lines].map(printable).join('\n');
 }
 
 export type Cluster = Pick<Flags, 'kubeconfig' | 'context' | 'overrides'>;
