@@ -11,7 +11,7 @@
   {{- range $action.permissions }}
     {{- $request := dict "job" $job "permission" . "spec" $spec }}
     {{- if or .for .within }}{{ include "chartsweep-0.1.0.narrowSpec" $request }}{{ end }}
-    {{- if or (not $request.spec) (and .on (not (has $job.event .on))) }}{{ continue }}{{ end }}
+    {{- if or (not $request.spec) (and .on (not (has $job.event .on))) (has $job.event .unlessOn) }}{{ continue }}{{ end }}
     {{- if and .keda (or $job.withoutKeda (not $job.chart.grantsKeda)) }}
       {{- $_ := set $job "lacksKeda" true }}
     {{- else if .of }}

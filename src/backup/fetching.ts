@@ -1,16 +1,19 @@
 // Fetches the bodies that a backup needs: of what is about to be deleted or redefined, and of the dependents that
 // Kubernetes deletes along with it and no controller would make again.
 
+import type { V1ServiceSpec } from '@kubernetes/client-node';
 import type { Change, Target } from '../change/change.ts';
 import { builtIn } from '../kube/built-in.ts';
 import { addressOf, type Reader, type WithText } from '../kube/client.ts';
 import { concurrently, groupBy } from '../kube/concurrently.ts';
 import type { ListOptions } from '../kube/listing.ts';
-import { apiVersionOf, controllerOf, type KubeObject, type ResourceType } from '../kube/objects.ts';
+import { apiVersionOf, controllerOf, type KubeObject, type ResourceType, type Strings } from '../kube/objects.ts';
 import { nameSelector } from '../kube/paths.ts';
 import { inStorageVersion } from '../kube/versions.ts';
 import type { Grant } from '../rbac/permissions.ts';
+import { POD_KEEPERS, type Workload } from '../resources/re-creation.ts';
 import { hasInexactNumber } from '../util/json.ts';
+import { labelMatcher } from '../util/selector.ts';
 
 /** Up to this many objects, a request for each is as quick as a list. */
 const FEW = 16;
@@ -109,4 +112,26 @@ export async function fetchAddresses(reader: Reader, services: [Change, ...Chang
     ...(await fetchAll(ENDPOINTS, ({ metadata }) => names.has(metadata.name))),
     ...(await fetchAll(SLICES, isOwned)),
   ];
+}
+
+/** Gives a function that tells the selectors of the Services which route to one of these workloads' pods. */
+export async function fetchSelectors(
+  reader: Reader,
+  deletions: Change[],
+  unreadable?: (error: unknown) => void,
+): Promise<(workload: KubeObject) => Record<string, Strings> | undefined> {
+  const workloads = deletions.filter(({ type }) => POD_KEEPERS.includes(type.resource));
+  const read = (namespace?: string) =>
+    reader.list(builtIn('services'), { namespace }, ({ metadata, spec }: KubeObject<V1ServiceSpec>) =>
+      spec?.selector ? { ...metadata, selector: spec.selector } : undefined,
+    );
+  const namespaces = new Set(workloads.map(({ object }) => object.metadata.namespace));
+  const services = (await concurrently(namespaces, read).catch(unreadable))?.flat() ?? [];
+  return (workload) => {
+    const labels = (workload as Workload).spec?.template?.metadata?.labels;
+    const own = services.filter(
+      (it) => it.namespace === workload.metadata.namespace && labelMatcher(it.selector)(labels),
+    );
+    return own.length > 0 ? Object.fromEntries(own.map(({ name, selector }) => [name, selector])) : undefined;
+  };
 }

@@ -5,6 +5,7 @@ import { fieldsOf, SECTIONS } from '../change/metadata.ts';
 import { withFields } from '../change/writes/set-fields.ts';
 import { splitResource } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
+import { concurrently } from '../kube/concurrently.ts';
 import { idOf, type Ref, refOf } from '../kube/objects.ts';
 import {
   type Deleted,
@@ -13,11 +14,14 @@ import {
   loadV1Slot,
   type Part,
   REDEFINED_VERSION,
+  REPLACEMENT_VERSION,
   type Redefined,
+  type Replacement,
   type Saved,
   unpackPart,
 } from '../state/backups.ts';
 import type { RunEntry } from '../state/history.ts';
+import { hasBackup } from '../state/history.ts';
 import { unreadableState } from '../state/store.ts';
 import { Failure, Refusal } from '../util/errors.ts';
 import { parseExactly } from '../util/json.ts';
@@ -42,6 +46,11 @@ function itemsOf(part: Part): Saved[] | undefined {
   }
 }
 
+const unknownVersion = (run: string): Refusal =>
+  new Refusal('unknown-format', `A part of the backup of run ${run} has a format that this chartsweep does not know.`, {
+    hint: 'Use a newer chartsweep.',
+  });
+
 /** Damage to one part of a backup loses that part and no other. */
 export async function readBackup(
   reader: Reader,
@@ -64,11 +73,37 @@ export async function readBackup(
     }
     for (const part of own?.parts ?? []) {
       const items = itemsOf(part);
-      if (items) read.items.set(part.kubeconfig, [...(read.items.get(part.kubeconfig) ?? []), ...items]);
+      const newer = items?.find((it) => isReplaced(it) && it.replaced.version !== REPLACEMENT_VERSION);
+      if (newer) read.damage.push(unknownVersion(run));
+      else if (items) read.items.set(part.kubeconfig, [...(read.items.get(part.kubeconfig) ?? []), ...items]);
       else read.damage.push(unreadableState(stored, `a part of the backup of run ${run} is damaged`, medium));
     }
   }
   return read;
+}
+
+/** An object that was deleted so that another could take its name. */
+export type Replaced = Deleted & { replaced: Replacement };
+
+export const isReplaced = (item: Saved): item is Replaced => 'deleted' in item && Boolean(item.replaced);
+
+/** The replaced objects that these runs have saved from one API server, oldest first. */
+export async function readReplaced(
+  reader: Reader,
+  namespace: string,
+  runs: RunEntry[],
+  kubeconfig: string | undefined,
+): Promise<{ copies: (Replaced & Pick<RunEntry, 'run' | 'event'>)[]; damage: Error[] }> {
+  const read = await concurrently(
+    runs.filter((it) => hasBackup(it) && !it.editsOnly && !it.needless),
+    async (entry) => {
+      const { items, damage } = await readBackup(reader, namespace, entry);
+      const own = (items.get(kubeconfig) ?? []).filter(isReplaced);
+      return { copies: own.map((it) => ({ ...it, run: entry.run, event: entry.event })), damage };
+    },
+    1,
+  );
+  return { copies: read.flatMap(({ copies }) => copies), damage: read.flatMap(({ damage }) => damage) };
 }
 
 /** Two edits of one object, as one. A key goes back past the earlier edit only if nobody changed it in between. */
@@ -128,7 +163,7 @@ export function netEffect(items: Saved[]): Effect {
 }
 
 /** A deleted object as it was before the run edited it. */
-export function beforeEdit(saved: Deleted, edit: Edited | undefined): Deleted {
+export function beforeEdit<D extends Deleted>(saved: D, edit: Edited | undefined): D {
   if (!edit) return saved;
   const fields = [...fieldsOf(edit.before), ...reversal(saved.deleted, edit.fields ?? []).edits];
   return { ...saved, deleted: withFields(saved.deleted, fields, undefined) };

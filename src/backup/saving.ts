@@ -11,12 +11,19 @@ import { describe, type KubeObject, type ResourceType } from '../kube/objects.ts
 import { CA_BUNDLE, type Definition, type DefinitionSpec, digestOf } from '../resources/definition.ts';
 import { kindOf } from '../resources/index.ts';
 import { volumeSpecOf } from '../resources/volumes.ts';
-import { type Deleted, type Edited, type FieldEdit, REDEFINED_VERSION, type Redefined } from '../state/backups.ts';
+import {
+  type Deleted,
+  type Edited,
+  type FieldEdit,
+  REDEFINED_VERSION,
+  REPLACEMENT_VERSION,
+  type Redefined,
+} from '../state/backups.ts';
 import { COUNT_STORE, FIELD_STORE } from '../state/holds.ts';
 import { parseExactly, stringifyExactly } from '../util/json.ts';
 import { valueAt, withValue } from '../util/paths.ts';
 import { listSome } from '../util/text.ts';
-import { fetchAddresses, fetchBodies, fetchDependent, hasOwnAddresses } from './fetching.ts';
+import { fetchAddresses, fetchBodies, fetchDependent, fetchSelectors, hasOwnAddresses } from './fetching.ts';
 import { createPacker, type Pack } from './packs.ts';
 
 interface Saving {
@@ -29,13 +36,18 @@ interface Saving {
 export interface Source {
   order: number;
   kubeconfig?: string;
+  revision?: number;
   /** If given, the dependents are saved too, and this gets the error for any that cannot be read. */
   unreadable?(error: unknown): void;
   /** Gives the function that takes holds out of these objects' bodies, and knows the counts that they were held from. */
   unheld?(deletions: Change[]): Promise<(deletion: Change, body: WithText) => { body: WithText; count?: number }>;
 }
 
-const needsBody = ({ op, unsaveable }: Change): boolean => op === 'delete' && !unsaveable;
+/** What a handover deletes was generated from a workload that is saved, and would be ownerless if it came back. */
+const needsBody = ({ op, unsaveable, reason }: Change): boolean =>
+  op === 'delete' && !unsaveable && reason !== 'handed-over';
+
+const isReplaced = ({ reason }: Change): boolean => reason === 'immutable';
 
 const editedFields = ({ op, write }: Change): FieldEdit[] =>
   op === 'edit' && write?.verb === 'set' ? write.fields : [];
@@ -61,7 +73,7 @@ export function loseTheirBackup(changes: Change[], home: string): boolean {
 function deletedText(
   { resource }: ResourceType,
   { object, text }: WithText,
-  { along, orphaning }: Pick<Deleted, 'along' | 'orphaning'> = {},
+  notes: Pick<Deleted, 'along' | 'orphaning' | 'replaced'> = {},
   held?: number,
 ): string {
   const { replicas } = (object.spec ?? {}) as { replicas?: number };
@@ -69,12 +81,11 @@ function deletedText(
     const deleted = parseExactly<KubeObject<object>>(text);
     return stringifyExactly({
       resource,
-      along,
-      orphaning,
+      ...notes,
       deleted: { ...deleted, spec: { ...deleted.spec, replicas: held } },
     });
   }
-  const head = JSON.stringify({ resource, along, orphaning, heldFrom: replicas === undefined ? held : undefined });
+  const head = JSON.stringify({ resource, ...notes, heldFrom: replicas === undefined ? held : undefined });
   return `${head.slice(0, -1)},"deleted":${text.trimEnd()}}`;
 }
 
@@ -106,7 +117,12 @@ function dependentsOf(change: Change): Change[] {
   return (change.neighbours?.uncontrolled ?? []).flatMap(({ type, ref: { namespace, name }, uid }) =>
     [COUNT_STORE, FIELD_STORE].includes(name)
       ? []
-      : { ...change, type, object: { metadata: { namespace, name, uid, resourceVersion: '' } } },
+      : {
+          ...change,
+          reason: 'selected' as const,
+          type,
+          object: { metadata: { namespace, name, uid, resourceVersion: '' } },
+        },
   );
 }
 
@@ -119,7 +135,7 @@ function secretsAlong(change: Change): string | undefined {
 export async function prepareBackup(
   reader: Reader,
   changes: Change[],
-  { order, kubeconfig, unheld, unreadable }: Source,
+  { order, kubeconfig, revision, unheld, unreadable }: Source,
 ): Promise<Saving> {
   const packer = createPacker(kubeconfig);
   const add = (object: KubeObject, text: string, more: unknown[] = []): void =>
@@ -140,11 +156,15 @@ export async function prepareBackup(
       async (change) => [change, await kindOf(change.type).takesAlong?.(reader, change.object, uids)] as const,
     ),
   );
+  const selectorsOf = await fetchSelectors(reader, deletions.filter(isReplaced), unreadable);
   const seen = new Map<Change, Change>();
   function addDeleted(change: Change, body: WithText, along?: string): void {
     const { body: saved = body, count } = asUnheld?.(change, body) ?? {};
     const orphaning = (change.write?.verb === 'delete' && change.write.cascade === 'orphan') || undefined;
-    add(body.object, deletedText(change.type, saved, { along, orphaning }, count), [along, count]);
+    const replaced = isReplaced(change)
+      ? { version: REPLACEMENT_VERSION, revision, services: selectorsOf(saved.object), heldFrom: count }
+      : undefined;
+    add(body.object, deletedText(change.type, saved, { along, orphaning, replaced }, count), [along, count]);
   }
   const services: Change[] = [];
   await fetchBodies(reader, deletions, (change, body) => {

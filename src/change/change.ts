@@ -18,6 +18,8 @@ export interface Context extends Scope {
   reader: Reader;
   /** Reads the run's own API server, where its history and backups are. Without it, `reader` does. */
   home?: Reader;
+  /** The step's own, if it works on another API server. */
+  kubeconfig?: string;
   stores: HoldStoreReader;
   /** Where runs of this namespace took holds on this API server, and who may still have some. */
   heldPlaces?(): Promise<(Place & { holders: Holder[]; plan?: string })[]>;

@@ -76,6 +76,7 @@ export async function assess(
   const { changes, packs } = await prepareBackup(reader, due, {
     order: task.scope.order,
     kubeconfig: task.kubeconfig,
+    revision: task.scope.revision,
     unheld: (deletions) =>
       unheldBodies(reader, deletions, task.scope.namespace, unreadable('Whatever is held is saved as it is now.')),
     unreadable: unreadable('Some dependents are not saved.'),

@@ -69,6 +69,7 @@ export function contextFor(session: Session, task: Task, reader: Reader, done: C
     run: session.run,
     startedAt: session.startedAt,
     reader,
+    kubeconfig,
     home: kubeconfig ? session.server().client(session.stop) : reader,
     stores: session.firstLooks.over(holdStoreReader(reader), kubeconfig),
     heldPlaces: async () =>

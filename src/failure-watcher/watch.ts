@@ -107,6 +107,8 @@ function tasksFor({ recoveredBy }: Ending, tasks: Task[]): Task[] {
   });
 }
 
+const isPuttingBack = ({ repairs, holds }: Task): boolean => Boolean(repairs && !holds);
+
 /** Runs the steps that are left, once. If some are still left, it says why: Helm has moved on, or something is held. */
 async function runSteps(context: Context, ending: Ending): Promise<'moved' | 'held' | undefined> {
   const { watcher, state, client, runtime } = context;
@@ -126,7 +128,9 @@ async function runSteps(context: Context, ending: Ending): Promise<'moved' | 'he
   } as const;
   const tasks = tasksFor(ending, spec.tasks)
     .filter(({ scope }) => !finished.includes(scope.order))
-    .map((task): Task => ({ ...task, scope: { ...task.scope, watched } }));
+    .map((task): Task => ({ ...task, scope: { ...task.scope, watched } }))
+    // What is put back is waited for, and may need what is still held.
+    .sort((a, b) => Number(isPuttingBack(a)) - Number(isPuttingBack(b)));
   if (tasks.length === 0) return undefined;
   const { steps } = await context.run({ ...spec, tasks: tasks.map((task) => whileAtRest(task, isAtRest)) });
   client.signal.throwIfAborted();

@@ -53,9 +53,10 @@ export interface Grant extends Conditions {
 
 /**
  * Helm's records have names that no field gives, so both readers know this case by name. With `on`, the step only
- * consults the run's own release on those events, and does not depend on there being a record.
+ * consults the run's own release on those events, and does not depend on there being a record. On the events in
+ * `unlessOn` it reads none.
  */
-export type Permission = Grant | (Conditions & { case: 'records'; on?: HookEvent[] });
+export type Permission = Grant | (Conditions & { case: 'records'; on?: HookEvent[]; unlessOn?: HookEvent[] });
 
 export const RBAC_HINT = '"chartsweep rbac" prints all that the plan needs.';
 
@@ -121,7 +122,7 @@ export function rulesFor(permissions: Permission[], spec: Selection, scope: Run 
   return permissions.flatMap((it) => {
     if (it.on && !(scope.event && it.on.includes(scope.event))) return [];
     if ('of' in it) return it.keda && scope.kedaRbac === false ? [] : rulesOfGrant(it, { ...spec }, scope);
-    if (!applies(it, spec)) return [];
+    if (!applies(it, spec) || (scope.event && it.unlessOn?.includes(scope.event))) return [];
     if (!it.on) return recordRules(storageOf(spec, scope));
     return scope.release ? recordRules(storageOf({}, scope)).map((rule) => ({ ...rule, optional: true })) : [];
   });

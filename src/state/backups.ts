@@ -2,7 +2,7 @@
 
 import * as v from 'valibot';
 import type { Reader } from '../kube/client.ts';
-import type { KubeObject, Ref } from '../kube/objects.ts';
+import type { KubeObject, Ref, Strings } from '../kube/objects.ts';
 import { type Format, load, type Stored, unpack } from './store.ts';
 
 /** Labels and annotations to set. `null` removes a key. */
@@ -34,6 +34,21 @@ export interface Deleted {
   /** Its dependents were left, with no reference to it. */
   orphaning?: boolean;
   /** The count that it was held from, for a type that does not keep it in `spec.replicas`. */
+  heldFrom?: number;
+  /** Set if it was deleted so that another could take its name. */
+  replaced?: Replacement;
+}
+
+export const REPLACEMENT_VERSION = 1;
+
+/** What it takes to put back an object that `recreate` has deleted, besides its body. */
+export interface Replacement {
+  version: number;
+  /** The revision that it made way for. */
+  revision?: number;
+  /** By name, the selectors of the Services that routed to its pods. */
+  services?: Record<string, Strings>;
+  /** The count that it was held from, if a hold had stopped it. */
   heldFrom?: number;
 }
 

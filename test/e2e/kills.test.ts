@@ -1,8 +1,9 @@
 import { describe, expect } from 'vitest';
 import { test } from '../support/index.ts';
+import { recreationScene } from '../support/recreation.ts';
 import { createScene } from '../support/scene.ts';
 import { commandsIn, HISTORY, sweep } from '../support/strikes.ts';
-import { WRITE_KINDS, type WriteKind } from '../support/write-kinds.ts';
+import { RECREATION_WRITES, WRITE_KINDS, type WriteKind } from '../support/write-kinds.ts';
 
 test('one plan with every kind of write makes the writes that the sweeps cover, and so does its undo', async ({
   ns,
@@ -73,3 +74,42 @@ describe.for<[string, WriteKind]>(Object.entries(WRITE_KINDS))(
     });
   },
 );
+
+describe('recreate', { concurrent: true, timeout: 600_000 }, () => {
+  test('killed after any write, the step on failure puts everything back', async ({ ns }) => {
+    const scene = await recreationScene(ns);
+    const { run } = await commandsIn(scene);
+    const covered = await sweep(scene, async (striker) => {
+      await run(striker, scene.on('pre-upgrade'));
+      await run(undefined, scene.on('failure'));
+      await scene.expectWhole(false);
+    });
+    expect(new Set(covered)).toEqual(RECREATION_WRITES.run);
+  });
+
+  test('killed after any change, a rerun lets the upgrade go through', async ({ ns }) => {
+    const scene = await recreationScene(ns);
+    const { run } = await commandsIn(scene);
+    async function round(striker) {
+      if ((await run(striker, scene.on('pre-upgrade'))).signal) await run(undefined, scene.on('pre-upgrade'));
+      await scene.apply();
+      await run(undefined, scene.on('post-upgrade'));
+      await scene.expectWhole(true);
+    }
+    expect(new Set(await sweep(scene, round, HISTORY))).toEqual(RECREATION_WRITES.run);
+  });
+
+  test('a way back from pods that cannot start can be run again, after any change that it is killed at', async ({
+    ns,
+  }) => {
+    const scene = await recreationScene(ns);
+    const { run, undo } = await commandsIn(scene);
+    async function round(striker) {
+      const done = await run(undefined, scene.on('pre-upgrade'));
+      await scene.apply({ broken: true });
+      if ((await undo(done, striker)).signal) await undo(done);
+      await scene.expectWhole(false);
+    }
+    expect(new Set(await sweep(scene, round, HISTORY))).toEqual(RECREATION_WRITES.undo);
+  });
+});

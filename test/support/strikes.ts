@@ -30,7 +30,7 @@ function changeDetector() {
 const toUsersObjects = (writes: string[]) =>
   writes.filter((write) => !/(configmaps|secrets)\/chartsweep-/.test(write)).sort();
 
-export async function commandsIn(scene: Scene) {
+export async function commandsIn(scene: Pick<Scene, 'ns' | 'steps' | 'neutral' | 'proxy'>) {
   const proxy = await scene.proxy();
   const control = proxy.hook;
 
@@ -67,7 +67,7 @@ export async function commandsIn(scene: Scene) {
   }
 
   return {
-    run: (striker?: Striker) => command(['run'], striker),
+    run: (striker?: Striker, args: string[] = []) => command(['run', ...args], striker),
     undo: ({ logs }: ProgramResult, striker?: Striker) => command(['undo', String(logs[0]?.run), '--no-wait'], striker),
     restoreAll: () => command(['restore', '--all', '--no-wait']),
   };
@@ -77,7 +77,7 @@ export async function commandsIn(scene: Scene) {
  * Plays `round` on a fresh scene until it goes unstruck. Each round is killed once, at the first write that no earlier
  * round was struck at. It gives the writes to users' objects that were struck, sorted.
  */
-export async function sweep(scene: Scene, round: (striker: Striker) => Promise<void>, except?: string) {
+export async function sweep(scene: Pick<Scene, 'reset'>, round: (striker: Striker) => Promise<void>, except?: string) {
   const struck = new Map<string, string>();
   for (;;) {
     let point: string | undefined;

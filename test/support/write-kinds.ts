@@ -205,3 +205,26 @@ export const WRITE_KINDS = {
     },
   },
 } satisfies Record<string, WriteKind>;
+
+const HANDOVER = [
+  'DELETE deployments/web',
+  'DELETE statefulsets/db',
+  'DELETE replicasets/web-*',
+  'PATCH pods/web-*',
+  'PATCH services/web',
+];
+
+/** The distinct writes of `recreate` in `recreationScene`. It needs Helm's records, so it has sweeps of its own. */
+export const RECREATION_WRITES = {
+  run: new Set([...HANDOVER, 'PATCH controllerrevisions/db-*', 'PATCH pods/db-*']),
+  undo: new Set([
+    ...HANDOVER,
+    'POST deployments',
+    'POST statefulsets',
+    'PATCH deployments/web',
+    'PATCH statefulsets/db',
+    'PATCH services/db',
+    'DELETE pods/db-*',
+    'DELETE pods/web-*',
+  ]),
+};

@@ -62,7 +62,7 @@ export function selects(workload: KubeObject, labels: Strings | undefined): bool
 
 const selectorOf = (service: KubeObject): Strings => (service as Service).spec?.selector ?? {};
 
-function routesTo(service: KubeObject, labels: Strings = {}): boolean {
+export function routesTo(service: KubeObject, labels: Strings = {}): boolean {
   const terms = Object.entries(selectorOf(service));
   return terms.length > 0 && terms.every(([key, value]) => labels[key] === value);
 }

@@ -12,6 +12,7 @@ import type { Action } from '../action.ts';
 import { storageFields } from '../records.ts';
 import { decideAfterApply } from './after-apply.ts';
 import { forTypes, HANDOVER_PERMISSIONS } from './handover.ts';
+import { decideOnFailure } from './on-failure.ts';
 import { decideBeforeApply } from './replace.ts';
 import { readRevisions } from './revisions.ts';
 
@@ -57,33 +58,43 @@ export const recreate: Action<RecreateSpec> = {
     if (!release) throw new UsageError('recreate does not know its release.', { hint: 'Pass --release.' });
   },
   defaultEvents: { events: ['pre-upgrade', 'pre-rollback'] },
-  extraEvents: { events: ['post-upgrade', 'post-rollback'] },
+  extraEvents: { events: ['post-upgrade', 'post-rollback', 'failure'] },
   notUnderArgoCd: { why: 'which leaves no Helm record. Give the object the sync options Replace=true,Force=true' },
   followsUp: true,
   backups: 'required',
   resources: RECREATED_TYPES,
   permissions: [
-    { case: 'records' },
-    ...on(BEFORE_APPLY, [
-      // `patch` and `create` are for dry runs. RBAC cannot limit a create to a name.
-      { of: ['$resources'], verbs: ['get', 'patch', 'delete'], names: ['$names'] },
-      { of: ['$resources'], verbs: ['create'] },
-      { of: [CLAIMS], verbs: ['get', 'list', 'patch'], ...forTypes(STATEFUL_SETS) },
-      ...ADDRESS_PERMISSIONS,
-      ...dependentsPermissions(`resources!=${POD_KEEPERS.join('|')}`),
-    ]),
-    ...on(AFTER_APPLY, [
-      { of: ['$resources'], verbs: ['get'], names: ['$names'] },
-      { of: ['pods'], verbs: ['delete'], ...forTypes(DEPLOYMENTS, STATEFUL_SETS) },
-      ...dependentsPermissions(`resources=${DEPLOYMENTS}`),
-      { ...EVENT_PERMISSION, ...forTypes(...RECREATED_TYPES) },
-      { ...DIAGNOSIS_PERMISSION, ...forTypes(DEPLOYMENTS, STATEFUL_SETS) },
-    ]),
-    ...on([...BEFORE_APPLY, ...AFTER_APPLY], [watchPermission(), ...HANDOVER_PERMISSIONS, ...UNHELD_PERMISSIONS]),
+    { case: 'records', unlessOn: ['failure'] },
+    ...on(
+      [...BEFORE_APPLY, 'failure'],
+      [
+        // Before the apply, `patch` and `create` are for dry runs. RBAC cannot limit a create to a name.
+        { of: ['$resources'], verbs: ['get', 'patch', 'delete'], names: ['$names'] },
+        { of: ['$resources'], verbs: ['create'] },
+        ...ADDRESS_PERMISSIONS,
+        ...dependentsPermissions(`resources!=${POD_KEEPERS.join('|')}`),
+      ],
+    ),
+    ...on(BEFORE_APPLY, [{ of: [CLAIMS], verbs: ['get', 'list', 'patch'], ...forTypes(STATEFUL_SETS) }]),
+    ...on(
+      [...AFTER_APPLY, 'failure'],
+      [
+        { of: ['$resources'], verbs: ['get'], names: ['$names'] },
+        { of: ['pods'], verbs: ['delete'], ...forTypes(DEPLOYMENTS, STATEFUL_SETS) },
+        ...dependentsPermissions(`resources=${DEPLOYMENTS}`),
+        { ...EVENT_PERMISSION, ...forTypes(...RECREATED_TYPES) },
+        { ...DIAGNOSIS_PERMISSION, ...forTypes(DEPLOYMENTS, STATEFUL_SETS) },
+      ],
+    ),
+    ...on(
+      [...BEFORE_APPLY, ...AFTER_APPLY, 'failure'],
+      [watchPermission(), ...HANDOVER_PERMISSIONS, ...UNHELD_PERMISSIONS],
+    ),
   ],
 
   async decide(spec, context) {
     const { event } = context;
+    if (event === 'failure') return decideOnFailure(spec, context);
     if (!event || ![...BEFORE_APPLY, ...AFTER_APPLY].includes(event))
       return { warnings: ['recreate works only in a hook of an upgrade or a rollback, so nothing is done.'] };
     const revisions = await readRevisions({ ...spec, resources: spec.resources ?? RECREATED_TYPES }, context);

@@ -59,7 +59,7 @@ function earlierValues(resource: string, edits: FieldEdit[]): object {
 }
 
 function ofDeleted(saved: Deleted): Particulars {
-  const { resource, deleted, heldFrom } = saved;
+  const { resource, deleted, heldFrom, replaced } = saved;
   const { namespace, name } = deleted.metadata;
   const generated = ['uid', 'resourceVersion', 'generation', 'creationTimestamp', 'managedFields'];
   const hidden = kindOf(saved).secret ? [['data'], ['stringData'], ['metadata', 'annotations']] : [];
@@ -72,9 +72,10 @@ function ofDeleted(saved: Deleted): Particulars {
     { resource, namespace, verb: 'create' },
     { resource, namespace },
   ];
+  if (replaced) writes.push({ resource, namespace, verb: 'delete' });
   if (heldFrom) writes.push({ resource, namespace, subresource: 'scale' });
   if (volumeOf(resource, deleted)) writes.push({ resource: 'persistentvolumes' });
-  const content = heldFrom ? { ...body, '/scale': heldFrom } : body;
+  const content = { ...body, '/scale': heldFrom, '/services': replaced?.services };
   return { action: 're-create', resource, namespace, name, content, writes };
 }
 

@@ -22,9 +22,10 @@ const serviceOf = (item: Deleted): string | undefined =>
 export function touchedAmong(items: Saved[], results: ObjectResult[] | undefined): Saved[] {
   // A killed run left no report, and any change that it saved may have been made.
   if (!results) return items;
-  const having = (made: Outcome): Set<string> =>
-    new Set(results.filter(({ outcome }) => [made, 'failed', 'refused'].includes(outcome)).map(idIn));
-  const [deleted, patched] = [having('deleted'), having('patched')];
+  const having = (...made: Outcome[]): Set<string> =>
+    new Set(results.filter(({ outcome }) => [...made, 'failed', 'refused'].includes(outcome)).map(idIn));
+  // An object that made way for an earlier one is reported as restored.
+  const [deleted, patched] = [having('deleted', 'restored'), having('patched')];
   const touched = new Set(
     items.filter((item) => idsOf(refOfSaved(item)).some((id) => ('deleted' in item ? deleted : patched).has(id))),
   );
@@ -66,6 +67,7 @@ const NOT_TAKEN_BACK = new Map([
   // Taking a restart's annotation away would only restart the pods once more.
   ['restarted', 'it was restarted, and its earlier pods cannot be brought back'],
   ['migrated', 'its objects were migrated, and stay in the new storage version'],
+  ['grown', 'it has grown, and a claim cannot shrink'],
 ]);
 
 const CREATED = 'the run created it, and deleting a CRD would delete every object of its type';
@@ -73,8 +75,10 @@ const CREATED = 'the run created it, and deleting a CRD would delete every objec
 /** What the run did, and no undo takes back. `items` are those of its backup, unless that is damaged. */
 export async function notReversed(reader: Reader, results: ObjectResult[], items?: Saved[]): Promise<Finding[]> {
   const saved = new Set(items?.flatMap((item) => ('deleted' in item ? idsOf(refOfSaved(item)) : [])));
-  // A stuck pod is for its StatefulSet to make again.
-  const deleted = results.filter(({ outcome, reason }) => outcome === 'deleted' && reason !== 'stuck');
+  // A stuck pod, like whatever a handover has deleted, is for its workload to make again.
+  const deleted = results.filter(
+    ({ outcome, reason }) => outcome === 'deleted' && !['stuck', 'handed-over'].includes(reason),
+  );
   const unsaved = items ? deleted.filter((it) => !saved.has(idIn(it))) : [];
   const oneWay = results.flatMap((result): Finding[] => {
     const message = NOT_TAKEN_BACK.get(result.reason);

@@ -1,5 +1,6 @@
 // `undo` reverses a run, from its backup, its holds and its report.
-import { type Effect, netEffect, readBackup } from '../../backup/reading.ts';
+
+import { type Effect, netEffect, readBackup, readReplaced } from '../../backup/reading.ts';
 import { pointerOf } from '../../change/field-edits.ts';
 import { fieldsOf } from '../../change/metadata.ts';
 import { type ObjectResult, reportOf } from '../../change/report.ts';
@@ -21,6 +22,7 @@ import { type Instruction, instructionsIn, instructionsOfHolds } from '../confir
 import type { StoredRun } from '../confirm/review.ts';
 import { notReversed, takenOverAmong, touchedAmong } from './by-report.ts';
 import { decideUndo, undoRules } from './decide.ts';
+import { puttingBack, splitOffReplaced } from './replaced.ts';
 
 /** Whether a hold comes back to a value that the edit had set. An edit from the held value came after the hold. */
 function isUnder({ before, after, fields = [] }: Edited, hold: Hold): boolean {
@@ -110,13 +112,21 @@ export async function undoRun(runtime: Connected, run: string, options: UndoOpti
       const decide: Task['decide'] = (context) => decideUndo(part, context, { run, dryRun });
       tasks.push(undoing({ kubeconfig, rules: undoRules(part), decide }));
     };
-    const { before, after } = splitAround(effect, held);
+    const { replaced, rest } = splitOffReplaced(effect);
+    const { before, after } = splitAround(rest, held);
     reverse(before);
     const takenOver = takenOverAmong(results ?? [], stores, run);
     if (takenOver.length > 0) tasks.push(undoing({ decide: async () => ({ findings: takenOver }) }));
     const reach = reachOf(stores, matches);
     if (reach.places.length > 0) tasks.push(releaseTask(RELEASING, spec, { ...reach, kubeconfig, wait: options.wait }));
     reverse(after);
+    if (replaced.length > 0) {
+      const laterRuns = history.content.runs
+        .slice(history.content.runs.indexOf(entry) + 1)
+        .filter(({ plan }) => plan === entry.plan);
+      const { copies: later } = await readReplaced(home, namespace, laterRuns, stored);
+      tasks.push(undoing({ kubeconfig, ...puttingBack(namespace, replaced, { later, wait: options.wait, dryRun }) }));
+    }
     for (const instruction of [...instructionsIn(effect, source), ...held]) instructions.push(instruction);
   }
   const storedPathOf = (task: Task): string | undefined => storedPaths.find((it) => paths.get(it) === task.kubeconfig);

@@ -1,0 +1,92 @@
+import { expect } from 'vitest';
+import { api, chartsweep, namespace, test } from '../support/index.ts';
+import { recreationScene } from '../support/recreation.ts';
+import { expectExit, runPlan } from '../support/runs.ts';
+import { editBackup, uidOf } from '../support/state.ts';
+
+/** A release whose pre hook has deleted `web` and `db`. */
+async function afterPreHook(ns, step = {}) {
+  const scene = await recreationScene(ns);
+  const { kubeconfig } = await scene.proxy();
+  const run = (event, spec = {}) => runPlan(ns, [{ recreate: spec, ...step }], { args: scene.on(event), kubeconfig });
+  const { report } = expectExit(await run('pre-upgrade'), 0);
+  return { scene, run, report, kubeconfig };
+}
+
+const workloadsIn = async (namespace) => {
+  const lists = await Promise.all(
+    ['Deployment', 'StatefulSet'].map((kind) => api.list('apps/v1', kind, { namespace })),
+  );
+  return lists.flat().map(({ metadata }) => metadata.name);
+};
+
+test("only the step's own types and names are put back, whatever its once says", async ({ ns }) => {
+  const { scene, run } = await afterPreHook(ns, { name: 'selectors', once: 'v2' });
+
+  expectExit(await run('failure', { resources: ['daemonsets.apps'] }), 0);
+  expect(await workloadsIn(ns)).toEqual([]);
+  expectExit(await run('failure', { names: ['db'] }), 0);
+  expect(await workloadsIn(ns)).toEqual(['db']);
+  expectExit(await run('failure'), 0);
+  await scene.expectWhole(false);
+});
+
+test('a saved object of another namespace or release is not created, and an unknown format is refused', async ({
+  ns,
+}) => {
+  const { run, report } = await afterPreHook(ns);
+  const editEach = (edit) => editBackup(ns, report.run, (items) => items.forEach(edit));
+  const other = await namespace();
+  await editEach(({ deleted: { metadata } }) => {
+    if (metadata.name === 'web') metadata.namespace = other;
+    else metadata.annotations['meta.helm.sh/release-name'] = 'another';
+  });
+
+  expectExit(await run('failure'), 0);
+  const elsewhere = expectExit(await run('failure', { namespace: other }), 3);
+  expect(elsewhere.report.steps[0].objects).toMatchObject([
+    { name: 'web', reason: 'unconfirmed', message: expect.stringContaining('chartsweep undo') },
+  ]);
+  expect([await workloadsIn(ns), await workloadsIn(other)]).toEqual([[], []]);
+
+  await editEach(({ replaced }) => replaced.version++);
+  expect((await run('failure')).report.steps[0].objects).toMatchObject([
+    { outcome: 'failed', message: expect.stringContaining('newer chartsweep') },
+  ]);
+});
+
+test('a successor that gets ready stays, and gets what was left ownerless', async ({ ns }) => {
+  const { scene, run } = await afterPreHook(ns);
+  await scene.apply();
+
+  expectExit(await run('failure'), 0);
+
+  await scene.expectWhole(true);
+});
+
+test('undo shows what it would replace, replaces it once, and can be undone itself', async ({ ns }) => {
+  const { scene, run, report, kubeconfig } = await afterPreHook(ns);
+  await scene.apply();
+  expectExit(await run('post-upgrade'), 0);
+  const undo = async (id, ...args) =>
+    expectExit(await chartsweep(['undo', id, '-n', ns, '-o', 'json', ...args], { kubeconfig }), 0).report;
+  const db = { apiVersion: 'apps/v1', kind: 'StatefulSet', namespace: ns, name: 'db' };
+
+  const shown = (await undo(report.run, '--dry-run')).steps.flatMap(({ objects }) => objects);
+  expect(
+    shown
+      .filter(({ outcome }) => outcome === 'restored')
+      .map(({ name }) => name)
+      .sort(),
+  ).toEqual(['db', 'web']);
+  await scene.expectWhole(true);
+
+  const undone = await undo(report.run);
+  await scene.expectWhole(false);
+  const uid = await uidOf(db);
+  await undo(report.run);
+  expect(await uidOf(db)).toBe(uid);
+
+  await undo(undone.run);
+  await scene.expectWhole(true);
+});
