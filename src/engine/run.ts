@@ -169,5 +169,3 @@ export async function performRun(runSpec: RunSpec, runtime: Runtime): Promise<Re
   const canUndo = session.journal.hasBackup() || (!final.restoreCommand && hasLeftHolds(session, steps));
   return canUndo ? { ...final, undoCommand: shellCommand('chartsweep undo', [head.run], { '-n': namespace }) } : final;
 }
-
-export { performRun as runJob };

@@ -253,5 +253,3 @@ export function taskAfter(task: Task, reports: StepReport[]): Task {
   const scope = task.holds === 'releases' ? scopeAfter(task.scope, reports) : task.scope;
   return scope === task.scope ? task : { ...task, scope };
 }
-
-export { runSpecOf as jobOf };

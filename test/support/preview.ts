@@ -88,6 +88,12 @@ export async function previewFirst(major: 3 | 4, release: string, chart: string,
     const foreseen = preview.runs.filter((it) => (only ? it.event === only : it.operation === operation));
     const happened = real.filter(({ event }) => (only ? event === only : event !== 'failure'));
     expect(changesOf(foreseen, exactly), JSON.stringify(preview)).toEqual(changesOf(happened, exactly));
+    const records = await api.list('v1', 'Secret', {
+      namespace: ns,
+      labelSelector: `${labelSelector},version=${preview.revision}`,
+    });
+    if (records[0]?.metadata.labels?.status === 'deployed')
+      expect([preview.blockers, preview.unchecked], 'Helm has passed').toEqual([[], []]);
     return changesOf(foreseen);
   };
 }
