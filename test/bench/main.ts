@@ -10,6 +10,7 @@ import { cluster } from '../support/cluster/facts.ts';
 import { pauseControllers, resumeControllers, startCluster } from '../support/cluster/lifecycle.ts';
 import { debianPackages } from '../support/cluster/tools.ts';
 import { findOrphans, kubectlDefaults, nothingToDo, prune, pruneByList, scaleDown } from './commands.ts';
+import { DRY_APPLY, forecast } from './forecast.ts';
 import { besideLargeObjects, deleteLarge, manyHolds, manyNamespaces, manySteps } from './growth.ts';
 import { hookShare } from './hooks.ts';
 import { endOfWait, overSlowLink, ROUND_TRIP_MS } from './latency.ts';
@@ -43,6 +44,9 @@ const WORK: Record<string, () => Promise<Figure[]>> = {
   'wait-end': endOfWait,
   'slow-link': overSlowLink,
   'kubectl-defaults': () => defaultsEnded(),
+  'forecast-500': () => forecast(4, 500),
+  'forecast-500-helm3': () => forecast(3, 500),
+  'forecast-5000': () => forecast(4, 5000),
   'scale-500': () => scaleDown(500),
   'prune-500': () => prune(500),
   'prune-5000': () => prune(5000),
@@ -98,6 +102,10 @@ const targets = (): Target[] => [
   ]),
   ['scale 5,000 / scale 500', ms('scale-5000') / ms('scale-500'), 'at most', 12],
   ['prune 5,000 / prune 500', ms('prune-5000') / ms('prune-500'), 'at most', 12],
+  ...['forecast-500', 'forecast-500-helm3'].map(
+    (work): Target => [`kubectl apply --dry-run / ${work}`, ms(work, DRY_APPLY) / ms(work), 'at least', 2],
+  ),
+  ['forecast 5,000 / forecast 500', ms('forecast-5000') / ms('forecast-500'), 'at most', 12],
   ['10 orphans among 10,000, MiB', mib('orphans-10000'), 'at most', 128],
   ['a loop of helm and kubectl / scan of 200 releases', ms('scan-200', LOOP) / ms('scan-200'), 'at least', 30],
   ['scan of 200 releases / of 20', ms('scan-200') / ms('scan-20'), 'at most', 12],
