@@ -15,6 +15,8 @@ import { configMap, historyOf } from '../support/state.ts';
 import { watchersGone } from '../support/watcher.ts';
 import { setEndpoint, webhookConfiguration } from '../support/webhooks.ts';
 import { deployment } from '../support/workloads.ts';
+import { showForecast } from './forecast.ts';
+import { heading, reportsIn } from './output.ts';
 import { standInForNode } from './without-node.ts';
 
 const VALUES = readFileSync(new URL('values.yaml', import.meta.url), 'utf8');
@@ -23,7 +25,6 @@ const SHARED = 'ollama-shared';
 /** The API server rejects its name, so the upgrade ends between chartsweep's two hooks. */
 const FAILING_MIGRATION = configMap(undefined, 'Not_Valid', { annotations: { 'helm.sh/hook': 'pre-upgrade' } });
 
-const heading = (text: string) => console.log(`\n== ${text}\n`);
 const webhook = (name: string) =>
   webhookConfiguration('mutating', name, { service: { namespace: 'shop', name: 'api' } });
 const service = {
@@ -40,10 +41,6 @@ async function show(): Promise<void> {
     (await kubectl(['get', 'deployments,mutatingwebhookconfigurations', '-A', '-o', columns])).stdout,
   );
 }
-
-/** Helm 4 prints each hook's log as one quoted line, in which the report follows chartsweep's JSON lines. */
-const reportsIn = (output: string): string[] =>
-  [...output.replaceAll('\\n', '\n').matchAll(/^STEP .*?^Run [^"\n]*/gms)].map(([report]) => report);
 
 async function demo(): Promise<void> {
   const localReports = cluster.hasPods ? undefined : standInForNode(['shop', SHARED]);
@@ -109,6 +106,8 @@ async function demo(): Promise<void> {
   assert.equal(runs.at(-1)?.event, 'failure');
   console.log((await chartsweep(['history', runs.at(-1).run, '-n', 'shop'], { plain: true })).stdout);
   assert.deepEqual(await counts(SHARED), { ollama: 2 });
+
+  await showForecast('shop', next, localReports);
 
   heading('chartsweep history -n shop');
   console.log((await chartsweep(['history', '-n', 'shop'], { plain: true })).stdout);
