@@ -146,6 +146,7 @@ const immutableFields: Case[] = [
   ["a DaemonSet's selector", 'immutable', change(daemonSet, NEW_SELECTOR)],
   ['a larger claim template', 'immutable', change(statefulSet, { [CLAIM_SIZE]: '2Gi' })],
   ['a claim template whose size is respelled', 'passes', change(statefulSet, { [CLAIM_SIZE]: '1024Mi' })],
+  ['a claim template that is invalid too', 'immutable', change(statefulSet, { [CLAIM_SIZE]: undefined })],
   ["a StatefulSet's serviceName", 'immutable', change(statefulSet, { 'spec.serviceName': 'other' })],
   ['a default that is now spelled out', 'passes', change(statefulSet, { 'spec.podManagementPolicy': 'OrderedReady' })],
   [
@@ -254,7 +255,7 @@ const merging: Case[] = [
   ['a Secret with a list for a string', 'invalid', change(secret, { stringData: { pin: [SECRET] } })],
   ['a name that is not allowed', 'invalid', add(named(configMap, 'Not_Valid'))],
   ['an object in a List', 'invalid', add({ ...manifest('v1', 'List', ''), items: [configMap, invalidMap] })],
-  ['one new object twice', byMajor('not-owned', 'passes'), add(configMap, configMap)],
+  ['one new object twice', byMajor('invalid', 'passes'), add(configMap, configMap)],
   [
     'another version of the same type',
     'passes',
@@ -430,6 +431,13 @@ const history: Case[] = [
       const other = edited(budget, { 'spec.minAvailable': undefined, 'spec.maxUnavailable': 1 });
       return shop.deploy([other, failingHook], { fails: true });
     }),
+  ],
+  [
+    'an unchanged Secret that a failed upgrade has made immutable',
+    byMethod('passes', 'immutable'),
+    upgrade([secret], [secret], (shop) =>
+      shop.deploy([edited(secret, { immutable: true }), failingHook], { fails: true }),
+    ),
   ],
   [
     'a new selector after a failed install',

@@ -16,7 +16,9 @@ const REASONS: [RegExp, string[]][] = [
   [/another operation .* is in progress/, ['pending-release']],
   [/current release manifest.*no matches for kind/s, ['removed-api']],
   [/no matches for kind|could not find the requested resource/, ['unknown-type']],
-  [/cannot be imported into the current release|no \w+ with the name ".*" found|already exists/, ['not-owned']],
+  [/cannot be imported into the current release/, ['not-owned']],
+  // The object is in the way, and may be one that the chart has twice.
+  [/no \w+ with the name ".*" found|already exists/, ['not-owned', 'invalid']],
   [/Apply failed with \d+ conflict/, ['conflict']],
   // It is an admission plugin that refuses to change a claim's size.
   [/only dynamically provisioned pvc can be resized/, ['denied', 'immutable']],
@@ -26,6 +28,10 @@ const REASONS: [RegExp, string[]][] = [
   [IMMUTABLE, ['immutable']],
 ];
 
+/** Helm goes on after such an error, and reports them all. Any other ends it, and may hide more. */
+const UPDATE_FAILED =
+  'cannot patch|failed to (?:create patch|replace|delete)|conflict occurred|server-side apply failed';
+
 function isNamedIn(text: string, { kind, metadata }: Manifest): boolean {
   const words = text.split(/[^\w.-]+/).map((word) => word.replace(/\.(yaml)?$/, ''));
   return words.includes(metadata.name) && text.toLowerCase().includes(kind.toLowerCase().replace(/y$/, ''));
@@ -33,16 +39,11 @@ function isNamedIn(text: string, { kind, metadata }: Manifest): boolean {
 
 export function helmFailures(stderr: string, objects: Manifest[]) {
   const error = stderr.slice(stderr.search(/^Error: /m));
-  const failures = error.split(' && ').map((text): HelmFailure => {
-    const reasons = REASONS.find(([pattern]) => pattern.test(text))?.[1] ?? ['invalid'];
+  const failures = error.split(new RegExp(` && (?=${UPDATE_FAILED})`)).map((text): HelmFailure => {
+    const reasons = [...(REASONS.find(([pattern]) => pattern.test(text))?.[1] ?? ['invalid'])];
     // A server's message may quote a whole object, with the names of others in it.
     const subject = text.replace(/(is invalid|is forbidden): .*/s, '');
     return { reasons, objects: objects.filter((object) => isNamedIn(subject, object)), text: text.slice(0, 600) };
   });
-  // Helm goes on after an update that fails. Any other failure ends it, and may hide more.
-  const isComplete =
-    /^Error: UPGRADE FAILED: (cannot patch|failed to (create patch|replace)|conflict occurred|server-side apply failed)/.test(
-      error,
-    );
-  return { failures, isComplete };
+  return { failures, isComplete: new RegExp(`^Error: UPGRADE FAILED: (${UPDATE_FAILED})`).test(error) };
 }

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { dump, loadAll } from 'js-yaml';
 import { api } from '../api.ts';
 import { onCleanup, tempDir } from '../cleanup.ts';
-import { runClient } from '../clients.ts';
+import { kubectl, runClient } from '../clients.ts';
 import { toolPath } from '../cluster/tools.ts';
 import { namespace } from '../namespaces.ts';
 import type { Manifest } from '../objects.ts';
@@ -74,31 +74,52 @@ export async function oracleRelease(deployer: Deployer) {
     return result;
   }
 
-  /** Compares for the chart in `dir`. `args` are for both of Helm's commands. */
-  async function compareChart(dir: string, args: string[] = [], flags: string[] = [], about = '') {
+  /** Deploys, and reads what stopped Helm. */
+  async function attempt(dir: string, args: string[]) {
+    const { code, stderr } = await deploy(dir, args);
+    if (code === 0) return { stderr: 'passed', failures: [], isComplete: true };
+    const { failures, isComplete } = helmFailures(stderr, known);
+    // An update that is refused as immutable may hide that the object could not be created either.
+    for (const { reasons, objects } of failures.filter((it) => it.reasons.join() === 'immutable')) {
+      const input = JSON.stringify(objects.at(-1));
+      const created = await kubectl(['create', '--dry-run=server', '--validate=false', '-n', ns, '-f', '-'], {
+        input,
+        allowFailure: true,
+      });
+      if (created.stderr.includes(' is invalid')) reasons.push('invalid');
+    }
+    return { stderr, failures, isComplete };
+  }
+
+  /** Forecasts the chart in `dir`, and deploys it. `values` are for Helm alone, and `flags` for `preview` too. */
+  async function compareChart(dir: string, values: string[] = [], flags: string[] = [], about = '') {
     const major = exists ? later : first;
-    const render = ['template', 'shop', dir, '--include-crds', ...(exists ? ['--is-upgrade'] : []), ...args];
+    const render = ['template', 'shop', dir, '--include-crds', ...(exists ? ['--is-upgrade'] : []), ...values];
     const { stdout: input } = await helm(major, render);
     remember(loadAll(input, { json: true }).filter(Boolean) as Manifest[]);
-    const version = `--helm-version=${major}`;
-    const preview = ['preview', '-', '--release=shop', '-n', ns, '-o', 'json', '--log-level=debug', version, ...flags];
-    const forecast = await chartsweep(preview, { input, kubeconfig: auditedKubeconfig() });
-    const spelled = flags.map((flag) => (major === 3 && flag === '--force-replace' ? '--force' : flag));
-    const real = await deploy(dir, [...args, ...spelled]);
-    const { failures, isComplete } =
-      real.code === 0 ? { failures: [], isComplete: true } : helmFailures(real.stderr, known);
+    const preview = ['preview', '-', '--release=shop', '-n', ns, '-o', 'json', '--log-level=debug', ...flags];
+    const forecast = await chartsweep([...preview, `--helm-version=${major}`], {
+      input,
+      kubeconfig: auditedKubeconfig(),
+    });
+    const blockers = (forecast.stdout ? forecast.report.blockers : []) as Blocker[];
 
-    const context = `${about}\nHelm: ${real.stderr.slice(-2500) || 'passed'}\nForecast: ${forecast.stdout || forecast.stderr.slice(-1000)}`;
-    const blockers = ((forecast.stdout && forecast.report.blockers) || []) as Blocker[];
+    const args = [...values, ...flags.map((flag) => (major === 3 && flag === '--force-replace' ? '--force' : flag))];
+    const { stderr, failures, isComplete } = await attempt(dir, args);
     const missed = failures.filter((failure) => !blockers.some((it) => explains(it, failure))).map(({ text }) => text);
-    const falseAlarms = blockers.filter((it) => isComplete && !failures.some((failure) => explains(it, failure)));
+    const unexplained = (by: HelmFailure[]) => blockers.filter((it) => !by.some((failure) => explains(it, failure)));
+    let falseAlarms = isComplete ? unexplained(failures) : [];
+    // A conflict hides what else is wrong with its object, until Helm is told to force it.
+    if (falseAlarms.length > 0 && failures.some(({ reasons }) => reasons.includes('conflict'))) {
+      falseAlarms = unexplained([...failures, ...(await attempt(dir, [...args, '--force-conflicts'])).failures]);
+    }
     const leaks = [SECRET, btoa(SECRET)].filter((it) => (forecast.stdout + forecast.stderr).includes(it));
     return {
       failures,
       blockers,
-      context,
       found: { code: forecast.code, missed, falseAlarms, leaks },
-      agreement: { code: real.code === 0 ? 0 : 3, missed: [], falseAlarms: [], leaks: [] },
+      agreement: { code: failures.length === 0 ? 0 : 3, missed: [], falseAlarms: [], leaks: [] },
+      context: `${about}\nHelm: ${stderr.slice(-2500)}\nForecast: ${forecast.stdout || forecast.stderr.slice(-1000)}`,
     };
   }
 
