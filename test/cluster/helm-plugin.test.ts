@@ -10,6 +10,8 @@ import { writeFiles } from '../support/cleanup.ts';
 import {
   api,
   cluster,
+  createCrd,
+  eventually,
   expectExit,
   faultProxy,
   helm,
@@ -93,6 +95,21 @@ describe.for(HELM_MAJORS)('under Helm %i', (major) => {
     });
     // The values are still reused, and lookup still works.
     expect(reasonsIn(await preview(ns, chartOf(FROZEN), [], 3))).toEqual(['pending-release']);
+  });
+
+  test("a failure of Helm's dry run is a blocker, or else keeps the upgrade from passing", async ({ ns }) => {
+    const { apiVersion, kind, definition } = await createCrd();
+    await app(major, ns).deploy([idle('web'), { apiVersion, kind, metadata: { name: 'a' } }]);
+
+    // "helm template" knows only revision 1.
+    const laterFails = chartOf(idle('web'), '{{ if gt .Release.Revision 1 }}{{ fail "too late" }}{{ end }}');
+    const { unchecked } = await preview(ns, laterFails, [], 1);
+    expect(unchecked).toMatchObject([{ kind: 'Release', message: expect.stringContaining('too late') }]);
+
+    await api.remove(definition);
+    await eventually(async () =>
+      expect(reasonsIn(await preview(ns, chartOf(idle('web')), [], 3))).toEqual(['removed-api']),
+    );
   });
 
   test('preview covers an install, with its own CRDs, and knows the size of the record', async ({ ns }) => {

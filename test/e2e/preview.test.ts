@@ -199,7 +199,7 @@ test('a hook that would stop Helm sets the exit code, and a blocked uninstall on
   const preview = (...args: string[]) => chartsweep(['preview', file, ...args]);
 
   const install = expectExit(await preview(), 0);
-  expect(install.stdout).toMatch(/^On a later uninstall\n\n {2}pre-delete: shop-chartsweep-pre-delete\n {4}STEP /);
+  expect(install.stdout).toMatch(/^On a later uninstall\n\n {2}pre-delete: shop-chartsweep-pre-delete\n {4}Step wait /);
   expect(install.stdout).toMatch(
     /Step wait would fail: .*\n\nThe install of \S+ would pass, and changes no object. Nothing was changed.\n$/s,
   );

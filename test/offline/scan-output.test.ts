@@ -37,7 +37,10 @@ test('text from the cluster stays text in the plan, in a command and on the term
   expect(stdout).toContain('# my cluster');
 });
 
-test('only scan prints a plan', async () => {
+test('only scan and preview print a plan', async () => {
   const { code, stderr } = await chartsweep(['holds', '-o', 'plan'], { kubeconfig: false });
-  expect({ code, stderr }).toEqual({ code: 2, stderr: 'error: Only scan has "-o plan". Use text or json.\n' });
+  expect({ code, stderr }).toEqual({
+    code: 2,
+    stderr: 'error: Only scan and preview have "-o plan". Use text or json.\n',
+  });
 });

@@ -21,6 +21,7 @@ test.for([
     'preview -- shop ./shop --description=--timeout --set=x=false',
   ],
   ['preview shop ./shop --dry-run=none --dry-run=false --dry-run --hide-secret', 'preview -- shop ./shop'],
+  ['--version', '--version'],
   ['preview - --release shop', 'preview - --release shop'],
   ['undo abc --dry-run --confirm 123', 'undo abc --dry-run --confirm 123'],
 ])('"%s" is read as "%s"', ([line, expected]) => {

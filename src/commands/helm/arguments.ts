@@ -40,7 +40,9 @@ export function regroup(args: string[], options: readonly Option[]): string[] {
       const option = options.find(({ long, short }) => long === name || short === name);
       const takesValue = option ? option.required : WITH_VALUES.includes(name);
       const value = joined ?? (takesValue ? rest.shift() : undefined);
-      if (takesValue && value === undefined) throw new UsageError(`${word} needs a value.`);
+      // Only the last word can lack its value, so the command is known by then.
+      if (takesValue && value === undefined && operands[0] === 'preview')
+        throw new UsageError(`${word} needs a value.`);
       if (IGNORED.includes(name) || (!takesValue && value === 'false')) continue;
       const isBare = value === undefined || (!takesValue && value === 'true');
       (option ? own : helms).push(isBare ? name : `${option?.long ?? name}=${value}`);

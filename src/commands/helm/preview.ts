@@ -23,7 +23,7 @@ function errorIn(stderr: string): string {
 }
 
 /** The Helm that has called the plugin. It finds its own global flags in the environment. */
-function helmOf({ env }: Host, namespace: string, signal: AbortSignal, input?: Buffer): Helm {
+function helmOf({ env }: Host, { namespace }: PreviewFlags, signal: AbortSignal, input?: Buffer): Helm {
   const options = {
     env: { ...env, HELM_NAMESPACE: namespace, HELM_DEBUG: 'false' },
     signal,
@@ -47,15 +47,16 @@ function helmOf({ env }: Host, namespace: string, signal: AbortSignal, input?: B
 
 export async function previewChart(host: Host, flags: PreviewFlags, ...args: string[]): Promise<number> {
   const [release = '', chart, ...helmFlags] = args;
-  if (chart === undefined) return preview(host, flags, release);
+  const { output: version } = await helmOf(host, flags, host.interrupted)(['version', '--short']);
+  const major = version.startsWith('v3.') ? 3 : 4;
+  if (chart === undefined) return preview(host, { helmVersion: major, ...flags }, release);
   const { storageDriver: driver } = flags;
   if (!driver) throw new UsageError(`chartsweep cannot read the records of HELM_DRIVER=${host.env.HELM_DRIVER}.`);
   const { server, stop, namespace } = connect(host, flags);
   // Helm may be run several times, and standard input can be read only once.
   const readsStdin = helmFlags.some((it) => /^--(values=(.*,)?|set-file=.*=)-(,|$)/.test(it));
   const input = readsStdin ? (await readInput(host, '-', MOST_OUTPUT_BYTES)).bytes : undefined;
-  const helm = helmOf(host, namespace, stop, input);
-  const major = (await helm(['version', '--short'])).output.startsWith('v3.') ? 3 : 4;
+  const helm = helmOf(host, flags, stop, input);
   const upgrade = { storage: { release, namespace, driver }, chart, flags: helmFlags, major } as const;
   const { text, ...learned } = await render(helm, server().client(stop), upgrade);
   const rendered = { bytes: Buffer.from(text), source: `the rendered ${chart}` };
