@@ -262,11 +262,14 @@ describe('from a laptop', () => {
   const behindProxy = () => ({ ...trusted(), server: 'https://api.invalid:6443', 'tls-server-name': 'localhost' });
   const proxyToCluster = () => connectProxy(Number(new URL(cluster.admin.server).port));
 
-  test('HTTPS_PROXY is used, with its password, over one connection', async ({ ns }) => {
+  test('HTTPS_PROXY is used, with its password, over kept connections', async ({ ns }) => {
     const [chore, { address, tunnels }] = [await oneChore(ns), await proxyToCluster()];
     const env = { HTTPS_PROXY: `http://me:p%40ss@${address}`, NO_PROXY: '10.0.0.0/8,.example.com' };
     await chore.expectDone(await chore.run({ kubeconfig: beside(config(behindProxy())), env }));
-    expect(tunnels).toEqual([{ target: 'api.invalid:6443', authorization: `Basic ${base64('me:p@ss')}` }]);
+    const tunnel = { target: 'api.invalid:6443', authorization: `Basic ${base64('me:p@ss')}` };
+    expect(tunnels).toEqual([tunnel, ...tunnels.slice(1).map(() => tunnel)]);
+    // Of some thirty requests, five are in flight at once while the guards look for dependents.
+    expect(tunnels.length).toBeLessThanOrEqual(5);
   });
 
   test('proxy-url wins over the environment', async ({ ns }) => {
