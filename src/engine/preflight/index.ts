@@ -184,9 +184,8 @@ function frozenRevision(runSpec: RunSpec): PreflightResult {
   return barredBy(task, new Refusal('stale-revision', message, { hint: FROZEN_REVISION }));
 }
 
-async function preflightSteps(session: Session, runSpec: RunSpec): Promise<Preflight> {
+async function preflightSteps(session: Session, runSpec: RunSpec, obstacles: Map<Task, unknown>) {
   const { namespace, event, tasks, startedBy } = runSpec;
-  const { obstacles, missing } = await checkPermissions(session, runSpec);
   const deployer = startedBy && (await findDeployer(session.server().client(session.stop), namespace, startedBy.job));
   const markers = await readMarkers(session, runSpec);
   const isFrozen = deployer === 'helm' && event === 'pre-upgrade' && startedBy?.revision === 1;
@@ -215,12 +214,18 @@ async function preflightSteps(session: Session, runSpec: RunSpec): Promise<Prefl
     const result = await preflightStep(session, taskAfter(task, reports), assumed, past);
     preflightResults.push({ ...result, voided: markers.get(task)?.voided });
   }
-  return { preflightResults, missing };
+  return preflightResults;
 }
 
-/** It never throws: what keeps it from looking bars every step. */
-export const preflight = (session: Session, runSpec: RunSpec): Promise<Preflight> =>
-  preflightSteps(session, runSpec).catch((error: unknown) => ({
-    preflightResults: runSpec.tasks.map((task) => barredBy(task, error)),
-    missing: [],
-  }));
+/** It never throws: what keeps it from looking bars every step. A missing permission says more than what it leads to. */
+export async function preflight(session: Session, runSpec: RunSpec): Promise<Preflight> {
+  const barAll = (error: unknown, obstacles?: Map<Task, unknown>): PreflightResult[] =>
+    runSpec.tasks.map((task) => barredBy(task, obstacles?.get(task) ?? error));
+  try {
+    const { obstacles, missing } = await checkPermissions(session, runSpec);
+    const results = preflightSteps(session, runSpec, obstacles).catch((error: unknown) => barAll(error, obstacles));
+    return { preflightResults: await results, missing };
+  } catch (error) {
+    return { preflightResults: barAll(error), missing: [] };
+  }
+}

@@ -38,15 +38,20 @@ const isRequired = ({ optional }: Rule | Access): boolean => !optional;
 
 async function deniedOf(runtime: Runtime, client: Client, wanted: Wanted[]): Promise<Wanted[]> {
   const giveUpAt = performance.now() + (runtime.inPod ? LATE_RBAC_MS : 0);
-  for (let [open, isFirst] = [wanted, true]; ; isFirst = false) {
-    open = await findDenied(client, open);
-    const awaited = open.find(isRequired);
-    if (!awaited || performance.now() >= giveUpAt) return open;
-    if (isFirst)
-      runtime.log[runtime.isBrief ? 'debug' : 'info'](`waiting for permission to ${describeAccess(awaited)}`);
+  let open = await findDenied(client, wanted);
+  const awaited = open.find(isRequired);
+  if (awaited && runtime.inPod)
+    runtime.log[runtime.isBrief ? 'debug' : 'info'](`waiting for permission to ${describeAccess(awaited)}`);
+  try {
+    while (open.some(isRequired) && performance.now() < giveUpAt) {
+      await sleep(1000, runtime.stop);
+      open = await findDenied(client, open);
+    }
+  } catch (error) {
     // What is missing is a better thing to report than the deadline.
-    if (await sleep(1000, runtime.stop).catch(() => true)) return open;
+    if (!runtime.stop.aborted) throw error;
   }
+  return open;
 }
 
 function refusalFor(denied: Access[]): Refusal {
