@@ -126,11 +126,11 @@ podTest('an uninstall brings back what a dead watcher has left stopped in anothe
   const shared = await api.create(idle('ollama', { ns: await namespace(), replicas: 2 }));
   const steps = [{ scaleDown: { namespace: shared.metadata.namespace, names: ['ollama'] } }, { restore: {} }];
   await shop.deploy([], { steps });
-  const hook = migration();
-  const neverEnding = { ...hook, spec: { ...hook.spec, suspend: true } };
-  const chart = parentChart({ templates: [neverEnding], values: { chartsweep: { steps } } });
+  const chart = parentChart({ templates: [migration()], values: { chartsweep: { steps } } });
   const helm = await startHelm(4, ['upgrade', 'shop', chart, '-n', ns]);
-  await eventually(() => api.get({ apiVersion: 'batch/v1', kind: 'Job', namespace: ns, name: hook.metadata.name }));
+  await eventually(async () =>
+    Boolean(await api.get({ apiVersion: 'batch/v1', kind: 'Job', namespace: ns, name: 'migration' })),
+  );
   await kubectl(['delete', 'replicaset', '-n', ns, 'shop-chartsweep-watcher-2']);
   helm.child.kill('SIGTERM');
   await helm.result;
