@@ -132,7 +132,8 @@ export async function performRun(runSpec: RunSpec, runtime: Runtime): Promise<Re
 
   const { preflightResults, missing } = await preflight(session, await withFailedMigration(runtime, runSpec));
   const lacking = listSome([...new Set(missing.map(describeAccess))], 3);
-  if (lacking) warn(session, `Missing permission to ${lacking}, so some of this run is not stored.`);
+  const isForbidden = preflightResults.some(({ report }) => report.reason === 'forbidden');
+  if (lacking && !isForbidden) warn(session, `Missing permission to ${lacking}, so some of this run is not stored.`);
   const steps = await performTasks(session, preflightResults);
   // A marker that cannot be stored fails the run too, so the holds are looked at last.
   for (const record of session.unrecorded) await record(!(runSpec.restoreOnFailure && steps.some(isTrouble)));

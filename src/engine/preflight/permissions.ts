@@ -54,11 +54,15 @@ async function deniedOf(runtime: Runtime, client: Client, wanted: Wanted[]): Pro
   return open;
 }
 
-function refusalFor(denied: Access[]): Refusal {
+const IN_A_JOB = ` Grant that to the Job's account, or in a chart set "rbac.create" to true.`;
+
+function refusalFor(denied: Access[], isOwnJob = false): Refusal {
   const custom = denied.some(({ namespace, resource }) => !namespace && !findBuiltIn(resource));
   const more = custom ? ' For a cluster-scoped custom resource, add "clusterScoped: true" to the step.' : '';
   const accesses = listSome([...new Set(denied.map(describeAccess))], 8);
-  return new Refusal('forbidden', `Missing permission to ${accesses}.`, { hint: RBAC_HINT + more });
+  return new Refusal('forbidden', `Missing permission to ${accesses}.`, {
+    hint: RBAC_HINT + (isOwnJob ? IN_A_JOB : '') + more,
+  });
 }
 
 /** Checks what the run needs on its own API server. An action does without its optional rules by itself. */
@@ -78,7 +82,7 @@ export async function checkPermissions(runtime: Runtime, runSpec: RunSpec): Prom
   }
   const denied = await deniedOf(runtime, client, wanted.flat());
   for (const [task, own] of groupBy(denied.filter(isRequired), (it) => it.task))
-    if (task) obstacles.set(task, refusalFor(own));
+    if (task) obstacles.set(task, refusalFor(own, runtime.inPod));
   return { obstacles, missing: denied.filter(({ optional }) => optional) };
 }
 
