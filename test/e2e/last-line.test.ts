@@ -42,7 +42,7 @@ const FAILURES: Record<string, Failure> = {
   'a missing permission': {
     objects: (ns) => [{ apiVersion: 'v1', kind: 'ServiceAccount', metadata: { namespace: ns, name: 'own' } }],
     steps: [{ name: 'old-settings', delete: { resources, names: ['a'] } }],
-    values: { rbac: { create: false }, serviceAccount: { name: 'own' }, timeout: '3s' },
+    values: { rbac: { create: false }, serviceAccount: { name: 'own' } },
     says: /Missing permission to .*chartsweep rbac/,
   },
   'a finalizer that stays': {
