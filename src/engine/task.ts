@@ -121,9 +121,14 @@ function rulesOfStep({ permissions, holds, resources }: Action<unknown>, spec: H
 }
 
 /** On `failure`, a restore first looks at the Jobs that the plan waits for. The chart's RBAC picks the same steps. */
-function checkingAwaitedJobs(task: Task, { spec }: Step, { steps }: Plan): Task {
-  const isDue = task.scope.event === 'failure' && task.holds === 'releases' && !task.kubeconfig;
-  if (!isDue || (spec as { always?: boolean }).always) return task;
+function checkingAwaitedJobs(task: Task, step: Step, { steps }: Plan): Task {
+  // A step that puts deleted objects back starts them only if the plan's restores would.
+  const restores = task.holds
+    ? [step]
+    : stepsThat('releases', steps).filter((it) => runsOn(it, 'failure') && !it.kubeconfig);
+  if (task.scope.event !== 'failure' || !task.repairs || task.kubeconfig || restores.length === 0) return task;
+  if (restores.some(({ spec }) => (spec as { always?: boolean }).always))
+    return { ...task, decide: (context) => task.decide({ ...context, failedMigration: undefined }) };
   const waits = waitsForJobs(steps.filter((step) => !step.kubeconfig && runsOn(step, undefined)));
   return {
     ...task,

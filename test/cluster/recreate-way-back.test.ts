@@ -1,5 +1,7 @@
 import { expect } from 'vitest';
+import { counts } from '../support/app.ts';
 import { api, chartsweep, namespace, test } from '../support/index.ts';
+import { job } from '../support/recreate.ts';
 import { recreationScene } from '../support/recreation.ts';
 import { expectExit, runPlan } from '../support/runs.ts';
 import { editBackup, uidOf } from '../support/state.ts';
@@ -88,5 +90,26 @@ test('undo shows what it would replace, replaces it once, and can be undone itse
   expect(await uidOf(db)).toBe(uid);
 
   await undo(undone.run);
-  await scene.expectWhole(true);
+  expect((await api.get(db)).spec.selector.matchLabels).toEqual({ app: 'db', component: 'db' });
+});
+
+test('after a failed migration, a workload that was stopped for it comes back at zero', async ({ ns }) => {
+  const scene = await recreationScene(ns);
+  const { kubeconfig } = await scene.proxy();
+  const migration = await api.create(job(ns, 'migration', ['true'], { spec: { suspend: true } }));
+  const wait = { resources: ['jobs.batch'], names: [migration.metadata.name], for: 'ready' };
+  const plan = [
+    { scaleDown: { names: ['db'] } },
+    { recreate: {} },
+    { wait, events: ['post-upgrade'] },
+    { restore: {} },
+  ];
+  expectExit(await runPlan(ns, plan, { args: scene.on('pre-upgrade'), kubeconfig }), 0);
+
+  const { report } = await runPlan(ns, plan, { args: scene.on('failure'), kubeconfig });
+
+  expect([await counts(ns), await counts(ns, 'StatefulSet')]).toEqual([{ web: 1 }, { db: 0 }]);
+  expect(report.steps.flatMap(({ warnings = [] }) => warnings).join()).toContain(
+    `kubectl scale statefulsets.apps/db -n ${ns} --replicas 1`,
+  );
 });
