@@ -33,7 +33,7 @@ image:
 # Names, or {name: ...}. Those in global.imagePullSecrets and global.image.pullSecrets are added.
 imagePullSecrets: []
 
-# Send no write, and report what a real run would do.
+# The steps send no write, and report what they would do. Helm still performs the upgrade.
 dryRun: false
 
 # The deadline of one run. The Job gets 30s more, and its pod then 25s to stop.
@@ -59,7 +59,7 @@ hookLogs: auto
 # of yours that weighs -10 or less creates what a step looks for.
 skipIdleHooks: true
 
-# Keep a hook Job that has passed, with its log, until the same event runs again.
+# Keep a hook Job that has passed, with its log, until the same event runs again. Delete hooks are never kept.
 keepJobs: false
 
 # Delete a Job this long after it has ended, also a failed one; at least 10. The rollout Job never gets it, since Helm 4
@@ -85,7 +85,7 @@ rbac:
   # Grant each Job what its steps need, and no more.
   create: true
   # Namespaces that steps name but that may not exist. Helm cannot create a Role in a missing namespace,
-  # so their rules are granted in the whole cluster instead.
+  # so their rules are granted in the whole cluster instead. A scaleDown that finds nothing there only warns.
   optionalNamespaces: []
   # Whether scaleDown and restore may pause KEDA's ScaledObjects: auto, true or false. auto grants that unless the
   # cluster is known to have no KEDA. A namespace's admin cannot grant it, and needs false where KEDA is installed.

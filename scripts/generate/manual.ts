@@ -53,7 +53,9 @@ function actionList(): string {
   const rows = Object.entries(actions).map(([name, { description, defaultEvents }]) => [
     `[${code(name)}](${pageOf(name)})`,
     description,
-    codes(defaultEvents?.events ?? []) + (defaultEvents?.if ? `, with ${codes(defaultEvents.if)}` : ''),
+    codes(defaultEvents?.events ?? []) +
+      (defaultEvents?.if ? `, with ${codes(defaultEvents.if)}` : '') +
+      (defaultEvents?.unless ? ` and no ${codes(defaultEvents.unless)}` : ''),
   ]);
   return table(['Action', 'What it does', 'Default events'], rows);
 }
@@ -129,7 +131,10 @@ function permissionsOf(action: string): string {
   const invocation = { namespace: 'shop', release: 'shop', revision: 2 };
   const isState = ({ names }: Rule): boolean => /^(chartsweep-|sh\.helm\.)/.test(names?.[0] ?? '');
   const verbs = new Map<string, Set<string>>();
-  for (const rule of rulesOf(runSpecOf(plan, invocation as never)).filter((it) => !isState(it))) {
+  // Some actions have permissions only on their events.
+  const events = [undefined, ...plan.steps.flatMap((step) => step.events ?? [])];
+  const rules = events.flatMap((event) => rulesOf(runSpecOf(plan, { ...invocation, event } as never)));
+  for (const rule of rules.filter((it) => !isState(it))) {
     const resource = [rule.resource.split('.')[0], rule.subresource].filter(Boolean).join('/');
     verbs.set(resource, new Set([...(verbs.get(resource) ?? []), ...rule.verbs]));
   }

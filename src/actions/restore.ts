@@ -63,7 +63,7 @@ const schema = f.object({
   ...clusterScopedField,
   wait: f.optional(
     f.boolean,
-    'Wait until the restored workloads are ready. The default is true, except on a rollback and on post-delete.',
+    'Wait until the restored workloads are ready. The default is true, except on post-delete. A rollback never waits.',
   ),
   always: f.optional(f.boolean, 'Release the holds however the upgrade ends, even after a failed migration.'),
 });

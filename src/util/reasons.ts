@@ -44,7 +44,7 @@ export const REASONS = {
   'in-use': 'Something uses it.',
   'volume-loss': "A volume's data could be lost.",
   'no-backup': 'What would be lost cannot be saved.',
-  empty: 'Nothing of the wanted set was found.',
+  empty: "Nothing of the wanted set was found, or Helm's record of it is missing.",
   'too-many': 'The step would exceed `maxDeletes`.',
   strict: 'Not all that the step is for would stop.',
 
