@@ -129,7 +129,9 @@ export async function execute(args: string[], host: Host): Promise<number> {
   let code: number = EXIT.succeeded;
   try {
     const words = host.name === HELM_PLUGIN ? regroup(args, [...GLOBAL_OPTIONS, ...PREVIEW_OPTIONS, HELP]) : args;
-    await createProgram(host, (result) => (code = result)).parseAsync(words, { from: 'user' });
+    // kubectl and Helm take `-o=json`, where commander would keep the "=" as part of the value.
+    const spelled = words.map((word) => word.replace(/^(-[no])=(?=.)/, '$1'));
+    await createProgram(host, (result) => (code = result)).parseAsync(spelled, { from: 'user' });
     return code;
   } catch (error) {
     if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.succeeded : EXIT.usage;

@@ -6,7 +6,7 @@ import { printable } from '../util/text.ts';
 import { connect } from './common/connect.ts';
 import { EXIT, type Flags, type Host } from './common/host.ts';
 import { GLOBAL_OPTIONS, withOptions } from './common/options.ts';
-import { withHelmSettings } from './helm/settings.ts';
+import { HELM_PLUGIN, withHelmSettings } from './helm/settings.ts';
 
 export const SHELLS = ['bash', 'zsh', 'fish'];
 
@@ -62,7 +62,10 @@ export async function complete(host: Host, program: Command, words: string[]): P
   const awaiting = options.find((it) => it.required && [it.long, it.short].includes(finished.at(-1) ?? ''));
   const { flags, operands } = readTyped(finished, options);
   const argument = awaiting || current.startsWith('-') ? undefined : command?.registeredArguments[operands.length - 1];
-  if (awaiting?.flags.endsWith('file>') || ['plan', 'file', 'chart'].includes(argument?.name() ?? '')) {
+  // Helm's flags are not known here, so any word among them may be a chart or a file of values.
+  const isAmongHelms =
+    host.name === HELM_PLUGIN && command?.name() === 'preview' && !awaiting && !current.startsWith('-');
+  if (awaiting?.flags.endsWith('file>') || isAmongHelms || ['plan', 'file'].includes(argument?.name() ?? '')) {
     host.out(ANY_FILE);
     return EXIT.succeeded;
   }

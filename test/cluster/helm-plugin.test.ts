@@ -7,6 +7,7 @@ import { load } from 'js-yaml';
 import { describe, expect } from 'vitest';
 import { app, HELM_MAJORS, idle } from '../support/app.ts';
 import { writeFiles } from '../support/cleanup.ts';
+import { toolPath } from '../support/cluster/tools.ts';
 import {
   api,
   cluster,
@@ -67,6 +68,36 @@ describe.for(HELM_MAJORS)('under Helm %i', (major) => {
     expect(reasonsIn(await preview(ns, chart, ['--set', 'other=1'], 3))).toEqual(['immutable']);
     await preview(ns, chart, ['--set', 'other=1', '--reuse-values', '--version', '1.0.0', '--wait'], 0);
     await preview(ns, chart, ['-f', '-'], 0, { input: 'colour: red' });
+  });
+
+  test('preview reads values from pipes, also when Helm has to render twice', async ({ ns }) => {
+    const args = ['--set', 'colour=red,size=big'];
+    const sized = `${FROZEN.replace(/ {2}password.*\n/, '')}\n  size: {{ .Values.size | default "none" }}`;
+    await app(major, ns).deploy([sized], { args });
+    const chart = chartOf(sized, { apiVersion: 'nowhere.test/v1', kind: 'Thing', metadata: { name: 'a' } });
+    const HELM_PLUGINS = tempDir();
+    symlinkSync(projectRoot, join(HELM_PLUGINS, 'chartsweep'));
+    const env = { ...process.env, HELM_PLUGINS, KUBECONFIG: cluster.kubeconfig };
+    const command = `"$0" chartsweep preview shop ${chart} -n ${ns} -o json`;
+
+    for (const script of [
+      `${command} -f <(echo 'colour: red') --set-file size=<(printf big)`,
+      // zsh gives low numbers, which Node does not pass on.
+      `echo 'size: big' | ${command} -f /dev/fd/11,/dev/stdin 11< <(echo 'colour: red')`,
+    ]) {
+      const { stdout } = await run('bash', ['-c', script, await toolPath(`helm${major}`)], { env, allowFailure: true });
+      expect(reasonsIn(JSON.parse(stdout))).toEqual(['unknown-type']);
+    }
+  });
+
+  test('a chart and its values are completed as files, and flags may be written with "="', async ({ ns }) => {
+    for (const words of [
+      ['shop', './shop', '-f'],
+      ['--install', 'shop'],
+    ])
+      expect((await plugin(major, ['__complete', 'chartsweep', 'preview', ...words, ''])).stdout).toBe(':0\n');
+    const { stdout } = await plugin(major, ['chartsweep', 'scan', '-n', ns, '-o=json']);
+    expect(JSON.parse(stdout).kind).toBe('Scan');
   });
 
   test("preview lists every blocker where Helm's own dry run fails", async ({ ns }) => {

@@ -21,6 +21,7 @@ test.for([
     'preview -- shop ./shop --description=--timeout --set=x=false',
   ],
   ['preview shop ./shop --dry-run=none --dry-run=false --dry-run --hide-secret', 'preview -- shop ./shop'],
+  ['preview shop ./shop -if a.yaml', 'preview -- shop ./shop --install --values=a.yaml'],
   ['--version', '--version'],
   ['preview - --release shop', 'preview - --release shop'],
   ['undo abc --dry-run --confirm 123', 'undo abc --dry-run --confirm 123'],

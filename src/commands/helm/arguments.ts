@@ -35,6 +35,8 @@ export function regroup(args: string[], options: readonly Option[]): string[] {
     const word = rest.shift() as string;
     if (word === '--') operands.push(...rest.splice(0));
     else if (word === '-' || !word.startsWith('-')) operands.push(word);
+    // Short flags may be joined, as in `-if values.yaml`, and this is the only one that takes no value.
+    else if (/^-i[a-z]/.test(word)) rest.unshift('-i', `-${word.slice(2)}`);
     else {
       const [name, joined] = splitFlag(word);
       const option = options.find(({ long, short }) => long === name || short === name);

@@ -6,6 +6,7 @@ import type { Host } from '../common/host.ts';
 import { readInput } from '../common/input.ts';
 import { preview, previewRendered } from '../preview/command.ts';
 import type { PreviewFlags } from '../preview/options.ts';
+import { withPipesRead } from './pipes.ts';
 import { type Helm, render } from './render.ts';
 
 /** A release's JSON has the chart's files and templates as well as the rendered text. */
@@ -53,12 +54,12 @@ export async function previewChart(host: Host, flags: PreviewFlags, ...args: str
   const { storageDriver: driver } = flags;
   if (!driver) throw new UsageError(`chartsweep cannot read the records of HELM_DRIVER=${host.env.HELM_DRIVER}.`);
   const { server, stop, namespace } = connect(host, flags);
-  // Helm may be run several times, and standard input can be read only once.
-  const readsStdin = helmFlags.some((it) => /^--(values=(.*,)?|set-file=.*=)-(,|$)/.test(it));
-  const input = readsStdin ? (await readInput(host, '-', MOST_OUTPUT_BYTES)).bytes : undefined;
-  const helm = helmOf(host, flags, stop, input);
-  const upgrade = { storage: { release, namespace, driver }, chart, flags: helmFlags, major } as const;
-  const { text, ...learned } = await render(helm, server().client(stop), upgrade);
+  const upgrade = { storage: { release, namespace, driver }, chart, major } as const;
+  const { text, ...learned } = await withPipesRead(
+    helmFlags,
+    async (path) => (await readInput(host, path, MOST_OUTPUT_BYTES)).bytes,
+    (words, input) => render(helmOf(host, flags, stop, input), server().client(stop), { ...upgrade, flags: words }),
+  );
   const rendered = { bytes: Buffer.from(text), source: `the rendered ${chart}` };
   return previewRendered(host, { ...flags, ...learned, release, helmVersion: major }, rendered);
 }
