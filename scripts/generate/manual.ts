@@ -46,7 +46,7 @@ function fields(subject: string): string {
     `${required.includes(key) && subject !== 'selection' ? 'Required. ' : ''}${description}`,
   ]);
   const selects = subject in actions && all.some(isShared) ? 'It takes a [selection](../plan.md#selection).\n\n' : '';
-  return selects + table(['Field', 'Meaning'], rows);
+  return (selects + (rows.length > 0 ? table(['Field', 'Meaning'], rows) : '')).trimEnd();
 }
 
 function actionList(): string {

@@ -7,7 +7,7 @@ import { describe, type KubeObject } from '../kube/objects.ts';
 import { DIAGNOSIS_PERMISSION, selectionPermissions, watchPermission } from '../rbac/permissions.ts';
 import { failed, type Observed } from '../resources/conditions.ts';
 import { unreadiness } from '../resources/index.ts';
-import { checkSelection, selectionFields } from '../resources/selection.ts';
+import { checkSelection, resourceList, selectionFields } from '../resources/selection.ts';
 import { Refusal } from '../util/errors.ts';
 import { isDelete } from '../util/events.ts';
 import * as f from '../util/fields.ts';
@@ -15,7 +15,7 @@ import { valueAt } from '../util/paths.ts';
 import type { Reason } from '../util/reasons.ts';
 import { type Action, combine, unchanged } from './action.ts';
 
-const WORKLOADS = ['deployments.apps', 'statefulsets.apps', 'daemonsets.apps'] as const;
+const WORKLOADS = ['deployments.apps', 'statefulsets.apps', 'daemonsets.apps'];
 
 /** kubectl's own annotation, which operators and deployers know to leave alone. */
 const STAMP = ['spec', 'template', 'metadata', 'annotations', 'kubectl.kubernetes.io/restartedAt'];
@@ -23,7 +23,7 @@ const STAMP = ['spec', 'template', 'metadata', 'annotations', 'kubectl.kubernete
 const stampOf = (object: KubeObject): unknown => valueAt(object, STAMP) ?? null;
 
 const schema = f.object({
-  resources: f.optional(f.list(f.oneOf(WORKLOADS)), 'The default is Deployments, StatefulSets and DaemonSets.'),
+  resources: f.optional(resourceList, 'Any of Deployments, StatefulSets and DaemonSets. The default is all three.'),
   ...selectionFields,
   wait: f.optional(f.boolean, 'Wait until the rollouts have ended. The default is true.'),
 });
@@ -75,12 +75,17 @@ function refuseUnlessAllRestart(findings: Finding[], absent: Finding[], { event,
 export const restart: Action<f.Infer<typeof schema>> = {
   description: 'Replace the pods of the selected workloads by a rolling restart.',
   schema,
-  check: checkSelection,
-  resources: [...WORKLOADS],
+  check: (spec) => [
+    ...checkSelection(spec),
+    ...(spec.resources ?? []).flatMap((it, index) =>
+      WORKLOADS.includes(it) ? [] : { path: ['resources', index], message: `must be one of ${WORKLOADS.join(', ')}` },
+    ),
+  ],
+  resources: WORKLOADS,
   permissions: [...selectionPermissions(['patch']), watchPermission(), DIAGNOSIS_PERMISSION],
 
   async decide(spec, context) {
-    const search = { resources: spec.resources ?? [...WORKLOADS], selection: spec };
+    const search = { resources: spec.resources ?? WORKLOADS, selection: spec };
     // The workloads that this run has restarted, by UID, with the stamp that each had before.
     const restarted = new Map<string, unknown>();
     const { picked, absent, warnings } = await select(context, {

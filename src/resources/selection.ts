@@ -13,7 +13,7 @@ export const filterFields = {
   names: f.optional(f.list(f.objectName), 'Only objects with these names.'),
   selector: f.optional(f.selector, "Only objects with these labels, in kubectl's syntax or as a map."),
   release: f.optional(f.releaseName, 'Only objects of this Helm release.'),
-  all: f.optional(f.boolean, 'Every object. It must be said in so many words.'),
+  all: f.optional(f.boolean, 'Every object of these types.'),
 };
 
 export const selectionFields = {
