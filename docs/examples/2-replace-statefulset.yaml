@@ -1,13 +1,6 @@
 chartsweep:
   steps:
     - name: replace-db
-      events: [pre-upgrade]
-      when:
-        exists:
-          resources: [statefulsets.apps]
-          names: ["{{ .Release.Name }}-db"]
-          where: "jsonpath={.spec.volumeClaimTemplates[0].spec.resources.requests.storage}!=20Gi"
-      delete:
+      recreate:
         resources: [statefulsets.apps]
         names: ["{{ .Release.Name }}-db"]
-        cascade: orphan

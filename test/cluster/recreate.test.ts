@@ -1,7 +1,18 @@
 // What the pre hook of `recreate` decides. Its pods never run, and it has only the permissions that are derived.
+import { load } from 'js-yaml';
 import { expect } from 'vitest';
 import { app, HELM_MAJORS, withoutReplicas } from '../support/app.ts';
-import { api, chartsweep, eventually, expectExit, outcomes, runPlan, test } from '../support/index.ts';
+import {
+  api,
+  chartsweep,
+  eventually,
+  expectExit,
+  helm,
+  outcomes,
+  parentChart,
+  runPlan,
+  test,
+} from '../support/index.ts';
 import { NOWHERE } from '../support/paper-pods.ts';
 import {
   claimTemplate,
@@ -214,6 +225,43 @@ test('what holds data is a mistake in the plan, and so is another type with no n
   expect(stderr.match(/is never re-created/g)).toHaveLength(never.length);
   expect(stderr).toContain('is re-created only by name');
 });
+
+test('under Argo CD it is skipped, with the option that does its work there', async ({ ns }) => {
+  await api.create(job(ns, 'hook', ['true'], { spec: { suspend: true } }), { fieldManager: 'argocd-controller' });
+  const args = ['--event=pre-upgrade', '--release=shop', '--revision=1', '--job=hook'];
+
+  const result = expectExit(await runPlan(ns, [{ recreate: {} }], { args }), 0);
+
+  expect(result.report.steps[0]).toMatchObject({ status: 'skipped', reason: 'argocd' });
+  expect(warningsOf(result)).toContain('Replace=true,Force=true');
+});
+
+test.for(HELM_MAJORS)(
+  'Helm %i: preview has the blocker without the step, and the re-creation with it',
+  async (major, { ns }) => {
+    await app(major, ns).deploy([web(ns, OLD), db(ns)]);
+    async function preview(steps, ...args) {
+      const chart = parentChart({
+        templates: [web(ns, NEW), db(ns)],
+        dependency: Boolean(steps),
+        values: { chartsweep: { steps } },
+      });
+      const { stdout: input } = await helm(major)(['template', 'shop', chart, '-n', ns, '--is-upgrade']);
+      return chartsweep(['preview', '-', '--release=shop', '-n', ns, ...args], { input });
+    }
+
+    const without = expectExit(await preview(undefined, '-o', 'json'), 3);
+    const { steps } = load((await preview(undefined, '-o', 'plan')).stdout);
+    const { report } = expectExit(await preview(steps, '-o', 'json'), 0);
+
+    expect(without.report.blockers).toMatchObject([
+      { name: 'web', reason: 'immutable', fix: expect.stringContaining('recreate') },
+    ]);
+    expect(report.blockers).toEqual([]);
+    expect(outcomes(report.runs.find(({ event }) => event === 'pre-upgrade'))).toMatchObject({ web: DELETED });
+    expect((await api.get(web(ns, OLD))).spec.selector.matchLabels).toEqual(OLD);
+  },
+);
 
 test('a retry hands over what a killed run left, but not a pod that was taken out of service', async ({ ns }) => {
   const both = (labels) => [

@@ -32,6 +32,7 @@ const STEPS = [
   { restart: { release: 'shop' }, events: ['pre-upgrade'] },
   { scaleDown: { names: ['api'] } },
   { hold: { resources: ['deployments.apps'], names: ['api'], set: { '/spec/minReadySeconds': 1 } } },
+  { recreate: {} },
   { unstick: { release: 'shop' } },
   { restore: { wait: false } },
   { prune: {} },

@@ -125,7 +125,7 @@ recipe('grow-claims', 'claims grow and their StatefulSet is replaced, only for a
   await eventually(async () => (await api.get(claim))?.status?.phase === 'Bound' && found(pod));
   const before = await Promise.all([set, claim, pod].map(uidOf));
 
-  expect((await deploy('1.5Gi')).stderr).toMatch(/grow-claims +- +skipped +when.*replace-db +- +skipped +when/s);
+  await deploy('1.5Gi', { previewed: 0 });
   expect(await uidOf(set)).toBe(before[0]);
   await deploy('3Gi', { previewed: 2 });
 

@@ -121,7 +121,7 @@ recipe(
       });
     await app.deployWithout([db('20Gi')]);
     const fitting = await uidOf(db('20Gi'));
-    expect((await app.deploy([db('20Gi')])).stderr).toMatch(/replace-db +- +skipped +when/);
+    await app.deploy([db('20Gi')]);
     expect(await uidOf(db('20Gi'))).toBe(fitting);
     // Nothing of an earlier installation counts.
     await app.run(['uninstall', app.name, '--cascade', 'foreground', '--wait']);

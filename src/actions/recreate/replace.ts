@@ -98,10 +98,9 @@ async function replace(
 ): Promise<Decision> {
   const { type, live, next, verdict } = one;
   const { release = { name: '' } } = revisions.how;
-  const fields = verdict.rejections
-    .flatMap((it) => (it.reason === 'immutable' ? it.fields : []))
-    .map(({ path }) => path);
-  const message = `${listSome(fields, 3)} cannot change, so Helm creates it again`;
+  const fields = verdict.rejections.flatMap((it) => (it.reason === 'immutable' ? it.fields : []));
+  const parts = new Set(fields.map(({ path }) => path.split(/[.[]/, 2).join('.')));
+  const message = `${listSome([...parts])} cannot change, so Helm creates it again`;
   const rivals = rivalsOf(one, revisions);
   const staying = rivals.filter((name) => !all.some((it) => it.type === type && it.live.metadata.name === name));
   const loss = POD_KEEPERS.includes(type.resource) && claimLoss(live, next);
