@@ -42,15 +42,25 @@ export interface Action<Spec> {
   holds?: 'takes' | 'releases';
 }
 
-/** Joins the lists of several decisions, such as one for each object. */
-export const combine = (decisions: Decision[]) => ({
-  changes: decisions.flatMap(({ changes = [] }) => changes),
-  findings: decisions.flatMap(({ findings = [] }) => findings),
-  pending: decisions.flatMap(({ pending = [] }) => pending),
-  warnings: decisions.flatMap(({ warnings = [] }) => warnings),
-});
+/** Joins several decisions, such as one for each object. */
+export function combine(decisions: Decision[]) {
+  const concluding = decisions.filter(({ conclude }) => conclude);
+  const conclude: Decision['conclude'] = async (...given) => {
+    for (const decision of concluding) await decision.conclude?.(...given);
+  };
+  return {
+    changes: decisions.flatMap(({ changes = [] }) => changes),
+    findings: decisions.flatMap(({ findings = [] }) => findings),
+    pending: decisions.flatMap(({ pending = [] }) => pending),
+    warnings: decisions.flatMap(({ warnings = [] }) => warnings),
+    ...(concluding.length > 0 && { conclude }),
+  };
+}
 
 /** The decision on an object that needs no write. */
 export const unchanged = (target: Target, reason: Reason, message: string): Decision => ({
   findings: [resultOf(target, 'unchanged', reason, message)],
 });
+
+/** Whether a decision has anything left to write or to wait for. */
+export const isOpen = ({ changes = [], pending = [] }: Decision): boolean => changes.length + pending.length > 0;

@@ -126,6 +126,9 @@ function inVersion(saved: Deleted, apiVersion: string): Deleted {
   return { ...saved, deleted: { ...saved.deleted, apiVersion, metadata: { ...metadata, managedFields } } };
 }
 
+/** A re-created object waits for no owner, volume or holder. Helm's own creation would not either. */
+export const ALONE: Returning = { uids: new Set(), has: () => false, othersHolding: new Map(), assumed: false };
+
 export async function bringBack(reader: Reader, stored: Deleted, all: Returning): Promise<Reversal | 'never-deleted'> {
   const served = await reader.type(stored.resource);
   if (!served) return notInstalled(stored, all);

@@ -37,5 +37,5 @@ export function claimLoss(live: KubeObject, next: KubeObject): string | undefine
   const [{ replicas = 1 } = {}, wanted] = [(live as Workload).spec, (next as Workload).spec];
   const shrinks = (wanted?.replicas ?? undefined) === undefined && replicas > 1 && claimTemplatesOf(live).size > 0;
   if (!shrinks || wanted?.persistentVolumeClaimRetentionPolicy?.whenScaled !== 'Delete') return undefined;
-  return `the chart gives it no count, so the new one would shrink from ${replicas} pods to 1, and delete the others' claims. Render the count.`;
+  return `the chart gives it no count, so if Helm created it, it would shrink from ${replicas} pods to 1, and delete the others' claims. Render the count.`;
 }

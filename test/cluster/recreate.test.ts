@@ -1,7 +1,7 @@
 // What the pre hook of `recreate` decides. Its pods never run, and it has only the permissions that are derived.
 import { load } from 'js-yaml';
 import { expect } from 'vitest';
-import { app, HELM_MAJORS, withoutReplicas } from '../support/app.ts';
+import { app, counts, HELM_MAJORS, withoutReplicas } from '../support/app.ts';
 import {
   api,
   chartsweep,
@@ -263,6 +263,33 @@ test.for(HELM_MAJORS)(
   },
 );
 
+test.for(HELM_MAJORS)('Helm %i: a workload whose chart gives no count keeps its count', async (major, { ns }) => {
+  const shop = app(major, ns);
+  const env = (...names) => ({ container: { env: names.map((name) => ({ name, value: 'x' })) } });
+  const both = (labels, options, spec) =>
+    [web(ns, labels, options), db(ns, spec, { ...NOWHERE, ...options })].map(withoutReplicas);
+  const [old, next] = [both(OLD, env('A', 'B'), {}), both(NEW, env('B', 'C'), { serviceName: 'other' })];
+  await shop.deploy(old);
+  for (const it of old)
+    await api.patch(it, { spec: { replicas: 3 } }, { subresource: 'scale', fieldManager: 'autoscaler' });
+  const envOf = async (it) => (await api.get(it)).spec.template.spec.containers[0].env.map(({ name }) => name);
+
+  const { report } = expectExit(await preUpgrade(ns, next), 0);
+  expect(outcomes(report)).toEqual({ web: 'created/immutable', db: 'created/immutable' });
+  expect(await Promise.all(next.map(envOf))).toEqual([
+    ['A', 'B'],
+    ['A', 'B'],
+  ]);
+  await shop.deploy(next);
+
+  expect([await counts(ns), await counts(ns, 'StatefulSet')]).toEqual([{ web: 3 }, { db: 3 }]);
+  expect(await Promise.all(next.map(envOf))).toEqual([
+    ['B', 'C'],
+    ['B', 'C'],
+  ]);
+  expect((await api.get(next[0])).spec.template.metadata.labels).toEqual(NEW);
+});
+
 test('a retry hands over what a killed run left, but not a pod that was taken out of service', async ({ ns }) => {
   const both = (labels) => [
     selecting('Deployment', ns, 'web', { ...labels, part: 'web' }, { ...NOWHERE }),
@@ -278,8 +305,11 @@ test('a retry hands over what a killed run left, but not a pod that was taken ou
 
   expectExit(await preUpgrade(ns, both(NEW)), 0);
   await shop.deploy(both(NEW));
+  // The post hook of the revision that Helm has just applied.
+  expectExit(await runPlan(ns, [{ recreate: {} }], { args: ['--event=post-upgrade', '--release=shop'] }), 0);
 
   await eventually(async () => expect(await ownerless(ns)).toEqual([`Pod ${apart.metadata.name}`]));
+  await eventually(async () => expect(await counts(ns, 'StatefulSet')).toEqual({ db: 1 }));
   expect((await api.get(apart)).metadata.labels).toEqual(labels);
 });
 
@@ -296,18 +326,24 @@ test('its rights are those of its event and its types, and by name where RBAC al
       .map(({ resources, resourceNames = ['*'], verbs }) => `${resources}/${resourceNames}: ${verbs}`)
       .sort();
   }
-  const handover = ['controllerrevisions/*: get,list,patch', 'services/*: get,list,patch'];
+  const handover = ['controllerrevisions/*: list', 'services/*: get,list,patch'];
 
   expect(await rights('pre-upgrade')).toEqual(
     [
       ...handover,
       'persistentvolumeclaims/*: get,list,patch',
-      'pods/*: get,list,patch',
+      'pods/*: delete,get,list,patch',
       'statefulsets/*: create',
       'statefulsets/db: delete,get,patch,watch',
     ].sort(),
   );
   expect(await rights('post-upgrade')).toEqual(
-    [...handover, 'events/*: create,list', 'pods/*: delete,get,list,patch', 'statefulsets/db: get,watch'].sort(),
+    [
+      ...handover,
+      'events/*: create,list',
+      'statefulsets/*: create',
+      'pods/*: delete,get,list,patch',
+      'statefulsets/db: get,watch',
+    ].sort(),
   );
 });

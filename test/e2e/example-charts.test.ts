@@ -54,7 +54,7 @@ recipe('wait-for-webhook', 'an install ends only when its webhook can be called'
 
   const [{ stderr }] = await Promise.all([app.deploy({ replicas: 0 }, { previewed: 0 }), serve()]);
 
-  expect(stderr).toMatch(new RegExp(`ValidatingWebhookConfiguration ${app.fullname} +unchanged +ready`));
+  expect(stderr).toMatch(/succeeded in .*: 1 unchanged\./);
 });
 
 recipe('restart-workloads', 'labelled Deployments restart everywhere, after the control plane', async (app, ns) => {

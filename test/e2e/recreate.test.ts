@@ -53,8 +53,10 @@ podTest.for(HELM_MAJORS)(
       for (const [index, uid] of (await uids()).entries()) expect(uid).not.toBe(earlier[index]);
       for (const workload of chart(isNew).slice(0, 4))
         expect((await api.get(workload)).spec.selector).toEqual(workload.spec.selector);
-      expect(await ownerless(ns)).toEqual([]);
+      // Only the revisions go after the post hook has ended.
+      expect((await ownerless(ns)).filter((it) => !it.startsWith('ControllerRevision'))).toEqual([]);
       await eventually(async () => {
+        expect(await ownerless(ns)).toEqual([]);
         const labels = (await podsOf(ns))
           .filter(({ status }) => status.phase !== 'Succeeded')
           .map(({ metadata }) => metadata.labels);
@@ -82,12 +84,12 @@ podTest.for(HELM_MAJORS)(
 
 podTest('the pods of a StatefulSet are replaced in turn, to get a claim that it has gained', async ({ ns }) => {
   const shop = app(4, ns);
-  const volumeClaimTemplates = [claimTemplate('data', '1Gi', await storageClass(2))];
+  const volumeClaimTemplates = [claimTemplate('data', '1024Mi', await storageClass(2))];
   const db = (spec) => selecting('StatefulSet', ns, 'db', { app: 'db' }, { replicas: 2, spec });
   await shop.deploy([db({})], { args: WAIT });
   const stop = sampleServing(ns, ['db']);
 
-  await shop.deploy([db({ volumeClaimTemplates })], { steps });
+  await shop.deploy([db({ volumeClaimTemplates })], { steps, args: WAIT });
 
   await ready(db({}));
   expect((await stop()).gaps).toEqual([]);

@@ -7,23 +7,27 @@ import { POD_TYPE } from '../../kube/built-in.ts';
 import { addressOf, type Reader } from '../../kube/client.ts';
 import { concurrently } from '../../kube/concurrently.ts';
 import { describe, type KubeObject, refOf } from '../../kube/objects.ts';
-import { inProgress } from '../../resources/conditions.ts';
+import { inProgress, staleness } from '../../resources/conditions.ts';
 import { isServing } from '../../resources/pod.ts';
 import { POD_KEEPERS, RECREATED_TYPES, templatesBeyond } from '../../resources/re-creation.ts';
 import { lackingTemplates, podNamesOf, podsOfSets, type StatefulSet } from '../../resources/stuck-pods.ts';
 import { listSome } from '../../util/text.ts';
-import { combine } from '../action.ts';
+import { combine, isOpen } from '../action.ts';
 import { finish, HANDED_OVER, handOver, hasMade } from './handover.ts';
 import type { Entry, Revisions } from './revisions.ts';
 
 /** No volume can be added to a pod, and a set updates nothing while a pod lacks one. So those go, the lowest first. */
-async function replacePodsWithoutClaims(reader: Reader, target: Target): Promise<Decision> {
+export async function replacePodsWithoutClaims(reader: Reader, target: Target): Promise<Decision> {
   const set = target.object as StatefulSet;
+  // A new set adopts its pods before it first reports.
+  const stale = staleness(set, set.status?.observedGeneration ?? 0);
+  if (stale) return { pending: [pendingOf(target, 'stale-status', stale)] };
   const own = (await podsOfSets(reader, set.metadata.namespace, [set])).get(set.metadata.uid) ?? [];
   const pods = podNamesOf(set).map((name) => ({ name, pod: own.find(({ metadata }) => metadata.name === name) }));
   const lowest = pods.find(({ pod }) => pod && lackingTemplates(set, pod).length > 0)?.pod;
+  if (!lowest) return {};
   const { type, rollingUpdate } = set.spec?.updateStrategy ?? {};
-  if (lowest && (type === 'OnDelete' || rollingUpdate?.partition)) {
+  if (type === 'OnDelete' || rollingUpdate?.partition) {
     const title = describe(refOf(target.type, set));
     return {
       warnings: [
@@ -38,7 +42,6 @@ async function replacePodsWithoutClaims(reader: Reader, target: Target): Promise
     const why = `${listSome(unready.map(({ name }) => name))} is not Ready`;
     return { pending: [pendingOf(target, 'not-ready', inProgress(why))] };
   }
-  if (!lowest) return {};
   const message = `it lacks the claim ${listSome(lackingTemplates(set, lowest))}`;
   return {
     changes: [deletion({ type: POD_TYPE, object: lowest, found: { byName: true } }, 'stuck', message)],
@@ -52,13 +55,12 @@ async function seeThrough(
   { before, next }: Entry,
   services: KubeObject[],
 ): Promise<Decision> {
-  const isOpen = ({ changes = [], pending = [] }: Decision): boolean => changes.length + pending.length > 0;
   // The pre hook has left nothing, unless it was cut short in a rollback, which goes on regardless.
   const rest = await handOver(context, { type: live.type, wanted: live.object, from: before && [before], services });
   if (isOpen(rest)) return rest;
   const end = await finish(context, live);
   const hasNewClaim = before && templatesBeyond(next, before).length > 0;
-  return isOpen(end) || !hasNewClaim ? end : replacePodsWithoutClaims(context.reader, live);
+  return isOpen(end) || !hasNewClaim ? end : { ...end, ...(await replacePodsWithoutClaims(context.reader, live)) };
 }
 
 export async function decideAfterApply(

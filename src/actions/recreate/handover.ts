@@ -17,6 +17,7 @@ import {
   STATEFUL_SETS,
 } from '../../kube/built-in.ts';
 import type { Reader } from '../../kube/client.ts';
+import { groupBy } from '../../kube/concurrently.ts';
 import { controllerOf, idOf, type KubeObject, type ResourceType, refOf, type Strings } from '../../kube/objects.ts';
 import { keepMarkOn } from '../../ownership/keep-marks.ts';
 import type { Grant } from '../../rbac/permissions.ts';
@@ -25,6 +26,7 @@ import { unreadiness } from '../../resources/index.ts';
 import { formatLabelSelector } from '../../resources/own-pods.ts';
 import { POD_KEEPERS, type Workload } from '../../resources/re-creation.ts';
 import { labelMatcher } from '../../util/selector.ts';
+import { removeRevisions } from './stale-revisions.ts';
 
 /** On a pod that was relabelled while it had no owner. Only such a pod is ever deleted for having none. */
 export const HANDED_OVER = 'chartsweep/handed-over';
@@ -45,7 +47,7 @@ export const forTypes = (...resources: string[]): { if: string[] } => ({ if: [`r
 export const HANDOVER_PERMISSIONS: Grant[] = [
   { of: ['pods', 'services'], verbs: ['get', 'list', 'patch'], ...forTypes(...POD_KEEPERS) },
   { of: [REPLICA_SETS], verbs: ['get', 'list', 'patch', 'delete'], ...forTypes(DEPLOYMENTS) },
-  { of: [REVISIONS], verbs: ['get', 'list', 'patch'], ...forTypes(STATEFUL_SETS, DAEMON_SETS) },
+  { of: [REVISIONS], verbs: ['list'], ...forTypes(STATEFUL_SETS, DAEMON_SETS) },
 ];
 
 /** Labels to set. null removes one. */
@@ -74,7 +76,7 @@ const relabelled = (labels: Strings | undefined, edit: Relabelling): Strings =>
 const asInTemplate = (workload: KubeObject, keys: string[]): Relabelling =>
   Object.fromEntries(keys.map((key) => [key, templateLabelsOf(workload)[key] ?? null]));
 
-function selectorKeysOf(workload: KubeObject): string[] {
+export function selectorKeysOf(workload: KubeObject): string[] {
   const { matchLabels, matchExpressions } = (workload as Workload).spec?.selector ?? {};
   return [...Object.keys(matchLabels ?? {}), ...(matchExpressions ?? []).map(({ key }) => key)];
 }
@@ -161,76 +163,94 @@ function follow(service: KubeObject, labels: Relabelling): Change[] {
   return patch ? [{ ...patch, op: 'prepare', message: "selects by its pods' new labels", stage: 1 }] : [];
 }
 
+/** The labels that the workload's selector asks of a pod, and those that these Services do. */
+function labelsFor(wanted: KubeObject, services: KubeObject[]): Relabelling {
+  const routingKeys = services
+    .flatMap((it) => Object.keys(selectorOf(it)))
+    .filter((key) => key in templateLabelsOf(wanted));
+  return asInTemplate(wanted, [...selectorKeysOf(wanted), ...routingKeys]);
+}
+
+/** Readies a ReplicaSet for adoption. `pods` are those of its own that the workload does not select. */
+function handOverReplicaSet(
+  { type, wanted }: Handover,
+  replicaSet: Target,
+  pods: KubeObject[],
+  services: KubeObject[],
+): Change[] {
+  const message = `relabelled for the new ${type.kind}`;
+  const labels = labelsFor(wanted, services);
+  const hasOtherValue = ({ metadata: { labels: own = {} } }: KubeObject): boolean =>
+    services.some((it) =>
+      Object.keys(selectorOf(it)).some((key) => labels[key] && key in own && own[key] !== labels[key]),
+    );
+  if (surges(wanted) && pods.some(hasOtherValue)) {
+    const why = 'its pods need labels that it does not select. They serve on until the new ones are ready';
+    return [deletion({ ...replicaSet, found: { byName: true } }, 'handed-over', why, 'orphan')];
+  }
+  const ofPods = pods.flatMap((object) => {
+    const own = object.metadata.labels ?? {};
+    // A pod only gains labels here, since its ReplicaSet must go on selecting it.
+    const added = Object.fromEntries(Object.entries(labels).filter(([key]) => !(key in own)));
+    return selects(replicaSet.object, relabelled(own, added))
+      ? relabel({ type: POD_TYPE, object }, added, message)
+      : [];
+  });
+  const { labels: own = {} } = replicaSet.object.metadata;
+  if (selects(wanted, own)) return ofPods;
+  // Without its old labels, no other workload of the new revision selects it.
+  const keys = [...Object.keys(own), ...selectorKeysOf(wanted)].filter((key) => key !== HASH_LABELS[type.resource]);
+  return [...ofPods, ...relabel(replicaSet, asInTemplate(wanted, keys), message)];
+}
+
+/** Half of the pods are relabelled before their Services and half after them, so that a Service always has some. */
+function handOverPods({ type }: Handover, pods: KubeObject[], labels: Relabelling, services: KubeObject[]): Change[] {
+  const [marked, message] = [
+    { ...labels, [GENERATION]: null, [HANDED_OVER]: 'true' },
+    `relabelled for the new ${type.kind}`,
+  ];
+  const losesPods = (service: KubeObject): boolean =>
+    pods.some(
+      ({ metadata }) => routesTo(service, metadata.labels) && !routesTo(service, relabelled(metadata.labels, labels)),
+    );
+  return [
+    ...pods.flatMap((object, index) =>
+      relabel({ type: POD_TYPE, object }, marked, message, index < pods.length / 2 ? 0 : 2),
+    ),
+    ...services.filter(losesPods).flatMap((it) => follow(it, labels)),
+  ];
+}
+
 /** The next writes of a handover, once the old workload has gone. It is done when it has no changes and nothing pending. */
 export async function handOver(context: Context, handover: Handover): Promise<Decision> {
   const { reader, done } = context;
   const { type, wanted, from = [], services = [] } = handover;
   if (!POD_KEEPERS.includes(type.resource)) return {};
-  const workload = { type, object: wanted };
-  const [history, made] = await Promise.all([orphanedHistory(reader, workload), podsMadeBy(reader, workload)]);
+  const history = type.resource === DEPLOYMENTS ? await orphanedHistory(reader, { type, object: wanted }) : [];
   const leaving = history.filter(({ object }) => object.metadata.deletionTimestamp);
   if (leaving.length > 0)
     return { pending: leaving.map((it) => pendingOf(it, 'still-present', inProgress(lingering(it.object)))) };
-
-  const deleted = deletedBy.get(done)?.get(idOf(refOf(type, wanted)));
-  const earlier = deleted ? [...from, deleted] : from;
-  const unmatched = made.filter(({ metadata: { labels = {} } }) => !selects(wanted, labels) || GENERATION in labels);
-  const orphans = unmatched.filter(
-    (pod) => !controllerOf(pod) && (isHandedOver(pod) || earlier.some((it) => selects(it, pod.metadata.labels))),
-  );
-  const live = unmatched.length > 0 ? await servicesToKeep(context, handover) : [];
+  // The pods are read last: by the time that a ReplicaSet has gone, they no longer name it as their owner.
+  const made = await podsMadeBy(reader, { type, object: wanted });
+  const pods = made.filter(({ metadata: { labels = {} } }) => !selects(wanted, labels) || GENERATION in labels);
+  const live = pods.length > 0 ? await servicesToKeep(context, handover) : [];
   const routing = [
     ...services.filter((it) => routesTo(it, templateLabelsOf(wanted))),
-    ...live.filter((it) => unmatched.some(({ metadata }) => routesTo(it, metadata.labels))),
+    ...live.filter((it) => pods.some(({ metadata }) => routesTo(it, metadata.labels))),
   ];
-  const labels = asInTemplate(wanted, selectorKeysOf(wanted));
-  for (const key of routing.flatMap((it) => Object.keys(selectorOf(it)))) {
-    const value = templateLabelsOf(wanted)[key];
-    if (value !== undefined) labels[key] = value;
-  }
-  const losesPod = (service: KubeObject, { metadata }: KubeObject): boolean =>
-    routesTo(service, metadata.labels) && !routesTo(service, relabelled(metadata.labels, labels));
-  const message = `relabelled for the new ${type.kind}`;
-
-  const changes = history.flatMap((target): Change[] => {
-    const { labels: own = {}, uid } = target.object.metadata;
-    if (selects(wanted, own)) return [];
-    const pods = unmatched.filter((pod) => controllerOf(pod)?.uid === uid);
-    const keeps = (edit: Relabelling): boolean =>
-      pods.every(({ metadata }) => selects(target.object, relabelled(metadata.labels, edit)));
-    // Only the labels that the pods lack. Another value would cost them their ReplicaSet, or their Service.
-    const added = Object.fromEntries(Object.entries(labels).filter(([key]) => !(key in own)));
-    const servesOn = (pod: KubeObject): boolean =>
-      routing.every((service) =>
-        Object.keys(selectorOf(service)).every(
-          (key) => !(key in labels) || relabelled(pod.metadata.labels, added)[key] === labels[key],
-        ),
-      );
-    if (surges(wanted) && !pods.every(servesOn)) {
-      const why =
-        'its pods need labels that it does not select. They serve on without it, until the new ones are ready';
-      return [deletion({ ...target, found: { byName: true } }, 'handed-over', why, 'orphan')];
-    }
-    // Without its old labels, no other workload of the new revision selects it.
-    const keys = [...Object.keys(own), ...selectorKeysOf(wanted)].filter((key) => key !== HASH_LABELS[type.resource]);
-    return [
-      ...(keeps(added) ? pods.flatMap((object) => relabel({ type: POD_TYPE, object }, added, message)) : []),
-      ...relabel(target, asInTemplate(wanted, keys), message, 1),
-    ];
-  });
-  // Half of the pods go before their Services and half after them, so that a Service always has some.
-  const stageOf = (index: number): number => (index < orphans.length / 2 ? 0 : 2);
-  const marked = { ...labels, [GENERATION]: null, [HANDED_OVER]: 'true' };
+  const deleted = deletedBy.get(done)?.get(idOf(refOf(type, wanted)));
+  const wasInService = (pod: KubeObject): boolean =>
+    isHandedOver(pod) || [deleted, ...from].some((it) => it && selects(it, pod.metadata.labels));
+  const byOwner = groupBy(pods, (pod) => controllerOf(pod)?.uid);
   return {
     changes: [
-      ...changes,
-      ...orphans.flatMap((object, index) => relabel({ type: POD_TYPE, object }, marked, message, stageOf(index))),
-      ...live.filter((it) => orphans.some((pod) => losesPod(it, pod))).flatMap((it) => follow(it, labels)),
+      ...history.flatMap((it) => handOverReplicaSet(handover, it, byOwner.get(it.object.metadata.uid) ?? [], routing)),
+      ...handOverPods(handover, byOwner.get(undefined)?.filter(wasInService) ?? [], labelsFor(wanted, routing), live),
     ],
   };
 }
 
-/** Ends a handover to a workload that exists. What it has not adopted by the time that it is ready is deleted. */
+/** Ends a handover to a workload that exists. What it cannot adopt is deleted: a pod only once the new ones are ready. */
 export async function finish({ reader }: Context, workload: Target): Promise<Decision> {
   const { type, object: live } = workload;
   if (!POD_KEEPERS.includes(type.resource)) return {};
@@ -244,8 +264,12 @@ export async function finish({ reader }: Context, workload: Target): Promise<Dec
   const awaited = [...history, ...(type.resource === DEPLOYMENTS ? [] : ownerless)]
     .filter(({ object }) => selects(live, object.metadata.labels) && !object.metadata.deletionTimestamp)
     .map((it) => pendingOf(it, 'not-adopted', inProgress(`${type.kind} ${live.metadata.name} has not adopted it`)));
-  if (awaited.length > 0 || ownerless.length === 0) return { changes: unmarking, pending: awaited };
-  const unmet = unreadiness(type.resource, live as Observed);
+  if (awaited.length > 0) return { changes: unmarking, pending: awaited };
+  if (type.resource !== DEPLOYMENTS) {
+    const stale = history.map(({ object }) => object);
+    return { changes: unmarking, ...(await removeRevisions(reader, stale, HASH_LABELS[type.resource] ?? '')) };
+  }
+  const unmet = ownerless.length > 0 && unreadiness(type.resource, live as Observed);
   if (unmet) return { changes: unmarking, pending: [pendingOf(workload, 'not-ready', unmet)] };
   return { changes: [...unmarking, ...ownerless.map((it) => deletion(it, 'handed-over', 'the new pods are ready'))] };
 }

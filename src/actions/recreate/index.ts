@@ -1,7 +1,7 @@
 import { ADDRESS_PERMISSIONS } from '../../backup/fetching.ts';
 import { neighbourPermissions } from '../../guards/neighbours/index.ts';
 import { UNHELD_PERMISSIONS } from '../../holds/unheld.ts';
-import { CLAIMS, DEPLOYMENTS, STATEFUL_SETS } from '../../kube/built-in.ts';
+import { CLAIMS, DAEMON_SETS, DEPLOYMENTS, STATEFUL_SETS } from '../../kube/built-in.ts';
 import { DIAGNOSIS_PERMISSION, EVENT_PERMISSION, type Grant, watchPermission } from '../../rbac/permissions.ts';
 import { POD_KEEPERS, RECREATED_TYPES, whyNeverRecreated } from '../../resources/re-creation.ts';
 import { clusterScopedField, filterFields, resourceList } from '../../resources/selection.ts';
@@ -75,13 +75,17 @@ export const recreate: Action<RecreateSpec> = {
         ...dependentsPermissions(`resources!=${POD_KEEPERS.join('|')}`),
       ],
     ),
-    ...on(BEFORE_APPLY, [{ of: [CLAIMS], verbs: ['get', 'list', 'patch'], ...forTypes(STATEFUL_SETS) }]),
+    ...on(BEFORE_APPLY, [
+      { of: [CLAIMS], verbs: ['get', 'list', 'patch'], ...forTypes(STATEFUL_SETS) },
+      { of: ['pods'], verbs: ['delete'], ...forTypes(STATEFUL_SETS) },
+    ]),
     ...on(
       [...AFTER_APPLY, 'failure'],
       [
         { of: ['$resources'], verbs: ['get'], names: ['$names'] },
         { of: ['pods'], verbs: ['delete'], ...forTypes(DEPLOYMENTS, STATEFUL_SETS) },
         ...dependentsPermissions(`resources=${DEPLOYMENTS}`),
+        { of: [STATEFUL_SETS], verbs: ['create'], optional: true, ...forTypes(STATEFUL_SETS, DAEMON_SETS) },
         { ...EVENT_PERMISSION, ...forTypes(...RECREATED_TYPES) },
         { ...DIAGNOSIS_PERMISSION, ...forTypes(DEPLOYMENTS, STATEFUL_SETS) },
       ],

@@ -16,10 +16,8 @@ import { withValue } from '../../util/paths.ts';
 import { shellCommand } from '../../util/shell.ts';
 import { combine } from '../action.ts';
 import type { RecreateSpec } from './index.ts';
+import { CLOCK_SLACK_MS } from './revisions.ts';
 import { putAllBack, type Terms } from './way-back.ts';
-
-/** A run's start is by its pod's clock, and the watcher's by the API server's. */
-const CLOCK_SLACK_MS = 60_000;
 
 /** The plan's runs since the failed upgrade began. With no watcher to say when, those since a post hook last ran. */
 function runsSince(runs: RunEntry[], { plan, watched }: Context): RunEntry[] {

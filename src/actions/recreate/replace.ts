@@ -3,8 +3,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import { deletion, pendingOf, refOfTarget, resultOf, whileOnlyStatusMoves } from '../../change/builders.ts';
 import type { Change, Context, Decision, Deletion, Objection, Target } from '../../change/change.ts';
+import { awaitsHandBack } from '../../change/writes/create.ts';
 import { describeRelease, isSameRelease, markedRelease } from '../../helm/marks.ts';
-import { DAEMON_SETS, DEPLOYMENTS, JOBS } from '../../kube/built-in.ts';
+import { DAEMON_SETS, DEPLOYMENTS, JOBS, STATEFUL_SETS } from '../../kube/built-in.ts';
 import { addressOf } from '../../kube/client.ts';
 import { concurrently } from '../../kube/concurrently.ts';
 import { describe, type KubeObject, refOf } from '../../kube/objects.ts';
@@ -21,9 +22,11 @@ import { needsRecreation, tryCreate, tryUpdate, type Verdict } from '../../upgra
 import { isUnchanged } from '../../upgrade/unchanged.ts';
 import { Refusal } from '../../util/errors.ts';
 import { listSome } from '../../util/text.ts';
-import { combine, unchanged } from '../action.ts';
+import { combine, isOpen, unchanged } from '../action.ts';
+import { replacePodsWithoutClaims } from './after-apply.ts';
 import { growClaims } from './claims.ts';
 import { handOver, rememberSelector, selects, templateLabelsOf } from './handover.ts';
+import { createInterim } from './interim.ts';
 import type { Entry, Revisions } from './revisions.ts';
 
 /** An entry, with its live object and what the server says of Helm's write. */
@@ -66,23 +69,18 @@ function rivalsOf({ type, live }: Blocked, { earlier }: Revisions): string[] {
 }
 
 /** What the new workload will do otherwise than an updated one would. */
-function caveatsOf({ type, live, before, next }: Blocked): string[] {
+function caveatsOf({ live, before, next }: Blocked): string[] {
   const [old = {}, wanted = {}] = [live, next].map((it) => (it as Workload).spec);
-  const count = type.scalable && (wanted.replicas ?? undefined) === undefined ? (old.replicas ?? 1) : 1;
   const keepsPods = isDeepStrictEqual((before as Workload)?.spec?.template, wanted.template);
-  const added = templatesBeyond(next, live);
   const reclassed = [...claimTemplatesOf(live)].filter(([name, { spec }]) => {
     const now = claimTemplatesOf(next).get(name);
     return now && (now.spec?.storageClassName ?? undefined) !== spec?.storageClassName;
   });
   return [
-    count !== 1 && `The chart gives it no count, so it goes from ${count} pods to 1 until something scales it.`,
     keepsPods &&
       (old.serviceName || '') !== (wanted.serviceName || '') &&
       'Its pods keep their DNS names until they are restarted.',
     reclassed.length > 0 && 'Its claims keep their storage class.',
-    added.length > 0 &&
-      `Its pods lack the claim ${listSome(added)}, so the post hook replaces them. If Helm waits, add "rollout" to the step's events.`,
   ].filter((it) => it !== false);
 }
 
@@ -128,11 +126,23 @@ async function replace(
 }
 
 /** Goes on with an object that this run, or one that was killed, has deleted. */
-async function resume(context: Context, { type, before, next }: Entry, { services }: Revisions): Promise<Decision> {
+async function resume(context: Context, entry: Tried, revisions: Revisions): Promise<Decision> {
+  const { type, live, before, next } = entry;
+  if (live && awaitsHandBack(live)) return createInterim(context, entry, revisions, true);
+  if (live) {
+    const hasNewClaim = before && templatesBeyond(next, before).length > 0 && templatesBeyond(next, live).length === 0;
+    const isDue = hasNewClaim && type.resource === STATEFUL_SETS;
+    return isDue ? replacePodsWithoutClaims(context.reader, { type, object: live }) : {};
+  }
   if (!before && !context.done.some(({ object }) => object.metadata.name === next.metadata.name)) return {};
-  const from = before ? [before] : [];
   const claims = before && POD_KEEPERS.includes(type.resource) ? await growClaims(context.reader, before, next) : {};
-  return combine([claims, await handOver(context, { type, wanted: next, from, services })]);
+  const handover = await handOver(context, {
+    type,
+    wanted: next,
+    from: before && [before],
+    services: revisions.services,
+  });
+  return combine([claims, isOpen(handover) ? handover : await createInterim(context, entry, revisions, false)]);
 }
 
 export async function decideBeforeApply(context: Context, revisions: Revisions, isNamed: boolean): Promise<Decision> {
@@ -170,6 +180,11 @@ export async function decideBeforeApply(context: Context, revisions: Revisions, 
     ? { reason: 'jobs-remain' as const, ...inProgress(`${running} has not finished`) }
     : undefined;
   const waiting = { ...replacing, changes: replacing.changes.map((change) => ({ ...change, blockedBy })) };
-  const resumed = await concurrently(absent, (it) => resume(context, it, revisions));
-  return { ...combine([...others, waiting, ...resumed]), allOrNothing: blocked.length > 0, next: 'decide-again' };
+  const rest = tried.filter((it) => !blocked.includes(it as Blocked) && !it.live?.metadata.deletionTimestamp);
+  const resumed = await concurrently(rest, (it) => resume(context, it, revisions));
+  const { changes, ...decision } = combine([...others, waiting, ...resumed]);
+  // Pods are replaced in turn, and after all else.
+  const first = changes.filter(({ reason }) => reason !== 'stuck');
+  if (first.length > 0) return { ...decision, changes: first, allOrNothing: blocked.length > 0, next: 'decide-again' };
+  return { ...decision, changes, next: 'one-at-a-time' };
 }

@@ -13,6 +13,9 @@ import type { How } from '../../upgrade/sent.ts';
 import { isRollback } from '../../util/events.ts';
 import { noRecord } from '../records.ts';
 
+/** A run's start is by its pod's clock, and that of a revision or a watcher by the API server's. */
+export const CLOCK_SLACK_MS = 60_000;
+
 /** One object of the revision. It has its namespace, if its type has one. */
 export interface Entry {
   type: ResourceType;

@@ -2,7 +2,7 @@
 // created under the same name is the saved object's successor. All is decided from the cluster, and can be resumed.
 
 import type { V1ServiceSpec } from '@kubernetes/client-node';
-import { bringBack, creatable, type Returning, whyLeftOut } from '../../backup/bring-back.ts';
+import { ALONE, bringBack, creatable, whyLeftOut } from '../../backup/bring-back.ts';
 import { type Replaced, refOfSaved } from '../../backup/reading.ts';
 import { pendingOf, resultOf } from '../../change/builders.ts';
 import type { Change, Context, Decision, Target } from '../../change/change.ts';
@@ -22,7 +22,7 @@ import { POD_KEEPERS, type Workload } from '../../resources/re-creation.ts';
 import { findStuckPods, podsOfSets, type StatefulSet } from '../../resources/stuck-pods.ts';
 import { needsRecreation, tryUpdate } from '../../upgrade/trial.ts';
 import { withValue } from '../../util/paths.ts';
-import { combine, unchanged } from '../action.ts';
+import { combine, isOpen, unchanged } from '../action.ts';
 import { deletionsAmong } from '../unstick.ts';
 import { finish, handOver, hasMade, routesTo, templateLabelsOf } from './handover.ts';
 import { replacement } from './replace.ts';
@@ -42,9 +42,6 @@ const [PODS, SERVICES] = [builtIn('pods'), builtIn('services')];
 
 /** A rollout is stuck once a pod has been unable to start for this long, or nothing has moved for that long. */
 const STUCK_MS = { broken: 30_000, still: 120_000 };
-
-/** A re-created object waits for no owner, volume or holder. Helm's own creation would not either. */
-const ALONE: Returning = { uids: new Set(), has: () => false, othersHolding: new Map(), assumed: false };
 
 /** Handovers use the stages before this one. */
 const AFTER_HANDOVER = 3;
@@ -121,15 +118,13 @@ async function settle(
   const { reader } = context;
   if (!POD_KEEPERS.includes(live.type.resource)) return {};
   const handover = await handOverTo(context, live, saved, terms);
-  const isHandedOver =
-    !handover.pending?.length && !handover.changes?.some(({ type }) => type.kind !== 'ControllerRevision');
-  if (!isHandedOver) return handover;
+  if (isOpen(handover)) return handover;
   const ending = await finish(context, live);
-  if (!isBack) return combine([handover, ending]);
+  if (!isBack) return ending;
   const unready = terms.wait ? unreadiness(live.type.resource, live.object as Observed) : undefined;
   const changes = terms.successor === 'keep' ? [] : await restoreSelectors(reader, saved);
   const pending = unready ? [pendingOf(live, 'not-ready', unready)] : [];
-  return combine([handover, ending, await freeRollout(reader, live), { changes, pending }]);
+  return combine([ending, await freeRollout(reader, live), { changes, pending }]);
 }
 
 /** The deletion of a successor. The saved object is created once that has gone. */

@@ -62,13 +62,6 @@ function writingsOf({ type, object, write }: Change): Writing[] {
 async function whyChangeExceeds(reader: Reader, change: Change, source: Source): Promise<string | undefined> {
   if (source.kubeconfig !== undefined) return OTHER_SERVER;
   if (change.hold && change.hold.store.namespace !== source.home) return `it is outside namespace ${source.home}`;
-  // Whoever may create a workload can have it adopt revisions anyway.
-  if (
-    change.type.kind === 'ControllerRevision' &&
-    change.reason === 'handed-over' &&
-    change.object.metadata.namespace === source.home
-  )
-    return undefined;
   for (const writing of inOrder(change).flatMap(writingsOf)) {
     const reason = await beyondEditRole(reader, source.home, writing);
     if (reason) return reason;

@@ -23,11 +23,7 @@ export function splitOffReplaced({ deleted, edited, redefined }: Effect): { repl
 
 function rulesToPutBack(home: string, { resource, deleted: { metadata } }: Replaced): Rule[] {
   const spec = { resources: [resource], names: [metadata.name], clusterScoped: !metadata.namespace };
-  // The edit role may not relabel a workload's revisions, and the workload works without them.
-  return rulesFor(PERMISSIONS, spec, { namespace: metadata.namespace ?? home }).map((rule) => ({
-    ...rule,
-    optional: rule.resource === 'controllerrevisions.apps',
-  }));
+  return rulesFor(PERMISSIONS, spec, { namespace: metadata.namespace ?? home });
 }
 
 export function puttingBack(
