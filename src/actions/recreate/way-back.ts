@@ -121,7 +121,9 @@ async function settle(
   if (isOpen(handover)) return handover;
   const ending = await finish(context, live);
   if (!isBack) return ending;
-  const unready = terms.wait ? unreadiness(live.type.resource, live.object as Observed) : undefined;
+  // One that was not ready before the upgrade, as when it is paused, may never be.
+  const wasReady = saved.replaced.heldFrom || !unreadiness(saved.resource, saved.deleted as Observed);
+  const unready = terms.wait && wasReady ? unreadiness(live.type.resource, live.object as Observed) : undefined;
   const changes = terms.successor === 'keep' ? [] : await restoreSelectors(reader, saved);
   const pending = unready ? [pendingOf(live, 'not-ready', unready)] : [];
   return combine([ending, await freeRollout(reader, live), { changes, pending }]);
