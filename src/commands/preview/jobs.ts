@@ -134,6 +134,8 @@ function findJobs(documents: Document[], source: string): RenderedJob[] {
       return document.objects.flatMap((object) => readJob(object, objects, source) ?? []);
     } catch (error) {
       if (!(error instanceof TypeError)) throw error;
+      // The forecast lets the server judge a Job that has no plan.
+      if (!document.text.includes(PLAN)) return [];
       throw new UsageError(`${placeOf(document, source)}: its pod is not as Kubernetes defines one.`);
     }
   });

@@ -23,6 +23,8 @@ const REASONS: [RegExp, string[]][] = [
   // It is an admission plugin that refuses to change a claim's size.
   [/only dynamically provisioned pvc can be resized/, ['denied', 'immutable']],
   [/" is forbidden: |denied the request|failed calling webhook|namespaces ".*" not found/, ['denied']],
+  // A patch has taken away the labels that the server gave a Job's template.
+  [/labels\[controller-uid\]: Required value/, ['immutable', 'invalid']],
   // Of several causes, one may be that the new object is invalid by itself.
   [new RegExp(`is invalid: \\[.*(${IMMUTABLE.source})`, 's'), ['immutable', 'invalid']],
   [IMMUTABLE, ['immutable']],
