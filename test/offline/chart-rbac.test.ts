@@ -145,8 +145,11 @@ async function expectSameGrants(
       if (run.tasks.length > 0 || !run.startedBy) served.push(event);
     }
   }
-  const events = (mode === 'job' ? [undefined] : EVENTS).filter(
-    (event) => runSpecOf(plan, { ...invocation, event }).tasks.length > 0 && !(frozenRevision && event === 'failure'),
+  // An action that only follows up on a Helm hook gets no Job for Argo CD's failures.
+  const events = (mode === 'job' ? [undefined] : EVENTS).filter((event) =>
+    runSpecOf(plan, { ...invocation, event }).tasks.some(
+      ({ action }) => event !== 'failure' || !(frozenRevision || actions[action]?.followsUp),
+    ),
   );
   if (mode !== 'manual') expect(served.sort()).toEqual(events.sort());
   expect(JSON.stringify(grantsOf(objects))).not.toMatch(/\*|deletecollection|"name":""/);

@@ -4,7 +4,7 @@ import { UNHELD_PERMISSIONS } from '../../holds/unheld.ts';
 import { CLAIMS, DAEMON_SETS, DEPLOYMENTS, STATEFUL_SETS } from '../../kube/built-in.ts';
 import { DIAGNOSIS_PERMISSION, EVENT_PERMISSION, type Grant, watchPermission } from '../../rbac/permissions.ts';
 import { POD_KEEPERS, RECREATED_TYPES, whyNeverRecreated } from '../../resources/re-creation.ts';
-import { clusterScopedField, filterFields, resourceList } from '../../resources/selection.ts';
+import { resourceList } from '../../resources/selection.ts';
 import { UsageError } from '../../util/errors.ts';
 import type { HookEvent } from '../../util/events.ts';
 import * as f from '../../util/fields.ts';
@@ -21,9 +21,9 @@ const schema = f.object({
     resourceList,
     'The default is StatefulSets, Deployments, DaemonSets and Jobs. Other types need names.',
   ),
-  names: filterFields.names,
+  names: f.optional(f.list(f.objectName), "Only the release's objects with these names."),
   namespace: f.optional(f.namespaceName, "Where the release's objects are. The default is the run's namespace."),
-  ...clusterScopedField,
+  clusterScoped: f.optional(f.boolean, 'The named custom resources are cluster-scoped.'),
   ...storageFields,
 });
 
