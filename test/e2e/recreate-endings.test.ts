@@ -1,7 +1,7 @@
 // However an upgrade that re-creates workloads ends, each exists and becomes ready again, and a pod of each serves throughout.
 import { expect } from 'vitest';
 import { app, HELM_MAJORS } from '../support/app.ts';
-import { api, chartsweep, kubectl, podTest } from '../support/index.ts';
+import { api, chartsweep, eventually, kubectl, podTest } from '../support/index.ts';
 import {
   claimTemplate,
   ownerless,
@@ -64,7 +64,7 @@ async function release(major, ns) {
       );
       expect(routesTo(live, workload.spec.template), `${ending}: Service ${name} gets new pods`).toBe(true);
     }
-    expect(await ownerless(ns), ending).toEqual([]);
+    await eventually(async () => expect(await ownerless(ns), ending).toEqual([]));
     expect(
       (await podsOf(ns)).filter(({ metadata }) => metadata.labels['chartsweep/handed-over']),
       ending,

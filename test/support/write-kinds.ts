@@ -216,7 +216,7 @@ const HANDOVER = [
 
 /** The distinct writes of `recreate` in `recreationScene`. It needs Helm's records, so it has sweeps of its own. */
 export const RECREATION_WRITES = {
-  run: new Set([...HANDOVER, 'PATCH controllerrevisions/db-*', 'PATCH pods/db-*']),
+  run: new Set([...HANDOVER, 'PATCH pods/db-*']),
   undo: new Set([
     ...HANDOVER,
     'POST deployments',

@@ -148,9 +148,11 @@ function makeWay(context: Context, live: Target, saved: Replaced): Change {
 async function withSuccessor(context: Context, live: Target, saved: Replaced, terms: Terms): Promise<Decision> {
   const { reader, done } = context;
   const { type, object } = live;
+  // An object whose creation was only finished here may be the one that a killed pre hook made.
   const isOwn = done.some(
     (it) =>
       it.write?.verb === 'create' &&
+      !it.write.resumed &&
       it.type.resource === type.resource &&
       it.object.metadata.name === object.metadata.name,
   );
