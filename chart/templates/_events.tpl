@@ -73,6 +73,8 @@ Revision 1 may be an install. It is also all that Argo CD renders, and helmfile 
 {{- define "chartsweep-0.1.0.joinTwins" -}}
 {{- $install := .install }}{{ $upgrade := .upgrade }}
 {{- $needsEvent := and $install.hook (or $upgrade.checksRevision $upgrade.root.Values.frozenRevision) }}
+{{- /* A step's `when` and `once` count after an install, and not in its follow-up to an upgrade. */}}
+{{- range $upgrade.steps }}{{ $needsEvent = or $needsEvent (and .facts.followsUp (or .once .when) (eq $upgrade.event "post-upgrade")) }}{{ end }}
 {{- if and (not $needsEvent) (deepEqual (pick $install "steps" "weight" "flags") (pick $upgrade "steps" "weight" "flags")) }}
   {{- $_ := unset $install.chart.jobs $install.event }}
   {{- if $upgrade.hook }}

@@ -50,18 +50,20 @@
 {{- $home := .root.Release.Namespace }}{{ $facts := .chart.facts }}
 {{- $usesMarkers := hasSuffix "-delete" .event }}
 {{- range $step := .steps }}
+  {{- /* A follow-up runs whatever the step's `when` and `once` say. */}}
+  {{- if and .facts.followsUp (has $.event (dig "extraEvents" "events" list .facts)) }}{{ $step = set (omit . "once") "when" dict }}{{ end }}
   {{- /* A second API server has its own RBAC, but the step's backups and markers, and Helm's records, stay here. */}}
   {{- if not .kubeconfig }}
     {{- include "chartsweep-0.1.0.grantStep" (dict "job" $ "step" .) }}
-    {{- range pick .when "exists" "absent" }}{{ include "chartsweep-0.1.0.grantStep" (dict "job" $ "step" (dict "facts" $facts.when "spec" .)) }}{{ end }}
+    {{- range pick $step.when "exists" "absent" }}{{ include "chartsweep-0.1.0.grantStep" (dict "job" $ "step" (dict "facts" $facts.when "spec" .)) }}{{ end }}
   {{- end }}
-  {{- if hasKey .when "fromVersion" }}{{ include "chartsweep-0.1.0.grantRecords" (dict "job" $ "spec" .when) }}{{ end }}
+  {{- if hasKey $step.when "fromVersion" }}{{ include "chartsweep-0.1.0.grantRecords" (dict "job" $ "spec" .when) }}{{ end }}
   {{- if .facts.backups }}
     {{- range $facts.state.backups }}{{ include "chartsweep-0.1.0.grant" (set (set (omit .) "job" $) "namespace" $home) }}{{ end }}
   {{- end }}
   {{- /* A marker belongs to one install, which Helm's record names. */}}
-  {{- if and .once (or $.revision $.hook) }}{{ include "chartsweep-0.1.0.grantRecords" (dict "job" $ "spec" dict) }}{{ end }}
-  {{- $usesMarkers = or $usesMarkers .once }}
+  {{- if and $step.once (or $.revision $.hook) }}{{ include "chartsweep-0.1.0.grantRecords" (dict "job" $ "spec" dict) }}{{ end }}
+  {{- $usesMarkers = or $usesMarkers $step.once }}
   {{- range ternary $.chart.steps list .releasesHolds }}
     {{- /* Releasing the holds of a `once` step makes its marker final. */}}
     {{- $usesMarkers = or $usesMarkers (and .once .takesHolds) }}
