@@ -45,11 +45,22 @@ function vetoOf(change: Change, policy: Policy): Veto | undefined {
 }
 
 /** The guards that look at a step's deletions as a whole. */
-function refuseDeletions(count: number, { empty }: Decision, { allow, maxDeletes }: Policy): Refusal | undefined {
+function refuseDeletions(
+  deletions: Change[],
+  earlier: number,
+  { empty }: Decision,
+  { allow, maxDeletes }: Policy,
+): Refusal | undefined {
+  const count = earlier + deletions.length;
   if (empty && !allow.includes('empty'))
     return new Refusal('empty', `${empty}.`, { hint: `To delete every candidate (${count}), ${waiver('empty')}.` });
   if (maxDeletes === undefined || count <= maxDeletes) return undefined;
-  const hint = `Check the list, then set "maxDeletes: ${count}".`;
+  const some = listSome(
+    deletions.map((it) => describe(refOfTarget(it))),
+    3,
+  );
+  const more = deletions.length > 3 ? ', which the report lists' : '';
+  const hint = `Check that these should go: ${some}${more}. Then set "maxDeletes: ${count}".`;
   return new Refusal('too-many', `It would delete ${count} objects, and maxDeletes is ${maxDeletes}.`, { hint });
 }
 
@@ -111,7 +122,7 @@ export function judge(decision: Decision, policy: Policy, deletedSoFar = 0): Ver
     return { approved: [], vetoed: [...vetoed.map((it) => ({ ...it, surprising: true })), ...halted] };
   }
   const deletions = approved.filter(({ op }) => op === 'delete');
-  const refusal = deletions.length ? refuseDeletions(deletedSoFar + deletions.length, decision, policy) : undefined;
+  const refusal = deletions.length ? refuseDeletions(deletions, deletedSoFar, decision, policy) : undefined;
   if (!refusal) return { approved, vetoed };
   const refused = deletions.map((change) => resultOf(change, 'refused', refusal.reason, change.message));
   return { approved: [], vetoed: [...vetoed, ...refused], refusal };

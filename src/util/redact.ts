@@ -47,7 +47,8 @@ const AFTER_A_NAME = /^ (not found|already exists|is (forbidden|invalid):)/;
 function isHarmless(quoted: string, before: string, after: string): boolean {
   const inner = quoted.slice(1, -1);
   if (quoted.at(0) !== quoted.at(-1)) return false;
-  if (/^\W{0,2}$/.test(inner) || /^[a-z]+:\/\/[\w.:[\]-]*$/.test(inner)) return true;
+  if (/^[\W_]{0,2}$/.test(inner) || /^[a-z]+:\/\/[\w.:[\]-]*$/.test(inner)) return true;
+  if (quoted === '`selector`' || quoted === '`labels`') return true;
   if (quoted.startsWith('`')) return /^[a-zA-Z.[\]*]{1,64}$/.test(inner) && BEFORE_A_FIELD.test(before);
   return NAME.test(inner) && (BEFORE_A_NAME.test(before) || AFTER_A_NAME.test(after));
 }

@@ -197,6 +197,9 @@ test('one refusal approves nothing, and maxDeletes counts earlier rounds but not
   const changes = [app(), app(), app({}, { ownership: { whose: 'theirs', evidence: 'it is theirs' } })];
   expect(judge({ changes }, policyWith({ maxDeletes: 2 })).approved).toHaveLength(2);
   expect(judge({ changes }, policyWith({ maxDeletes: 2 }), 1).refusal?.reason).toBe('too-many');
+  expect(judge({ changes }, policyWith({ maxDeletes: 1 }), 0).refusal?.message).toMatch(
+    /Check that these should go: \w+ \S+, \w+ \S+\. Then set/,
+  );
 });
 
 test('an empty wanted set is refused only when something would be deleted', () => {

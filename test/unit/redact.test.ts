@@ -30,6 +30,8 @@ test.for([
   'pods "web" is forbidden: exceeded quota: small, requested: limits.cpu=500m, used: limits.cpu=2',
   'violates PodSecurity "restricted:latest": (containers "a", "b" must set securityContext.runAsNonRoot=true)',
   'may not be specified when `value` is not empty',
+  '`selector` does not match template `labels`',
+  "must consist of alphanumeric characters, '-', '_' or '.'",
   '[required-labels] spec.containers[0].image is not allowed',
   'ReplicaSet "web-5d4f" has timed out progressing.',
 ])('%j names things, and stays', (said) => {

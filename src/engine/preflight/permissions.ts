@@ -59,7 +59,8 @@ const IN_A_JOB = ` Grant that to the Job's account, or in a chart set "rbac.crea
 function refusalFor(denied: Access[], isOwnJob = false): Refusal {
   const custom = denied.some(({ namespace, resource }) => !namespace && !findBuiltIn(resource));
   const more = custom ? ' For a cluster-scoped custom resource, add "clusterScoped: true" to the step.' : '';
-  const accesses = listSome([...new Set(denied.map(describeAccess))], 8);
+  // This is a hook's last line, where a long list would bury the advice.
+  const accesses = listSome([...new Set(denied.map(describeAccess))], isOwnJob ? 3 : 8);
   return new Refusal('forbidden', `Missing permission to ${accesses}.`, {
     hint: RBAC_HINT + (isOwnJob ? IN_A_JOB : '') + more,
   });
