@@ -34,6 +34,11 @@ export function claimLoss(live: KubeObject, next: KubeObject): string | undefine
   const lost = templatesBeyond(live, next);
   if (lost.length > 0)
     return `its claim template ${listSome(lost)} would be renamed or removed, so its pods would start without their data. Keep the name.`;
+  for (const { name, persistentVolumeClaim: mounted } of (live as Workload).spec?.template?.spec?.volumes ?? []) {
+    const own = `${name}-${next.metadata.name}-${(next as Workload).spec?.ordinals?.start ?? 0}`;
+    if (mounted && mounted.claimName !== own && templatesBeyond(next, live).includes(name))
+      return `its new claim template ${name} would take the place of the claim ${mounted.claimName}, so its pods would start without their data. Mount that claim as before.`;
+  }
   const [{ replicas = 1 } = {}, wanted] = [(live as Workload).spec, (next as Workload).spec];
   const shrinks = (wanted?.replicas ?? undefined) === undefined && replicas > 1 && claimTemplatesOf(live).size > 0;
   if (!shrinks || wanted?.persistentVolumeClaimRetentionPolicy?.whenScaled !== 'Delete') return undefined;

@@ -13,7 +13,8 @@ import {
   runPlan,
   test,
 } from '../support/index.ts';
-import { NOWHERE } from '../support/paper-pods.ts';
+import { hasCondition } from '../support/objects.ts';
+import { NOWHERE, setReady } from '../support/paper-pods.ts';
 import {
   claimTemplate,
   job,
@@ -346,4 +347,86 @@ test('its rights are those of its event and its types, and by name where RBAC al
       'statefulsets/db: get,watch',
     ].sort(),
   );
+});
+
+const postUpgrade = (ns, step = {}) =>
+  runPlan(ns, [{ recreate: {}, ...step }], { args: ['--event=post-upgrade', '--release=shop'] });
+const paper = (ns, name, labels, options = {}) => selecting('Deployment', ns, name, labels, { ...NOWHERE, ...options });
+
+test('pods are kept from another workload whose new selector matches them', async ({ ns }) => {
+  const shop = app(3, ns);
+  await shop.deploy([paper(ns, 'web', { app: 'web' }), paper(ns, 'worker', { app: 'worker' })]);
+  const old = (await podsAre(ns, 2)).find(({ metadata }) => metadata.labels.app === 'worker');
+  const next = (spec) => [paper(ns, 'web', NEW), paper(ns, 'worker', { ...NEW, part: 'worker' }, { spec })];
+
+  const { report } = expectExit(await preUpgrade(ns, next({ strategy: { type: 'Recreate' } })), 3);
+  expect(report.steps[0]).toMatchObject({ reason: 'in-use', message: expect.stringContaining('Deployment web') });
+  expectExit(await preUpgrade(ns, next({})), 0);
+  await shop.deploy(next({}));
+
+  const pods = await podsAre(ns, 4);
+  expect(await ownerless(ns)).toEqual([`Pod ${old.metadata.name}`]);
+  for (const pod of pods) await setReady(pod, true);
+  expectExit(await postUpgrade(ns), 0);
+  expect(await ownerless(ns)).toEqual([]);
+});
+
+test("pods with no owner make room for the new ones, as far as the Deployment's strategy allows", async ({ ns }) => {
+  const shop = app(4, ns);
+  const spec = { strategy: { rollingUpdate: { maxSurge: 1, maxUnavailable: 1 } } };
+  const chart = (app) => [paper(ns, 'web', { app }, { replicas: 4, spec }), service(ns, 'web', { app })];
+  await shop.deploy(chart('a'));
+  const old = await podsAre(ns, 4);
+  const isOld = (pod) => old.some(({ metadata }) => metadata.uid === pod.metadata.uid);
+  for (const pod of old.slice(0, 2)) await setReady(pod, true);
+  const versionOf = async (it) => Number((await api.get(it)).metadata.resourceVersion);
+
+  expectExit(await preUpgrade(ns, chart('b')), 0);
+  // The Service is switched between the two pods that serve.
+  const [switched, ...relabelled] = await Promise.all([chart('b')[1], ...old.slice(0, 2)].map(versionOf));
+  expect(relabelled.filter((version) => version < switched)).toHaveLength(1);
+
+  await shop.deploy(chart('b'));
+  const pods = await podsAre(ns, 8);
+  for (const pod of [old[2], pods.find((it) => !isOld(it))]) await setReady(pod, true);
+  await eventually(async () => (await api.get(chart('b')[0])).status.availableReplicas === 1);
+  expectExit(await postUpgrade(ns, { timeout: '4s' }), 1);
+
+  expect((await podsOf(ns)).filter(isOld).map((pod) => hasCondition(pod, 'Ready'))).toEqual([true, true]);
+});
+
+test('a claim template does not take the place of a claim that the pods mount', async ({ ns }) => {
+  const mounting = (claimName) =>
+    db(ns, {}, { pod: { volumes: [{ name: 'data', persistentVolumeClaim: { claimName } }] } });
+  const next = [db(ns, { volumeClaimTemplates: [claimTemplate('data', '1Gi')] })];
+  await app(3, ns).deploy([mounting('store')]);
+
+  const { report } = expectExit(await preUpgrade(ns, next), 3);
+  expect(report.steps[0]).toMatchObject({ reason: 'volume-loss', message: expect.stringContaining('claim store') });
+
+  await app(3, ns).deploy([mounting('data-db-0')]);
+  expect(outcomes(expectExit(await preUpgrade(ns, next), 0).report)).toEqual({ db: DELETED });
+});
+
+test('a workload at zero stays there, and none is deleted if Helm cannot create a new one', async ({ ns }) => {
+  const shop = app(3, ns);
+  const [old, next] = [OLD, NEW].map((labels) => withoutReplicas(web(ns, labels)));
+  await shop.deploy([old]);
+  await api.patch(old, { spec: { replicas: 0 } }, { subresource: 'scale', fieldManager: 'autoscaler' });
+  const spec = { hard: { 'count/statefulsets.apps': '0' } };
+  const quota = await api.create({
+    apiVersion: 'v1',
+    kind: 'ResourceQuota',
+    metadata: { namespace: ns, name: 'none' },
+    spec,
+  });
+  await eventually(async () => (await api.get(quota)).status?.used);
+
+  const denied = expectExit(await preUpgrade(ns, [next, db(ns)]), 0);
+  expect(warningsOf(denied)).toContain('exceeded quota');
+  expect(await api.get(old)).toBeDefined();
+
+  expectExit(await preUpgrade(ns, [next]), 0);
+  await shop.deploy([next]);
+  expect(await counts(ns)).toEqual({ web: 0 });
 });

@@ -1,7 +1,7 @@
 // Gives what a deleted workload has left behind to the one that takes its name. A controller adopts whatever is
 // ownerless and matches its selector, so this is a matter of labels. All is decided from the cluster, and can be resumed.
 
-import type { V1DeploymentSpec, V1ServiceSpec } from '@kubernetes/client-node';
+import type { V1DeploymentSpec, V1DeploymentStatus, V1ServiceSpec } from '@kubernetes/client-node';
 import { deletion, pendingOf } from '../../change/builders.ts';
 import type { Change, Context, Decision, Target } from '../../change/change.ts';
 import { fieldsChange, leftToAppliers } from '../../change/field-edits.ts';
@@ -24,6 +24,7 @@ import type { Grant } from '../../rbac/permissions.ts';
 import { inProgress, lingering, type Observed } from '../../resources/conditions.ts';
 import { unreadiness } from '../../resources/index.ts';
 import { formatLabelSelector } from '../../resources/own-pods.ts';
+import { isServing, type Pod } from '../../resources/pod.ts';
 import { POD_KEEPERS, type Workload } from '../../resources/re-creation.ts';
 import { labelMatcher } from '../../util/selector.ts';
 import { removeRevisions } from './stale-revisions.ts';
@@ -35,7 +36,7 @@ export const HANDED_OVER = 'chartsweep/handed-over';
 const GENERATION = 'pod-template-generation';
 
 const REVISIONS = 'controllerrevisions.apps';
-const HASH_LABELS: Record<string, string> = {
+export const HASH_LABELS: Record<string, string> = {
   [DEPLOYMENTS]: 'pod-template-hash',
   [STATEFUL_SETS]: 'controller.kubernetes.io/hash',
   [DAEMON_SETS]: 'controller-revision-hash',
@@ -95,7 +96,7 @@ export function rememberSelector({ done }: Context, { type, object }: Target): v
 }
 
 /** A workload's ownerless ReplicaSets or ControllerRevisions, by the names that its controller gives them. */
-function orphanedHistory(reader: Reader, { type: owner, object: { metadata } }: Target): Promise<Target[]> {
+export function orphanedHistory(reader: Reader, { type: owner, object: { metadata } }: Target): Promise<Target[]> {
   const type = builtIn(owner.resource === DEPLOYMENTS ? REPLICA_SETS : REVISIONS);
   const hash = HASH_LABELS[owner.resource] ?? '';
   return reader.list(type, { namespace: metadata.namespace, labels: hash }, (object) => {
@@ -114,15 +115,18 @@ export function hasMade({ type, object }: Target, { metadata: { generateName, la
   );
 }
 
-const podsMadeBy = (reader: Reader, workload: Target): Promise<KubeObject[]> =>
-  reader.list(POD_TYPE, { namespace: workload.object.metadata.namespace, metadataOnly: true }, (pod) =>
+/** Those that serve come first. */
+export async function podsMadeBy(reader: Reader, workload: Target): Promise<Pod[]> {
+  const pods = await reader.list(POD_TYPE, { namespace: workload.object.metadata.namespace }, (pod: Pod) =>
     hasMade(workload, pod) && !pod.metadata.deletionTimestamp ? pod : undefined,
   );
+  return pods.sort((a, b) => Number(isServing(b)) - Number(isServing(a)));
+}
 
-const isHandedOver = ({ metadata }: KubeObject): boolean => HANDED_OVER in (metadata.labels ?? {});
+export const isHandedOver = ({ metadata }: KubeObject): boolean => HANDED_OVER in (metadata.labels ?? {});
 
 /** Whether a Deployment's own strategy runs old and new pods side by side. */
-function surges(deployment: KubeObject): boolean {
+export function surges(deployment: KubeObject): boolean {
   const { strategy, paused } = deployment.spec as V1DeploymentSpec;
   return !paused && strategy?.type !== 'Recreate' && Number.parseInt(`${strategy?.rollingUpdate?.maxSurge}`, 10) !== 0;
 }
@@ -135,6 +139,8 @@ export interface Handover {
   from?: KubeObject[];
   /** The Services that come with `wanted`. */
   services?: KubeObject[];
+  /** Other workloads of its type, which may get to adopt before it does. */
+  others?: KubeObject[];
 }
 
 /** The release's live Services, but for those that are to stop routing to the workload. */
@@ -173,7 +179,7 @@ function labelsFor(wanted: KubeObject, services: KubeObject[]): Relabelling {
 
 /** Readies a ReplicaSet for adoption. `pods` are those of its own that the workload does not select. */
 function handOverReplicaSet(
-  { type, wanted }: Handover,
+  { type, wanted, others = [] }: Handover,
   replicaSet: Target,
   pods: KubeObject[],
   services: KubeObject[],
@@ -184,8 +190,13 @@ function handOverReplicaSet(
     services.some((it) =>
       Object.keys(selectorOf(it)).some((key) => labels[key] && key in own && own[key] !== labels[key]),
     );
-  if (surges(wanted) && pods.some(hasOtherValue)) {
-    const why = 'its pods need labels that it does not select. They serve on until the new ones are ready';
+  const { labels: own = {} } = replicaSet.object.metadata;
+  const rival = others.find((it) => selects(it, selects(wanted, own) ? own : templateLabelsOf(wanted)));
+  if (surges(wanted) && (rival || pods.some(hasOtherValue))) {
+    const cause = rival
+      ? `${type.kind} ${rival.metadata.name} could adopt it`
+      : 'its pods need labels that it does not select';
+    const why = `${cause}. The pods serve on until the new ones are ready`;
     return [deletion({ ...replicaSet, found: { byName: true } }, 'handed-over', why, 'orphan')];
   }
   const ofPods = pods.flatMap((object) => {
@@ -196,14 +207,13 @@ function handOverReplicaSet(
       ? relabel({ type: POD_TYPE, object }, added, message)
       : [];
   });
-  const { labels: own = {} } = replicaSet.object.metadata;
   if (selects(wanted, own)) return ofPods;
-  // Without its old labels, no other workload of the new revision selects it.
+  // Its old labels go, since another workload of the new revision may select by them.
   const keys = [...Object.keys(own), ...selectorKeysOf(wanted)].filter((key) => key !== HASH_LABELS[type.resource]);
   return [...ofPods, ...relabel(replicaSet, asInTemplate(wanted, keys), message)];
 }
 
-/** Half of the pods are relabelled before their Services and half after them, so that a Service always has some. */
+/** Half of the pods that serve are relabelled before their Services and half after them, so that a Service always has some. */
 function handOverPods({ type }: Handover, pods: KubeObject[], labels: Relabelling, services: KubeObject[]): Change[] {
   const [marked, message] = [
     { ...labels, [GENERATION]: null, [HANDED_OVER]: 'true' },
@@ -214,9 +224,7 @@ function handOverPods({ type }: Handover, pods: KubeObject[], labels: Relabellin
       ({ metadata }) => routesTo(service, metadata.labels) && !routesTo(service, relabelled(metadata.labels, labels)),
     );
   return [
-    ...pods.flatMap((object, index) =>
-      relabel({ type: POD_TYPE, object }, marked, message, index < pods.length / 2 ? 0 : 2),
-    ),
+    ...pods.flatMap((object, index) => relabel({ type: POD_TYPE, object }, marked, message, index % 2 === 0 ? 0 : 2)),
     ...services.filter(losesPods).flatMap((it) => follow(it, labels)),
   ];
 }
@@ -232,7 +240,11 @@ export async function handOver(context: Context, handover: Handover): Promise<De
     return { pending: leaving.map((it) => pendingOf(it, 'still-present', inProgress(lingering(it.object)))) };
   // The pods are read last: by the time that a ReplicaSet has gone, they no longer name it as their owner.
   const made = await podsMadeBy(reader, { type, object: wanted });
-  const pods = made.filter(({ metadata: { labels = {} } }) => !selects(wanted, labels) || GENERATION in labels);
+  // A Deployment's pod with no ReplicaSet needs the mark, whatever its other labels are.
+  const isUnmarked = (pod: Pod): boolean => type.resource === DEPLOYMENTS && !controllerOf(pod) && !isHandedOver(pod);
+  const pods = made.filter(
+    (pod) => !selects(wanted, pod.metadata.labels) || GENERATION in (pod.metadata.labels ?? {}) || isUnmarked(pod),
+  );
   const live = pods.length > 0 ? await servicesToKeep(context, handover) : [];
   const routing = [
     ...services.filter((it) => routesTo(it, templateLabelsOf(wanted))),
@@ -250,7 +262,15 @@ export async function handOver(context: Context, handover: Handover): Promise<De
   };
 }
 
-/** Ends a handover to a workload that exists. What it cannot adopt is deleted: a pod only once the new ones are ready. */
+/** How many old pods must still serve, by a Deployment's own strategy. The new pods may need the others' room. */
+function neededOldPods({ spec, status }: KubeObject): number {
+  const { replicas = 1, strategy } = spec as V1DeploymentSpec;
+  const limit = `${strategy?.rollingUpdate?.maxUnavailable ?? 0}`;
+  const unavailable = Math.floor(Number.parseInt(limit, 10) * (limit.endsWith('%') ? replicas / 100 : 1));
+  return Math.max(0, replicas - unavailable - ((status as V1DeploymentStatus)?.availableReplicas ?? 0));
+}
+
+/** Ends a handover to a workload that exists. What it cannot adopt is deleted: pods only as the new ones get ready. */
 export async function finish({ reader }: Context, workload: Target): Promise<Decision> {
   const { type, object: live } = workload;
   if (!POD_KEEPERS.includes(type.resource)) return {};
@@ -270,6 +290,10 @@ export async function finish({ reader }: Context, workload: Target): Promise<Dec
     return { changes: unmarking, ...(await removeRevisions(reader, stale, HASH_LABELS[type.resource] ?? '')) };
   }
   const unmet = ownerless.length > 0 && unreadiness(type.resource, live as Observed);
-  if (unmet) return { changes: unmarking, pending: [pendingOf(workload, 'not-ready', unmet)] };
-  return { changes: [...unmarking, ...ownerless.map((it) => deletion(it, 'handed-over', 'the new pods are ready'))] };
+  const spare = ownerless.slice(unmet ? neededOldPods(live) : 0);
+  const why = unmet ? 'the rollout can do without it' : 'the new pods are ready';
+  return {
+    changes: [...unmarking, ...spare.map((it) => deletion(it, 'handed-over', why))],
+    pending: unmet ? [pendingOf(workload, 'not-ready', unmet)] : [],
+  };
 }

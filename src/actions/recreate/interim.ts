@@ -16,8 +16,8 @@ const IMMUTABLE = ['selector', 'serviceName', 'podManagementPolicy', 'revisionHi
 
 /** Helm's workload would have one pod if the chart gives no count, and could not update pods that lack a claim. */
 function whyNeeded(old: KubeObject, next: KubeObject): string | undefined {
-  const [count = 0, given] = [old, next].map((it) => (it as Workload).spec?.replicas ?? undefined);
-  if (count > 1 && given === undefined) return `to keep its ${count} pods`;
+  const [count = 1, given] = [old, next].map((it) => (it as Workload).spec?.replicas ?? undefined);
+  if (count !== 1 && given === undefined) return `to keep its count of ${count}`;
   return count > 0 && templatesBeyond(next, old).length > 0 ? 'to give its pods their new claim' : undefined;
 }
 

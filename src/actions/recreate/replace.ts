@@ -5,7 +5,7 @@ import { deletion, pendingOf, refOfTarget, resultOf, whileOnlyStatusMoves } from
 import type { Change, Context, Decision, Deletion, Objection, Target } from '../../change/change.ts';
 import { awaitsHandBack } from '../../change/writes/create.ts';
 import { describeRelease, isSameRelease, markedRelease } from '../../helm/marks.ts';
-import { DAEMON_SETS, DEPLOYMENTS, JOBS, STATEFUL_SETS } from '../../kube/built-in.ts';
+import { DAEMON_SETS, DEPLOYMENTS, JOBS, REPLICA_SETS, STATEFUL_SETS } from '../../kube/built-in.ts';
 import { addressOf } from '../../kube/client.ts';
 import { concurrently } from '../../kube/concurrently.ts';
 import { describe, type KubeObject, refOf } from '../../kube/objects.ts';
@@ -25,7 +25,7 @@ import { listSome } from '../../util/text.ts';
 import { combine, isOpen, unchanged } from '../action.ts';
 import { replacePodsWithoutClaims } from './after-apply.ts';
 import { growClaims } from './claims.ts';
-import { handOver, rememberSelector, selects, templateLabelsOf } from './handover.ts';
+import { handOver, rememberSelector, selects, surges, templateLabelsOf } from './handover.ts';
 import { createInterim } from './interim.ts';
 import type { Entry, Revisions } from './revisions.ts';
 
@@ -68,6 +68,17 @@ function rivalsOf({ type, live }: Blocked, { earlier }: Revisions): string[] {
   return rivals.map(({ metadata }) => metadata.name);
 }
 
+const othersOf = ({ type, next }: Entry, { coming }: Revisions): KubeObject[] =>
+  coming(type).filter(({ metadata }) => metadata.name !== next.metadata.name);
+
+/** Those that would adopt its pods once they have their new labels. A Deployment that surges keeps its pods from them. */
+function laterRivalsOf(one: Blocked, revisions: Revisions): string[] {
+  const { type, next } = one;
+  const isExposed = type.resource === DAEMON_SETS || (type.resource === DEPLOYMENTS && !surges(next));
+  const rivals = isExposed ? othersOf(one, revisions).filter((it) => selects(it, templateLabelsOf(next))) : [];
+  return rivals.map(({ metadata }) => metadata.name);
+}
+
 /** What the new workload will do otherwise than an updated one would. */
 function caveatsOf({ live, before, next }: Blocked): string[] {
   const [old = {}, wanted = {}] = [live, next].map((it) => (it as Workload).spec);
@@ -101,12 +112,13 @@ async function replace(
   const message = `${listSome([...parts])} cannot change, so Helm creates it again`;
   const rivals = rivalsOf(one, revisions);
   const staying = rivals.filter((name) => !all.some((it) => it.type === type && it.live.metadata.name === name));
+  const takers = [...new Set([...staying, ...laterRivalsOf(one, revisions)])];
   const loss = POD_KEEPERS.includes(type.resource) && claimLoss(live, next);
   const objections: Objection[] = loss ? [{ reason: 'volume-loss', message: loss }] : [];
-  if (staying.length > 0)
+  if (takers.length > 0)
     objections.push({
       reason: 'in-use',
-      message: `the selector of ${type.kind} ${listSome(staying)} matches its pods too, and would take them.`,
+      message: `the selector of ${type.kind} ${listSome(takers)} matches its pods too, and would take them.`,
     });
   const marked = markedRelease(live);
   const caveats = POD_KEEPERS.includes(type.resource) ? caveatsOf(one) : [];
@@ -141,6 +153,7 @@ async function resume(context: Context, entry: Tried, revisions: Revisions): Pro
     wanted: next,
     from: before && [before],
     services: revisions.services,
+    others: othersOf(entry, revisions),
   });
   return combine([claims, isOpen(handover) ? handover : await createInterim(context, entry, revisions, false)]);
 }
@@ -162,9 +175,10 @@ export async function decideBeforeApply(context: Context, revisions: Revisions, 
   refuseIfInvalid(tried);
 
   const others = tried.map((it): Decision => {
-    if (!it.live || blocked.includes(it as Blocked)) return {};
-    const [target, doubt] = [{ type: it.type, object: it.live }, doubtAbout(it)];
-    if (it.live.metadata.deletionTimestamp)
+    const [target, doubt] = [{ type: it.type, object: it.live ?? it.next }, doubtAbout(it)];
+    // A quota may still count an object that has just been deleted, so of those that are absent only a new one is judged.
+    if (blocked.includes(it as Blocked) || (!it.live && (it.before || !doubt))) return {};
+    if (it.live?.metadata.deletionTimestamp)
       return { pending: [pendingOf(target, 'still-present', inProgress(lingering(it.live)))] };
     if (!doubt) return unchanged(target, 'up-to-date', 'it need not be created again');
     const warning = `Nothing is re-created, since it is not known whether Helm can write ${describe(refOfTarget(target))}. ${doubt}`;
@@ -183,8 +197,14 @@ export async function decideBeforeApply(context: Context, revisions: Revisions, 
   const rest = tried.filter((it) => !blocked.includes(it as Blocked) && !it.live?.metadata.deletionTimestamp);
   const resumed = await concurrently(rest, (it) => resume(context, it, revisions));
   const { changes, ...decision } = combine([...others, waiting, ...resumed]);
+  // A Deployment that is created now could adopt the ReplicaSets of another, which have yet to be handed over.
+  const isHandingOver =
+    changes.some(({ type }) => type.resource === REPLICA_SETS) ||
+    tried.some((it) => it.type.resource === DEPLOYMENTS && it.live?.metadata.deletionTimestamp);
+  const isTooEarly = ({ type, write }: Change): boolean =>
+    isHandingOver && type.resource === DEPLOYMENTS && write?.verb === 'create';
   // Pods are replaced in turn, and after all else.
-  const first = changes.filter(({ reason }) => reason !== 'stuck');
+  const first = changes.filter((it) => it.reason !== 'stuck' && !isTooEarly(it));
   if (first.length > 0) return { ...decision, changes: first, allOrNothing: blocked.length > 0, next: 'decide-again' };
-  return { ...decision, changes, next: 'one-at-a-time' };
+  return { ...decision, changes: changes.filter((it) => !isTooEarly(it)), next: 'one-at-a-time' };
 }

@@ -27,6 +27,8 @@ export interface Revisions {
   entries: Entry[];
   /** The earlier revision's objects of one of the step's types, whatever their names. */
   earlier(type: ResourceType): Rendered[];
+  /** Those of the revision, and the earlier ones that it drops, which Helm removes last. */
+  coming(type: ResourceType): Rendered[];
   /** The revision's Services, where the step looks. */
   services: Rendered[];
   how: How;
@@ -68,6 +70,9 @@ export async function readRevisions(
   }
   const [own, last] = [await read(head.newest), base && (await read(base))];
   const earlier = (type: ResourceType): Rendered[] => last?.of(type) ?? [];
+  const coming = (type: ResourceType): Rendered[] => [
+    ...new Map([...earlier(type), ...own.of(type)].map((it) => [it.metadata.name, it])).values(),
+  ];
   const entries = types.flatMap((type) => {
     const before = new Map(earlier(type).map((it) => [it.metadata.name, it]));
     const named = own.of(type).filter(({ metadata }) => spec.names?.includes(metadata.name) ?? true);
@@ -76,5 +81,13 @@ export async function readRevisions(
   const { serverSide } = own;
   const how = { release: releaseOf(spec, context), serverSide, migrates: serverSide && last?.serverSide === false };
   const { createdAt } = head.newest;
-  return { entries, earlier, services: own.of(SERVICE_TYPE), how, isPending: isPending(head.newest), createdAt };
+  return {
+    entries,
+    earlier,
+    coming,
+    services: own.of(SERVICE_TYPE),
+    how,
+    isPending: isPending(head.newest),
+    createdAt,
+  };
 }
