@@ -91,6 +91,11 @@ const notText = new WeakMap<Rendered, string[]>();
 /** The labels and annotations that were written as numbers, booleans or the like. They are read as text, but Helm fails. */
 export const notTextIn = (object: Rendered): string[] => notText.get(object) ?? [];
 
+const lists = new WeakMap<KubeObject, { annotations?: Strings }>();
+
+/** The metadata of the list that an object is an item of, if it is one. */
+export const listAround = (object: KubeObject): { annotations?: Strings } | undefined => lists.get(object);
+
 const pathsOfNotText = (metadata: Record<string, unknown>): string[] =>
   ['labels', 'annotations'].flatMap((field) => {
     const map = metadata[field] ?? {};
@@ -111,7 +116,11 @@ function objectsOf(value: unknown, inherited?: { apiVersion?: string; kind: stri
   const items = content.flatMap((item) => objectsOf(item, { apiVersion, kind: kind.replace(/List$/, '') }));
 
   const name = textOf(value.metadata, 'name') ?? textOf(value.metadata, 'generateName');
-  if ('items' in value && (!name || kind === 'List')) return items;
+  if ('items' in value && (!name || kind === 'List')) {
+    const annotations = isMapping(value.metadata) ? stringsOf(value.metadata.annotations) : undefined;
+    for (const item of items) lists.set(item, { annotations });
+    return items;
+  }
   if (!name || !isMapping(value.metadata)) throw new Unreadable('it has no name');
   const metadata = {
     ...value.metadata,

@@ -49,9 +49,11 @@ const recordSchema = v.object({
   manifest: v.optional(v.string()),
 });
 
+const templatesSchema = v.object({ chart: v.object({ templates: v.array(fileSchema) }) });
+
 type Decoded = v.InferOutput<typeof recordSchema>;
 export type Hook = v.InferOutput<typeof hookSchema>;
-type ChartFile = v.InferOutput<typeof fileSchema>;
+export type ChartFile = v.InferOutput<typeof fileSchema>;
 
 interface Info {
   description: string;
@@ -84,6 +86,8 @@ export interface Content {
   chartVersion(): string;
   /** The top chart's, other than its templates and values. */
   files(): ChartFile[];
+  /** The top chart's. They are large and seldom needed, so each call decodes the record again. */
+  templates(): ChartFile[];
 }
 
 function unpack(encoded: string): string {
@@ -161,5 +165,9 @@ export function decodeRecord(encoded: string, damaged = (cause: string): Error =
     hooks: part((it) => it.hooks),
     chartVersion: part(versionOf),
     files: part((it) => it.chart?.files ?? []),
+    templates: part(() => {
+      const { success, output } = v.safeParse(templatesSchema, parseJson(unpack(encoded)));
+      return success ? output.chart.templates : [];
+    }),
   };
 }

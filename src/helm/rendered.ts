@@ -1,6 +1,6 @@
 // The output of `helm template`: its documents, where each came from, and which of them are hooks or CRD files.
 import { groupOf, type KubeObject } from '../kube/objects.ts';
-import { type ManifestDocument, type Rendered, readDocument } from './manifest.ts';
+import { listAround, type ManifestDocument, type Rendered, readDocument } from './manifest.ts';
 
 export { MAX_RECORD_BYTES as MAX_RENDERED_BYTES } from './record.ts';
 
@@ -46,11 +46,19 @@ export function looksRendered(text: string): boolean {
 
 export const groupOfRendered = ({ apiVersion }: Rendered): string => groupOf(apiVersion);
 
-/** The events of a Helm hook. Undefined for an ordinary object. */
-export const hookEventsOf = ({ metadata }: KubeObject): string[] | undefined =>
-  metadata.annotations?.['helm.sh/hook']?.split(',').map((event) => event.trim().toLowerCase());
+/** Helm reads these from the document, so those of a list's items mean nothing. */
+const hookAnnotation = (object: KubeObject, key: string): string | undefined =>
+  (listAround(object) ?? object.metadata).annotations?.[key];
 
-const weightOf = ({ metadata }: Rendered): number => Number(metadata.annotations?.['helm.sh/hook-weight']) || 0;
+/** The events of a Helm hook. Undefined for an ordinary object. */
+export const hookEventsOf = (object: KubeObject): string[] | undefined =>
+  hookAnnotation(object, 'helm.sh/hook')
+    ?.split(',')
+    .map((event) => event.trim().toLowerCase());
+
+/** What is no plain integer counts as 0. */
+const weightOf = (hook: Rendered): number =>
+  Number(/^[+-]?\d+$/.exec(hookAnnotation(hook, 'helm.sh/hook-weight') ?? '')?.[0] ?? 0);
 
 /** By weight, then by name. */
 export const inHooksOrder = (hooks: Rendered[]): Rendered[] =>
@@ -61,12 +69,11 @@ export const inHooksOrder = (hooks: Rendered[]): Rendered[] =>
   );
 
 /** With no policy, a hook is deleted before it is created again. A CRD never is. */
-export function deletesHookOn(
-  { kind, metadata }: Rendered,
-  policy: 'before-hook-creation' | 'hook-succeeded',
-): boolean {
-  const policies = metadata.annotations?.['helm.sh/hook-delete-policy'] ?? 'before-hook-creation';
-  return kind !== 'CustomResourceDefinition' && policies.split(',').some((it) => it.trim().toLowerCase() === policy);
+export function deletesHookOn(hook: Rendered, policy: 'before-hook-creation' | 'hook-succeeded'): boolean {
+  const policies = hookAnnotation(hook, 'helm.sh/hook-delete-policy') ?? 'before-hook-creation';
+  return (
+    hook.kind !== 'CustomResourceDefinition' && policies.split(',').some((it) => it.trim().toLowerCase() === policy)
+  );
 }
 
 /** For a document from a `crds/` folder: its path in its chart, and whether that chart is the top one. */

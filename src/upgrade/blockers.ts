@@ -10,7 +10,7 @@ import { stringifyExactly } from '../util/json.ts';
 import { missingFrom } from '../util/paths.ts';
 import { shellCommand } from '../util/shell.ts';
 import { listSome } from '../util/text.ts';
-import type { Field } from './fields.ts';
+import { type Field, shown } from './fields.ts';
 import type { Found } from './lookup.ts';
 import { isNative } from './sent.ts';
 import type { Write } from './sequence.ts';
@@ -138,11 +138,18 @@ function pastImmutable(
   return { fix: `Add this step to the chart: ${text}`, step: needsRecreation(verdict) ? step : undefined };
 }
 
-function fixOf({ reason, patchable, isOverQuota, error, fields }: Rejection, { verb }: Write): string {
+function pastClash({ patch }: Rejection, { type, found: { ref } }: Write, secrets: () => string[]): string {
+  const why = "The chart's object is valid, but clashes with a field that only the cluster's has.";
+  const { to } = printable(shown({ path: '', to: patch }, false), secrets());
+  if (!to)
+    return `${why} Remove that field first, with a patch step or kubectl patch. If it is a default, set the chart's value in the same patch.`;
+  const flags = { '-n': ref.namespace, '--type': 'merge', '-p': stringifyExactly(to) };
+  return `${why} Make this change first, or in a patch step: ${shellCommand('kubectl patch', [`${type.resource}/${ref.name}`], flags)}`;
+}
+
+function fixOf({ reason, isOverQuota, error, fields }: Rejection, { verb }: Write): string {
   if (reason === 'conflict')
     return `Give Helm --force-conflicts, or leave the field to "${fields[0]?.manager}" by taking it out of the chart.`;
-  if (patchable)
-    return "The chart's object is valid, but clashes with a field that only the cluster's has. Remove that field first, with a patch step or kubectl patch.";
   if (fields.some(({ path }) => path.startsWith('status.storedVersions')))
     return 'Keep that version in the CRD, until a migrateStoredVersions step has moved its objects to another.';
   if (reason === 'invalid') return 'Correct the chart or its values.';
@@ -165,6 +172,10 @@ function printable({ from, to, ...field }: Field, secrets: string[]): Field {
   return isSafe ? { ...field, ...JSON.parse(text) } : field;
 }
 
+/** The server names a map's key or a list's item in brackets, and a chart may have made one of a Secret's value. */
+const withoutSecretKeys = (text: string, secrets: string[]): string =>
+  text.replace(/\[[^\]]*\]/g, (key) => (secrets.some((it) => key.includes(it)) ? '[...]' : key));
+
 function inWords({ path, from, to }: Field): string {
   const [old, wanted] = [from, to].map((it) => JSON.stringify(it) ?? 'nothing');
   return from === undefined && to === undefined
@@ -176,15 +187,19 @@ function inWords({ path, from, to }: Field): string {
 export function blockersOf(write: Write, verdict: Verdict, home: string, secrets: () => string[]): Blocker[] {
   return verdict.rejections.map((rejection) => {
     const { reason } = rejection;
-    const fields = rejection.fields.map((it) => printable(it, secrets()));
+    const fields = rejection.fields.map((it) =>
+      printable({ ...it, path: withoutSecretKeys(it.path, secrets()) }, secrets()),
+    );
     const isImmutable = reason === 'immutable';
-    const message = isImmutable ? `${listSome(fields.map(inWords), 5, '; ')}.` : rejection.message;
+    const message = isImmutable
+      ? `${listSome(fields.map(inWords), 5, '; ')}.`
+      : withoutSecretKeys(rejection.message, secrets());
     const isOldHook = write.isHook && write.verb === 'update' && (isImmutable || reason === 'conflict');
     const way = isOldHook
       ? { fix: DELETE_FIRST }
       : isImmutable
         ? pastImmutable(write, verdict, home)
-        : { fix: fixOf(rejection, write) };
+        : { fix: rejection.patchable ? pastClash(rejection, write, secrets) : fixOf(rejection, write) };
     return { ...write.found.ref, reason, message, ...way, fields: fields.length > 0 ? fields : undefined };
   });
 }

@@ -16,6 +16,7 @@ import { readAdmission } from './admission.ts';
 import { type Blocker, blockersOf, pendingRelease, type Unchecked } from './blockers.ts';
 import { lookUp, type Wanted } from './lookup.ts';
 import type { Standing } from './release.ts';
+import { withRevisionInNames } from './revision-names.ts';
 import { asStored, type How } from './sent.ts';
 import { accountOf, sequenceOf, type Write, wantedNamespace, wantedOf } from './sequence.ts';
 import { type Tried, tryTogether } from './together.ts';
@@ -76,8 +77,9 @@ const RECORD_LIMIT = 2 ** 20;
 
 function operationOf({ release, standing, documents, steps }: Subject, flags: HelmFlags): Operation {
   const { serverSide = standing.serverSide, forceConflicts, forceReplace: replace } = flags;
+  const named = withRevisionInNames(documents, standing.storage.revision, standing.templates ?? (() => []));
   const objectsOf = (has: (document: Document) => unknown): Rendered[] =>
-    documents.filter(has).flatMap(({ objects }) => objects);
+    named.filter(has).flatMap(({ objects }) => objects);
   return {
     release,
     steps,
@@ -129,11 +131,12 @@ function checkRecordSize(
   return { blockers: [], warnings: bytes > RECORD_LIMIT * (recordBytes ? 0.9 : 0.5) ? [`${size} ${fix}`] : [] };
 }
 
-function warningsOf({ write: { verb, type, found, isAssumed, newRule }, verdict }: Tried): string[] {
+function warningsOf({ write: { verb, type, found, isAssumed, newRules }, verdict }: Tried): string[] {
   const { holdsData } = kindOf(type);
   if (verb === 'delete' && holdsData && !isAssumed)
     return [`Helm will delete ${describe(found.ref)}, and ${holdsData}.`];
-  return newRule && verdict.result ? [`${describe(found.ref)} passes today, but ${newRule} changes first.`] : [];
+  const rule = found.ref.kind === 'Pod' && verdict.result && newRules?.[0];
+  return rule ? [`${describe(found.ref)} passes today, but ${describe(rule.ref)} changes first.`] : [];
 }
 
 /** Helm 4 refuses these flags only once the pre hooks have run. */

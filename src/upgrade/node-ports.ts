@@ -27,7 +27,7 @@ function freedPorts({ verb, found, next }: Write): unknown[] {
 /** Gives, for each Service, what to try in its place, and the node ports that an earlier one will have taken. */
 export function shareNodePorts(writes: Write[]): Map<Write, { next: Rendered; clashes: Rejection[] }> {
   const [freed, taken] = [new Set<unknown>(), new Map<unknown, Write>()];
-  const services = writes.filter(({ type }) => type.resource === 'services');
+  const services = writes.filter(({ type, isRepeated }) => type.resource === 'services' && !isRepeated);
   return new Map(
     services.map((write) => {
       const ports = write.verb === 'delete' ? [] : portsOf(write.next);

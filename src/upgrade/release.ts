@@ -3,6 +3,7 @@ import { gzipSync } from 'node:zlib';
 import { findHead, type Head } from '../helm/history.ts';
 import { objectsIn, type Rendered } from '../helm/manifest.ts';
 import { isSameRelease, markedRelease, type Release, writersOfMark } from '../helm/marks.ts';
+import type { ChartFile } from '../helm/record.ts';
 import { crdFileOf, type Document, isInManifest } from '../helm/rendered.ts';
 import { type Driver, driversOf, recordName, resourceOf, type Storage } from '../helm/storage.ts';
 import { type ReleaseStore, type Revision, releaseStore } from '../helm/store.ts';
@@ -24,6 +25,8 @@ export interface Standing {
   /** The revision that Helm would compare the next one with, and its objects. */
   base?: number;
   objects: Rendered[];
+  /** Those of the base's chart. */
+  templates?: () => ChartFile[];
   newest?: Revision;
   /** Helm 4 applies a revision as it applied the newest one, unless it is told otherwise. */
   serverSide: boolean;
@@ -55,7 +58,10 @@ function objectsOf(texts: string[], rendered: Document[]): Rendered[] {
 async function byRecords(store: ReleaseStore, { newest, all = [] }: Head, rendered: Document[]): Promise<Standing> {
   const storage = { ...store.storage, driver: newest.driver, revision: newest.number + 1 };
   const blank = { storage, newest, isInstalled: false, serverSide: false, objects: [], warnings: [] };
-  if (newest.status === 'uninstalled') return blank;
+  if (newest.status === 'uninstalled') {
+    const warning = `Release ${storage.release} was uninstalled with its history, so Helm needs "upgrade --install" or "install --replace".`;
+    return { ...blank, warnings: [warning] };
+  }
   const base = all.find(({ status }) => status === 'deployed') ?? newest;
   const standing = { ...blank, isInstalled: true, base: base.number };
   try {
@@ -63,6 +69,7 @@ async function byRecords(store: ReleaseStore, { newest, all = [] }: Head, render
     return {
       ...standing,
       objects: objectsOf(content.documents(), rendered),
+      templates: content.templates,
       firstDeployed: content.info().firstDeployed,
       serverSide: (base === newest ? content : await store.read(newest)).applyMethod() === 'ssa',
       wasPatched: content.applyMethod() === 'csa',

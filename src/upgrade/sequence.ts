@@ -1,8 +1,9 @@
 // The writes of an install or an upgrade in Helm's order, each with what the earlier ones will have done by then.
+import { isDeepStrictEqual } from 'node:util';
 import type { V1PodSpec } from '@kubernetes/client-node';
-import { notTextIn, type Rendered } from '../helm/manifest.ts';
+import { listAround, notTextIn, type Rendered } from '../helm/manifest.ts';
 import { deletesHookOn, hookEventsOf, inHooksOrder } from '../helm/rendered.ts';
-import { type Configuration, describe, idOf, type KubeObject, type Ref, type ResourceType } from '../kube/objects.ts';
+import { type Configuration, idOf, type KubeObject, type Ref, type ResourceType } from '../kube/objects.ts';
 import { type OverlayEntry, typeDefinedBy } from '../kube/overlay.ts';
 import type { Definition } from '../resources/definition.ts';
 import { valueAt, withValue } from '../util/paths.ts';
@@ -20,8 +21,14 @@ import {
 } from './blockers.ts';
 import type { Operation } from './forecast.ts';
 import { type Found, isAddressable, type Wanted } from './lookup.ts';
+import { merge } from './merge.ts';
 import { servedVersion } from './schema.ts';
 import { type How, inVersionOf } from './sent.ts';
+
+/** An object that the server's own admission reads, as it is and as it will be. */
+export interface NewRule extends Pick<Found, 'ref' | 'live'> {
+  next?: KubeObject;
+}
 
 export interface Write {
   verb: 'create' | 'update' | 'delete';
@@ -36,12 +43,16 @@ export interface Write {
   isHook?: boolean;
   /** It is not sent as a dry run, and counts only for what it frees. */
   isAssumed?: boolean;
+  /** The operation has made an object of this name already. */
+  isRepeated?: boolean;
+  /** It is an item of a list. */
+  isListed?: boolean;
   /** Its namespace is yet to be made. */
   lacksNamespace?: boolean;
   /** It binds a role that is yet to be made. */
   lacksRole?: boolean;
-  /** What admission judges it by, if that will have changed. */
-  newRule?: string;
+  /** What admission judges it by, where that will have changed. */
+  newRules?: NewRule[];
   /** Its type's CRD, if that will be new or have another schema. */
   definition?: Definition;
   /** The webhook configurations that will have been changed or deleted. */
@@ -95,7 +106,7 @@ export function sequenceOf(operation: Operation, find: (wanted: Wanted) => Found
   const definitions = new Map<string, { live?: KubeObject; next: KubeObject }>();
   let altered: NonNullable<Write['altered']> = [];
   /** The `RULES` that will have changed. */
-  const newRules: Ref[] = [];
+  const newRules = new Map<string, NewRule>();
 
   const findObject = (object: Rendered): Found => find(wantedOf(object, home));
   const current = ({ ref, live }: Found): KubeObject | undefined =>
@@ -114,7 +125,8 @@ export function sequenceOf(operation: Operation, find: (wanted: Wanted) => Found
       altered = [...altered, { configuration: { ...live, kind: ref.kind }, isGone: !object }];
     const rule = RULES[ref.kind];
     // A class that is new has no claim to grow.
-    if (rule && (live || ref.kind !== 'StorageClass') && changes(rule.path)) newRules.push(ref);
+    if (rule && (live || ref.kind !== 'StorageClass') && (changes(rule.path) || newRules.has(idOf(ref))))
+      newRules.set(idOf(ref), { ref, live, next: object });
     const defined = object && typeDefinedBy({ ...object, kind: ref.kind });
     if (object && defined) definitions.set(`${defined.group}/${defined.kind}`, { live, next: object });
   }
@@ -162,26 +174,30 @@ export function sequenceOf(operation: Operation, find: (wanted: Wanted) => Found
       (it) => servedVersion(it, type.version)?.schema,
     );
     const isAsBefore = found.type && isStoredForm(oldSchema, newSchema, []) && isStoredForm(newSchema, oldSchema, []);
-    const rule = newRules.find(
-      ({ kind, name, namespace = kind === 'Namespace' ? name : ref.namespace }) =>
-        RULES[kind]?.kinds.includes(ref.kind) && namespace === ref.namespace,
-    );
-    if (!isRepeated) {
+    const judges = ({ ref: { kind, name, namespace = name } }: NewRule): boolean =>
+      Boolean(RULES[kind]?.kinds.includes(ref.kind)) &&
+      (kind === 'StorageClass' ? name === valueAt(live, ['spec', 'storageClassName']) : namespace === ref.namespace);
+    // No dry run can update what is yet to be made, so another copy is tried as if it were the first.
+    if (!isRepeated || !isDeepStrictEqual(then, object)) {
+      const isUpdate = then && !isRepeated;
       writes.push({
         ...own,
-        verb: then ? 'update' : 'create',
+        verb: isUpdate ? 'update' : 'create',
         found,
         type,
-        next: then ? object : withoutWhatIsToCome(object, ref.namespace),
+        next: isUpdate ? object : withoutWhatIsToCome(object, ref.namespace),
         prepared: then === live || then?.metadata.uid !== live?.metadata.uid ? undefined : then,
         lacksNamespace: isMade('', 'Namespace', ref.namespace) || (lacksHome && ref.namespace === home),
         lacksRole: role && isMade(RBAC, String(role.kind), role.name, role.kind === 'Role' ? ref.namespace : undefined),
         definition: isAsBefore ? undefined : (definition?.next as Definition | undefined),
-        newRule: rule && describe(rule),
+        newRules: [...newRules.values()].filter(judges),
+        isRepeated,
+        isListed: Boolean(listAround(object)),
         altered,
       });
     }
-    note(found, object);
+    // What others have set in a rule stays.
+    note(found, then && RULES[ref.kind] ? (merge(then, own.before, object) as KubeObject) : object);
   }
 
   function remove(found: Found, isAssumed: boolean, isHook = false): void {

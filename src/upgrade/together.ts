@@ -2,18 +2,21 @@
 import type { Rendered } from '../helm/manifest.ts';
 import { addressOf, type Reader } from '../kube/client.ts';
 import { concurrently, groupBy } from '../kube/concurrently.ts';
+import { describe } from '../kube/objects.ts';
 import { ApiError, hasStatus } from '../kube/status.ts';
 import { valueAt, withValue } from '../util/paths.ts';
 import { isSameValue } from '../util/values.ts';
 import type { IsInspected } from './admission.ts';
+import { deniedByNewRules, isOfOldRule } from './claims.ts';
 import { shareNodePorts } from './node-ports.ts';
 import { type Quotas, readQuotas, usageOf } from './quota.ts';
-import { remove } from './requests.ts';
+import { create, remove } from './requests.ts';
 import { tryBySchema } from './schema.ts';
+import { bodyOf } from './sent.ts';
 import type { Write } from './sequence.ts';
 import { tryCreate, tryUpdate } from './trial.ts';
 import { isUnchanged } from './unchanged.ts';
-import { type Rejection, type Verdict, verdictOn, wordsOf } from './verdict.ts';
+import { misfitting, type Rejection, type Verdict, verdictOn, wordsOf } from './verdict.ts';
 
 export interface Tried {
   write: Write;
@@ -30,6 +33,8 @@ interface Circumstances {
 }
 
 const PASSES: Verdict = { rejections: [] };
+
+const isClaim = ({ type }: Write): boolean => type.resource === 'persistentvolumeclaims';
 
 /** Undefined if no dry run is needed. */
 async function ask(
@@ -54,7 +59,11 @@ async function ask(
       : PASSES;
   }
   const update = { type, live, before, next, prepared };
-  return isUnchanged(update, how) && !(await isInspected(type, live)) ? undefined : tryUpdate(reader, update, how);
+  // A LimitRange judges every apply of a claim, even one that changes nothing.
+  const isJudged = how.serverSide && isClaim(write);
+  return !isJudged && isUnchanged(update, how) && !(await isInspected(type, live))
+    ? undefined
+    : tryUpdate(reader, update, how);
 }
 
 /** Every account has this role's permissions, and so may bind it. */
@@ -73,8 +82,20 @@ async function askWithRole(circumstances: Circumstances, write: Write, next: Ren
   return { rejections: rejections ?? [], unchecked: other?.unchecked };
 }
 
+/** Helm checks a list's items against their schemas itself, so there an unknown field fails a client-side release too. */
+async function unknownInList({ reader, standIn }: Circumstances, write: Write): Promise<Rejection[]> {
+  const { isListed, how, type, next, found } = write;
+  if (!isListed || how.serverSide || !found.type) return [];
+  const address = { type, namespace: write.lacksNamespace ? standIn : found.ref.namespace, name: found.ref.name };
+  const answer = await create({ reader, address, manager: 'helm', body: bodyOf(next, address) }, true);
+  const unknown = hasStatus(answer, 400) ? [...wordsOf(answer).matchAll(/unknown field "([^"]*)"/g)] : [];
+  const misfits = unknown.map(([, path = '']) => ({ path, why: 'unknown field' }));
+  return misfits.length > 0 ? [{ reason: 'invalid', ...misfitting(misfits) }] : [];
+}
+
 /** Whether a rejection is of today's cluster only: `true` if the write then passes, or why that is not known. */
-function whyOutdated({ reason, error, message, isOverQuota }: Rejection, write: Write): true | string | undefined {
+function whyOutdated(rejection: Rejection, write: Write): true | string | undefined {
+  const { reason, error, message, isOverQuota } = rejection;
   const [, webhook] = /webhook "([^"]*)"/.exec(wordsOf(error)) ?? [];
   const altered = write.altered?.findLast(({ configuration }) =>
     configuration.webhooks?.some(({ name }) => name === webhook),
@@ -84,8 +105,12 @@ function whyOutdated({ reason, error, message, isOverQuota }: Rejection, write: 
   if (altered) return `Webhook ${webhook} stands in the way of a dry run, but its configuration changes first.`;
   if (write.lacksNamespace && reason === 'denied')
     return isOverQuota || `Its namespace is yet to be made, and in another it is denied. ${message}`;
-  if (write.newRule && reason === 'denied' && !isOverQuota)
-    return `It is denied today, but ${write.newRule} changes first. ${message}`;
+  // The first copy has been charged.
+  if (write.isRepeated && isOverQuota) return true;
+  if (isClaim(write) && isOfOldRule(rejection, write)) return true;
+  const rule = !isClaim(write) && write.newRules?.[0];
+  if (rule && reason === 'denied' && !isOverQuota)
+    return `It is denied today, but ${describe(rule.ref)} changes first. ${message}`;
   if (write.definition && reason === 'immutable') return `Its CRD changes first. By today's schema, ${message}`;
   // The new schema is asked in its place.
   if (write.definition && reason === 'invalid') return true;
@@ -126,14 +151,16 @@ export async function tryTogether(writes: Write[], circumstances: Circumstances)
     // Helm patches a custom resource only where the chart has changed it, but applies the whole of it.
     const definition = answer || write.verb === 'create' || write.how.serverSide ? write.definition : undefined;
     const bySchema = definition ? await tryBySchema(circumstances.reader, write, definition) : PASSES;
-    const rejections = [...today.rejections, ...bySchema.rejections, ...clashes];
+    const unknown = answer ? await unknownInList(circumstances, write) : [];
+    const byRules = answer && isClaim(write) ? deniedByNewRules(write) : [];
+    const rejections = [...unknown, ...today.rejections, ...bySchema.rejections, ...byRules, ...clashes];
     return {
       write,
       verdict: { ...today, rejections, unchecked: today.unchecked ?? bySchema.unchecked },
       wasSent: Boolean(answer ?? definition),
     };
   });
-  const changing = tried.filter(({ write, wasSent }) => wasSent || write.isAssumed);
+  const changing = tried.filter(({ write, wasSent }) => (wasSent || write.isAssumed) && !write.isRepeated);
   await concurrently(
     groupBy(changing, ({ write }) => write.found.ref.namespace),
     async ([namespace, own]) => {

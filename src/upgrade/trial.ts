@@ -8,7 +8,7 @@ import { type KubeObject, ownersOfField, type ResourceType } from '../kube/objec
 import { ApiError, causesOf, hasStatus, isUntyped } from '../kube/status.ts';
 import { valueAt, withValue } from '../util/paths.ts';
 import { listSome } from '../util/text.ts';
-import { isSameValue } from '../util/values.ts';
+import { isSameValue, mergePatch } from '../util/values.ts';
 import { changedFields, type Field, isWithin, shown, valueOfConflict } from './fields.ts';
 import { merge } from './merge.ts';
 import { type Answer, apply, create, patch, patchBetween, replace, type Sending } from './requests.ts';
@@ -122,10 +122,15 @@ async function fieldsBehind(cause: string, trial: Trial, changes: Field[]): Prom
   if (named.length > 0 && cause !== 'spec') return named;
   const { live, before, next } = trial;
   const merged = merge(live, before, next);
+  // A null also removes what a controller has set, such as a claim's volumeName.
+  const nulled = Object.keys(live.spec ?? {}).filter((key) => valueAt(next, ['spec', key]) === null);
   const inSpec = changes.filter(({ path }) => path.startsWith('spec.'));
+  for (const key of nulled.filter((it) => !inSpec.some(({ path }) => path === `spec.${it}`)))
+    inSpec.push({ path: `spec.${key}`, from: valueAt(live, ['spec', key]) });
   const guilty = await Promise.all(
     [...groupBy(inSpec, ({ path }) => path.split(/[.[]/)[1] ?? '')].map(async ([key, fields]) => {
-      const answer = await patchBetween(trial, live, withValue(live, ['spec', key], valueAt(merged, ['spec', key])));
+      const value = nulled.includes(key) ? undefined : valueAt(merged, ['spec', key]);
+      const answer = await patchBetween(trial, live, withValue(live, ['spec', key], value));
       return causesOf(answer).some(({ field }) => field === cause) ? fields : [];
     }),
   );
@@ -141,6 +146,16 @@ async function immutable(causes: string[], trial: Trial, invalid: Field[] = []):
     .map((field) => shown(field, isSecret));
   const message = `${listSome(fields.map(({ path }) => path))} cannot change.`;
   return fields.length > 0 ? [{ reason: 'immutable', message, fields }] : [];
+}
+
+/** A default comes back if it is removed alone, as `rollingUpdate` does. So the patch sets the whole map around it. */
+async function patchPast(paths: string[], trial: Trial): Promise<object | undefined> {
+  const { live, next } = trial;
+  const maps = paths.map((path) => path.split('.').slice(0, -1));
+  if (paths.some((path) => !/^spec(\.\w+){2,}$/.test(path)) || maps.some((it) => !valueAt(next, it))) return undefined;
+  const wanted = maps.reduce((object, path) => withValue(object, path, valueAt(next, path)), live);
+  const body = mergePatch(live, wanted) as object | undefined;
+  return (await patchBetween(trial, live, wanted)) instanceof ApiError ? undefined : body;
 }
 
 const SAYS_IMMUTABLE = /immutable|may not change|cannot change|updates to .* are forbidden/;
@@ -162,9 +177,14 @@ async function explain(error: ApiError, trial: Trial, how: How): Promise<Verdict
     const isExplained = plain.length > 0 || invalid.length > 0;
     return { ...anew, rejections: [...(isExplained ? plain : rejected.rejections), ...anew.rejections] };
   }
+  // A create drops a custom resource's nulls, but an apply keeps them. So these are the chart's own fault.
+  if (causes.some(({ message = '' }) => /must be of type \w+: "null"/.test(message))) return rejected;
   const { metadata, status } = trial.live;
   const exactly = await patchBetween(trial, trial.live, { ...trial.next, metadata, status });
-  if (!failsValidation(exactly)) return { rejections: rejected.rejections.map((it) => ({ ...it, patchable: true })) };
+  if (!failsValidation(exactly)) {
+    const past = await patchPast(pathsOf(causes), trial);
+    return { rejections: rejected.rejections.map((it) => ({ ...it, patchable: true, patch: past })) };
+  }
   const lasting = pathsOf(causes).filter((path) => pathsOf(causesOf(exactly)).includes(path));
   return { rejections: await immutable(lasting.length > 0 ? lasting : pathsOf(causes), trial) };
 }

@@ -21,6 +21,8 @@ export interface Rejection {
   fields: Field[];
   /** The chart's object is valid, and clashes only with what else the cluster's has. A patch can remove that. */
   patchable?: boolean;
+  /** A merge patch that does so, and that the server accepts. */
+  patch?: object;
   isOverQuota?: boolean;
   /** Its `details` quote the object. */
   error?: ApiError;
@@ -95,7 +97,19 @@ export const misfitting = (misfits: { path: string; why: string }[]): Pick<Rejec
   fields: misfits.map(({ path }) => ({ path })),
 });
 
+/** YAML that was copied from a cluster has these, and the server takes them for preconditions. */
+function preconditionsIn(error: ApiError, { metadata }: KubeObject): Field[] {
+  const hasFailed = hasStatus(error, 409) && /has been modified|uid mismatch|UID in precondition/.test(wordsOf(error));
+  const given = hasFailed ? (['resourceVersion', 'uid'] as const).filter((key) => metadata[key]) : [];
+  return given.map((key) => ({ path: `metadata.${key}` }));
+}
+
 export function verdictOn(error: ApiError, sent: KubeObject): Verdict {
+  const fields = preconditionsIn(error, sent);
+  if (fields.length > 0) {
+    const message = `It has ${listSome(fields.map(({ path }) => path))}, which only the server may set.`;
+    return { rejections: [{ reason: 'invalid', message, fields, error }] };
+  }
   const [reason, message] = [reasonOf(error), causeOf(error, sent)];
   if (!reason) return { rejections: [], unchecked: message };
   const misfits = misfitsIn(error);

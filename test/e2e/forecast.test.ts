@@ -11,6 +11,7 @@ import {
   expectExit,
   faultProxy,
   helm,
+  kubectl,
   parentChart,
   runPlan,
   serviceAccountKubeconfig,
@@ -18,6 +19,7 @@ import {
   test,
   unique,
 } from '../support/index.ts';
+import { deployment, widgets } from '../support/oracle/objects.ts';
 import { changesOf, previewOf } from '../support/preview.ts';
 
 const object = (kind: string, name: string, fields = {}, metadata = {}) => ({
@@ -453,4 +455,29 @@ test('an apply removes what only a failed revision has set, so an object that is
 
   expect((await forecast(ns, [login])).found).toEqual(['login immutable']);
   expect((await shop.deploy([login], { allowFailure: true })).stderr).toContain('field is immutable');
+});
+
+test('the command in the fix gets an apply past a default, and a null that cannot be sent is named', async ({ ns }) => {
+  const data = object('PersistentVolumeClaim', 'data', claim('data', '1Gi'));
+  const unbound = withSpec(data, { volumeName: null });
+  await helm(4)(['install', 'shop', chartOf([deployment, unbound]), '-n', ns]);
+  await api.patch(object('PersistentVolumeClaim', 'data', {}, { namespace: ns }), { spec: { volumeName: 'absent' } });
+  const next = withSpec(deployment, { strategy: { type: 'Recreate' } });
+
+  const { blockers } = await forecast(ns, [next, unbound]);
+  expect(blockers.find(({ reason }) => reason === 'immutable').fields).toEqual([
+    { path: 'spec.volumeName', from: 'absent' },
+  ]);
+  const [, command] = blockers.find(({ kind }) => kind === 'Deployment').fix.split(': kubectl ');
+  await kubectl(command.replaceAll("'", '').split(' '));
+  await helm(4)(['upgrade', 'shop', chartOf([next, data]), '-n', ns]);
+});
+
+test("a null in a custom resource is the chart's to correct, where Helm applies it", async ({ ns }) => {
+  const { crd, widget } = widgets(ns);
+  await api.create(crd);
+  await eventually(() => api.list(widget.apiVersion, widget.kind));
+  await helm(4)(['install', 'shop', chartOf([widget]), '-n', ns]);
+  const { blockers } = await forecast(ns, [withSpec(widget, { colour: null })]);
+  expect(blockers).toMatchObject([{ reason: 'invalid', fix: 'Correct the chart or its values.' }]);
 });

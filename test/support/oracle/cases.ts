@@ -163,6 +163,7 @@ const immutableFields: Case[] = [
   ['an empty clusterIP', 'passes', change(service, { 'spec.clusterIP': '' })],
   ['a Service that gives up its node ports', 'passes', upgrade([nodePorts], [service])],
   ["a Job's template", 'immutable', change(job, newImage)],
+  ["a Job's template that loses its labels", 'immutable', change(job, { 'spec.template.metadata': {} })],
   ["a CronJob's template", 'passes', change(cronJob, { [`spec.jobTemplate.${CONTAINER}.image`]: 'other' })],
   ["a pod's image", 'passes', change(pod, { 'spec.containers.0.image': 'localhost/absent:2' })],
   ["a pod's arguments", 'immutable', change(pod, { 'spec.containers.1.args': ['three'] })],
@@ -265,7 +266,17 @@ const merging: Case[] = [
 
 const withText = (text: string) => change(configMap, { data: undefined, text });
 
+const list = (...items: Manifest[]) => ({ ...manifest('v1', 'List', ''), items });
+const byRevision = named(job, 'shop-migrate-{{ .Release.Revision }}');
+
 const oddManifests: Case[] = [
+  ['a new template for a Job that is named by the revision', 'passes', change(byRevision, newImage)],
+  ['a new template for a Job whose name only ends in 1', 'immutable', change(named(job, 'shop-migrate-1'), newImage)],
+  ['an unknown field in a List', 'invalid', add(list(edited(service, { 'spec.port': 1 })))],
+  ["an invalid item of a List, with a hook's annotation", 'invalid', add(list(hook(invalidMap, 'pre-delete')))],
+  ['a List that is a hook', 'passes', change(hook(list(configMap), 'pre-install,pre-upgrade'), {})],
+  ["a Secret's value in an invalid key", 'invalid', add(secret, edited(configMap, { data: { [`${SECRET}!`]: 'x' } }))],
+  ['a resourceVersion from another cluster', 'invalid', change(configMap, { 'metadata.resourceVersion': '5' })],
   ['an unquoted yes for a string', 'invalid', withText('data: {enabled: yes}')],
   ['an unquoted date for a string', 'passes', withText('data: {since: 2024-01-05}')],
   ['keys that are not strings', 'passes', withText('data: {8080: web, on: call}')],
@@ -275,6 +286,7 @@ const oddManifests: Case[] = [
   ['a null label', 'passes', change(configMap, { 'metadata.labels.version': null })],
   ['a label that is too long', 'invalid', change(configMap, { 'metadata.labels.chart': 'x'.repeat(64) })],
   ['annotations that are too large', 'invalid', change(configMap, { 'metadata.annotations.all': 'x'.repeat(270_000) })],
+  ["a map for a Job's containers", 'invalid', add(edited(job, { [`${POD}.containers`]: {} }))],
   ['a status', 'passes', change(service, { status: { loadBalancer: {} }, 'metadata.creationTimestamp': null })],
   ['a new object with no name', 'invalid', add(edited(configMap, { metadata: { generateName: 'shop-' } }))],
   ['a new object with no apiVersion', 'invalid', add(edited(configMap, { apiVersion: undefined }))],
@@ -556,6 +568,48 @@ const together: Case[] = [
   ],
 ];
 
+const LARGER = { 'spec.resources.requests.storage': '2Gi' };
+const GROWS = { allowVolumeExpansion: true };
+const storageClass = (name: string) =>
+  manifest('storage.k8s.io/v1', 'StorageClass', name, { provisioner: 'absent.test/none' });
+const range = (storage: string) =>
+  manifest('v1', 'LimitRange', 'shop-range', {
+    spec: { limits: [{ type: 'PersistentVolumeClaim', max: { storage } }] },
+  });
+/** Helm creates these between a rule and the claim, which gives the server time to take up the rule. */
+const pause = Array.from({ length: 10 }, (_, index) => sized(`shop-time-${index}`, '1Mi'));
+
+/** A bound claim grows, while its class goes from some fields to others. */
+const growth =
+  (before: Record<string, unknown>, after: Record<string, unknown>, patch?: object): Scene =>
+  async (shop) => {
+    const [own, type] = [edited(claim, { 'spec.storageClassName': shop.ns }), storageClass(shop.ns)];
+    const spec = { ...own.spec, resources: undefined, capacity: { storage: '1Gi' }, hostPath: { path: '/absent' } };
+    await api.create(manifest('v1', 'PersistentVolume', shop.ns, { spec }));
+    await shop.deploy([edited(type, before), own]);
+    await eventually(async () => (await api.get(shop.here(own))).status.phase === 'Bound');
+    if (patch) await api.patch(type, patch);
+    return [edited(type, after), ...pause, edited(own, LARGER)];
+  };
+
+const claims: Case[] = [
+  ['a claim that grows as its class starts to allow it', 'passes', growth({}, GROWS)],
+  ['a claim that grows as its class stops allowing it', 'denied', growth(GROWS, { allowVolumeExpansion: false })],
+  ['a claim that grows, since someone else has allowed it', 'passes', growth({}, {}, GROWS)],
+  ['a claim within a LimitRange that is raised', 'passes', upgrade([range('500Mi')], [range('2Gi'), ...pause, claim])],
+  ['a claim beyond a LimitRange that is lowered', 'denied', upgrade([range('2Gi')], [range('500Mi'), ...pause, claim])],
+  [
+    "an unchanged claim beyond somebody's LimitRange",
+    byMethod('passes', 'denied'),
+    upgrade([claim], [claim], async (shop) => {
+      await foreign(range('500Mi'))(shop);
+      const probe = tryCreating(`/api/v1/namespaces/${shop.ns}/persistentvolumeclaims`, named(claim, 'probe'));
+      await untilRejected(probe, 'maximum storage usage');
+    }),
+  ],
+  ["a class's parameters", 'immutable', (shop) => change(storageClass(shop.ns), { parameters: { a: 'b' } })(shop)],
+];
+
 const NOT_RED = "!has(object.data) || !('colour' in object.data) || object.data.colour != 'red'";
 
 /** They need Kubernetes 1.30. */
@@ -676,6 +730,19 @@ const hooks: Case[] = [
     add(hook(configMap, 'pre-upgrade,post-upgrade', NOT_REPLACED)),
   ],
   ['a pre hook with the name of a new object', byMajor('not-owned', 'passes'), add(hook(configMap, PRE), configMap)],
+  [
+    'an invalid object with the name of a pre hook',
+    'invalid',
+    upgrade([configMap], [hook(configMap, PRE), edited(configMap, { data: invalidMap.data })]),
+  ],
+  [
+    'a pod before its account, whose weight is no integer',
+    'denied',
+    add(
+      hook(named(account, 'shop-new'), PRE, { 'helm.sh/hook-weight': '-1.5' }),
+      hook(edited(pod, { 'spec.serviceAccountName': 'shop-new' }), PRE),
+    ),
+  ],
   ['an object that becomes a hook', 'passes', upgrade([account, frozen], [account, hook(configMap, PRE)])],
   [
     'a hook with a generated name',
@@ -789,4 +856,5 @@ export const CASES = [
   ...hooks,
   ...flags,
   ...installs,
+  ...claims,
 ];

@@ -10,7 +10,7 @@ export interface HelmFailure {
 }
 
 const IMMUTABLE =
-  /is immutable|may not change|may not be (changed|updated)|cannot change|updates to \w+ spec .* are forbidden|can not be less than/;
+  /is immutable|may not change|may not be (changed|updated)|cannot change|updates to .* are forbidden|can not be less than/;
 
 const REASONS: [RegExp, string[]][] = [
   [/another operation .* is in progress/, ['pending-release']],
