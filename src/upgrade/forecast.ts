@@ -191,7 +191,12 @@ export async function forecast(reader: Reader, subject: Subject, flags: HelmFlag
   const record = recordOf(storage.revision);
   const next = { apiVersion: 'v1', kind: type.kind, metadata: { name: record.name } } as Rendered;
   const storing: Write = { verb: 'create', found: { ref: record }, type, next, how: operation.how, isAssumed: true };
-  const tried = await tryTogether([storing, ...writes], { reader, isInspected, standIn: lacksHome ? 'default' : home });
+  const tried = await tryTogether([storing, ...writes], {
+    reader,
+    isInspected,
+    standIn: lacksHome ? 'default' : home,
+    mayPatch: new Map(),
+  });
 
   const size = checkRecordSize(record, documents, flags.recordBytes);
   const forecasted: Forecast = {

@@ -21,10 +21,11 @@ function namingByRevision(templates: ChartFile[]): string[] {
 /** Gives such Jobs and pods the names that Helm will give them. The deployed chart's templates tell which they are. */
 export function withRevisionInNames(documents: Document[], revision: number, templates: () => ChartFile[]): Document[] {
   let naming: string[] | undefined;
+  const files = (): string[] => (naming ??= namingByRevision(templates()));
   const isNamedSo = ({ kind, metadata }: Rendered, source = ''): boolean =>
     ['Job', 'Pod'].includes(kind) &&
     LAST_NUMBER_IS_ONE.test(metadata.name) &&
-    (naming ??= namingByRevision(templates())).includes(source.slice(source.indexOf('/') + 1));
+    files().includes(source.slice(source.indexOf('/') + 1));
   const renamed = (object: Rendered): Rendered => ({
     ...object,
     metadata: { ...object.metadata, name: object.metadata.name.replace(LAST_NUMBER_IS_ONE, String(revision)) },

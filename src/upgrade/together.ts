@@ -1,7 +1,7 @@
 // Sends each write as a dry run, and corrects the server's answers for what the earlier writes will have done.
 import type { Rendered } from '../helm/manifest.ts';
 import { addressOf, type Reader } from '../kube/client.ts';
-import { concurrently, groupBy } from '../kube/concurrently.ts';
+import { concurrently, groupBy, remembered } from '../kube/concurrently.ts';
 import { describe } from '../kube/objects.ts';
 import { ApiError, hasStatus } from '../kube/status.ts';
 import { valueAt, withValue } from '../util/paths.ts';
@@ -30,18 +30,26 @@ interface Circumstances {
   isInspected: IsInspected;
   /** The namespace in which to try an object whose own is yet to be made. */
   standIn: string;
+  /** Whether the account may patch, by type and namespace. It is filled in as needed. */
+  mayPatch: Map<string, Promise<boolean>>;
 }
 
 const PASSES: Verdict = { rejections: [] };
 
 const isClaim = ({ type }: Write): boolean => type.resource === 'persistentvolumeclaims';
 
+/** Helm applies even an unchanged object. That takes the right to patch, and a LimitRange judges a claim again. */
+async function mayFailUnchanged({ reader, mayPatch }: Circumstances, write: Write): Promise<boolean> {
+  if (!write.how.serverSide) return false;
+  if (isClaim(write)) return true;
+  const [{ resource }, { namespace }] = [write.type, write.found.ref];
+  const review = (): Promise<boolean> => reader.may({ verb: 'patch', resource, namespace }).catch(() => false);
+  return !(await remembered(mayPatch, `${resource}/${namespace}`, review));
+}
+
 /** Undefined if no dry run is needed. */
-async function ask(
-  { reader, isInspected, standIn }: Circumstances,
-  write: Write,
-  next: Rendered,
-): Promise<Verdict | undefined> {
+async function ask(circumstances: Circumstances, write: Write, next: Rendered): Promise<Verdict | undefined> {
+  const { reader, isInspected, standIn } = circumstances;
   const { verb, type, how, before, prepared } = write;
   const { ref, live } = write.found;
   if (write.isAssumed || !write.found.type) return undefined;
@@ -59,11 +67,9 @@ async function ask(
       : PASSES;
   }
   const update = { type, live, before, next, prepared };
-  // A LimitRange judges every apply of a claim, even one that changes nothing.
-  const isJudged = how.serverSide && isClaim(write);
-  return !isJudged && isUnchanged(update, how) && !(await isInspected(type, live))
-    ? undefined
-    : tryUpdate(reader, update, how);
+  const isNeeded =
+    !isUnchanged(update, how) || (await isInspected(type, live)) || (await mayFailUnchanged(circumstances, write));
+  return isNeeded ? tryUpdate(reader, update, how) : undefined;
 }
 
 /** Every account has this role's permissions, and so may bind it. */

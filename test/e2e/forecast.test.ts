@@ -190,7 +190,9 @@ test.for([3, 4] as const)(
 
     await chartsweep(['preview', '-', '--release=shop', '-n', ns], { input, kubeconfig: proxy.kubeconfig });
 
-    const names = proxy.requests.filter(({ method }) => method !== 'GET').map(({ path }) => path.split('/').at(-1));
+    const names = proxy.requests
+      .filter(({ method, path }) => method !== 'GET' && !path.includes('selfsubjectaccessreviews'))
+      .map(({ path }) => path.split('/').at(-1));
     expect([...new Set(names)].sort()).toEqual(['a', 'b']);
   },
 );
@@ -221,6 +223,12 @@ test('an account that may not write gets no verdict', async ({ ns }) => {
   expect(stdout).toMatch(/settings: .*cannot patch/);
   expect(stdout).toContain('2 objects could not be checked');
   expect(stdout).not.toContain('would pass');
+
+  // Helm 4 applies an unchanged object too.
+  expect(await forecast(ns, [object('ConfigMap', 'settings')], { kubeconfig })).toMatchObject({
+    code: 1,
+    unchecked: [{ name: 'settings' }],
+  });
 });
 
 test("an install needs its namespace and its hooks' accounts, and is told what only Helm 4 would reject", async () => {
