@@ -29,7 +29,9 @@ export async function previewOf(rendered: string, args: string[] = [], kubeconfi
     input: rendered,
     kubeconfig: proxy.kubeconfig,
   });
-  expect(proxy.requests.filter(({ method, query }) => method !== 'GET' && query.dryRun !== 'All')).toEqual([]);
+  // A review is a question, which the server does not store.
+  const sent = proxy.requests.filter(({ path }) => !path.endsWith('/selfsubjectaccessreviews'));
+  expect(sent.filter(({ method, query }) => method !== 'GET' && query.dryRun !== 'All')).toEqual([]);
   return Object.assign(result, { preview: result.report as unknown as Preview });
 }
 
