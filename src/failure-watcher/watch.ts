@@ -1,4 +1,5 @@
 // The watcher, from its start to its removal. Helm has no hook for a failure, so the pre hook leaves this behind.
+
 import { isTrouble, type Report, type StepReport } from '../change/report.ts';
 import { checkPermissions } from '../engine/preflight/permissions.ts';
 import type { Runtime } from '../engine/session.ts';
@@ -6,6 +7,7 @@ import { plainTask, type RunSpec, type Task } from '../engine/task.ts';
 import { sleep } from '../kube/api.ts';
 import { concurrently } from '../kube/concurrently.ts';
 import { unlessForbidden } from '../kube/status.ts';
+import type { Scope } from '../resources/scope.ts';
 import { Failure, messageOf, Refusal } from '../util/errors.ts';
 import { limit } from '../util/signals.ts';
 import { awaitEnding, type Ending, isSameRecord } from './ending.ts';
@@ -107,6 +109,11 @@ function tasksFor({ recoveredBy }: Ending, tasks: Task[]): Task[] {
   });
 }
 
+function aftermathOf({ newest, rollbackFailed, recoveredBy }: Ending): NonNullable<Scope['watched']>['afterwards'] {
+  if (!newest || ['uninstalled', 'uninstalling'].includes(newest.status)) return 'uninstalled';
+  return rollbackFailed ? 'rollback-failed' : recoveredBy && 'rolled-back';
+}
+
 const isPuttingBack = ({ repairs, holds }: Task): boolean => Boolean(repairs && !holds);
 
 /** Runs the steps that are left, once. If some are still left, it says why: Helm has moved on, or something is held. */
@@ -120,12 +127,8 @@ async function runSteps(context: Context, ending: Ending): Promise<'moved' | 'he
   }
   const { finished = [] } = state;
   const spec = context.jobAt(Math.max(newest?.number ?? 0, watcher.revision), failedMigration);
-  const rollback = ending.rollbackFailed ? 'failed' : ending.recoveredBy && 'succeeded';
-  const watched = {
-    revision: watcher.revision,
-    since: context.object.metadata.creationTimestamp ?? '',
-    rollback,
-  } as const;
+  const since = context.object.metadata.creationTimestamp ?? '';
+  const watched = { revision: watcher.revision, since, afterwards: aftermathOf(ending) };
   const tasks = tasksFor(ending, spec.tasks)
     .filter(({ scope }) => !finished.includes(scope.order))
     .map((task): Task => ({ ...task, scope: { ...task.scope, watched } }))

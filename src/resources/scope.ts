@@ -29,8 +29,8 @@ export interface Scope extends Run {
   passedMigrations?: string[];
   /** The `applicationKey` of the Argo CD Application that deploys the release, where the run has found it out. */
   application?: string;
-  /** What the watcher has seen: the revision that failed, when that began, and how a rollback has gone since. */
-  watched?: { revision: number; since: string; rollback?: 'failed' | 'succeeded' };
+  /** What the watcher has seen: the revision that failed, when that began, and what has become of the release since. */
+  watched?: { revision: number; since: string; afterwards?: 'rolled-back' | 'rollback-failed' | 'uninstalled' };
   /** An earlier step of the run has failed. */
   failing?: boolean;
   /** The step's position in the plan. */

@@ -1,4 +1,5 @@
 // However an upgrade that re-creates workloads ends, each exists and becomes ready again, and a pod of each serves throughout.
+
 import { expect } from 'vitest';
 import { app, HELM_MAJORS } from '../support/app.ts';
 import { api, chartsweep, eventually, kubectl, podTest } from '../support/index.ts';
@@ -14,7 +15,7 @@ import {
 } from '../support/recreate.ts';
 import { expectExit } from '../support/runs.ts';
 import { historyOf } from '../support/state.ts';
-import { rejected, watchersGone } from '../support/watcher.ts';
+import { migration, rejected, watchersGone } from '../support/watcher.ts';
 
 const LONG = { timeout: 900_000 };
 const steps = [{ recreate: {} }];
@@ -144,5 +145,30 @@ podTest.for(HELM_MAJORS)(
     await shop.run(['rollback', 'shop', '1', '--wait']);
     await expectWhole(false, 'the rollback');
     await expectNoGap();
+  },
+);
+
+podTest(
+  'an uninstall right after the failure is final: nothing comes back, and no pod is left',
+  LONG,
+  async ({ ns }) => {
+    const { shop, chart, fail } = await release(3, ns);
+    // The watcher waits for this hook, which never gets a pod, so the uninstall comes first.
+    await api.create({ ...migration(), metadata: { namespace: ns, name: 'migration' } });
+    const later = migration(undefined, 'post-upgrade');
+
+    expect(await fail([...chart(true), lateHook('pre-upgrade'), later])).toContain('Not_Valid');
+    await shop.run(['uninstall', 'shop']);
+    await watchersGone(ns);
+
+    const kinds = ['Deployment', 'StatefulSet', 'DaemonSet', 'ReplicaSet', 'ControllerRevision'];
+    await eventually(async () => {
+      const left = await Promise.all([
+        podsOf(ns),
+        ...kinds.map((kind) => api.list('apps/v1', kind, { namespace: ns })),
+      ]);
+      expect(left.flat().map(({ kind, metadata }) => `${kind} ${metadata.name}`)).toEqual([]);
+    });
+    expect(await api.list('v1', 'PersistentVolumeClaim', { namespace: ns })).toHaveLength(2);
   },
 );

@@ -90,6 +90,14 @@ export const recreate: Action<RecreateSpec> = {
         { ...DIAGNOSIS_PERMISSION, ...forTypes(DEPLOYMENTS, STATEFUL_SETS) },
       ],
     ),
+    // After an uninstall, the pods that were left serving are deleted.
+    ...on(
+      ['failure'],
+      [
+        { of: ['pods'], verbs: ['delete'], ...forTypes(DAEMON_SETS) },
+        ...dependentsPermissions(`resources=${STATEFUL_SETS}|${DAEMON_SETS}`),
+      ],
+    ),
     ...on(
       [...BEFORE_APPLY, ...AFTER_APPLY, 'failure'],
       [watchPermission(), ...HANDOVER_PERMISSIONS, ...UNHELD_PERMISSIONS],

@@ -7,7 +7,7 @@ import { type Replaced, readReplaced, refOfSaved } from '../../backup/reading.ts
 import type { Context, Decision, Finding } from '../../change/change.ts';
 import { isSameRelease, markedRelease } from '../../helm/marks.ts';
 import { typesOf } from '../../holds/steps.ts';
-import { groupBy } from '../../kube/concurrently.ts';
+import { concurrently, groupBy } from '../../kube/concurrently.ts';
 import { beyondEditRole } from '../../kube/edit-role.ts';
 import { describe, idOf, type ResourceType } from '../../kube/objects.ts';
 import { RECREATED_TYPES } from '../../resources/re-creation.ts';
@@ -17,6 +17,7 @@ import { shellCommand } from '../../util/shell.ts';
 import { combine } from '../action.ts';
 import type { RecreateSpec } from './index.ts';
 import { CLOCK_SLACK_MS } from './revisions.ts';
+import { removeLeftovers } from './uninstalled.ts';
 import { putAllBack, type Terms } from './way-back.ts';
 
 /** The plan's runs since the failed upgrade began. With no watcher to say when, those since a post hook last ran. */
@@ -99,8 +100,11 @@ export async function decideOnFailure(spec: RecreateSpec, context: Context): Pro
     due.push(stopped?.saved ?? saved);
     if (stopped) warnings.push(stopped.warning);
   }
+  if (watched?.afterwards === 'uninstalled')
+    return combine([{ findings }, ...(await concurrently(due, (it) => removeLeftovers(reader, it)))]);
   const terms: Terms = {
-    successor: watched?.rollback === 'failed' ? 'replace' : watched?.rollback ? 'keep' : 'replace-if-stuck',
+    successor:
+      watched?.afterwards === 'rollback-failed' ? 'replace' : watched?.afterwards ? 'keep' : 'replace-if-stuck',
     later: copies,
     wait: true,
   };
