@@ -4,7 +4,7 @@ export const REASONS = {
   selected: "It matches the step's selection.",
   orphaned: 'Its release or owner no longer wants it.',
   renamed: 'A newer webhook configuration replaces it.',
-  held: 'A hold keeps it stopped.',
+  held: 'A hold keeps it stopped, or stands in the way.',
   released: 'Its hold has ended.',
   'keda-paused': 'Its ScaledObject was paused.',
   'keda-resumed': 'Its ScaledObject was resumed.',
@@ -17,7 +17,7 @@ export const REASONS = {
   migrated: "The CRD's objects are now in its storage version.",
   'finalizers-removed': 'The named finalizers were removed.',
   're-created': 'It was made again, by `undo` or by a controller.',
-  reverted: 'Its earlier values are back.',
+  reverted: 'Its earlier values are back: by `undo`, or because a controller reversed a restart.',
   rebound: 'The volume is reserved for its claim again.',
 
   // Why nothing was needed
@@ -32,7 +32,7 @@ export const REASONS = {
   'not-blocked': 'No pod blocks the StatefulSet.',
   'no-pods': 'It is scaled to zero.',
   finished: '`undo` does not run a finished Job or pod again.',
-  exists: '`undo` found another object with its name.',
+  exists: 'It need not be brought back, since an object with its name exists.',
 
   // Why a guard kept an object, or refused a step
   keep: 'It has a keep mark.',
@@ -44,7 +44,7 @@ export const REASONS = {
   'in-use': 'Something uses it.',
   'volume-loss': "A volume's data could be lost.",
   'no-backup': 'What would be lost cannot be saved.',
-  empty: "Nothing of the wanted set was found, or Helm's record of it is missing.",
+  empty: "Nothing that `prune` wants exists, `applyCRDs` lacks a definition, or Helm's record is missing.",
   'too-many': 'The step would exceed `maxDeletes`.',
   strict: 'Not all that the step is for would stop.',
 
@@ -52,12 +52,12 @@ export const REASONS = {
   terminating: 'It or its namespace is being deleted.',
   'changed-since': 'Someone else has changed it since.',
   replaced: 'Another object now has its name.',
-  overridden: 'Someone else has started it.',
+  overridden: 'Someone changed a held field while the step waited.',
   irreversible: '`undo` cannot reverse the change.',
   'failed-migration': 'It stays held, because a migration failed.',
   'left-held': 'No restore step covers its hold.',
   'not-in-plan': 'No step of this plan may release its hold.',
-  dropped: 'The latest revision dropped it, so Helm deletes it.',
+  dropped: 'The new revision drops it, and no step stops it first.',
   'stale-revision': 'A newer revision may be in charge.',
   'other-group': 'The manifest has it under another API group.',
   'other-uid': 'Its UID is not in `uids`.',
@@ -100,7 +100,7 @@ export const REASONS = {
   fail: "The plan's `fail` step applies.",
   unknown: 'Its condition cannot be judged.',
   'unknown-resource': 'The cluster has no such type.',
-  ambiguous: 'A name has several meanings.',
+  ambiguous: 'Several releases have the name that `release` gives.',
   'cluster-scoped': 'The step and the type disagree on scope.',
   'not-scalable': 'The type has no `/scale`.',
   'left-running': 'A matching CronJob or DaemonSet would go on running.',
@@ -119,7 +119,7 @@ export const REASONS = {
   'unknown-run': 'The history has no such run.',
   'unknown-format': 'A later chartsweep wrote the stored state.',
   'unreadable-state': 'The stored state is damaged.',
-  unreadable: "Helm's record cannot be read.",
+  unreadable: "Helm's record, a hold or a held object cannot be read.",
 
   // What else would stop Helm, in a preview
   immutable: 'A field cannot change.',
@@ -132,8 +132,8 @@ export const REASONS = {
   // Any request or run
   usage: 'The command line or the plan is wrong.',
   forbidden: 'A permission is missing.',
-  unauthorized: 'The credentials were rejected.',
-  unreachable: 'The API server does not answer.',
+  unauthorized: 'The credentials were rejected, or could not be loaded.',
+  unreachable: "The API server of a step's `kubeconfig` does not answer.",
   'not-kubernetes': 'The server is no Kubernetes API server.',
   redirected: 'The server redirected the request somewhere unsafe.',
   'lease-lost': 'Another run has taken over a `once` step.',
