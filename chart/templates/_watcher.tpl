@@ -63,7 +63,7 @@ there is none. A missing watcher is an error only if the plan itself asks for `f
 {{- $watcher := pick $chart.jobs.failure "chart" "root" "event" "revision" "steps" }}
 {{- $_ := merge $watcher (dict "isWatcher" true "name" $name "hook" .event "phase" "Skip" "weight" (sub $gate.weight 2) "permissions" $facts.permissions) }}
 {{- $_ := set $watcher "flags" (append $gate.flags (print "--abandon-after=" $abandonAfter)) }}
-{{- $_ := set $watcher "records" (concat (untilStep 1 (min (add1 $facts.first) $revision | int) 1) (untilStep $revision (add $revision $facts.reach 1 | int) 1)) }}
+{{- $_ := set $watcher "records" (concat (untilStep 1 (min (add1 $facts.first) $revision | int) 1) (untilStep (max 1 (sub $revision 1) | int) (add $revision $facts.reach 1 | int) 1) | uniq) }}
 {{- $_ := set $chart "watcher" $watcher }}
 {{- end }}
 

@@ -59,8 +59,12 @@ function rulesOn(permissions: Grant[], watcher: Watcher, revisions: number[]): R
   return [...records, ...rulesFor(permissions, spec, watcher)];
 }
 
-export const watchingRules = (watcher: Watcher): Rule[] =>
-  rulesOn(WATCHER.permissions, watcher, [...reinstallRevisions(watcher), ...laterRevisions(watcher)]);
+/** The record before its own tells an uninstall from a failed record that somebody has deleted. */
+export function watchingRules(watcher: Watcher): Rule[] {
+  const previous = Math.max(1, watcher.revision - 1);
+  const revisions = new Set([...reinstallRevisions(watcher), previous, ...laterRevisions(watcher)]);
+  return rulesOn(WATCHER.permissions, watcher, [...revisions]);
+}
 
 export const gateRules = (watcher: Watcher): Rule[] => rulesOn(WATCHER.gatePermissions, watcher, [watcher.revision]);
 

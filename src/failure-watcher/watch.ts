@@ -30,6 +30,8 @@ export interface Assignment {
 
 type Context = Watch & Assignment & { runtime: Runtime };
 
+type Aftermath = NonNullable<Scope['watched']>['afterwards'];
+
 const RETRY_MS = 1000;
 const CHECK_MS = 15_000;
 /** Nobody else will release these holds or bring these objects back, so a step that fails to is tried again. */
@@ -105,13 +107,18 @@ function tasksFor({ recoveredBy }: Ending, tasks: Task[]): Task[] {
   if (!recoveredBy) return tasks;
   return tasks.flatMap((task): Task[] => {
     if (task.holds === 'releases') return [{ ...task, scope: { ...task.scope, event: 'post-rollback' } }];
-    return recoveredBy === 'rollback' ? [task] : [];
+    return recoveredBy === 'rollback' || isPuttingBack(task) ? [task] : [];
   });
 }
 
-function aftermathOf({ newest, rollbackFailed, recoveredBy }: Ending): NonNullable<Scope['watched']>['afterwards'] {
-  if (!newest || ['uninstalled', 'uninstalling'].includes(newest.status)) return 'uninstalled';
-  return rollbackFailed ? 'rollback-failed' : recoveredBy && 'rolled-back';
+/** What has become of the release. Somebody may have deleted the failed record, and then nothing has since that failure. */
+async function aftermathOf({ client, watcher }: Watch, ending: Ending, since: string): Promise<Aftermath | 'retried'> {
+  const { newest, rollbackFailed, recoveredBy } = ending;
+  const last = newest ?? (await storeOf(client, watcher).get(Math.max(1, watcher.revision - 1)));
+  if (!last || ['uninstalled', 'uninstalling'].includes(last.status)) return 'uninstalled';
+  if (last.number < watcher.revision && Date.parse(last.createdAt) <= Date.parse(since)) return undefined;
+  if (recoveredBy) return recoveredBy === 'retry' ? 'retried' : 'rolled-back';
+  return rollbackFailed ? 'rollback-failed' : undefined;
 }
 
 const isPuttingBack = ({ repairs, holds }: Task): boolean => Boolean(repairs && !holds);
@@ -128,12 +135,14 @@ async function runSteps(context: Context, ending: Ending): Promise<'moved' | 'he
   const { finished = [] } = state;
   const spec = context.jobAt(Math.max(newest?.number ?? 0, watcher.revision), failedMigration);
   const since = context.object.metadata.creationTimestamp ?? '';
-  const watched = { revision: watcher.revision, since, afterwards: aftermathOf(ending) };
-  const tasks = tasksFor(ending, spec.tasks)
-    .filter(({ scope }) => !finished.includes(scope.order))
-    .map((task): Task => ({ ...task, scope: { ...task.scope, watched } }))
-    // What is put back is waited for, and may need what is still held.
-    .sort((a, b) => Number(isPuttingBack(a)) - Number(isPuttingBack(b)));
+  const afterwards = await keepTrying(runtime, () => aftermathOf(context, ending, since));
+  const left = tasksFor(ending, spec.tasks).filter(({ scope }) => !finished.includes(scope.order));
+  const watching = (task: Task): Task[] =>
+    afterwards === 'retried'
+      ? []
+      : [{ ...task, scope: { ...task.scope, watched: { revision: watcher.revision, since, afterwards } } }];
+  // What is put back is waited for, and may need what is still held, so it comes last.
+  const tasks = [...left.filter((it) => !isPuttingBack(it)), ...left.filter(isPuttingBack).flatMap(watching)];
   if (tasks.length === 0) return undefined;
   const { steps } = await context.run({ ...spec, tasks: tasks.map((task) => whileAtRest(task, isAtRest)) });
   client.signal.throwIfAborted();

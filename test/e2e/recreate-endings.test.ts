@@ -15,7 +15,7 @@ import {
 } from '../support/recreate.ts';
 import { expectExit } from '../support/runs.ts';
 import { historyOf } from '../support/state.ts';
-import { migration, rejected, watchersGone } from '../support/watcher.ts';
+import { migration, recordOf, rejected, watchersGone } from '../support/watcher.ts';
 
 const LONG = { timeout: 900_000 };
 const steps = [{ recreate: {} }];
@@ -172,3 +172,19 @@ podTest(
     expect(await api.list('v1', 'PersistentVolumeClaim', { namespace: ns })).toHaveLength(2);
   },
 );
+
+podTest('the workloads come back when the failed record is deleted by hand', LONG, async ({ ns }) => {
+  const { shop, chart, fail, expectWhole, expectNoGap } = await release(3, ns);
+  // A release of some age has lost its first records.
+  for (let count = 0; count < 4; count++) await shop.run(['rollback', 'shop', '1', '--history-max=0']);
+  for (const revision of [1, 2, 3]) await api.remove(recordOf(ns, revision));
+  await api.create({ ...migration(), metadata: { namespace: ns, name: 'migration' } });
+
+  expect(await fail([...chart(true), lateHook('pre-upgrade'), migration(undefined, 'post-upgrade')])).toContain(
+    'Not_Valid',
+  );
+  await api.remove(recordOf(ns, 6));
+
+  await expectWhole(false, 'a deleted record');
+  await expectNoGap();
+});
