@@ -430,3 +430,14 @@ test('a workload at zero stays there, and none is deleted if Helm cannot create 
   await shop.deploy([next]);
   expect(await counts(ns)).toEqual({ web: 0 });
 });
+
+test('on the way back too, pods are kept from another workload whose selector matches them', async ({ ns }) => {
+  await app(3, ns).deploy([paper(ns, 'web', OLD), paper(ns, 'worker', { ...OLD, part: 'worker' })]);
+  await podsAre(ns, 2);
+  const next = ['web', 'worker'].map((part) => paper(ns, part, { ...NEW, part }));
+  const { report } = expectExit(await preUpgrade(ns, next), 0);
+
+  const { stdout } = expectExit(await chartsweep(['undo', report.run, '-n', ns, '--dry-run']), 0);
+
+  expect(stdout).toMatch(/ReplicaSet \S*worker-.*Deployment web could adopt it/);
+});

@@ -98,13 +98,19 @@ async function freeRollout(reader: Reader, { type, object }: Target): Promise<De
   return { changes: deletionsAmong(stuck, { type, object: set, found: { byName: true } }) };
 }
 
-function handOverTo(context: Context, { type, object }: Target, saved: Replaced, { later }: Terms): Promise<Decision> {
+function handOverTo(
+  context: Context,
+  { type, object }: Target,
+  saved: Replaced,
+  { later }: Terms,
+  others?: KubeObject[],
+): Promise<Decision> {
   const namesakes = later.filter(
     (it) => it.resource === saved.resource && it.deleted.metadata.name === object.metadata.name,
   );
   const from = [saved, ...namesakes].map(({ deleted }) => deleted);
   const services = servicesOf(saved).filter((it) => routesTo(it, templateLabelsOf(object)));
-  return handOver(context, { type, wanted: object, from, services });
+  return handOver(context, { type, wanted: object, from, services, others });
 }
 
 /** Sees that the workload which stays gets all that was left ownerless. `isBack` says that it is like the saved one. */
@@ -212,7 +218,7 @@ async function countOfPods(reader: Reader, set: Target): Promise<number> {
   return Math.max(0, ...ordinals.map((ordinal) => ordinal + 1 - first));
 }
 
-async function putBack(context: Context, saved: Replaced, terms: Terms): Promise<Decision> {
+async function putBack(context: Context, saved: Replaced, terms: Terms, all: Replaced[]): Promise<Decision> {
   const { reader } = context;
   const type = await reader.type(saved.resource);
   const live = type && (await reader.get(addressOf(type, saved.deleted)));
@@ -235,13 +241,14 @@ async function putBack(context: Context, saved: Replaced, terms: Terms): Promise
     findings: finding && [finding],
     pending: pending && [pending],
   };
+  const others = all.filter((it) => it !== saved && it.resource === saved.resource).map(({ deleted }) => deleted);
   // The object is created even if a part of the handover fails, which is then tried again.
-  return combine([change && target && !live ? await handOverTo(context, target, saved, terms) : {}, own]);
+  return combine([change && target && !live ? await handOverTo(context, target, saved, terms, others) : {}, own]);
 }
 
 /** The next steps towards having these objects back. */
 export async function putAllBack(context: Context, saved: Replaced[], terms: Terms): Promise<Decision> {
-  const { changes, pending, ...rest } = combine(await concurrently(saved, (it) => putBack(context, it, terms)));
+  const { changes, pending, ...rest } = combine(await concurrently(saved, (it) => putBack(context, it, terms, saved)));
   // A guard that refuses a deletion stops the step, so what is missing comes back first.
   const creates = !terms.isDryRun && changes.some(({ write, blockedBy }) => write?.verb === 'create' && !blockedBy);
   const due = changes.filter(({ reason }) => !creates || reason !== 'immutable');
