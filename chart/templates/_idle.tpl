@@ -31,8 +31,8 @@ Job always stay: Helm runs them later, as they are rendered now.
 {{- end }}
 {{- if and $isIdle (include "chartsweep-0.1.0.seesCluster" .chart) }}
   {{- /* Only the hook replaces what its last run has left: a Job that failed or still runs, or an unused account and roles. */}}
-  {{- $last := lookup "batch/v1" "Job" .root.Release.Namespace .name }}
-  {{- $role := lookup "rbac.authorization.k8s.io/v1" "Role" .root.Release.Namespace .name }}
+  {{- $last := include "chartsweep-0.1.0.find" (list "batch/v1" "Job" .root.Release.Namespace .name) | fromJson }}
+  {{- $role := include "chartsweep-0.1.0.find" (list "rbac.authorization.k8s.io/v1" "Role" .root.Release.Namespace .name) | fromJson }}
   {{- if and (not $role) (or (not $last) (dig "status" "succeeded" 0 $last)) }}yes{{ end }}
 {{- end }}
 {{- end }}
@@ -66,6 +66,15 @@ since the version that used the old name is then gone.
 {{- end }}
 {{- end }}
 
+{{/*
+`lookup`, as JSON. An installer who passes --no-hooks, or who may `escalate`, can lack the rights of the job's roles. A
+template cannot catch that 403, but Helm's error quotes the name of the template, so the name gives the way out.
+*/}}
+{{- define "chartsweep-0.1.0.find" -}}{{ include "chartsweep-0.1.0.ifForbidden_set_skipIdleHooks_to_false" . }}{{- end }}
+{{- define "chartsweep-0.1.0.ifForbidden_set_skipIdleHooks_to_false" -}}
+{{- lookup (index . 0) (index . 1) (index . 2) (index . 3) | toJson }}
+{{- end }}
+
 {{/* How many objects of these `resources` have these `names`. It gives no text where `lookup` cannot tell. */}}
 {{- define "chartsweep-0.1.0.countNamed" -}}
 {{- $chart := .chart }}{{ $home := $chart.root.Release.Namespace }}{{ $names := list }}
@@ -83,7 +92,7 @@ since the version that used the old name is then gone.
   {{- range .resources }}
     {{- $type := get $chart.facts.lookupTypes . }}
     {{- $namespace := ternary (include "chartsweep-0.1.0.text" $.namespace | default $home) "" (get $chart.facts.namespaced .) }}
-    {{- range $names }}{{ if lookup $type.apiVersion $type.kind $namespace . }}{{ $count = add1 $count }}{{ end }}{{ end }}
+    {{- range $names }}{{ if include "chartsweep-0.1.0.find" (list $type.apiVersion $type.kind $namespace .) | fromJson }}{{ $count = add1 $count }}{{ end }}{{ end }}
   {{- end }}
   {{- $count }}
 {{- end }}
@@ -99,7 +108,7 @@ rollback does not: while the two labels are equal, only upgrades have come since
 {{- define "chartsweep-0.1.0.isDoneOnce" -}}
 {{- $chart := .job.chart }}{{ $release := $chart.root.Release }}{{ $fields := .step.fields }}{{ $facts := $chart.facts.state }}
 {{- if and .step.once (not (kindIs "bool" $fields.once)) (not $release.IsInstall) (gt (int $release.Revision) 1) }}
-  {{- $stored := dig "data" "state.json" "{}" (lookup "v1" "ConfigMap" $release.Namespace $facts.markers) | fromJson }}
+  {{- $stored := dig "data" "state.json" "{}" (include "chartsweep-0.1.0.find" (list "v1" "ConfigMap" $release.Namespace $facts.markers) | fromJson) | fromJson }}
   {{- $owner := ternary (list $release.Name $chart.name) (list $chart.planName "") (empty $chart.planName) }}
   {{- $wanted := concat $owner (list (include "chartsweep-0.1.0.text" $fields.name) (print "key:" (include "chartsweep-0.1.0.text" $fields.once))) }}
   {{- range $marker := ternary $stored.markers list (deepEqual $stored.formatVersion $facts.markersVersion) }}

@@ -139,3 +139,11 @@ test("a namespace's admin is asked for no right that this operation's hooks do n
   expect(await events({ steps: [IDLE] })).toEqual([]);
   expect(await events({ steps: [legacy], rbac: { create: false } })).toEqual(['pre-upgrade']);
 });
+
+test.for(HELM_MAJORS)('under Helm %i, a lookup that is forbidden names the way out', async (major, { ns }) => {
+  const kubeconfig = await namespaceAdmin(ns);
+  const steps = [{ deleteWebhookConfigurations: { names: ['old'] }, events: ['pre-install'] }];
+  const render = (values: object) => hooksOf(major, ns, { steps, ...values }, undefined, kubeconfig);
+  await expect(render({})).rejects.toThrow(/set_skipIdleHooks_to_false.*is forbidden/s);
+  expect(eventsOf(await render({ skipIdleHooks: false }))).toEqual(['pre-install']);
+});
