@@ -11,7 +11,7 @@ export const REASONS = {
   stuck: 'The pod blocks its StatefulSet.',
   restarted: 'Its rollout was started.',
   grown: "The claim's template asks for more.",
-  'handed-over': 'It passes to the workload that replaces its own.',
+  'handed-over': 'It passes to the workload that replaces its own, or is deleted in that handover.',
   missing: 'The CRD did not exist.',
   outdated: "The CRD differs from the chart's.",
   migrated: "The CRD's objects are now in its storage version.",

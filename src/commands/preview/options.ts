@@ -28,7 +28,7 @@ const oneOf =
 
 export const PREVIEW_OPTIONS = [
   option('--release <name>', "the release's name, where the input does not give it", parseReleaseName),
-  new Option('--hooks-only', "show only what chartsweep's Jobs would do, and send no dry run"),
+  new Option('--hooks-only', "show only what chartsweep's Jobs would do, with no forecast"),
   new Option('--event <event>', 'show only the Jobs of this event; it implies --hooks-only').choices(EVENTS),
   option(
     '--server-side <true|false|auto>',
