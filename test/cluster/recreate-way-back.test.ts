@@ -1,3 +1,4 @@
+import { projectFile } from '../support/process.ts';
 import { expect } from 'vitest';
 import { counts } from '../support/app.ts';
 import { api, chartsweep, namespace, test } from '../support/index.ts';
@@ -55,6 +56,22 @@ test('a saved object of another namespace or release is not created, and an unkn
   expect((await run('failure')).report.steps[0].objects).toMatchObject([
     { outcome: 'failed', message: expect.stringContaining('newer chartsweep') },
   ]);
+});
+
+test('what is saved beside a body is as the fixture has it, and the fixture brings the workloads back', async ({ ns }) => {
+  const { scene, run, report } = await afterPreHook(ns);
+  const fixture = JSON.parse(projectFile('test/fixtures/state/replaced-v1.json'));
+  const saved = {};
+  await editBackup(ns, report.run, (items) => {
+    for (const item of items) {
+      saved[item.deleted.metadata.name] = item.replaced;
+      item.replaced = fixture[item.deleted.metadata.name];
+    }
+  });
+
+  expect(saved).toEqual(fixture);
+  expectExit(await run('failure'), 0);
+  await scene.expectWhole(false);
 });
 
 test('a successor that gets ready stays, and gets what was left ownerless', async ({ ns }) => {

@@ -31,7 +31,8 @@ test('a count stays up if lowering it would delete claims, and the other fields 
 
 async function boundVolume(ns) {
   const name = unique('volume');
-  const spec = { accessModes: ['ReadWriteOnce'], storageClassName: '' };
+  // A class of its own keeps other tests' pending claims from binding the volume.
+  const spec = { accessModes: ['ReadWriteOnce'], storageClassName: name };
   const volume = await api.create({
     apiVersion: 'v1',
     kind: 'PersistentVolume',

@@ -95,7 +95,7 @@ test('ready agrees with kubectl rollout status, and a missed progress deadline e
 
 test('a claim is ready once it is Bound, and a ConfigMap once it exists', async ({ ns }) => {
   const name = unique('volume');
-  const shared = { accessModes: ['ReadWriteOnce'], storageClassName: '' };
+  const shared = { accessModes: ['ReadWriteOnce'], storageClassName: name };
   await api.create(configMap(ns, 'data'));
   const volume = { ...shared, capacity: { storage: '1Mi' }, hostPath: { path: '/none' } };
   await api.create({ apiVersion: 'v1', kind: 'PersistentVolume', metadata: { name }, spec: volume });
