@@ -91,7 +91,8 @@ podTest(
     expect((await api.get(bystander))?.metadata.generation).toBe(1);
 
     await shop.remove();
-    expect(await leftovers(ns)).toEqual([]);
+    // The post-delete Job may still be terminating when the Application has gone.
+    await eventually(async () => expect(await leftovers(ns)).toEqual([]));
   },
 );
 
