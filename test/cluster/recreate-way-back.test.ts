@@ -1,7 +1,7 @@
-import { projectFile } from '../support/process.ts';
 import { expect } from 'vitest';
 import { counts } from '../support/app.ts';
 import { api, chartsweep, namespace, test } from '../support/index.ts';
+import { projectFile } from '../support/process.ts';
 import { job } from '../support/recreate.ts';
 import { recreationScene } from '../support/recreation.ts';
 import { expectExit, runPlan } from '../support/runs.ts';
@@ -58,7 +58,9 @@ test('a saved object of another namespace or release is not created, and an unkn
   ]);
 });
 
-test('what is saved beside a body is as the fixture has it, and the fixture brings the workloads back', async ({ ns }) => {
+test('what is saved beside a body is as the fixture has it, and the fixture brings the workloads back', async ({
+  ns,
+}) => {
   const { scene, run, report } = await afterPreHook(ns);
   const fixture = JSON.parse(projectFile('test/fixtures/state/replaced-v1.json'));
   const saved = {};

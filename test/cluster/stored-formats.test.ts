@@ -51,7 +51,9 @@ test.for(ENCODINGS)('Markers, %s, which also pins the key of `once: true`', asyn
 });
 
 test("Markers of version 3, which name one of Helm's records", async ({ ns }) => {
-  const stored: Manifest = JSON.parse(readFileSync(join(projectRoot, 'test/fixtures/state/markers-v3-plain.json'), 'utf8'));
+  const stored: Manifest = JSON.parse(
+    readFileSync(join(projectRoot, 'test/fixtures/state/markers-v3-plain.json'), 'utf8'),
+  );
   await api.create({ ...stored, metadata: { ...stored.metadata, namespace: ns } });
   const { report } = expectExit(await runPlan(ns, { name: 'shop', steps: [ONCE_STEP] }), 0);
   expect(report.steps[0]).toMatchObject({ status: 'skipped', reason: 'once' });
