@@ -48,13 +48,14 @@ test.for(HELM_MAJORS)(
     const mutable = expectExit(await preUpgrade(ns, [web(ns, OLD, { replicas: 3 }), db(ns)]), 0);
     expect(outcomes(mutable.report)).toEqual({ web: UNCHANGED, db: UNCHANGED });
     const typo = { container: { imagePullPolicy: 'Sometimes' } };
-    for (const objects of [
-      [web(ns, NEW, typo), db(ns)],
-      [web(ns, NEW), db(ns, {}, typo)],
-      [web(ns, NEW), db(ns), web(ns, { app: 'new' }, typo, 'new')],
+    for (const [field, ...objects] of [
+      ['imagePullPolicy', web(ns, NEW, typo), db(ns)],
+      // Kubernetes 1.29 does not validate a StatefulSet's containers.
+      ['minReadySeconds', web(ns, NEW), db(ns, { minReadySeconds: -1 })],
+      ['imagePullPolicy', web(ns, NEW), db(ns), web(ns, { app: 'new' }, typo, 'new')],
     ]) {
       const { report } = expectExit(await preUpgrade(ns, objects), 3);
-      expect(report.steps[0]).toMatchObject({ reason: 'invalid', message: expect.stringContaining('imagePullPolicy') });
+      expect(report.steps[0]).toMatchObject({ reason: 'invalid', message: expect.stringContaining(field) });
     }
     const next = [web(ns, NEW), db(ns, { minReadySeconds: 1 })];
     const dry = expectExit(await preUpgrade(ns, next, { args: ['--dry-run'] }), 0);
