@@ -2,7 +2,7 @@
 
 import { createHash } from 'node:crypto';
 import { addressOf, type Cascade } from '../kube/client.ts';
-import { type KubeObject, type Ref, refOf, type Strings } from '../kube/objects.ts';
+import { idOf, type KubeObject, type Ref, refOf, type Strings } from '../kube/objects.ts';
 import type { Address } from '../kube/paths.ts';
 import { isMarkKey, isProtectingKey } from '../ownership/keep-marks.ts';
 import { inProgress, lingering, type ResourceStatus } from '../resources/conditions.ts';
@@ -14,6 +14,8 @@ import type { ObjectResult, Outcome } from './report.ts';
 import type { Write } from './writes/index.ts';
 
 export const refOfTarget = ({ type, object }: Target): Ref => refOf(type, object);
+
+export const idOfChange = (change: Change): string => idOf(refOfTarget(change));
 
 export function resultOf({ type, object }: Target, outcome: Outcome, reason: Reason, message: string): ObjectResult {
   return { ...refOf(type, object), outcome, reason, message };

@@ -5,6 +5,7 @@ import type { Action } from '../actions/action.ts';
 import { ACTIONS } from '../actions/index.ts';
 import { goalField, goalPermissions, misfitOf } from '../change/goals.ts';
 import { WAIVABLE } from '../guards/guard.ts';
+import { DRIVERS } from '../helm/storage.ts';
 import { type Permission, selectionPermissions } from '../rbac/permissions.ts';
 import { anyResourceFields, checkSelection } from '../resources/selection.ts';
 import { EVENTS, type HookEvent, isRollback } from '../util/events.ts';
@@ -25,7 +26,7 @@ const conditions = f.object({
   absent: f.optional(lookup, 'No object matches this selection.'),
   fromVersion: f.optional(range, "The release's chart, as last deployed before this revision, is in this range."),
   storageNamespace: f.optional(f.namespaceName, "For fromVersion: where Helm's records are, if not with the release."),
-  driver: f.optional(f.oneOf(['secret', 'configmap']), "For fromVersion: Helm's storage. The default is either."),
+  driver: f.optional(f.oneOf(DRIVERS), "For fromVersion: Helm's storage. The default is either."),
 });
 
 export const whenSchema = v.pipe(conditions, v.metadata({ minProperties: 1 }));

@@ -1,10 +1,10 @@
 // What Helm makes of a live object, given what it rendered last time and what it renders now.
+
 import { isDeepStrictEqual } from 'node:util';
-import { valueAt } from '../util/paths.ts';
+import { itemsOf, valueAt } from '../util/paths.ts';
 import { isMapping } from '../util/yaml.ts';
 
 const nameOf = (item: unknown): unknown => valueAt(item, ['name']);
-const listOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
 
 function mergeLists(live: unknown[], old: unknown, next: unknown[]): unknown[] {
   const names = new Set(next.map(nameOf));
@@ -13,7 +13,7 @@ function mergeLists(live: unknown[], old: unknown, next: unknown[]): unknown[] {
     const isSame = live.length === next.length && isDeepStrictEqual(old, next);
     return isSame ? next.map((item, index) => merge(live[index], item, item)) : next;
   }
-  const named = (list: unknown, item: unknown): unknown => listOf(list).find((it) => nameOf(it) === nameOf(item));
+  const named = (list: unknown, item: unknown): unknown => itemsOf(list).find((it) => nameOf(it) === nameOf(item));
   return [
     ...next.map((item) => merge(named(live, item), named(old, item), item)),
     ...live.filter((item) => !names.has(nameOf(item)) && !named(old, item)),
@@ -26,7 +26,7 @@ function mergeLists(live: unknown[], old: unknown, next: unknown[]): unknown[] {
  */
 export function merge(live: unknown, old: unknown, next: unknown, onlyChanges = false): unknown {
   if (onlyChanges && isDeepStrictEqual(old, next)) return live;
-  if (Array.isArray(next)) return onlyChanges ? next : mergeLists(listOf(live), old, next);
+  if (Array.isArray(next)) return onlyChanges ? next : mergeLists(itemsOf(live), old, next);
   if (!isMapping(next)) return next ?? undefined;
   const fields = new Map(Object.entries(isMapping(live) ? live : {}));
   for (const key of new Set([...Object.keys(isMapping(old) ? old : {}), ...Object.keys(next)])) {

@@ -1,7 +1,9 @@
 // The three-way strategic merge patch that Helm sends for Kubernetes' own types. The server does the merging, and its
 // OpenAPI document says which lists merge by which key.
+
 import { isDeepStrictEqual } from 'node:util';
 import { groupBy } from '../kube/concurrently.ts';
+import { itemsOf } from '../util/paths.ts';
 import { isMapping } from '../util/yaml.ts';
 
 interface Schema {
@@ -45,7 +47,6 @@ export class Unpatchable extends Error {
 }
 
 const fieldsOf = (value: unknown): Fields => (isMapping(value) ? value : {});
-const itemsOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
 const isEmpty = (fields: Fields): boolean => Object.keys(fields).length === 0;
 const follows = ({ schema }: Place, strategy: string): boolean =>
   Boolean(schema['x-kubernetes-patch-strategy']?.includes(strategy));

@@ -86,3 +86,6 @@ export function resolvePointer(node: unknown, [segment, ...rest]: string[], path
   if (segment === '*') return nowhere('is a map, and * stands for the items of a list');
   return resolvePointer(valueAt(node, [segment]), rest, [...path, segment]);
 }
+
+/** A list's items. Anything else has none. */
+export const itemsOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);

@@ -2,7 +2,7 @@
 
 import type { Action } from '../../actions/action.ts';
 import { prepareBackup } from '../../backup/saving.ts';
-import { refOfTarget } from '../../change/builders.ts';
+import { idOfChange } from '../../change/builders.ts';
 import type { Change, Decision, Finding as Veto } from '../../change/change.ts';
 import { judge } from '../../guards/index.ts';
 import { withNeighbours } from '../../guards/neighbours/index.ts';
@@ -13,8 +13,6 @@ import { sentence } from '../../util/text.ts';
 import { attempt, type Fix, type Scan } from './check.ts';
 
 const NO_WAIVERS = { allow: [], protectedNamespaces: [] };
-
-export const idOfChange = (change: Change): string => idOf(refOfTarget(change));
 
 export function decide<Spec>({ reader }: Scan, action: Action<Spec>, spec: Spec, run: Fix['run']): Promise<Decision> {
   const state = { run: 'scan', plan: 'scan', order: 0, takers: [], done: [], ending: false };

@@ -1,14 +1,14 @@
 // Turns candidates for orphans into findings, each with the `prune` step that would delete it.
 
 import { DEFAULT_MAX_DELETES, prune } from '../../actions/prune/index.ts';
-import { refOfTarget } from '../../change/builders.ts';
+import { idOfChange, refOfTarget } from '../../change/builders.ts';
 import type { Change, Deletion } from '../../change/change.ts';
 import type { Release } from '../../helm/marks.ts';
 import { DRIVERS, resourceOf } from '../../helm/storage.ts';
 import { check } from '../../util/fields.ts';
 import { sentence } from '../../util/text.ts';
 import { type Advice, type Finding, type Fix, propose, type Scan, type StepFields } from './check.ts';
-import { decide, explainVeto, findNeighbours, idOfChange, objectionsTo, vetoesOf } from './objections.ts';
+import { decide, explainVeto, findNeighbours, objectionsTo, vetoesOf } from './objections.ts';
 import { type Found, type Installed, keyOfRelease } from './releases.ts';
 
 /** An object with a release's marks that the release does not seem to want. */

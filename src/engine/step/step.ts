@@ -1,6 +1,6 @@
 // The executor. It asks the action to decide, judges, writes, asks again while it must, and verifies.
 
-import { pendingOf, refOfTarget } from '../../change/builders.ts';
+import { idOfChange, pendingOf, refOfTarget } from '../../change/builders.ts';
 import { type Change, type Decision, isGuarded, type PendingResource } from '../../change/change.ts';
 import type { StepReport } from '../../change/report.ts';
 import { STOP_ITS_CONTROLLER } from '../../holds/restore.ts';
@@ -40,7 +40,6 @@ export interface Foresight {
 /** Conflicts in a row, with nothing gained, before the step gives up. */
 const MOST_CONFLICTS = 15;
 
-const idOfChange = (change: Change): string => idOf(refOfTarget(change));
 const isDeletion = ({ write, op }: Change): boolean => write?.verb === 'delete' || op === 'delete';
 
 /** Leaves out what the step has dealt with, and what has taken its place. */
