@@ -7,8 +7,10 @@ Job always stay: Helm runs them later, as they are rendered now.
 */}}
 {{- define "chartsweep-0.1.0.dropIdleJobs" -}}
 {{- $values := .root.Values }}{{ $isInstall := .root.Release.IsInstall }}
+{{- /* An upgrade to revision 1 is `helm template --is-upgrade`, whose output may be used at any time. */}}
+{{- $isReal := or $isInstall (gt (int .root.Release.Revision) 1) }}
 {{- /* `helm upgrade --reuse-values` gives no default for a value that the last revision's chart lacked. */}}
-{{- if and (ne (toString $values.skipIdleHooks) "false") $values.rbac.create (not $values.dryRun) (not $values.frozenRevision) }}
+{{- if and $isReal (ne (toString $values.skipIdleHooks) "false") $values.rbac.create (not $values.dryRun) (not $values.frozenRevision) }}
   {{- range $side := list "pre" "post" }}
     {{- $job := get $.jobs (print $side (ternary "-install" "-upgrade" $isInstall)) }}
     {{- if and $job (include "chartsweep-0.1.0.isIdle" $job) }}
@@ -22,47 +24,62 @@ Job always stay: Helm runs them later, as they are rendered now.
 
 {{- define "chartsweep-0.1.0.isIdle" -}}
 {{- /* A job with flags is the watcher's gate. */}}
-{{- $isIdle := not .flags }}
+{{- $isIdle := not .flags }}{{ $proofs := list }}
 {{- range .steps }}
   {{- $of := dict "job" $ "step" . }}
   {{- /* These steps finish what an earlier run has begun, whatever their conditions say. */}}
-  {{- $finishes := or .releasesHolds .facts.followsUp }}
-  {{- $isIdle = and $isIdle (not $finishes) (or (include "chartsweep-0.1.0.isDoneOnce" $of) (include "chartsweep-0.1.0.lacksObjects" $of)) }}
+  {{- if or .releasesHolds .facts.followsUp }}{{ $isIdle = false }}
+  {{- else if and .once (not (kindIs "bool" .fields.once)) }}{{ $proofs = append $proofs (set $of "by" "chartsweep-0.1.0.isDoneOnce") }}
+  {{- else if include "chartsweep-0.1.0.canWait" $of }}{{ $proofs = append $proofs (set $of "by" "chartsweep-0.1.0.lacksObjects") }}
+  {{- else }}{{ $isIdle = false }}{{ end }}
 {{- end }}
-{{- if and $isIdle (include "chartsweep-0.1.0.seesCluster" .chart) }}
+{{- /* Any lookup may be forbidden, so there is none until every step has a way to be idle. */}}
+{{- range $proofs }}{{ $isIdle = and $isIdle (include .by .) }}{{ end }}
+{{- if $isIdle }}
   {{- /* Only the hook replaces what its last run has left: a Job that failed or still runs, or an unused account and roles. */}}
   {{- $last := include "chartsweep-0.1.0.find" (list "batch/v1" "Job" .root.Release.Namespace .name) | fromJson }}
   {{- $role := include "chartsweep-0.1.0.find" (list "rbac.authorization.k8s.io/v1" "Role" .root.Release.Namespace .name) | fromJson }}
-  {{- if and (not $role) (or (not $last) (dig "status" "succeeded" 0 $last)) }}yes{{ end }}
+  {{- if and (not $role) (or (not $last) (dig "status" "succeeded" 0 $last)) }}{{ include "chartsweep-0.1.0.seesCluster" .chart }}{{ end }}
 {{- end }}
 {{- end }}
 
 {{/*
-Whether a step hinges on objects that are absent now, and will still be when its job runs.
+Whether an absence may stand for a step. The chart cannot see the release's other manifests and hooks, and one of them
+may end that absence. The step must then be no worse than late: it only tidies, and the next upgrade performs it just as
+it would have anyway. That rules out `once`, and any condition that this upgrade may turn false.
+*/}}
+{{- define "chartsweep-0.1.0.canWait" -}}
+{{- $step := .step }}{{ $isChore := include "chartsweep-0.1.0.applies" (dict "of" $step.facts.tidies "spec" $step.spec) }}
+{{- $comesAgain := has (.job.event | replace "install" "upgrade") $step.events }}
+{{- $mayPass := or $step.once (omit $step.when "exists") (dig "exists" "chartVersion" "" $step.when) }}
+{{- $hinges := or $step.when.exists (eq $step.action "deleteWebhookConfigurations") }}
+{{- if and $isChore $comesAgain (not $mayPass) $hinges (not $step.kubeconfig) }}yes{{ end }}
+{{- end }}
 
-The chart cannot see the release's other manifests and hooks. So it trusts an absence only before them: in a pre hook
-whose weight has not been raised. The exception is a renamed webhook configuration whose replacement is already there,
-since the version that used the old name is then gone.
+{{/*
+Whether a step hinges on objects that are absent now, and should still be when its job runs.
+
+An absence counts only before the release's manifests and ordinary hooks: in a pre hook whose weight has not been raised.
+The exception is a renamed webhook configuration whose replacement is already there, since the version that used the
+old name is then gone.
 */}}
 {{- define "chartsweep-0.1.0.lacksObjects" -}}
 {{- $chart := .job.chart }}{{ $spec := .step.spec }}
 {{- $isFirst := and (hasPrefix "pre-" .job.event) (le .job.weight (int (get $chart.events .job.event).weight)) }}
-{{- if not .step.kubeconfig }}
-  {{- with and $isFirst .step.when.exists }}
-    {{- if eq (include "chartsweep-0.1.0.countNamed" (set (omit .) "chart" $chart)) "0" }}yes{{ end }}
+{{- with and $isFirst .step.when.exists }}
+  {{- if eq (include "chartsweep-0.1.0.countNamed" (set (omit .) "chart" $chart)) "0" }}yes{{ end }}
+{{- end }}
+{{- if and (eq .step.action "deleteWebhookConfigurations") (or $isFirst (not $spec.names)) }}
+  {{- $resources := list }}{{ $renamed := $spec.renamed | default dict }}
+  {{- range list $spec.type | compact | default (list "mutating" "validating") }}
+    {{- $resources = append $resources (print . "webhookconfigurations.admissionregistration.k8s.io") }}
   {{- end }}
-  {{- if and (eq .step.action "deleteWebhookConfigurations") (or $isFirst (not $spec.names)) }}
-    {{- $resources := list }}{{ $renamed := $spec.renamed | default dict }}
-    {{- range list $spec.type | compact | default (list "mutating" "validating") }}
-      {{- $resources = append $resources (print . "webhookconfigurations.admissionregistration.k8s.io") }}
-    {{- end }}
-    {{- $search := dict "chart" $chart "resources" $resources "names" (concat (keys $renamed) ($spec.names | default list)) }}
-    {{- $areGone := eq (include "chartsweep-0.1.0.countNamed" $search) "0" }}
-    {{- range ternary list (values $renamed) $isFirst }}
-      {{- $areGone = and $areGone (include "chartsweep-0.1.0.countNamed" (set $search "names" (list .)) | atoi) }}
-    {{- end }}
-    {{- if $areGone }}yes{{ end }}
+  {{- $search := dict "chart" $chart "resources" $resources "names" (concat (keys $renamed) ($spec.names | default list)) }}
+  {{- $areGone := eq (include "chartsweep-0.1.0.countNamed" $search) "0" }}
+  {{- range ternary list (values $renamed) $isFirst }}
+    {{- $areGone = and $areGone (include "chartsweep-0.1.0.countNamed" (set $search "names" (list .)) | atoi) }}
   {{- end }}
+  {{- if $areGone }}yes{{ end }}
 {{- end }}
 {{- end }}
 
@@ -107,7 +124,7 @@ rollback does not: while the two labels are equal, only upgrades have come since
 */}}
 {{- define "chartsweep-0.1.0.isDoneOnce" -}}
 {{- $chart := .job.chart }}{{ $release := $chart.root.Release }}{{ $fields := .step.fields }}{{ $facts := $chart.facts.state }}
-{{- if and .step.once (not (kindIs "bool" $fields.once)) (not $release.IsInstall) (gt (int $release.Revision) 1) }}
+{{- if not $release.IsInstall }}
   {{- $stored := dig "data" "state.json" "{}" (include "chartsweep-0.1.0.find" (list "v1" "ConfigMap" $release.Namespace $facts.markers) | fromJson) | fromJson }}
   {{- $owner := ternary (list $release.Name $chart.name) (list $chart.planName "") (empty $chart.planName) }}
   {{- $wanted := concat $owner (list (include "chartsweep-0.1.0.text" $fields.name) (print "key:" (include "chartsweep-0.1.0.text" $fields.once))) }}

@@ -14,9 +14,10 @@ import { MARKERS, markerRule } from '../../src/state/markers.ts';
 import { EVENTS } from '../../src/util/events.ts';
 
 function factsOf(action: Action<unknown>): object {
-  const { permissions, resources, defaultEvents, extraEvents, followsUp, neverOn, notUnderArgoCd, backups, holds } =
-    action;
-  return { permissions, resources, defaultEvents, extraEvents, followsUp, neverOn, notUnderArgoCd, backups, holds };
+  const { permissions, resources, backups, holds, tidies } = action;
+  const { defaultEvents, extraEvents, followsUp, neverOn, notUnderArgoCd } = action;
+  const timing = { defaultEvents, extraEvents, followsUp, tidies, neverOn, notUnderArgoCd };
+  return { permissions, resources, ...timing, backups, holds };
 }
 
 /** The hook of another copy of the chart may create these: by `applyCRDs`, or by bringing a workload back. */

@@ -33,6 +33,11 @@ export interface Action<Spec> {
    * and runs whatever else has failed.
    */
   followsUp?: boolean;
+  /**
+   * When it only clears leftovers away, so that one upgrade later is soon enough. The chart trusts an absence, which
+   * an earlier hook may end, for no other step.
+   */
+  tidies?: Conditions;
   neverOn?: { events: HookEvent[]; why: string };
   /** When Argo CD does its work, and how. It is skipped there. */
   notUnderArgoCd?: Conditions & { why: string };

@@ -116,6 +116,7 @@ export const deleteWebhookConfigurations: Action<Spec> = {
   schema,
   check,
   defaultEvents: { events: ['post-install', 'post-upgrade'], if: ['renamed'], unless: ['names'] },
+  tidies: { unless: [] },
   // The configuration may be the very thing that blocks the backup's Secret.
   backups: 'best-effort',
   limits: ({ maxDeletes }) => ({ maxDeletes }),

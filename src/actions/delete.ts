@@ -98,6 +98,8 @@ export const deleteObjects: Action<Spec> = {
       ? [{ path: ['finalizerGrace'], message: 'means nothing without removeFinalizers' }]
       : []),
   ],
+  // Orphaning saves the dependents from what the upgrade would do to them.
+  tidies: { unless: ['cascade=orphan'] },
   backups: 'required',
   limits: ({ maxDeletes }) => ({ maxDeletes }),
   permissions: [

@@ -9,7 +9,7 @@ import { webhookConfiguration } from '../support/webhooks.ts';
 
 const ifExists = (exists: object, events = ['pre-upgrade']) => ({
   when: { exists: { resources: ['configmaps'], ...exists } },
-  fail: { message: 'it is there' },
+  delete: { resources: ['configmaps'], names: ['old'] },
   events,
 });
 const ABSENT = { names: ['absent'] };
@@ -80,6 +80,42 @@ test.for(HELM_MAJORS)('Helm %i leaves out a pre hook only if an absence is proof
   expect(await leftOut(major, ns, 'pre-upgrade', { ...idle, ...due })).toEqual(Object.keys(idle));
 });
 
+test('an absence is trusted only for a chore that the next upgrade would do as well', async ({ ns }) => {
+  await app(3, ns).deploy([]);
+  const named = { resources: ['deployments'], names: ['old'] };
+  const one = (step: object) => ({ steps: [{ when: IDLE.when, events: ['pre-upgrade'], ...step }] });
+  const legacy = { deleteWebhookConfigurations: { names: [unique('old')] }, when: undefined };
+  const chores = { delete: one({ delete: named }), prune: one({ prune: {} }), webhooks: one(legacy) };
+  const others = {
+    fail: { message: 'it is there' },
+    wait: { ...named, for: 'ready' },
+    scaleDown: named,
+    hold: { ...named, set: { '/spec/paused': true } },
+    restore: {},
+    recreate: {},
+    unstick: { all: true },
+    setMetadata: { ...named, annotations: { 'helm.sh/resource-policy': 'keep' } },
+    patch: { ...named, set: { '/spec/paused': true } },
+    restart: named,
+    applyCRDs: { files: ['/crds'] },
+    migrateStoredVersions: { names: ['as.example.com'] },
+  };
+  const due = {
+    ...Object.fromEntries(Object.entries(others).map(([action, spec]) => [action, one({ [action]: spec })])),
+    'it saves the dependents': one({ delete: { ...named, cascade: 'orphan' } }),
+    'the version will have changed': one({ delete: named, when: { ...IDLE.when, fromVersion: '<2.0.0' } }),
+    'the label will have changed': { steps: [ifExists({ ...ABSENT, chartVersion: '<2.0.0' })] },
+    'the upgrade may end the absence': one({ delete: named, when: { ...IDLE.when, absent: named } }),
+    "its one run would meet the new version's object": one({ delete: named, name: 'a', once: true }),
+    'it has its marker to store': one({ ...legacy, name: 'a', once: 'v1' }),
+  };
+  expect(await leftOut(3, ns, 'pre-upgrade', { ...chores, ...due })).toEqual(Object.keys(chores));
+});
+
+test('a chore that no upgrade repeats keeps its install hook', async ({ ns }) => {
+  expect(eventsOf(await hooksOf(3, ns, { steps: [ifExists(ABSENT, ['pre-install'])] }))).toEqual(['pre-install']);
+});
+
 test('a post hook is left out only for a rename that is over, since the upgrade may create anything', async ({
   ns,
 }) => {
@@ -110,8 +146,8 @@ test.for(HELM_MAJORS)('Helm %i keeps the Jobs that run later, and all with no cl
   expect(await events()).toEqual(new Set(later));
   expect([await events('--dry-run'), await events('--dry-run=client')]).toEqual([all, all]);
   const chart = parentChart({ values: { chartsweep: values } });
-  // Argo CD passes the cluster's kinds, and --validate asks for them.
-  for (const flag of ['--api-versions=apps/v1/Deployment', ...(major === 3 ? ['--validate'] : [])]) {
+  // Argo CD passes the cluster's kinds. The others look at the cluster, but the output may be used at any time.
+  for (const flag of ['--api-versions=apps/v1/Deployment', '--validate', '--dry-run=server']) {
     const { stdout } = await app(major, ns).run(['template', 'shop', chart, '--is-upgrade', flag]);
     expect(new Set(eventsOf(parseManifests(stdout)))).toEqual(all);
   }
@@ -134,16 +170,20 @@ test("a namespace's admin is asked for no right that this operation's hooks do n
   const kubeconfig = await namespaceAdmin(ns);
   const legacy = { deleteWebhookConfigurations: { names: ['old'] }, events: ['pre-upgrade'] };
   const events = async (values: object) => eventsOf(await hooksOf(3, ns, values, undefined, kubeconfig));
-  expect(await events({ steps: [legacy, ifExists(ABSENT, ['pre-install'])] })).toEqual(['pre-upgrade']);
+  expect(await events({ steps: [legacy, ifExists(ABSENT, ['pre-install', 'pre-upgrade'])] })).toEqual(['pre-upgrade']);
   await app(3, ns).deploy([]);
   expect(await events({ steps: [IDLE] })).toEqual([]);
   expect(await events({ steps: [legacy], rbac: { create: false } })).toEqual(['pre-upgrade']);
+  // Nothing is looked up for a hook that a later step needs anyway.
+  expect(await events({ steps: [legacy, { ...IDLE, when: undefined }] })).toEqual(['pre-upgrade']);
+  const guard = { when: { exists: { resources: ['nodes'], ...ABSENT } }, fail: { message: 'no' } };
+  expect(await events({ steps: [{ ...guard, events: ['pre-upgrade'] }] })).toEqual(['pre-upgrade']);
 });
 
 test.for(HELM_MAJORS)('under Helm %i, a lookup that is forbidden names the way out', async (major, { ns }) => {
   const kubeconfig = await namespaceAdmin(ns);
-  const steps = [{ deleteWebhookConfigurations: { names: ['old'] }, events: ['pre-install'] }];
+  const steps = [{ deleteWebhookConfigurations: { names: ['old'] }, events: ['pre-install', 'pre-upgrade'] }];
   const render = (values: object) => hooksOf(major, ns, { steps, ...values }, undefined, kubeconfig);
   await expect(render({})).rejects.toThrow(/set_skipIdleHooks_to_false.*is forbidden/s);
-  expect(eventsOf(await render({ skipIdleHooks: false }))).toEqual(['pre-install']);
+  expect(eventsOf(await render({ skipIdleHooks: false }))).toEqual(['pre-install', 'pre-upgrade']);
 });

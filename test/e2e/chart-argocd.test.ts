@@ -260,3 +260,14 @@ podTest(
     ]);
   },
 );
+
+podTest('no hook is left out as idle, since Argo CD syncs again what it has rendered once', async ({ ns }) => {
+  const old = { resources: ['configmaps'], names: ['old'] };
+  const steps = [{ when: { exists: old }, delete: old, events: ['pre-install', 'pre-upgrade'] }];
+  const shop = application(argoCd, ns);
+  const passed = { phase: 'Succeeded', jobs: { 'shop-chartsweep-pre-upgrade': 'PreSync Succeeded' } };
+  expect(await shop.sync(chartOf({ steps }))).toMatchObject(passed);
+  const leftover = await api.create(configMap(ns, 'old'));
+  expect(await shop.sync()).toMatchObject(passed);
+  expect(await api.get(leftover)).toBeUndefined();
+});

@@ -4,6 +4,7 @@ import { app, deploymentsIn, FAILING_HOOK, idle } from '../support/app.ts';
 import { helmfileSync } from '../support/deployers.ts';
 import { api, parentChart, podTest, replicasOf } from '../support/index.ts';
 import { jobEnd, jobNames } from '../support/jobs.ts';
+import { configMap } from '../support/state.ts';
 
 const PATCHED = {
   strategicMergePatches: [
@@ -73,4 +74,18 @@ podTest('with patches alone, a prune that has no hook before it goes by its true
   await expect(sync(idle('orphan'), FAILING_HOOK)).rejects.toThrow('Not_Valid');
   await sync(idle('added'));
   expect(await deploymentsIn(ns)).toEqual(['added', 'api']);
+});
+
+podTest.for([
+  { what: 'with no patches', major: 4, more: {} },
+  { what: 'with patches', major: 3, more: PATCHED },
+] as const)('$what, a hook that was idle runs as soon as it has work', async ({ major, more }, { ns }) => {
+  const old = { resources: ['configmaps'], names: ['old'] };
+  const steps = [{ when: { exists: old }, delete: old, events: ['pre-install', 'pre-upgrade'] }];
+  const sync = syncing(major, ns, { steps, keepJobs: true }, more);
+  await sync();
+  expect(await jobNames(ns)).toEqual([]);
+  const leftover = await api.create(configMap(ns, 'old'));
+  await sync();
+  expect(await api.get(leftover)).toBeUndefined();
 });

@@ -1,4 +1,4 @@
-// A `once` step that is done starts no pod, and one that is due again does. Helm and the pods are real.
+// A step that is done starts no pod, and one that is due does. Helm and the pods are real.
 import { expect } from 'vitest';
 import { app } from '../support/app.ts';
 import { api, chartsweep, expectExit, podTest } from '../support/index.ts';
@@ -37,4 +37,20 @@ podTest("under Helm 4 an earlier install's success leaves no hook out", async ({
     for (const _ of ['install', 'upgrade']) await shop.deploy([]);
     expect(await upgrade()).toBe('performed');
   }
+});
+
+podTest("what a parent's earlier hook creates stops this upgrade, and is tidied after by the next", async ({ ns }) => {
+  const shop = app(3, ns);
+  const annotations = { 'helm.sh/hook': 'pre-upgrade', 'helm.sh/hook-weight': '-20' };
+  function upgrade(name: string, step: object) {
+    const steps = [
+      { ...step, when: { exists: { resources: ['configmaps'], names: [name] } }, events: ['pre-upgrade'] },
+    ];
+    return shop.deploy([configMap(undefined, name, { annotations })], { steps });
+  }
+  await shop.deploy([]);
+  const old = await api.create(configMap(ns, 'old'));
+  for (const _ of ['this', 'next']) await upgrade('sign', { delete: { resources: ['configmaps'], names: ['old'] } });
+  expect(await api.get(old)).toBeUndefined();
+  await expect(upgrade('veto', { fail: { message: 'Not today' } })).rejects.toThrow('Not today');
 });

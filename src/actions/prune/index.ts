@@ -76,6 +76,7 @@ export const prune: Action<Spec> = {
     events: ['pre-rollback', 'post-rollback', 'rollout'],
     why: "a rollback runs an old revision's job, which cannot know what is wanted now",
   },
+  tidies: { unless: [] },
   backups: 'required',
   limits: ({ maxDeletes = DEFAULT_MAX_DELETES }) => ({ maxDeletes }),
 
