@@ -6,7 +6,7 @@ import { applies } from '../rbac/permissions.ts';
 import { UsageError } from '../util/errors.ts';
 import { type HookEvent, isDelete, isRollback } from '../util/events.ts';
 import { check, type Problem } from '../util/fields.ts';
-import { decodeText } from '../util/text.ts';
+import { decodeText, escaped } from '../util/text.ts';
 import { isMapping, locator, type Path, readYaml, YamlError } from '../util/yaml.ts';
 import { actions, checkWhen, planSchemaWith, type StepFields, stepSchema } from './schema.ts';
 import { type ClientFor, expandShortNames } from './short-names.ts';
@@ -106,6 +106,14 @@ function formatPath(path: Path): string {
   return parts.join('').replace(/^\./, '') || 'the plan';
 }
 
+/** Text from a web page brings characters that a message would show as a space, or not at all. */
+function withHiddenCause(message: string): string {
+  const [hidden] = /[\u00a0\u00ad\u200b\u202f\u2060\ufeff]/.exec(message) ?? [];
+  if (!hidden) return message;
+  const what = /[\u00a0\u202f]/.test(hidden) ? 'a no-break space' : 'an invisible character';
+  return `${message} (it has ${what}, ${escaped(hidden).toUpperCase().replace('\\U', 'U+')})`;
+}
+
 export function explain(problems: Problem[], text: string, source: string): string[] {
   const shown = problems.slice(0, MOST_PROBLEMS_SHOWN);
   const locate = locator(
@@ -115,7 +123,10 @@ export function explain(problems: Problem[], text: string, source: string): stri
   const lines = shown
     .map((problem) => ({ ...problem, ...locate(problem.path) }))
     .sort((a, b) => a.line - b.line || a.column - b.column)
-    .map(({ line, column, path, message }) => `${source}:${line}:${column}: ${formatPath(path)}: ${message}`);
+    .map(
+      ({ line, column, path, message }) =>
+        `${source}:${line}:${column}: ${withHiddenCause(`${formatPath(path)}: ${message}`)}`,
+    );
   const rest = problems.length - lines.length;
   return rest > 0 ? [...lines, `and ${rest} more`] : lines;
 }

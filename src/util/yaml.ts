@@ -126,6 +126,9 @@ function explain({ reason }: yaml.YAMLException, text: string): string {
   if (reason.includes('maxAliases')) return `it has more than the limit of ${MAX_ALIASES} aliases`;
   if (/^ *```/m.test(text)) return `${reason}; remove the \`\`\` lines, which are Markdown`;
   if (/(^|[:-]) *\u00a0/m.test(text)) return `${reason}; it has a no-break space (U+00A0) where YAML needs a space`;
+  if (/^\s*[\u2010-\u2015\u2022] /m.test(text)) return `${reason}; a list's items start with a plain "-"`;
+  if (/(^|\s)\/[/*]/.test(text) && /^\s*\{/m.test(text))
+    return `${reason}; a comment starts with "#", not "//" or "/*"`;
   if (/^[^#"'\n]*\{\{/m.test(text)) return `${reason}; "{{ }}" templates work only in the chart's values, in quotes`;
   if (/^ *\t/m.test(text) && !reason.includes('tab')) return `${reason}; YAML is indented with spaces, not tabs`;
   return reason === 'deficient indentation' ? `${reason}; a bracket or a quote before this may be left open` : reason;
@@ -146,6 +149,9 @@ export function readYaml(text: string): unknown {
   if (document === undefined) throw new YamlError('it is empty');
   if (others.length) throw new YamlError(`it holds ${others.length + 1} YAML documents; put all the steps in one`);
   checkExpansion(document, { values: MAX_VALUES, depth: MAX_DEPTH, mebibytes: 1 });
+  // In a comment it does no harm. In a value it would be written to the cluster.
+  const garbled = text.includes('\ufffd') && /[^"]{0,20}\ufffd[^"]{0,20}/.exec(JSON.stringify(document));
+  if (garbled) throw new YamlError(`it is not UTF-8, so "${garbled[0]}" has lost a character. Save it as UTF-8`);
   return document;
 }
 

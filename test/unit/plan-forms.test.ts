@@ -93,12 +93,23 @@ test.for([
   ['shared', '[shared', 'plan.yaml:9:7: deficient indentation; a bracket or a quote before this may be left open'],
   ['      wait', '\twait', 'tab'],
   ['kind: ', 'kind:\u00a0', 'no-break space'],
+  ['tier: "2"', 'tier:\u00a0"2"', 'a no-break space, U+00A0'],
+  ['shared', 'shared\u00a0', 'a no-break space, U+00A0'],
+  ['wait', '\u200bwait', 'an invisible character, U+200B'],
+  ['- prune', '\u2013 prune', 'items start with a plain "-"'],
+  [CLEAN, '// exported\n{\n"steps": []\n}', 'a comment starts with "#"'],
+  [CLEAN, '{\n"steps": [\n{"prune": {}} // why\n]\n}', 'a comment starts with "#"'],
   ['apiVersion', '```yaml\napiVersion', 'Markdown'],
   ['  - prune: {}', '---\nsteps: []', 'it holds 2 YAML documents'],
   [CLEAN, '- prune: {}', 'put the steps under "steps:"'],
   [CLEAN, '# nothing', 'it is empty'],
 ])('%j written as %j is explained', ([from = '', to = '', message]) => {
   expect(() => read(CLEAN.replace(from, to))).toThrow(message);
+});
+
+test('a value in a legacy encoding is refused, not written with a character lost', () => {
+  const plan = 'steps:\n- setMetadata: {resources: [cm], names: [a], annotations: {team: Café}}';
+  expect(() => read(Buffer.from(plan, 'latin1'))).toThrow('plan.yaml: it is not UTF-8, so "Caf\ufffd" has lost');
 });
 
 test('every mistake is told at once, in the order of the file', () => {
