@@ -1,4 +1,6 @@
 // Builds the package for npm. When npm installs a git URL with --global, it runs this without the dev dependencies.
+// It does so in a second global install, of the clone, which replaces the folder that the first one is filling. npm unpacks a
+// package that bundles anything before its libraries. So package.json bundles one small library, and the two never overlap.
 import { execFileSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 

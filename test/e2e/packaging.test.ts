@@ -79,20 +79,14 @@ test.for(['npm pack', 'a git URL'] as const)(
   },
 );
 
-test('a git URL that is packed first installs globally', async ({ ns }) => {
-  const [prefix, cwd] = [tempDir(), tempDir()];
-  await run('npm', ['pack', '--prefer-offline', await ORIGINS['a git URL']()], { cwd });
-  await run('npm', [...INSTALL, '--global', '--prefix', prefix, `./${readdirSync(cwd)[0]}`], { cwd });
+test('a global install from a git URL works with --install-links, and asks for it', async ({ ns }) => {
+  const [prefix, url] = [tempDir(), await ORIGINS['a git URL']()];
+  const args = [...INSTALL, '--global', '--prefix', prefix, url];
+  await expect(run('npm', args, { cwd: prefix })).rejects.toThrow('add --install-links');
+  const { stderr } = await run('npm', [...args, '--install-links', '--timing'], { cwd: prefix });
   await expectWorking(join(prefix, 'bin/chartsweep'), ns);
-});
-
-test('a global install straight from a git URL asks for --install-links, without which it would leave a dead link', async () => {
-  const cwd = join(tempDir({ 'git-clone/package.json': '{}' }), 'git-clone');
-  const prepare = run(process.execPath, [join(projectRoot, 'scripts/prepare.mjs')], {
-    cwd,
-    env: { npm_config_global: 'true' },
-  });
-  await expect(prepare).rejects.toThrow('add --install-links');
+  // A library that is unpacked any sooner fails the install now and then. scripts/prepare.mjs says why.
+  expect(/reifyNode:(\S+) Completed/.exec(stderr)?.[1]).toBe('node_modules/chartsweep');
 });
 
 /** Installs the plugin where no other test looks, and has it forecast an upgrade. */
