@@ -1,7 +1,18 @@
 // What a person reads of a run: its text report, its progress at a terminal, and why a rollout has failed.
 import { expect } from 'vitest';
 import { idle } from '../support/app.ts';
-import { api, chartsweep, cluster, expectExit, programPath, run, runPlan, tempFile, test } from '../support/index.ts';
+import {
+  api,
+  chartsweep,
+  cluster,
+  expectExit,
+  faultProxy,
+  programPath,
+  run,
+  runPlan,
+  tempFile,
+  test,
+} from '../support/index.ts';
 import { applySet, podsIn } from '../support/paper-pods.ts';
 import { configMap, leastPrivileged } from '../support/state.ts';
 
@@ -50,6 +61,27 @@ test('a failed run that leaves workloads stopped says so in its last line', asyn
   expect(lastLine(expectExit(result, 1))).toMatch(
     /^Step check failed: .*go: does not exist\. Try again once it does\. .*stays stopped.*run: chartsweep restore -n /,
   );
+});
+
+test('a restore that has only waited in vain for readiness has left nothing stopped', async ({ ns }) => {
+  const web = await api.create(idle('web', { ns, replicas: 2 }));
+  expectExit(await runPlan(ns, [{ scaleDown: { names: ['web'] } }]), 0);
+  const never = { wait: { resources: ['configmaps'], names: ['go'], for: 'present' }, timeout: '1ms' };
+  const plan = [
+    { ...never, continueOnError: true },
+    { restore: {}, timeout: '1ms' },
+  ];
+
+  const proxy = await faultProxy({
+    hook: ({ path, isWrite }) => (isWrite && path.includes('/deployments/') ? { status: 400 } : 'pass'),
+  });
+  const denied = await chartsweep(['run', '-n', ns], { plan, kubeconfig: proxy.kubeconfig });
+  expect(lastLine(expectExit(denied, 1))).toContain('may still be stopped');
+
+  const { stdout } = expectExit(await text(ns, plan), 1);
+  expect((await api.get(web)).spec.replicas).toBe(2);
+  expect(stdout).toContain('its count is back');
+  expect(stdout).not.toContain('stopped');
 });
 
 test('a rollout that fails names its pod, with the reason that it waits or its last Event', async ({ ns }) => {

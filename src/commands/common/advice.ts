@@ -53,12 +53,18 @@ export function adviceFor(step: StepReport): string {
   return advice ? advice + (isAboutState ? lookAt(step) : '') : '';
 }
 
+/** A restore waits for readiness only after its last write, so all is back then. */
+function hasOnlyWaited({ objects }: StepReport): boolean {
+  const bad = objects.filter(({ outcome }) => outcome === 'failed' || outcome === 'refused');
+  return bad.length > 0 && bad.every(({ reason }) => reason === 'not-ready');
+}
+
 /** Whoever reads only a failed run's last line must still learn that something is down. */
 export function leftStopped({ steps, namespace, restoreCommand }: Report, cause: StepReport): string {
   if (restoreCommand) return '';
   const isKept = steps.some(({ objects }) => objects.some(({ reason }) => reason === 'failed-migration'));
   if (isKept)
     return `Workloads stay stopped until the migration succeeds; "chartsweep holds -n ${namespace}" lists them.`;
-  const hasFailed = steps.some((it) => it !== cause && it.action === 'restore' && isTrouble(it));
+  const hasFailed = steps.some((it) => it !== cause && it.action === 'restore' && isTrouble(it) && !hasOnlyWaited(it));
   return hasFailed ? `Workloads may still be stopped; "chartsweep holds -n ${namespace}" lists them.` : '';
 }
