@@ -7,6 +7,7 @@ import type { Ref } from '../kube/objects.ts';
 import { isMissingNamespace, isWebhookDown } from '../kube/status.ts';
 import { claimLoss, POD_KEEPERS, whyNeverRecreated } from '../resources/re-creation.ts';
 import { stringifyExactly } from '../util/json.ts';
+import { parseObjectName } from '../util/names.ts';
 import { missingFrom } from '../util/paths.ts';
 import { shellCommand } from '../util/shell.ts';
 import { listSome } from '../util/text.ts';
@@ -118,16 +119,31 @@ export const alreadyThere = ({ ref }: Found, isHook: boolean, isNew: boolean): B
       : DELETE_FIRST,
 });
 
+/** RBAC allows more in a name than a plan does. */
+function canBeNamed(name: string): boolean {
+  try {
+    return Boolean(parseObjectName(name));
+  } catch {
+    return false;
+  }
+}
+
 function pastImmutable(
-  { type, found: { ref, live }, next }: Write,
+  { type, found: { ref, live }, next, namesake }: Write,
   verdict: Verdict,
   home: string,
 ): Pick<Blocker, 'fix' | 'step'> {
+  if (namesake)
+    return { fix: 'Helm writes this name twice, as for a hook and an object. Give one of them another name.' };
   const never = whyNeverRecreated(type.resource);
   if (never)
     return { fix: `Keep the old value, or move to an object with a new name. No step re-creates it, since ${never}.` };
   const loss = live && POD_KEEPERS.includes(type.resource) && claimLoss(live, next);
   if (loss) return { fix: `Re-creating it would lose data: ${loss}` };
+  if (!canBeNamed(ref.name)) {
+    const command = shellCommand('kubectl delete', [`${type.resource}/${ref.name}`], { '-n': ref.namespace });
+    return { fix: `No step can have this name. Give it another in the chart, or delete it first: ${command}` };
+  }
   const scope = !type.namespaced ? { clusterScoped: true } : ref.namespace !== home && { namespace: ref.namespace };
   const step = { recreate: { resources: [type.resource], names: [ref.name], ...scope } };
   const text = `recreate: ${dump(step.recreate, { flowLevel: 0, lineWidth: -1 }).trim()}`;

@@ -6,12 +6,12 @@ import { crdFileOf, type Document, hookEventsOf, isInManifest } from '../helm/re
 import { recordName, resourceOf } from '../helm/storage.ts';
 import { isPending } from '../helm/store.ts';
 import { builtIn } from '../kube/built-in.ts';
-import type { Reader } from '../kube/client.ts';
+import type { Client, Reader } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
 import { describe, type Ref, type Strings } from '../kube/objects.ts';
 import type { OverlayEntry } from '../kube/overlay.ts';
 import { kindOf } from '../resources/index.ts';
-import { listSome } from '../util/text.ts';
+import { listSome, plural } from '../util/text.ts';
 import { readAdmission } from './admission.ts';
 import { type Blocker, blockersOf, pendingRelease, type Unchecked } from './blockers.ts';
 import { lookUp, type Wanted } from './lookup.ts';
@@ -42,6 +42,8 @@ export interface Subject {
   release: Required<Release>;
   standing: Standing;
   documents: Document[];
+  /** They were rendered with the number of the next revision, which `helm template` does not know. */
+  hasRevision: boolean;
   /** What each of chartsweep's hook Jobs would do to the cluster. */
   steps: Map<Rendered, OverlayEntry[]>;
 }
@@ -75,9 +77,10 @@ export interface Forecast {
 
 const RECORD_LIMIT = 2 ** 20;
 
-function operationOf({ release, standing, documents, steps }: Subject, flags: HelmFlags): Operation {
+function operationOf({ release, standing, documents, hasRevision, steps }: Subject, flags: HelmFlags): Operation {
   const { serverSide = standing.serverSide, forceConflicts, forceReplace: replace } = flags;
-  const named = withRevisionInNames(documents, standing.storage.revision, standing.templates ?? (() => []));
+  const { storage, templates } = standing;
+  const named = hasRevision || !templates ? documents : withRevisionInNames(documents, storage.revision, templates);
   const objectsOf = (has: (document: Document) => unknown): Rendered[] =>
     named.filter(has).flatMap(({ objects }) => objects);
   return {
@@ -131,12 +134,11 @@ function checkRecordSize(
   return { blockers: [], warnings: bytes > RECORD_LIMIT * (recordBytes ? 0.9 : 0.5) ? [`${size} ${fix}`] : [] };
 }
 
-function warningsOf({ write: { verb, type, found, isAssumed, newRules }, verdict }: Tried): string[] {
+function warningsOf({ write: { verb, type, found, isAssumed } }: Tried): string[] {
   const { holdsData } = kindOf(type);
-  if (verb === 'delete' && holdsData && !isAssumed)
-    return [`Helm will delete ${describe(found.ref)}, and ${holdsData}.`];
-  const rule = found.ref.kind === 'Pod' && verdict.result && newRules?.[0];
-  return rule ? [`${describe(found.ref)} passes today, but ${describe(rule.ref)} changes first.`] : [];
+  return verb === 'delete' && holdsData && !isAssumed
+    ? [`Helm will delete ${describe(found.ref)}, and ${holdsData}.`]
+    : [];
 }
 
 /** Helm 4 refuses these flags only once the pre hooks have run. */
@@ -171,7 +173,16 @@ async function warnOfHelm4(reader: Reader, tried: Tried[]): Promise<string[]> {
     : [];
 }
 
-export async function forecast(reader: Reader, subject: Subject, flags: HelmFlags): Promise<Forecast> {
+async function minorOf(client: Client): Promise<number> {
+  const { minor } = await client.request<{ minor: string }>({
+    method: 'GET',
+    path: '/version',
+    what: 'get the version',
+  });
+  return Number.parseInt(minor, 10);
+}
+
+export async function forecast(reader: Client, subject: Subject, flags: HelmFlags): Promise<Forecast> {
   const { release, standing, documents } = subject;
   const { storage, newest, base } = standing;
   const home = release.namespace;
@@ -191,11 +202,13 @@ export async function forecast(reader: Reader, subject: Subject, flags: HelmFlag
   const record = recordOf(storage.revision);
   const next = { apiVersion: 'v1', kind: type.kind, metadata: { name: record.name } } as Rendered;
   const storing: Write = { verb: 'create', found: { ref: record }, type, next, how: operation.how, isAssumed: true };
+  let minor: Promise<number> | undefined;
   const tried = await tryTogether([storing, ...writes], {
     reader,
     isInspected,
     standIn: lacksHome ? 'default' : home,
     mayPatch: new Map(),
+    serverMinor: () => (minor ??= minorOf(reader)),
   });
 
   const size = checkRecordSize(record, documents, flags.recordBytes);
@@ -222,6 +235,8 @@ export async function forecast(reader: Reader, subject: Subject, flags: HelmFlag
       fix: 'Create it, or give Helm --create-namespace.',
     });
   }
+  if (documents.length === 0 && forecasted.objects > 0)
+    warnings.unshift(`The chart renders nothing, so Helm will delete ${plural(forecasted.objects, 'object')}.`);
   const flag = clashOfFlags(operation);
   if (flag) {
     const { serverSide } = operation.how;

@@ -17,13 +17,13 @@ import { amountOf } from '../util/values.ts';
 export type Usage = Record<string, number>;
 type Quota = KubeObject<V1ResourceQuotaSpec, V1ResourceQuotaStatus>;
 
-const numberOf = (quantity: unknown): number => Number(amountOf(quantity) ?? 0);
+export const numberOf = (quantity: unknown): number => Number(amountOf(quantity) ?? 0);
 
 /** A chart may render any list as null. */
-const listOf = <T>(list: T[] | undefined): T[] => (Array.isArray(list) ? list.filter(Boolean) : []);
+export const listOf = <T>(list: T[] | undefined): T[] => (Array.isArray(list) ? list.filter(Boolean) : []);
 
 /** Init containers run one at a time, but a sidecar among them runs beside the others. */
-function podUsage(spec: V1PodSpec): Usage {
+export function podUsage(spec: V1PodSpec): Usage {
   const [containers, initContainers] = [listOf(spec.containers), listOf(spec.initContainers)];
   const lasting = [...containers, ...initContainers.filter((it) => it.restartPolicy === 'Always')];
   const usage: Usage = { pods: 1 };

@@ -7,7 +7,7 @@ import { type Configuration, idOf, type KubeObject, type Ref, type ResourceType 
 import { type OverlayEntry, typeDefinedBy } from '../kube/overlay.ts';
 import type { Definition } from '../resources/definition.ts';
 import { valueAt, withValue } from '../util/paths.ts';
-import { isStoredForm } from '../util/values.ts';
+import { isSameValue, isStoredForm } from '../util/values.ts';
 import { isKept, refOfRendered } from './applying.ts';
 import {
   alreadyThere,
@@ -22,6 +22,7 @@ import {
 import type { Operation } from './forecast.ts';
 import { type Found, isAddressable, type Wanted } from './lookup.ts';
 import { merge } from './merge.ts';
+import { RULES } from './rules.ts';
 import { servedVersion } from './schema.ts';
 import { type How, inVersionOf } from './sent.ts';
 
@@ -45,6 +46,8 @@ export interface Write {
   isAssumed?: boolean;
   /** The operation has made an object of this name already. */
   isRepeated?: boolean;
+  /** What Helm has written under this name earlier in the operation. */
+  namesake?: KubeObject;
   /** It is an item of a list. */
   isListed?: boolean;
   /** Its namespace is yet to be made. */
@@ -84,15 +87,6 @@ export function accountOf(object: Rendered, home: string): Wanted | undefined {
 
 const isNameless = ({ metadata }: Rendered): boolean => metadata.name === metadata.generateName;
 
-const POD_SECURITY = ['metadata', 'labels', 'pod-security.kubernetes.io/enforce'];
-
-/** For what the server's own admission reads: the part that counts, and the kinds that it then judges. */
-const RULES: Record<string, { path: string[]; kinds: string[] }> = {
-  Namespace: { path: POD_SECURITY, kinds: ['Pod'] },
-  LimitRange: { path: ['spec'], kinds: ['Pod', 'PersistentVolumeClaim'] },
-  StorageClass: { path: ['allowVolumeExpansion'], kinds: ['PersistentVolumeClaim'] },
-};
-
 /** `lacksHome` says that the release's namespace does not exist yet. */
 export function sequenceOf(operation: Operation, find: (wanted: Wanted) => Found, lacksHome: boolean): Sequence {
   const { release, how, helm, isInstall } = operation;
@@ -119,13 +113,17 @@ export function sequenceOf(operation: Operation, find: (wanted: Wanted) => Found
     if (!object) made.delete(idOf(ref));
     else if (!current(found)) made.add(idOf(ref));
     written.set(idOf(ref), object);
-    const changes = (path: string[]): boolean =>
-      !object || !isStoredForm(valueAt(live, path), valueAt(object, path), []);
-    if (live && ref.kind.endsWith('WebhookConfiguration') && changes(['webhooks']))
+    const differs = (path: string[], isSame = isSameValue): boolean =>
+      !object || !isSame(valueAt(live, path), valueAt(object, path), []);
+    if (live && ref.kind.endsWith('WebhookConfiguration') && differs(['webhooks'], isStoredForm))
       altered = [...altered, { configuration: { ...live, kind: ref.kind }, isGone: !object }];
     const rule = RULES[ref.kind];
     // A class that is new has no claim to grow.
-    if (rule && (live || ref.kind !== 'StorageClass') && (changes(rule.path) || newRules.has(idOf(ref))))
+    if (
+      rule &&
+      (live || ref.kind !== 'StorageClass') &&
+      (rule.paths.some((it) => differs(it)) || newRules.has(idOf(ref)))
+    )
       newRules.set(idOf(ref), { ref, live, next: object });
     const defined = object && typeDefinedBy({ ...object, kind: ref.kind });
     if (object && defined) definitions.set(`${defined.group}/${defined.kind}`, { live, next: object });
@@ -192,6 +190,7 @@ export function sequenceOf(operation: Operation, find: (wanted: Wanted) => Found
         definition: isAsBefore ? undefined : (definition?.next as Definition | undefined),
         newRules: [...newRules.values()].filter(judges),
         isRepeated,
+        namesake: then?.metadata.uid ? undefined : then,
         isListed: Boolean(listAround(object)),
         altered,
       });

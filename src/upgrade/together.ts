@@ -2,15 +2,15 @@
 import type { Rendered } from '../helm/manifest.ts';
 import { addressOf, type Reader } from '../kube/client.ts';
 import { concurrently, groupBy, remembered } from '../kube/concurrently.ts';
-import { describe } from '../kube/objects.ts';
 import { ApiError, hasStatus } from '../kube/status.ts';
 import { valueAt, withValue } from '../util/paths.ts';
 import { isSameValue } from '../util/values.ts';
 import type { IsInspected } from './admission.ts';
-import { deniedByNewRules, isOfOldRule } from './claims.ts';
+import { clashesWithNamesake } from './namesakes.ts';
 import { shareNodePorts } from './node-ports.ts';
 import { type Quotas, readQuotas, usageOf } from './quota.ts';
 import { create, remove } from './requests.ts';
+import { isOfOldRule, rejectedByNewRules } from './rules.ts';
 import { tryBySchema } from './schema.ts';
 import { bodyOf } from './sent.ts';
 import type { Write } from './sequence.ts';
@@ -32,16 +32,15 @@ interface Circumstances {
   standIn: string;
   /** Whether the account may patch, by type and namespace. It is filled in as needed. */
   mayPatch: Map<string, Promise<boolean>>;
+  serverMinor(): Promise<number>;
 }
 
 const PASSES: Verdict = { rejections: [] };
 
-const isClaim = ({ type }: Write): boolean => type.resource === 'persistentvolumeclaims';
-
 /** Helm applies even an unchanged object. That takes the right to patch, and a LimitRange judges a claim again. */
 async function mayFailUnchanged({ reader, mayPatch }: Circumstances, write: Write): Promise<boolean> {
   if (!write.how.serverSide) return false;
-  if (isClaim(write)) return true;
+  if (write.type.resource === 'persistentvolumeclaims') return true;
   const [{ resource }, { namespace }] = [write.type, write.found.ref];
   const review = (): Promise<boolean> => reader.may({ verb: 'patch', resource, namespace }).catch(() => false);
   return !(await remembered(mayPatch, `${resource}/${namespace}`, review));
@@ -109,14 +108,11 @@ function whyOutdated(rejection: Rejection, write: Write): true | string | undefi
   // A validating webhook is asked after the server's own validation.
   if (altered?.isGone && altered.configuration.kind?.startsWith('Validating')) return true;
   if (altered) return `Webhook ${webhook} stands in the way of a dry run, but its configuration changes first.`;
+  if (isOfOldRule(rejection, write)) return true;
   if (write.lacksNamespace && reason === 'denied')
     return isOverQuota || `Its namespace is yet to be made, and in another it is denied. ${message}`;
   // The first copy has been charged.
   if (write.isRepeated && isOverQuota) return true;
-  if (isClaim(write) && isOfOldRule(rejection, write)) return true;
-  const rule = !isClaim(write) && write.newRules?.[0];
-  if (rule && reason === 'denied' && !isOverQuota)
-    return `It is denied today, but ${describe(rule.ref)} changes first. ${message}`;
   if (write.definition && reason === 'immutable') return `Its CRD changes first. By today's schema, ${message}`;
   // The new schema is asked in its place.
   if (write.definition && reason === 'invalid') return true;
@@ -158,8 +154,11 @@ export async function tryTogether(writes: Write[], circumstances: Circumstances)
     const definition = answer || write.verb === 'create' || write.how.serverSide ? write.definition : undefined;
     const bySchema = definition ? await tryBySchema(circumstances.reader, write, definition) : PASSES;
     const unknown = answer ? await unknownInList(circumstances, write) : [];
-    const byRules = answer && isClaim(write) ? deniedByNewRules(write) : [];
-    const rejections = [...unknown, ...today.rejections, ...bySchema.rejections, ...byRules, ...clashes];
+    const { serverMinor } = circumstances;
+    const byRules = answer ? await rejectedByNewRules({ ...write, result: answer.result, serverMinor }) : [];
+    const isFixed = today.rejections.some(({ reason }) => reason === 'immutable');
+    const ofNamesake = isFixed ? [] : clashesWithNamesake(write);
+    const rejections = [...unknown, ...today.rejections, ...bySchema.rejections, ...byRules, ...ofNamesake, ...clashes];
     return {
       write,
       verdict: { ...today, rejections, unchecked: today.unchecked ?? bySchema.unchecked },

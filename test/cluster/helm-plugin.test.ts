@@ -126,16 +126,55 @@ describe.for(HELM_MAJORS)('under Helm %i', (major) => {
     });
     // The values are still reused, and lookup still works.
     expect(reasonsIn(await preview(ns, chartOf(FROZEN), [], 3))).toEqual(['pending-release']);
+    expect(reasonsIn(await preview(ns, chartOf(FROZEN, unknown), ['--set=a=b', '--reuse-values'], 3))).toEqual([
+      'pending-release',
+      'unknown-type',
+    ]);
+  });
+
+  test("a subchart gets the true revision where Helm's own dry run fails, too", async ({ ns }) => {
+    const stamped =
+      'apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\nimmutable: true\ndata: {at: r{{ .Release.Revision }} }';
+    const chart = chartOf();
+    writeFiles(chart, {
+      'charts/part/Chart.yaml': '{apiVersion: v2, name: part, version: 1.0.0}',
+      'charts/part/templates/a.yaml': stamped,
+    });
+    await app(major, ns).run(['install', 'shop', chart]);
+    writeFiles(chart, { 'templates/thing.yaml': '{apiVersion: nowhere.test/v1, kind: Thing, metadata: {name: a}}' });
+
+    const result = await preview(ns, chart, [], 3);
+
+    expect(reasonsIn(result)).toEqual(['immutable', 'unknown-type']);
+    expect(result.blockers.flatMap(({ fields = [] }) => fields)).toEqual([{ path: 'data.at', from: 'r1', to: 'r2' }]);
+  });
+
+  test("preview takes a chart that renders nothing, and Helm's own output and timeout", async ({ ns }) => {
+    await app(major, ns).deploy([idle('web')]);
+    const args = ['chartsweep', 'preview', 'shop', chartOf(), '-n', ns];
+
+    const { stdout } = expectExit(await plugin(major, [...args, '-o', 'table', '--timeout', '0']), 0);
+
+    expect(stdout).toMatch(/renders nothing, so Helm will delete 1 object.*would pass/s);
+    expect(expectExit(await plugin(major, [...args, '--timeout', 'soon']), 2).stderr).toContain('--timeout');
   });
 
   test("a failure of Helm's dry run is a blocker, or else keeps the upgrade from passing", async ({ ns }) => {
     const { apiVersion, kind, definition } = await createCrd();
     await app(major, ns).deploy([idle('web'), { apiVersion, kind, metadata: { name: 'a' } }]);
 
-    // "helm template" knows only revision 1.
     const laterFails = chartOf(idle('web'), '{{ if gt .Release.Revision 1 }}{{ fail "too late" }}{{ end }}');
-    const { unchecked } = await preview(ns, laterFails, [], 1);
-    expect(unchecked).toMatchObject([{ kind: 'Release', message: expect.stringContaining('too late') }]);
+    const { stderr } = expectExit(await plugin(major, ['chartsweep', 'preview', 'shop', laterFails, '-n', ns]), 2);
+    expect(stderr).toMatch(/Helm cannot render the chart: .*too late/);
+
+    // Helm's own dry run is the first to read the new object.
+    let reads = 0;
+    const proxy = await faultProxy({
+      hook: ({ path }) => (path.endsWith('/configmaps/new') && ++reads === 1 ? { status: 400 } : 'pass'),
+    });
+    const added = chartOf(idle('web'), { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'new' } });
+    const { unchecked } = await preview(ns, added, ['--kubeconfig', proxy.kubeconfig], 1);
+    expect(unchecked).toMatchObject([{ kind: 'Release', message: expect.stringContaining("Helm's dry run failed") }]);
 
     await api.remove(definition);
     await eventually(async () =>

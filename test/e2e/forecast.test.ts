@@ -489,3 +489,41 @@ test("a null in a custom resource is the chart's to correct, where Helm applies 
   const { blockers } = await forecast(ns, [withSpec(widget, { colour: null })]);
   expect(blockers).toMatchObject([{ reason: 'invalid', fix: 'Correct the chart or its values.' }]);
 });
+
+test('a name that no plan can hold gets a command in place of a step', async ({ ns }) => {
+  const apiGroup = 'rbac.authorization.k8s.io';
+  const bindings = (role: string) =>
+    ['read:*', 'plain'].map((name) => ({
+      ...object('RoleBinding', name, { roleRef: { apiGroup, kind: 'ClusterRole', name: role } }),
+      apiVersion: `${apiGroup}/v1`,
+    }));
+  await app(4, ns).deploy(bindings('view'));
+  const input = await render(ns, bindings('edit'));
+
+  const { stdout } = expectExit(
+    await chartsweep(['preview', '-', '--release=shop', '-n', ns, '-o', 'plan'], { input }),
+    3,
+  );
+
+  expectExit(await chartsweep(['validate', '-'], { input: stdout }), 0);
+  expect(load(stdout).steps).toMatchObject([{ recreate: { names: ['plain'] } }]);
+  expect(stdout).toContain(`delete it first: kubectl delete 'rolebindings.${apiGroup}/read:*' -n ${ns}\n`);
+  await kubectl(['delete', `rolebindings.${apiGroup}/read:*`, '-n', ns]);
+  expect((await forecast(ns, bindings('edit'))).found).toEqual(['plain immutable']);
+});
+
+test('--hooks-only sends no dry run, and leaves out a step that needs one', async ({ ns }) => {
+  await app(4, ns).deploy([db(claim('data', '1Gi'))]);
+  const input = await render(ns, [db(claim('data', '2Gi'))], [{ recreate: {} }]);
+  const proxy = await faultProxy();
+
+  const { preview, code } = await previewOf(input, ['--hooks-only'], proxy.kubeconfig);
+
+  expect(proxy.requests.filter(({ query }) => query.dryRun)).toEqual([]);
+  expect([code, preview.runs[0].steps]).toMatchObject([
+    0,
+    [{ status: 'skipped', reason: 'unreadable', warnings: [expect.stringContaining('--hooks-only')] }],
+  ]);
+  const ofEvent = await previewOf(input, ['--event=pre-upgrade']);
+  expect(changesOf(ofEvent.preview.runs).join()).toContain('StatefulSet db deleted');
+});

@@ -19,6 +19,20 @@ const ALIASES: Record<string, string> = {
 /** The preview decides on the dry run itself, and needs the Secrets. It prints none of them. */
 const IGNORED = ['--dry-run', '--hide-secret'];
 
+/** Helm's own formats. JSON is YAML too. */
+const FORMATS: Record<string, string> = { table: 'text', yaml: 'json' };
+const [ON, OFF] = [/^(1|t|true)$/i, /^(0|f|false)$/i];
+
+/** Helm's timeout may be none, or longer than a run's can be. Such a one is left to Helm. */
+function isHelmsAlone({ long, parseArg }: Option, value = ''): boolean {
+  try {
+    if (long === '--timeout') parseArg?.(value, undefined);
+    return false;
+  } catch {
+    return true;
+  }
+}
+
 /** A flag's name, and the value that is joined to it, as in `--set=a=b`, `-f=a.yaml` or `-fa.yaml`. */
 function splitFlag(word: string): [name: string, value?: string] {
   const [, name = word, value] = /^(--[^=]+)=(.*)$/s.exec(word) ?? /^(-[^-])=?(.+)$/s.exec(word) ?? [];
@@ -45,9 +59,10 @@ export function regroup(args: string[], options: readonly Option[]): string[] {
       // Only the last word can lack its value, so the command is known by then.
       if (takesValue && value === undefined && operands[0] === 'preview')
         throw new UsageError(`${word} needs a value.`);
-      if (IGNORED.includes(name) || (!takesValue && value === 'false')) continue;
-      const isBare = value === undefined || (!takesValue && value === 'true');
-      (option ? own : helms).push(isBare ? name : `${option?.long ?? name}=${value}`);
+      if (IGNORED.includes(name) || (!takesValue && OFF.test(value ?? ''))) continue;
+      const isBare = value === undefined || (!takesValue && ON.test(value));
+      const spelled = option?.long === '--output' ? (FORMATS[value ?? ''] ?? value) : value;
+      (option && !isHelmsAlone(option, value) ? own : helms).push(isBare ? name : `${option?.long ?? name}=${spelled}`);
     }
   }
   const [command, ...names] = operands;

@@ -25,12 +25,12 @@ function errorIn(stderr: string): string {
 
 /** The Helm that has called the plugin. It finds its own global flags in the environment. */
 function helmOf({ env }: Host, { namespace }: PreviewFlags, signal: AbortSignal, input?: Buffer): Helm {
-  const options = {
-    env: { ...env, HELM_NAMESPACE: namespace, HELM_DEBUG: 'false' },
-    signal,
-    maxBuffer: MOST_OUTPUT_BYTES,
-  };
-  return async (args) => {
+  return async (args, more) => {
+    const options = {
+      env: { ...env, HELM_NAMESPACE: namespace, HELM_DEBUG: 'false', ...more },
+      signal,
+      maxBuffer: MOST_OUTPUT_BYTES,
+    };
     const { execFile } = await import('node:child_process');
     return new Promise((resolve, reject) => {
       const child = execFile(env.HELM_BIN || 'helm', args, options, (error, output, stderr) => {

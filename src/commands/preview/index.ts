@@ -5,9 +5,10 @@ import type { Release } from '../../helm/marks.ts';
 import { isUnderWay } from '../../helm/store.ts';
 import { type Forecast, forecast } from '../../upgrade/forecast.ts';
 import { findStanding, type Standing } from '../../upgrade/release.ts';
+import { Failure } from '../../util/errors.ts';
 import { missingNamespaces, neverRestored } from './advice.ts';
 import { type ForeseenRun, foreseeJobs } from './hooks.ts';
-import { storageIn, unreadIn } from './input.ts';
+import { hasHeadings, storageIn, unreadIn } from './input.ts';
 import type { Input, RenderedJob } from './jobs.ts';
 import type { PreviewFlags } from './options.ts';
 
@@ -43,7 +44,6 @@ const isForInstall = ({ object, flags: { event }, startsOn }: RenderedJob): bool
 function warningsAbout({ input, flags, wantsForecast }: Question, operation: string, standing?: Standing): string[] {
   const { storage, isInstalled, application, newest } = standing ?? {};
   return [
-    flags.renderWarning,
     storage?.release === 'release-name' &&
       !isInstalled &&
       '"release-name" is what Helm makes up. Give "helm template" the name of your release.',
@@ -65,6 +65,13 @@ function warningsAbout({ input, flags, wantsForecast }: Question, operation: str
   ]
     .filter((it) => typeof it === 'string')
     .filter(Boolean);
+}
+
+/** A step that needs a dry run is then left out, as one is that may not read. */
+function onlyReading(runtime: Runtime): Runtime {
+  const dryRun = (): Promise<never> =>
+    Promise.reject(new Failure('unreadable', 'It needs dry runs, and --hooks-only sends none.'));
+  return { ...runtime, server: () => ({ client: (signal) => ({ ...runtime.server().client(signal), dryRun }) }) };
 }
 
 export async function previewOf(question: Question, runtime: Runtime): Promise<Preview> {
@@ -94,11 +101,15 @@ export async function previewOf(question: Question, runtime: Runtime): Promise<P
     serverSide,
     hasHooks: flags.hooks !== false,
   } as const;
-  const foreseen = jobs.length > 0 ? await foreseeJobs(scene, runtime) : { runs: [], steps: new Map() };
+  const foreseen =
+    jobs.length > 0
+      ? await foreseeJobs(scene, flags.hooksOnly ? onlyReading(runtime) : runtime)
+      : { runs: [], steps: new Map() };
   const runs = foreseen.runs.filter(({ event }) => !flags.event || event === flags.event);
+  const subject = { documents, hasRevision: Boolean(flags.recordBytes) || hasHeadings(input), steps: foreseen.steps };
   const own =
     wantsForecast && release && helms
-      ? await forecast(reader, { release, standing: helms, documents, steps: foreseen.steps }, { ...flags, serverSide })
+      ? await forecast(reader, { ...subject, release, standing: helms }, { ...flags, serverSide })
       : undefined;
   const unread = unreadIn(input);
   const isUnexplained = flags.helmError && own?.blockers.length === 0 && unread.blockers.length === 0;

@@ -13,6 +13,8 @@ import type { PreviewFlags } from './options.ts';
 const headingOf = ({ text }: Input, key: string): string | undefined =>
   new RegExp(`^${key}: ([a-z0-9.-]+)$`, 'm').exec(text.slice(0, Math.max(0, text.search(/^(HOOKS|MANIFEST):$/m))))?.[1];
 
+export const hasHeadings = (input: Input): boolean => Boolean(headingOf(input, 'REVISION'));
+
 /** The one release that the file was rendered for. */
 export function releaseIn(input: Input, given: PreviewFlags): Partial<Release> {
   const { source, jobs } = input;

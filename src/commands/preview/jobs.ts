@@ -139,8 +139,7 @@ function findJobs(documents: Document[], source: string): RenderedJob[] {
       throw new UsageError(`${placeOf(document, source)}: its pod is not as Kubernetes defines one.`);
     }
   });
-  if (documents.length === 0) throw new UsageError(`${source} is empty. Did "helm template" fail?`);
-  if (objects.length === 0)
+  if (objects.length === 0 && documents.length > 0)
     throw new UsageError(`${source} is not the output of "helm template". For a plan, use "run --dry-run".`);
   // An install has both a watcher and Argo CD's Job for the same steps.
   const isWatched = ({ object, flags, planText }: RenderedJob): boolean =>
@@ -158,11 +157,16 @@ export interface Input {
   warnings: string[];
 }
 
+/** For a chart with no object, Helm prints an empty line, its headings or the chart's comments. If it fails, it prints nothing. */
+const RENDERS_NOTHING = /^\n$|^((Pulled|Digest): .*\n)+\n$|\nMANIFEST:\n|\n# Source: .*\s+#.*\n/;
+
 /** Throws if the file has a Job with a bad plan. */
 export function readHelmsOutput(bytes: Uint8Array, source: string, { needsJob = true } = {}): Input {
   if (bytes.length > MAX_RENDERED_BYTES) throw new UsageError(`${source} is larger than the limit of 16 MiB.`);
   const text = decodeText(bytes);
   const documents = readRendered(text);
+  if (documents.length === 0 && !RENDERS_NOTHING.test(text))
+    throw new UsageError(`${source} is empty. Did "helm template" fail?`);
   const jobs = findJobs(documents, source);
   if (needsJob && jobs.length === 0) {
     const hint = "Check that the chart's values have steps, and leave out --no-hooks and --show-only.";

@@ -15,8 +15,6 @@ export interface PreviewFlags extends Flags, Omit<HelmFlags, 'serverSide'> {
   storageDriver?: Driver;
   /** From the Helm plugin: why Helm's own dry run failed. Unless a blocker explains that, the verdict is in doubt. */
   helmError?: string;
-  /** From the Helm plugin: how the input may differ from what an upgrade would render. */
-  renderWarning?: string;
 }
 
 const oneOf =
@@ -28,8 +26,8 @@ const oneOf =
 
 export const PREVIEW_OPTIONS = [
   option('--release <name>', "the release's name, where the input does not give it", parseReleaseName),
-  new Option('--hooks-only', "show only what chartsweep's Jobs would do, with no forecast"),
-  new Option('--event <event>', 'show only the Jobs of this event; it implies --hooks-only').choices(EVENTS),
+  new Option('--hooks-only', "show only what chartsweep's Jobs would do; it only reads"),
+  new Option('--event <event>', 'show only the Jobs of this event, with no forecast').choices(EVENTS),
   option(
     '--server-side <true|false|auto>',
     "whether Helm applies server-side (default: as the release's record says; on an install, false)",

@@ -1,4 +1,5 @@
 // Installs and upgrades that were each written to meet one behaviour of Helm or of the API server.
+import { dump } from 'js-yaml';
 import { api } from '../api.ts';
 import { eventually, untilRejected } from '../eventually.ts';
 import { hasCondition, type Manifest } from '../objects.ts';
@@ -269,7 +270,33 @@ const withText = (text: string) => change(configMap, { data: undefined, text });
 const list = (...items: Manifest[]) => ({ ...manifest('v1', 'List', ''), items });
 const byRevision = named(job, 'shop-migrate-{{ .Release.Revision }}');
 
+const inSubchart = (object: Manifest) => ({ ...object, inSubchart: true });
+const stamped = edited(frozen, { 'data.colour': 'shade-{{ .Release.Revision }}' });
+const byPlugin =
+  (scene: Scene): Scene =>
+  async (shop) => ({ templates: (await scene(shop)) as Manifest[], byPlugin: true });
+
 const oddManifests: Case[] = [
+  ['no object at all', 'passes', upgrade([account], [])],
+  [
+    "the plugin, and a subchart's Job that is named by the revision",
+    'passes',
+    byPlugin(change(inSubchart(byRevision), newImage)),
+  ],
+  [
+    "the plugin, and the revision in a subchart's immutable data",
+    'immutable',
+    byPlugin(change(inSubchart(stamped), {})),
+  ],
+  [
+    'the plugin, and a Job whose name ends in 1 beside one that is named by the revision',
+    'immutable',
+    async (shop) => {
+      const first = named(job, 'shop-setup-1');
+      const text = `---\n${dump(byRevision)}`;
+      return byPlugin(change({ ...first, text }, newImage))(shop);
+    },
+  ],
   ['a new template for a Job that is named by the revision', 'passes', change(byRevision, newImage)],
   ['a new template for a Job whose name only ends in 1', 'immutable', change(named(job, 'shop-migrate-1'), newImage)],
   ['an unknown field in a List', 'invalid', add(list(edited(service, { 'spec.port': 1 })))],
@@ -610,6 +637,51 @@ const claims: Case[] = [
   ["a class's parameters", 'immutable', (shop) => change(storageClass(shop.ns), { parameters: { a: 'b' } })(shop)],
 ];
 
+const ENFORCE = 'pod-security.kubernetes.io/enforce';
+const onHost = edited(pod, { 'spec.hostPID': true });
+
+/** A namespace of the release's own goes from one level to another, and its objects from some to others. */
+const leveled =
+  (from: string, to: string, after: Manifest[], before: Manifest[] = []): Scene =>
+  async (shop) => {
+    const name = `${shop.ns}-own`;
+    const own = (level: string) =>
+      edited(manifest('v1', 'Namespace', name), { 'metadata.labels': { [ENFORCE]: level } });
+    const inside = (objects: Manifest[]) => objects.map((it) => edited(it, { 'metadata.namespace': name }));
+    await shop.deploy([own(from)]);
+    await eventually(() => api.get(inside([named(account, 'default')])[0]));
+    if (before.length > 0) await shop.deploy([own(from), ...inside(before)]);
+    return [own(to), ...pause, ...inside(after)];
+  };
+
+const memory = (limits: object) =>
+  manifest('v1', 'LimitRange', 'shop-range', { spec: { limits: [{ type: 'Container', ...limits }] } });
+const [tight, wide] = ['100Mi', '1Gi'].map((it) => memory({ max: { memory: it } }));
+
+const pods: Case[] = [
+  ['a pod beyond a Pod Security level that is raised', 'denied', leveled('baseline', 'restricted', [pod])],
+  ['a pod within a Pod Security level that is raised', 'passes', leveled('privileged', 'baseline', [pod])],
+  ['a pod within a Pod Security level that is lowered', 'passes', leveled('restricted', 'baseline', [pod])],
+  ['a pod beyond a Pod Security level that is lowered', 'denied', leveled('restricted', 'baseline', [onHost])],
+  [
+    'a post hook beyond a Pod Security level that is raised',
+    'denied',
+    leveled('privileged', 'baseline', [hook(onHost, 'post-upgrade')]),
+  ],
+  [
+    "a pod's new image under a Pod Security level that is raised",
+    'denied',
+    leveled('baseline', 'restricted', [edited(pod, { 'spec.containers.0.image': 'localhost/absent:2' })], [pod]),
+  ],
+  [
+    "a pod's new label under a Pod Security level that is raised",
+    'passes',
+    leveled('baseline', 'restricted', [edited(pod, { 'metadata.labels.tier': 'back' })], [pod]),
+  ],
+  ['a pod within a LimitRange that is raised', 'passes', upgrade([tight], [wide, ...pause, pod])],
+  ['a pod beyond a LimitRange that is lowered', 'denied', upgrade([wide], [tight, ...pause, pod])],
+];
+
 const NOT_RED = "!has(object.data) || !('colour' in object.data) || object.data.colour != 'red'";
 
 /** They need Kubernetes 1.30. */
@@ -779,6 +851,38 @@ const hooks: Case[] = [
   ],
 ];
 
+const narrower = edited(deployment, NEW_SELECTOR);
+const blue = edited(frozen, { 'data.colour': 'blue' });
+
+const namesakes: Case[] = [
+  [
+    'an object with other data than the immutable hook of its name',
+    'immutable',
+    upgrade([frozen], [hook(blue, PRE), frozen]),
+  ],
+  ['an object with the data of the immutable hook of its name', 'passes', upgrade([frozen], [hook(blue, PRE), blue])],
+  [
+    'a new object with other data than the immutable hook of its name',
+    byMajor('not-owned', 'immutable'),
+    add(hook(blue, PRE), frozen),
+  ],
+  [
+    'an object with another selector than the hook of its name',
+    'immutable',
+    upgrade([narrower], [hook(deployment, PRE), narrower]),
+  ],
+  [
+    'an object that lacks a part of the selector of the hook of its name',
+    byMethod('passes', 'immutable'),
+    upgrade([deployment], [hook(narrower, PRE), deployment]),
+  ],
+  [
+    'a post hook that is applied over a new immutable object',
+    byMethod('not-owned', 'immutable'),
+    add(frozen, hook(blue, 'post-upgrade', NOT_REPLACED)),
+  ],
+];
+
 const flags: Case[] = [
   ['--take-ownership', 'passes', withFlags(addAfter(foreign(configMap), configMap), '--take-ownership')],
   [
@@ -857,4 +961,6 @@ export const CASES = [
   ...flags,
   ...installs,
   ...claims,
+  ...pods,
+  ...namesakes,
 ];

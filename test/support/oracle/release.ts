@@ -1,5 +1,7 @@
 // A release whose every install or upgrade is first forecast, then really done, and the two compared.
 import assert from 'node:assert/strict';
+import { symlinkSync } from 'node:fs';
+import { join } from 'node:path';
 import { dump, loadAll } from 'js-yaml';
 import { api } from '../api.ts';
 import { onCleanup, tempDir } from '../cleanup.ts';
@@ -7,6 +9,7 @@ import { kubectl, runClient } from '../clients.ts';
 import { toolPath } from '../cluster/tools.ts';
 import { namespace } from '../namespaces.ts';
 import type { Manifest } from '../objects.ts';
+import { projectRoot } from '../process.ts';
 import { chartsweep } from '../program.ts';
 import { auditedKubeconfig } from './audit.ts';
 import { type HelmFailure, helmFailures } from './helm-errors.ts';
@@ -24,11 +27,13 @@ export type Deployer = keyof typeof DEPLOYERS;
 export const PREFIX = 'oracle';
 
 export interface Chart {
-  /** An object's `text` is YAML that is added to it as it stands. */
+  /** An object's `text` is YAML that is added to it as it stands. One that is `inSubchart` goes there. */
   templates: Manifest[];
   crds?: Manifest[];
   /** For both Helm and `preview`. */
   flags?: string[];
+  /** The Helm plugin renders it, in place of `helm template`. */
+  byPlugin?: boolean;
 }
 
 export interface Blocker {
@@ -43,12 +48,21 @@ const CLUSTER_SCOPED = /^(Cluster|CustomResourceDefinition$|Namespace$|PriorityC
 function writeChart({ templates, crds = [] }: Chart): string {
   // Helm names a hook by its file.
   const filesIn = (dir: string, objects: Manifest[]) =>
-    objects.map(({ text, ...object }, index) => [
-      `${dir}/${100 + index}/${object.kind}/${object.metadata?.name}.yaml`,
+    objects.map(({ text, inSubchart, ...object }, index) => [
+      `${inSubchart ? 'charts/part/' : ''}${dir}/${100 + index}/${object.kind}/${object.metadata?.name}.yaml`,
       dump(object, { noRefs: true }) + (text ?? ''),
     ]);
   const files = Object.fromEntries([...filesIn('templates', templates), ...filesIn('crds', crds)]);
-  return tempDir({ 'Chart.yaml': dump({ apiVersion: 'v2', name: 'shop', version: '1.0.0' }), ...files });
+  const about = (name: string) => dump({ apiVersion: 'v2', name, version: '1.0.0' });
+  if (templates.some((it) => it.inSubchart)) files['charts/part/Chart.yaml'] = about('part');
+  return tempDir({ 'Chart.yaml': about('shop'), ...files });
+}
+
+async function plugin(major: 3 | 4, args: string[]) {
+  const env = { HELM_PLUGINS: tempDir() };
+  symlinkSync(projectRoot, join(env.HELM_PLUGINS, 'chartsweep'));
+  const options = { env, kubeconfig: auditedKubeconfig(), allowFailure: true };
+  return runClient(await toolPath(`helm${major}`), ['chartsweep', ...args], options);
 }
 
 const explains = ({ kind, name, reason }: Blocker, { reasons, objects }: HelmFailure) =>
@@ -92,17 +106,19 @@ export async function oracleRelease(deployer: Deployer) {
   }
 
   /** Forecasts the chart in `dir`, and deploys it. `values` are for Helm alone, and `flags` for `preview` too. */
-  async function compareChart(dir: string, values: string[] = [], flags: string[] = [], about = '') {
+  async function compareChart(dir: string, values: string[] = [], flags: string[] = [], about = '', byPlugin = false) {
     const major = exists ? later : first;
     const render = ['template', 'shop', dir, '--include-crds', ...(exists ? ['--is-upgrade'] : []), ...values];
     const { stdout: input } = await helm(major, render);
     remember(loadAll(input, { json: true }).filter(Boolean) as Manifest[]);
-    const preview = ['preview', '-', '--release=shop', '-n', ns, '-o', 'json', '--log-level=debug', ...flags];
-    const forecast = await chartsweep([...preview, `--helm-version=${major}`], {
-      input,
-      kubeconfig: auditedKubeconfig(),
-    });
-    const blockers = (forecast.stdout ? forecast.report.blockers : []) as Blocker[];
+    const own = ['-n', ns, '-o', 'json', '--log-level=debug', ...flags];
+    const forecast = byPlugin
+      ? await plugin(major, ['preview', 'shop', dir, ...values, ...own])
+      : await chartsweep(['preview', '-', '--release=shop', ...own, `--helm-version=${major}`], {
+          input,
+          kubeconfig: auditedKubeconfig(),
+        });
+    const blockers: Blocker[] = forecast.stdout ? JSON.parse(forecast.stdout).blockers : [];
 
     const args = [...values, ...flags.map((flag) => (major === 3 && flag === '--force-replace' ? '--force' : flag))];
     const { stderr, failures, isComplete } = await attempt(dir, args);
@@ -130,7 +146,7 @@ export async function oracleRelease(deployer: Deployer) {
     here,
     helm: (args: string[]) => helm(later, args),
     compareChart,
-    compare: (chart: Chart, about?: string) => compareChart(writeChart(chart), [], chart.flags, about),
+    compare: (chart: Chart, about?: string) => compareChart(writeChart(chart), [], chart.flags, about, chart.byPlugin),
 
     /** Installs or upgrades with no forecast. */
     async deploy(templates: Manifest[], { fails = false, flags = [] as string[] } = {}) {
