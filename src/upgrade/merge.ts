@@ -1,4 +1,5 @@
 // What Helm makes of a live object, given what it rendered last time and what it renders now.
+// It needs no schema, and so is an estimate. Where Helm patches, the server judges the exact patch of `strategic-patch.ts`.
 
 import { isDeepStrictEqual } from 'node:util';
 import { itemsOf, valueAt } from '../util/paths.ts';

@@ -158,53 +158,69 @@ async function resume(context: Context, entry: Tried, revisions: Revisions): Pro
   return combine([claims, isOpen(handover) ? handover : await createInterim(context, entry, revisions, false)]);
 }
 
-export async function decideBeforeApply(context: Context, revisions: Revisions, isNamed: boolean): Promise<Decision> {
-  const { reader } = context;
-  const { entries, how } = revisions;
+const isBlocked = (it: Tried): it is Blocked => Boolean(it.verdict && needsRecreation(it.verdict));
+const isLeaving = ({ live }: Tried): boolean => Boolean(live?.metadata.deletionTimestamp);
+
+/** Asks the server about Helm's write of each object that changes. */
+async function tryAll({ reader, namespace }: Context, { entries, how }: Revisions): Promise<Tried[]> {
   const tried = await concurrently(entries, async (entry): Promise<Tried> => {
     const live = await reader.get(addressOf(entry.type, entry.next));
     if (!live || live.metadata.deletionTimestamp || isUnchanged({ ...entry, live }, how)) return { ...entry, live };
     return { ...entry, live, verdict: await tryUpdate(reader, { ...entry, live }, how) };
   });
-  const blocked = tried.filter((it): it is Blocked => Boolean(it.verdict && needsRecreation(it.verdict)));
-  const absent = tried.filter(({ live }) => !live);
   // Helm stops at an object that it cannot create, perhaps before it has reached those that were deleted.
-  await concurrently(blocked.length > 0 ? absent : [], async (it) => {
-    it.verdict = await tryCreate(reader, { ...it, namespace: it.next.metadata.namespace ?? context.namespace }, how);
+  await concurrently(tried.some(isBlocked) ? tried.filter(({ live }) => !live) : [], async (it) => {
+    it.verdict = await tryCreate(reader, { ...it, namespace: it.next.metadata.namespace ?? namespace }, how);
   });
-  refuseIfInvalid(tried);
+  return tried;
+}
 
-  const others = tried.map((it): Decision => {
-    const [target, doubt] = [{ type: it.type, object: it.live ?? it.next }, doubtAbout(it)];
-    // A quota may still count an object that has just been deleted, so of those that are absent only a new one is judged.
-    if (blocked.includes(it as Blocked) || (!it.live && (it.before || !doubt))) return {};
-    if (it.live?.metadata.deletionTimestamp)
-      return { pending: [pendingOf(target, 'still-present', inProgress(lingering(it.live)))] };
-    if (!doubt) return unchanged(target, 'up-to-date', 'it need not be created again');
-    const warning = `Nothing is re-created, since it is not known whether Helm can write ${describe(refOfTarget(target))}. ${doubt}`;
-    return { findings: [resultOf(target, 'kept', 'unchecked', doubt)], warnings: [warning] };
-  });
-  const isDoubtful = others.some(({ warnings }) => warnings);
-  const replacing = combine(
-    await concurrently(isDoubtful ? [] : blocked, (it) => replace(context, it, blocked, revisions, isNamed)),
-  );
+/** What there is to say of an object that is not replaced. It has a warning if Helm's write is in doubt. */
+function leaveAlone(it: Tried): Decision {
+  const [target, doubt] = [{ type: it.type, object: it.live ?? it.next }, doubtAbout(it)];
+  // A quota may still count an object that has just been deleted, so of those that are absent only a new one is judged.
+  if (!it.live && (it.before || !doubt)) return {};
+  if (it.live?.metadata.deletionTimestamp)
+    return { pending: [pendingOf(target, 'still-present', inProgress(lingering(it.live)))] };
+  if (!doubt) return unchanged(target, 'up-to-date', 'it need not be created again');
+  const warning = `Nothing is re-created, since it is not known whether Helm can write ${describe(refOfTarget(target))}. ${doubt}`;
+  return { findings: [resultOf(target, 'kept', 'unchecked', doubt)], warnings: [warning] };
+}
+
+async function replaceAll(context: Context, all: Blocked[], revisions: Revisions, isNamed: boolean): Promise<Decision> {
+  const decision = combine(await concurrently(all, (it) => replace(context, it, all, revisions, isNamed)));
   // No workload is left without its controller while a Job is waited for.
-  const running = listSome(blocked.filter(isRunning).map(titleOf));
+  const running = listSome(all.filter(isRunning).map(titleOf));
   const blockedBy = running
     ? { reason: 'jobs-remain' as const, ...inProgress(`${running} has not finished`) }
     : undefined;
-  const waiting = { ...replacing, changes: replacing.changes.map((change) => ({ ...change, blockedBy })) };
-  const rest = tried.filter((it) => !blocked.includes(it as Blocked) && !it.live?.metadata.deletionTimestamp);
-  const resumed = await concurrently(rest, (it) => resume(context, it, revisions));
-  const { changes, ...decision } = combine([...others, waiting, ...resumed]);
+  return { ...decision, changes: decision.changes.map((change) => ({ ...change, blockedBy })) };
+}
+
+/** The changes that are due now. The others come up again when the step decides anew. */
+function dueAmong(changes: Change[], tried: Tried[]): Decision {
   // A Deployment that is created now could adopt the ReplicaSets of another, which have yet to be handed over.
   const isHandingOver =
     changes.some(({ type }) => type.resource === REPLICA_SETS) ||
-    tried.some((it) => it.type.resource === DEPLOYMENTS && it.live?.metadata.deletionTimestamp);
+    tried.some((it) => it.type.resource === DEPLOYMENTS && isLeaving(it));
   const isTooEarly = ({ type, write }: Change): boolean =>
     isHandingOver && type.resource === DEPLOYMENTS && write?.verb === 'create';
+  const due = changes.filter((it) => !isTooEarly(it));
   // Pods are replaced in turn, and after all else.
-  const first = changes.filter((it) => it.reason !== 'stuck' && !isTooEarly(it));
-  if (first.length > 0) return { ...decision, changes: first, allOrNothing: blocked.length > 0, next: 'decide-again' };
-  return { ...decision, changes: changes.filter((it) => !isTooEarly(it)), next: 'one-at-a-time' };
+  const first = due.filter((it) => it.reason !== 'stuck');
+  return first.length > 0
+    ? { changes: first, allOrNothing: tried.some(isBlocked), next: 'decide-again' }
+    : { changes: due, next: 'one-at-a-time' };
+}
+
+export async function decideBeforeApply(context: Context, revisions: Revisions, isNamed: boolean): Promise<Decision> {
+  const tried = await tryAll(context, revisions);
+  refuseIfInvalid(tried);
+  const others = tried.filter((it) => !isBlocked(it));
+  const left = others.map(leaveAlone);
+  const isDoubtful = left.some(({ warnings }) => warnings);
+  const replacing = await replaceAll(context, isDoubtful ? [] : tried.filter(isBlocked), revisions, isNamed);
+  const resumed = await concurrently(others, async (it) => (isLeaving(it) ? {} : resume(context, it, revisions)));
+  const decision = combine([...left, replacing, ...resumed]);
+  return { ...decision, ...dueAmong(decision.changes, tried) };
 }
