@@ -17,7 +17,7 @@ async function baseOf(mode: 'job' | 'manual'): Promise<string> {
   pod.serviceAccountName = NAME;
   const container = containerOf(job);
   container.image = 'SET-YOUR-IMAGE';
-  container.args = container.args?.filter((arg) => !/^--(event|release|namespace)=/.test(arg));
+  container.args = container.args?.filter((arg) => !/^--(event|release|copy|namespace)=/.test(arg));
   container.env = [{ name: 'CHARTSWEEP_PLAN', valueFrom: { configMapKeyRef: { name: NAME, key: 'plan.yaml' } } }];
   const plain = JSON.stringify(job, (key, value) => (RELEASE_LABELS.includes(key) ? undefined : value));
   return `# Written from the chart by "npm run generate".\n${dump(JSON.parse(plain))}`;

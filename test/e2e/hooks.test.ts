@@ -66,6 +66,15 @@ podTest('applying again runs nothing, and a changed plan runs as a new Job', asy
   expect(await jobNames(ns)).toHaveLength(2);
 });
 
+test.for(['prune', 'manual'])(
+  '%s names no release or copy, so unnamed plans do not share state',
+  async (it, { ns }) => {
+    const { dir } = await copyOf(it, ns);
+    const [job] = jobsOf(parseManifests((await kubectl(['kustomize', dir])).stdout));
+    expect(containerOf(job).args).toEqual(['run', '--timeout=4m', '--output=text', '--log-level=info']);
+  },
+);
+
 test('another image gives another Job, in kubectl and in kustomize alike', async ({ ns }) => {
   const { dir, edit } = await copyOf('prune', ns);
   const [before] = jobsOf(parseManifests((await kubectl(['kustomize', dir])).stdout));

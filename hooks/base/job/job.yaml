@@ -45,7 +45,6 @@ spec:
           imagePullPolicy: IfNotPresent
           args:
             - run
-            - --copy=app-chartsweep
             - --timeout=4m
             - --output=text
             - --log-level=info
