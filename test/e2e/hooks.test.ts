@@ -67,7 +67,7 @@ podTest('applying again runs nothing, and a changed plan runs as a new Job', asy
 });
 
 test.for(['prune', 'manual'])(
-  '%s names no release or copy, so unnamed plans do not share state',
+  '%s names no release or copy, so unnamed plans keep their own markers',
   async (it, { ns }) => {
     const { dir } = await copyOf(it, ns);
     const [job] = jobsOf(parseManifests((await kubectl(['kustomize', dir])).stdout));

@@ -56,6 +56,10 @@ test.for<[string, () => string]>([
   ['objects with as many values as may be', () => release(objects(5, `spec:\n${'  - ж: a\n'.repeat(49_000)}`))],
   ['large objects', () => release(objects(5, `spec:\n${'  - ж\n'.repeat((3 * MIB) / 8 - 100)}`))],
   ['many objects', () => release(objects(19_990, `spec:\n${'  key: value\n'.repeat(52)}`))],
+  [
+    'a million values beside many objects',
+    () => release(objects(19_990, `spec:\n${'  key: valuж\n'.repeat(38)}`), `[${'{},'.repeat(995_000)}{}]`),
+  ],
   ['dense objects', () => release(objects(12, `other: [${'{},'.repeat(24_900)}]\n`))],
   ['large objects that cannot be read', () => release(objects(5, `spec: ]\n${'  - ж\n'.repeat((3 * MIB) / 8 - 100)}`))],
 ])('a release record with %s is read within the memory limit', async ([, json], { ns }) => {
