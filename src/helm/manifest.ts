@@ -170,11 +170,20 @@ function spelledOut(text: string): string {
     .replace(/binary>?\s[^\w+/]{0,80}([\w+/]{2,400})/g, (all, word) => `${Buffer.from(word, 'base64')} ${all}`);
 }
 
-/** Which objects a record's manifest has. One document is parsed at a time, and only names outlive it. */
-export function readManifest(text: string): Manifest {
+function mentionsAny(document: string, names: string[]): boolean {
+  const spelled = spelledOut(document);
+  return names.some((it) => spelled.includes(it));
+}
+
+/**
+ * Which objects a record's manifest has. One document is parsed at a time, and only names outlive it. For a caller that
+ * asks only about some `names`, a document that cannot have them is skimmed, once another has proved readable.
+ */
+export function readManifest(text: string, names?: string[]): Manifest {
   const { entries, unread }: Manifest = { entries: [], unread: [] };
   for (const [index, document] of documentsIn(text).entries()) {
-    const { objects, unread: cause } = readDocument(document);
+    const plain = names && entries.length > 0 && !mentionsAny(document, names) && skimDocument(document);
+    const { objects, unread: cause } = plain ? { objects: [plain], unread: undefined } : readDocument(document);
     for (const object of objects) checkObjectCount(entries.push(entryOf(object)));
     const bytes = cause && Buffer.from(spelledOut(document));
     if (bytes) unread.push({ number: index + 1, cause, mentions: bytes.includes.bind(bytes) });
@@ -199,6 +208,7 @@ export function warningsOf(manifest: Manifest | undefined, { name, namespace }: 
 
 const TOP_LINE = /^(?:apiVersion|kind|metadata|items)\b.*/gm;
 const METADATA = /^metadata: *\n(?: *(?:#.*)?\n)*( +)((?:.*\n?)(?:(?:[ #].*)?\n)*)/m;
+const NAME_LINE = /^ +["']?name(?:space)?\b.*/gm;
 const PLAIN_FIELD = /^(\w+): +(["']?)(\w[\w./:-]*)\2 *$/;
 
 /** Undefined unless each line is a key and a plain word, and no key is repeated. */
@@ -218,8 +228,8 @@ function skimDocument(document: string): Rendered | undefined {
   const { apiVersion, kind } = (top.length === 3 && fieldsOf(top.filter((it) => !it.startsWith('metadata')))) || {};
   const [, indent, block] = METADATA.exec(document) ?? [];
   if (!apiVersion || !kind || !indent || document.includes('<<')) return undefined;
-  const own = `${indent}${block}`.split('\n').flatMap((it) => (it.startsWith(indent) ? it.slice(indent.length) : []));
-  const { name, namespace } = fieldsOf(own.filter((it) => /^["']?name(space)?\b/.test(it))) ?? {};
+  const own = `${indent}${block}`.match(NAME_LINE)?.filter((it) => it.search(/[^ ]/) === indent.length) ?? [];
+  const { name, namespace } = fieldsOf(own.map((it) => it.slice(indent.length))) ?? {};
   return name ? ({ apiVersion, kind, metadata: { name, namespace } } as Rendered) : undefined;
 }
 

@@ -71,8 +71,8 @@ export interface Content {
   info(): Info;
   /** Whether Helm applied the revision on the server's side, or on the client's, as Helm 3 always does. */
   applyMethod(): 'ssa' | 'csa';
-  /** Which objects the revision has. */
-  manifest(): Manifest;
+  /** Which objects the revision has. See `readManifest`. */
+  manifest(names?: string[]): Manifest;
   /** The same, quickly. See `skimManifest`. */
   skim(): ManifestEntry[];
   /** See `outlineOf`. */
@@ -157,7 +157,7 @@ export function decodeRecord(encoded: string, damaged = (cause: string): Error =
     namespace: part((it) => it.namespace),
     info: part(infoOf),
     applyMethod: part((it) => (it.apply_method === 'ssa' ? 'ssa' : 'csa')),
-    manifest: part((it) => readManifest(manifestOf(it))),
+    manifest: (names) => part((it) => readManifest(manifestOf(it), names))(),
     skim: part((it) => skimManifest(manifestOf(it))),
     outline: part((it) => outlineOf(manifestOf(it))),
     documents,

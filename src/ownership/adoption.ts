@@ -32,10 +32,13 @@ interface Inventory {
   keys?: Set<string>;
 }
 
-const LIVE = 'owner=helm,status notin (superseded,uninstalled,uninstalling)';
+const ENDED = ['superseded', 'uninstalled', 'uninstalling'];
+const LIVE = `owner=helm,status notin (${ENDED.join()})`;
 
 /** A record's manifest never changes, and a scan or a wait asks many times. */
 const inventories = new WeakMap<Reader, Map<string, Promise<Inventory | undefined>>>();
+
+const listed = new WeakMap<Reader, { scope?: string; records: LiveRecord[] }>();
 
 const keyOf = (kind: string, name: string, namespace = ''): string => `${kind.toLowerCase()}/${namespace}/${name}`;
 const keyOfTarget = ({ type, object: { metadata } }: Typed): string =>
@@ -47,6 +50,9 @@ const keysOf = (entries: ManifestEntry[], home?: string): Set<string> =>
 
 /** Undefined when the account may not list Secrets there, as no hook's may. */
 async function recordsIn(reader: Reader, namespace: string | undefined): Promise<LiveRecord[] | undefined> {
+  const { scope, records } = listed.get(reader) ?? {};
+  if (records && (!scope || scope === namespace))
+    return records.filter(({ record }) => !namespace || record.namespace === namespace);
   const options = { namespace, labels: LIVE, metadataOnly: true };
   const list = (driver: Driver): Promise<LiveRecord[] | undefined> =>
     reader
@@ -84,6 +90,15 @@ export function noteManifest(reader: Reader, uid: string, release: Release, entr
   knownTo(reader).set(uid, Promise.resolve({ release, entries }));
 }
 
+/** For a caller that has listed all records of a namespace, or of the cluster, and writes nothing on their word. */
+export function noteRecords(
+  reader: Reader,
+  scope: string | undefined,
+  all: (LiveRecord & { status?: string })[],
+): void {
+  listed.set(reader, { scope, records: all.filter(({ status = '' }) => !ENDED.includes(status)) });
+}
+
 async function inventoriesOf(reader: Reader, records: LiveRecord[]): Promise<Inventory[]> {
   const read = (it: LiveRecord): Promise<Inventory | undefined> =>
     remembered(knownTo(reader), it.record.uid, () => inventoryOf(reader, it));
@@ -99,11 +114,11 @@ async function creationsIn(store: ReleaseStore, head: Head, home?: string): Prom
   } catch (error) {
     unlessRefused(error);
   }
-  const listed = new Map<Revision, Set<string> | undefined>();
+  const made = new Map<Revision, Set<string> | undefined>();
   async function mayHaveMade(revision: Revision, target: Typed): Promise<boolean> {
     const read = async (): Promise<Set<string>> => keysOf((await store.read(revision)).manifest().entries, home);
-    if (!listed.has(revision)) listed.set(revision, await read().catch(unlessRefused));
-    return listed.get(revision)?.has(keyOfTarget(target)) ?? true;
+    if (!made.has(revision)) made.set(revision, await read().catch(unlessRefused));
+    return made.get(revision)?.has(keyOfTarget(target)) ?? true;
   }
   return async (target) => {
     const createdAt = target.object.metadata.creationTimestamp ?? '';

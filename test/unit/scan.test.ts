@@ -38,6 +38,17 @@ test('a quick look at a record finds the objects that the parser finds, in any l
   }
 });
 
+test('a manifest that is read for some names has the same objects, and doubts each document that may have one', () => {
+  for (const document of [...NEARLY_USUAL, ...layouts(2, 100, ['a', 'b'])]) {
+    const content = decodeRecord(recordOf(usual('  name: first'), document));
+    expect(content.manifest(['unmentioned']).entries, document).toEqual(content.manifest().entries);
+  }
+  const broken = (name: string) => usual(`  name: ${name}`, 'spec: [');
+  const { unread } = decodeRecord(recordOf(usual('  name: first'), broken('other'), broken('old'))).manifest(['old']);
+  expect(unread.map(({ number }) => number)).toEqual([3]);
+  expect(() => decodeRecord(recordOf(broken('other'))).manifest(['old'])).toThrow('no readable object');
+});
+
 const rule = (...resources: string[]) => ({ apiGroups: [''], operations: ['CREATE'], resources });
 const service = { namespace: 'shop', name: 'hook', port: 443 };
 const webhook = { name: 'a', clientConfig: { service }, rules: [rule('pods', 'services'), rule('secrets')] };

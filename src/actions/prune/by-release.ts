@@ -37,7 +37,8 @@ const RESTORER = /^(kubectl|velero)/;
 /** What the server calls any client that gives no name of its own. */
 const ANONYMOUS = ['go-http-client', 'unknown', 'manager', 'main'];
 
-const manifestOf = async (store: ReleaseStore, revision: Revision) => (await store.read(revision)).manifest();
+const manifestOf = async (store: ReleaseStore, revision: Revision, names?: string[]) =>
+  (await store.read(revision)).manifest(names);
 
 /**
  * Gives the programs, besides the known ones, that count as Helm for an object. One that embeds Helm writes the records
@@ -111,8 +112,10 @@ export async function pruneByRelease(spec: PruneSpec, context: Context): Promise
   if (!head) throw noRecord(storage, storage.revision === 1 ? `${ELSEWHERE} ${FROZEN_REVISION}` : ELSEWHERE);
   const { newest } = head;
   const revisions = [newest, ...(isApplied(head, storage, context) ? [] : await findDeployed(store, head))];
+  // A step that a scan has pinned to its objects needs no warning about the documents of others.
+  const names = spec.uids && spec.names;
   // Each record may be megabytes, and there may be many.
-  const manifests = await concurrently(revisions, (it) => manifestOf(store, it), 2);
+  const manifests = await concurrently(revisions, (it) => manifestOf(store, it, names), 2);
   const [entries, unread] = [manifests.flatMap((it) => it.entries), manifests.flatMap((it) => it.unread)];
   const entriesFor = indexOf(entries, release.namespace);
   const helmsFor = await findEmbedders(store, head, release.namespace);

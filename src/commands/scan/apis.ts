@@ -11,7 +11,7 @@ import type { Observed } from '../../resources/conditions.ts';
 import { unreadiness } from '../../resources/index.ts';
 import { obstaclesTo } from '../../resources/webhook.ts';
 import * as backends from './backends.ts';
-import { type Advice, attempt, collect, type Finding, isInScope, propose, type Scan } from './check.ts';
+import { type Advice, attempt, collect, early, type Finding, isInScope, propose, type Scan } from './check.ts';
 import { objectionToStep } from './objections.ts';
 
 type ApiService = KubeObject<V1APIServiceSpec>;
@@ -78,6 +78,13 @@ function conversionFinding({ ref, service, isCalled }: Conversion, why: string):
 export async function findDeadApis(scan: Scan): Promise<Finding[]> {
   const { reader, outages } = scan;
   const listing = reader.list(builtIn(API_SERVICES), {}, (it: ApiService) => (it.spec?.service ? it : undefined));
+  const storedIn: Scan['storedIn'] = new Map();
+  const converted = early(
+    reader.list(builtIn(CRDS), {}, (it: KubeObject<V1CustomResourceDefinition['spec']>) => {
+      storedIn.set(it.metadata.name, it.spec?.versions.find(({ storage }) => storage)?.name);
+      return conversionOf(scan, it);
+    }),
+  );
   const aggregated = (await attempt(scan, 'APIServices were not checked', listing)) ?? [];
   const troubleWith = (object: ApiService) => unreadiness(API_SERVICES, backends.undeleted(object) as Observed);
   const alive = new Set(aggregated.filter((it) => !troubleWith(it)).map(({ spec }) => spec?.group));
@@ -88,9 +95,9 @@ export async function findDeadApis(scan: Scan): Promise<Finding[]> {
     return attempt(scan, `${outage}, and was not checked further`, apiServiceFindings(scan, object, trouble.message));
   });
 
-  const converted = reader.list(builtIn(CRDS), {}, (it) => conversionOf(scan, it));
-  const conversions = (await attempt(scan, "CRDs' conversion webhooks were not checked", converted)) ?? [];
-  const ofConversions = await collect(conversions, async (conversion) => {
+  const conversions = await attempt(scan, "CRDs' conversion webhooks were not checked", converted);
+  if (conversions) scan.storedIn = storedIn;
+  const ofConversions = await collect(conversions ?? [], async (conversion) => {
     const leftOut = `The conversion webhook of ${conversion.ref.name} was not checked`;
     const obstacles = await attempt(scan, leftOut, obstaclesTo(reader, conversion.configuration));
     const obstacle = obstacles?.find(({ unproven }) => !unproven);

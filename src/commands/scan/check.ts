@@ -1,27 +1,23 @@
 // What every check of a scan is given, and what it gives back.
 
 import type { Target } from '../../change/change.ts';
-import type { Calls } from '../../guards/neighbours/callers.ts';
-import type { Catalog } from '../../guards/neighbours/catalog.ts';
 import type { ManifestEntry } from '../../helm/manifest.ts';
-import type { Reader } from '../../kube/client.ts';
+import type { Client } from '../../kube/client.ts';
 import { concurrently } from '../../kube/concurrently.ts';
 import type { Ref } from '../../kube/objects.ts';
 import { hasStatus } from '../../kube/status.ts';
 import { Failure, messageOf } from '../../util/errors.ts';
+import type { Survey } from './survey.ts';
 
-export interface Scan {
-  reader: Reader;
+export interface Scan extends Survey {
   /** A reader that gives up sooner, for asking an API that may be dead. */
-  impatient(): Reader;
+  impatient(ms?: number): Client;
   /** Undefined means every namespace. */
   namespace?: string;
   /** How long a release must have been pending to count as stuck. */
   pendingForMs: number;
-  /** The cluster's webhook configurations and APIs, read once for the guards. */
-  calls(): Promise<Calls>;
-  /** The objects of each namespace that the guards have looked in. */
-  catalogs: Map<string | undefined, Catalog>;
+  /** The storage version of each CRD, once they have been listed. */
+  storedIn?: Map<string, string | undefined>;
   /** Why an API is known not to answer, by `GROUP` or `GROUP/KIND`. It spares the search for orphans the wait. */
   outages: Map<string, string>;
   /** The entries of deployed manifests whose objects a list has shown. */
@@ -34,6 +30,31 @@ export interface Scan {
   /** Warnings about something that the scan has seen. */
   notes: Set<string>;
 }
+
+/** The revision that made an orphan may have been trimmed, so these are looked in whatever the records name. */
+export const COMMON_RESOURCES = [
+  'deployments.apps',
+  'statefulsets.apps',
+  'daemonsets.apps',
+  'cronjobs.batch',
+  'jobs.batch',
+  'services',
+  'ingresses.networking.k8s.io',
+  'networkpolicies.networking.k8s.io',
+  'configmaps',
+  'secrets',
+  'persistentvolumeclaims',
+  'horizontalpodautoscalers.autoscaling',
+  'poddisruptionbudgets.policy',
+  'serviceaccounts',
+  'roles.rbac.authorization.k8s.io',
+  'rolebindings.rbac.authorization.k8s.io',
+  'clusterroles.rbac.authorization.k8s.io',
+  'clusterrolebindings.rbac.authorization.k8s.io',
+  'mutatingwebhookconfigurations.admissionregistration.k8s.io',
+  'validatingwebhookconfigurations.admissionregistration.k8s.io',
+  'apiservices.apiregistration.k8s.io',
+];
 
 /** The title of each kind of finding, by its reason. The worst come first. */
 export const TITLES = {
@@ -103,6 +124,12 @@ export function attempt<T>(scan: Scan, leftOut: string, read: Promise<T>): Promi
     scan.gaps.add(`${leftOut}. ${messageOf(error)}`);
     return undefined;
   });
+}
+
+/** For work that is begun before its result is needed. Its error waits for whoever awaits it. */
+export function early<T>(work: Promise<T>): Promise<T> {
+  work.catch(() => {});
+  return work;
 }
 
 /** Joins the lists that the calls give. An attempt that has failed gives none. */

@@ -75,10 +75,11 @@ async function findingOn(scan: Scan, hold: StandingHold, status: string | undefi
   };
 }
 
-export async function findStandingHolds(scan: Scan, releases: Installed[]): Promise<Finding[]> {
+export async function findStandingHolds(scan: Scan, known: Promise<Installed[]>): Promise<Finding[]> {
   const listed = await attempt(scan, 'Holds were not checked', listHolds(scan.reader, scan.namespace));
   if (!listed) return [];
   for (const warning of listed.warnings) scan.gaps.add(warning);
+  const releases = await known;
   const statuses = new Map<string, string | undefined>();
   await concurrently(new Set(listed.holds.map(({ holder }) => holder)), async (holder) => {
     const leftOut = `The release of holder ${holder} was not checked`;

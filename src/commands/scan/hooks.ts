@@ -15,8 +15,8 @@ import { isReady } from '../../resources/pod.ts';
 import { listSome } from '../../util/text.ts';
 import { asSeen, attempt, collect, type Finding, isInScope, propose, type Scan } from './check.ts';
 import { type Installed, keyOfRelease } from './releases.ts';
+import { JOB_LABEL as JOB } from './survey.ts';
 
-const JOB = 'chartsweep/job';
 const OWN = `app.kubernetes.io/name=chartsweep,${JOB}`;
 const RBAC = ['clusterroles', 'clusterrolebindings', 'roles', 'rolebindings'].map(
   (plural) => `${plural}.rbac.authorization.k8s.io`,
@@ -46,10 +46,13 @@ function partOf(target: Target & { object: Observed }): Part {
 }
 
 /** A hook has roles in every namespace that its steps name. */
-async function listParts({ reader, namespace }: Scan, resource: string): Promise<Part[]> {
+async function listParts({ reader, namespace, mayHave }: Scan, resource: string): Promise<Part[]> {
   const type = builtIn(resource);
-  const listIn = (place: string | undefined): Promise<Part[]> =>
-    reader.list(type, { namespace: place, labels: OWN }, (object: Observed) => partOf({ type, object }));
+  async function listIn(place: string | undefined): Promise<Part[]> {
+    // What is running is asked afresh.
+    if (PART_TYPES.includes(resource) && !(await mayHave(type, place, JOB))) return [];
+    return reader.list(type, { namespace: place, labels: OWN }, (object: Observed) => partOf({ type, object }));
+  }
   if (!namespace || !RBAC.includes(resource)) return listIn(namespace);
   return type.namespaced ? ((await listIn(undefined).catch(unlessForbidden)) ?? listIn(namespace)) : listIn(undefined);
 }
@@ -95,7 +98,7 @@ function findingOn(scan: Scan, parts: [Part, ...Part[]], status: string | undefi
   };
 }
 
-export async function findLeftoverHooks(scan: Scan, releases: Installed[]): Promise<Finding[]> {
+export async function findLeftoverHooks(scan: Scan, releases: Promise<Installed[]>): Promise<Finding[]> {
   const listing = collect(['pods', 'jobs.batch'], (resource) => listParts(scan, resource));
   const runs = await attempt(scan, "chartsweep's own hooks were not checked", listing);
   if (!runs) return [];
@@ -103,7 +106,7 @@ export async function findLeftoverHooks(scan: Scan, releases: Installed[]): Prom
   const others = await collect(PART_TYPES, (resource) =>
     attempt(scan, `chartsweep's own ${resource} were not checked`, listParts(scan, resource)),
   );
-  const heads = new Map(releases.map((it) => [keyOfRelease(it), it.head?.newest]));
+  const heads = new Map((await releases).map((it) => [keyOfRelease(it), it.head?.newest]));
   const newestOf = ({ home, release = '' }: Part) => heads.get(keyOfRelease({ namespace: home, name: release }));
   const left = [...others, ...runs.filter(isJob)].filter((part) => {
     const newest = newestOf(part);

@@ -1,23 +1,22 @@
 // `scan` looks for what past upgrades have left in a cluster. Its checks are given a reader, so they cannot write.
 
-import { callsIn } from '../../guards/neighbours/callers.ts';
 import { builtIn } from '../../kube/built-in.ts';
-import type { Reader } from '../../kube/client.ts';
 import { idOf } from '../../kube/objects.ts';
-import { messageOf } from '../../util/errors.ts';
-import { limit } from '../../util/signals.ts';
+import { Failure, messageOf } from '../../util/errors.ts';
+import { follow, limit } from '../../util/signals.ts';
 import { printable } from '../../util/text.ts';
 import { connect } from '../common/connect.ts';
 import { EXIT, type Flags, type Host, isRich, print, usesColour } from '../common/host.ts';
 import { findDeadApis } from './apis.ts';
-import { attempt, type Finding, isFatal, type Scan, TITLES } from './check.ts';
+import { attempt, early, type Finding, isFatal, type Scan, TITLES } from './check.ts';
 import { findStandingHolds } from './holds.ts';
 import { findLeftoverHooks } from './hooks.ts';
 import { findMissing } from './missing.ts';
-import { findOrphans } from './orphans.ts';
+import { findOrphans, lookAhead } from './orphans.ts';
 import { planOf, renderScan, type ScanResult, scanAsJson, scanAsMarkdown } from './output.ts';
 import { findReleases, pendingReleases } from './releases.ts';
 import { findStuckRollouts } from './rollouts.ts';
+import { survey } from './survey.ts';
 import { judgeWebhooks, listConfigurations } from './webhooks.ts';
 
 type ScanFlags = Flags & { allNamespaces?: boolean; exitCode?: boolean; pendingFor: number };
@@ -41,33 +40,40 @@ async function checkNamespace({ reader, notes }: Scan, name: string): Promise<vo
   if (!mayExist) notes.add(`Namespace ${name} does not exist.`);
 }
 
-/** One check at a time, so that memory holds the pages of only one. */
+/** Each check reads as soon as it can, so that the server works while the scan does. They end in a fixed order. */
 async function runChecks(scan: Scan): Promise<ScanResult> {
   const found: Finding[][] = [];
   let releases = 0;
   let failure: unknown;
   try {
     scan.progress('Checking APIs');
+    const apis = early(findDeadApis(scan));
+    const reading = early(findReleases(scan, apis));
+    const configurations = early(listConfigurations(scan));
+    void lookAhead(scan);
     if (scan.namespace) await checkNamespace(scan, scan.namespace);
-    found.push(await findDeadApis(scan));
-    const configurations = await listConfigurations(scan);
+    found.push(await apis);
     scan.progress("Reading Helm's records");
-    const recorded = await findReleases(scan);
-    const orphans = await findOrphans(scan, recorded);
-    const all = [...recorded.all, ...orphans.late];
+    const recorded = await reading;
+    const searching = findOrphans(scan, recorded);
+    const known = early(searching.then(({ late }) => [...recorded.all, ...late]));
+    const rollouts = early(attempt(scan, 'StatefulSets were not checked', findStuckRollouts(scan)));
+    // Only a release's records tell whether Helm is between two of its hooks.
+    const hooks = recorded.complete ? early(findLeftoverHooks(scan, known)) : [];
+    const holds = early(findStandingHolds(scan, known));
+    const [all, orphans] = [await known, (await searching).findings];
     releases = all.length;
-    found.push(orphans.findings, pendingReleases(scan, all));
+    found.push(orphans, pendingReleases(scan, all));
     scan.progress('Checking for missing objects');
     found.push(await findMissing(scan, all));
     scan.progress('Checking webhooks');
-    found.push(await judgeWebhooks(scan, configurations, new Map(orphans.findings.map((it) => [idOf(it), it]))));
+    found.push(await judgeWebhooks(scan, await configurations, new Map(orphans.map((it) => [idOf(it), it]))));
     scan.progress('Checking StatefulSets');
-    found.push((await attempt(scan, 'StatefulSets were not checked', findStuckRollouts(scan))) ?? []);
+    found.push((await rollouts) ?? []);
     scan.progress('Checking hooks');
-    // Only a release's records tell whether Helm is between two of its hooks.
-    if (recorded.complete) found.push(await findLeftoverHooks(scan, all));
+    found.push(await hooks);
     scan.progress('Checking holds');
-    found.push(await findStandingHolds(scan, all));
+    found.push(await holds);
   } catch (error) {
     failure = error;
     scan.gaps.add(`The scan did not finish. ${messageOf(error)}`);
@@ -81,23 +87,24 @@ export async function scan(host: Host, flags: ScanFlags): Promise<number> {
   const showsProgress = isRich(host, 'err');
   // Whatever else is written there takes the place of the progress line.
   const err = showsProgress ? { write: (text: string) => host.err.write(CLEAR_LINE + text) } : host.err;
-  const { server, stop, namespace } = connect({ ...host, err }, flags);
-  // A scan sends only GET requests, so it finds out what it may read by reading.
-  const reader: Reader = { ...server().client(stop), may: async () => true };
+  const { server, ...connected } = connect({ ...host, err }, flags);
+  const { signal: stop, abort } = follow(connected.stop);
+  const namespace = flags.allNamespaces ? undefined : connected.namespace;
   const result = await runChecks({
-    reader,
-    impatient: () => server().client(limit(stop, DISCOVERY_MS, 'Its API does not answer.')),
-    namespace: flags.allNamespaces ? undefined : namespace,
+    // A scan sends only GET requests, so it finds out what it may read by reading.
+    ...survey({ ...server().client(stop), may: async () => true }, namespace),
+    impatient: (ms = DISCOVERY_MS) => server().client(limit(stop, ms, 'Its API does not answer.')),
+    namespace,
     pendingForMs: flags.pendingFor,
-    calls: callsIn(reader),
     progress: (doing) => showsProgress && err.write(printable(doing).slice(0, PROGRESS_COLUMNS)),
-    catalogs: new Map(),
     outages: new Map(),
     seen: new Set(),
     unlisted: new Set(),
     gaps: new Set(),
     notes: new Set(),
   });
+  // After a failure, other checks may still be reading.
+  abort(new Failure('terminated', 'The scan has ended.'));
   if (showsProgress) err.write('');
 
   const { findings, incomplete, failure } = result;

@@ -30,10 +30,10 @@ export function vetoesOf(changes: Change[], acrossNamespaces = false): Veto[] {
 
 /** The changes with their neighbours. Undefined, with a warning, if the account may not see those. */
 export async function findNeighbours(
-  { reader, calls, catalogs, gaps }: Scan,
+  { reader, calls, catalogOf, gaps }: Scan,
   changes: Change[],
 ): Promise<Change[] | undefined> {
-  return withNeighbours(reader, asFound(changes), { policy: NO_WAIVERS, calls, catalogs }).catch((error: unknown) => {
+  return withNeighbours(reader, asFound(changes), { policy: NO_WAIVERS, calls, catalogOf }).catch((error: unknown) => {
     if (!(error instanceof Refusal)) throw error;
     gaps.add(`Some orphans are left out of the plan. ${error.message}`);
     return undefined;

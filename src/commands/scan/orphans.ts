@@ -3,43 +3,21 @@
 
 import { indexOf, orphan } from '../../actions/prune/by-release.ts';
 import type { Target } from '../../change/change.ts';
-import { isHelm, markedRelease, writersOfMark } from '../../helm/marks.ts';
+import { isHelm, writersOfMark } from '../../helm/marks.ts';
 import { builtIn } from '../../kube/built-in.ts';
 import { concurrently, groupBy } from '../../kube/concurrently.ts';
+import type { ListOptions } from '../../kube/listing.ts';
 import type { ResourceType } from '../../kube/objects.ts';
+import { nameSelector } from '../../kube/paths.ts';
 import { hasStatus } from '../../kube/status.ts';
 import { messageOf } from '../../util/errors.ts';
 import { LABEL_VALUE } from '../../util/names.ts';
 import { listSome } from '../../util/text.ts';
-import { attempt, collect, type Finding, isFatal, isInScope, type Scan } from './check.ts';
+import { attempt, COMMON_RESOURCES, collect, type Finding, isFatal, isInScope, type Scan } from './check.ts';
 import { vetoesOf } from './objections.ts';
 import { type Candidate, leftoversOf, orphansOf } from './prune-steps.ts';
 import { findRecords, type Installed, keyOfRelease, RELEASES_AT_ONCE, type Releases } from './releases.ts';
-
-/** The revision that made an orphan may have been trimmed, so these are looked in whatever the records name. */
-const COMMON_RESOURCES = [
-  'deployments.apps',
-  'statefulsets.apps',
-  'daemonsets.apps',
-  'cronjobs.batch',
-  'jobs.batch',
-  'services',
-  'ingresses.networking.k8s.io',
-  'networkpolicies.networking.k8s.io',
-  'configmaps',
-  'secrets',
-  'persistentvolumeclaims',
-  'horizontalpodautoscalers.autoscaling',
-  'poddisruptionbudgets.policy',
-  'serviceaccounts',
-  'roles.rbac.authorization.k8s.io',
-  'rolebindings.rbac.authorization.k8s.io',
-  'clusterroles.rbac.authorization.k8s.io',
-  'clusterrolebindings.rbac.authorization.k8s.io',
-  'mutatingwebhookconfigurations.admissionregistration.k8s.io',
-  'validatingwebhookconfigurations.admissionregistration.k8s.io',
-  'apiservices.apiregistration.k8s.io',
-];
+import { type Marked, markedOf } from './survey.ts';
 
 interface Search {
   type: ResourceType;
@@ -92,19 +70,38 @@ async function searchesFor(scan: Scan, releases: Installed[]): Promise<Search[]>
   return [...searches.values()];
 }
 
-/** Lists metadata only. `pick` may see an object twice, when a list has to start again. */
+/** Begins the lists that need no record. The search for orphans meets their errors. */
+export async function lookAhead({ sight, namespace }: Scan): Promise<void> {
+  await concurrently(COMMON_RESOURCES, (it) => sight(builtIn(it), namespace), LISTS_AT_ONCE).catch(() => {});
+}
+
+/** A request costs about as much as this many objects of a list. */
+const OBJECTS_PER_REQUEST = 20;
+
+/** `isOpen` sees each object with Helm's marks. `pick` gets the present metadata of those that it passes, unless owned. */
 async function searchObjects<R>(
   scan: Scan,
   releases: Installed[],
+  isOpen: (type: ResourceType, object: Marked) => boolean,
   pick: (target: Target) => R | undefined,
 ): Promise<R[]> {
   const forbidden: Search[] = [];
   async function list({ type, namespace }: Search): Promise<R[]> {
     scan.progress(`Looking for orphans in ${type.resource}`);
-    const fields = type.resource === 'secrets' ? 'type!=helm.sh/release.v1' : undefined;
     try {
-      return await scan.reader.list(type, { namespace, fields, metadataOnly: true }, (object) =>
-        pick({ type, object }),
+      const { marked } = await scan.sight(type, namespace);
+      const open = new Map(
+        marked.filter((it) => isOpen(type, it) && !it.isOwned).map((it) => [it.metadata.uid, it.metadata]),
+      );
+      const byName = [...open.values()].map((it) => ({ namespace: it.namespace, fields: nameSelector(it.name) }));
+      const isMany = open.size > Math.max(1, marked.length / OBJECTS_PER_REQUEST);
+      return await collect<ListOptions, R>(
+        isMany ? [{ namespace }] : byName,
+        (options) =>
+          scan.reader.list(type, { ...options, metadataOnly: true }, (object) =>
+            open.has(object.metadata.uid) ? pick({ type, object }) : undefined,
+          ),
+        LISTS_AT_ONCE,
       );
     } catch (error) {
       // An aggregated API may hang while the cluster is well.
@@ -168,15 +165,20 @@ async function searchReleases(
   const installed = groupBy(releases.filter(isInstalled), keyOfRelease);
   const manifests = new Map([...installed].map(([key, own]) => [key, manifestOf(scan, own)]));
 
+  /** Its release does not seem to want it. */
+  function isOpen(type: ResourceType, object: Marked): boolean {
+    const key = keyOfRelease(object.release);
+    const entries = manifests.get(key)?.entriesOf({ type, object });
+    for (const entry of entries ?? []) scan.seen.add(entry);
+    if (entries) return entries.length === 0;
+    return withLeftovers && !manifests.has(key) && isInScope(scan, object.release.namespace);
+  }
+
   function candidateOf(target: Target): Candidate | undefined {
-    const { name, namespace } = markedRelease(target.object) ?? {};
-    if (!name || !namespace) return undefined;
-    const release = { name, namespace };
+    const marked = markedOf(target.object);
+    if (!marked || !isOpen(target.type, marked)) return undefined;
+    const { release } = marked;
     const manifest = manifests.get(keyOfRelease(release));
-    const isLeftover = withLeftovers && !manifests.has(keyOfRelease(release)) && isInScope(scan, namespace);
-    const entries = manifest?.entriesOf(target) ?? [];
-    for (const entry of entries) scan.seen.add(entry);
-    if (!isLeftover && (!manifest || entries.length > 0)) return undefined;
     const change = orphan(target, 'not wanted', { basis: 'records', release });
     const whose = change.ownership?.whose;
     // Doubt is worth a finding where Helm did make the object, but not where its marks are copies.
@@ -195,7 +197,7 @@ async function searchReleases(
     return orphansOf(scan, release, placeOf(candidates[0]), candidates);
   }
 
-  const found = await searchObjects(scan, releases, candidateOf);
+  const found = await searchObjects(scan, releases, isOpen, candidateOf);
   const findings = await collect(
     groupBy(found, (it) => `${keyOfRelease(it.release)}/${placeOf(it)}`).values(),
     async (candidates) => {

@@ -10,10 +10,11 @@ import { builtIn } from '../../kube/built-in.ts';
 import { concurrently, groupBy } from '../../kube/concurrently.ts';
 import type { ListOptions } from '../../kube/listing.ts';
 import { unlessForbidden } from '../../kube/status.ts';
-import { noteManifest } from '../../ownership/adoption.ts';
+import { noteManifest, noteRecords } from '../../ownership/adoption.ts';
 import { messageOf, unlessRefused } from '../../util/errors.ts';
 import { listSome } from '../../util/text.ts';
-import { type Advice, attempt, type Finding, formatAge, type Scan } from './check.ts';
+import { type Advice, attempt, collect, type Finding, formatAge, type Scan } from './check.ts';
+import { findSuspects } from './other-types.ts';
 
 export interface Installed {
   name: string;
@@ -36,7 +37,11 @@ export interface Releases {
 /** What is kept of one record. */
 interface Entry {
   name: string;
-  storage: Storage;
+  uid: string;
+  status?: string;
+  /** Of its body, if that was read. */
+  bytes: number;
+  storage: Storage & { driver: Driver };
   revision?: Revision;
   namespace?: string;
   /** All of a deployed revision's, and otherwise one of each type and namespace. */
@@ -75,7 +80,7 @@ function releaseOf(scan: Scan, entries: [Entry, ...Entry[]]): Installed {
 }
 
 /** Each record is looked at as its page arrives, and only names outlive that. */
-async function listReleases(scan: Scan, driver: Driver, options: ListOptions): Promise<Installed[]> {
+async function listEntries(scan: Scan, driver: Driver, options: ListOptions): Promise<Entry[]> {
   let count = 0;
   // A release's records come one after another, and most differ in no type or namespace.
   let last: { outline?: string; placements: ManifestEntry[] } = { placements: [] };
@@ -88,13 +93,21 @@ async function listReleases(scan: Scan, driver: Driver, options: ListOptions): P
     const { name, namespace = '', labels, uid } = record.metadata;
     // Others use the label `owner` too.
     const release = labels?.name ?? /^sh\.helm\.release\.v1\.(.+)\.v\d+$/.exec(name)?.[1];
-    if (!release || !name.startsWith('sh.helm.release.')) return undefined;
+    if (labels?.owner !== 'helm' || !release || !name.startsWith('sh.helm.release.')) return undefined;
     if (++count % 100 === 0) scan.progress(`Reading Helm's records: ${count}`);
     const storage = { release, namespace, driver };
-    const entry: Entry = { name, storage, objects: [] };
-    if (!labels?.status || !labels.name) return { ...entry, flaw: 'it has no name or status label' };
+    const entry: Entry = {
+      name,
+      uid,
+      status: labels.status,
+      bytes: record.data?.release?.length ?? 0,
+      storage,
+      objects: [],
+    };
+    if (!labels.status || !labels.name) return { ...entry, flaw: 'it has no name or status label' };
     try {
       entry.revision = revisionOf(storage, record);
+      if (options.metadataOnly) return entry;
       const content = contentOf(driver, record);
       const objects = labels.status === 'deployed' ? content.skim() : placementsIn(content);
       const home = content.namespace();
@@ -105,20 +118,84 @@ async function listReleases(scan: Scan, driver: Driver, options: ListOptions): P
       return { ...entry, flaw: messageOf(error) };
     }
   };
-  const entries = await scan.reader.list(builtIn(resourceOf({ driver })), options, entryOf);
-  const groups = groupBy(entries, ({ storage }) => `${storage.namespace}/${storage.release}`);
-  return [...groups.values()].map((own) => releaseOf(scan, own));
+  return scan.reader.list(builtIn(resourceOf({ driver })), options, entryOf);
 }
 
-export async function findReleases(scan: Scan): Promise<Releases> {
-  const releases: Releases = { all: [], complete: true };
-  for (const driver of DRIVERS) {
-    const listing = listReleases(scan, driver, { namespace: scan.namespace, labels: 'owner=helm' });
-    const found = await attempt(scan, `Releases whose records are ${resourceOf({ driver })} were not checked`, listing);
-    releases.all.push(...(found ?? []));
-    releases.complete &&= Boolean(found);
-  }
-  return releases;
+const keyOfHistory = ({ storage }: Entry): string => `${storage.driver}/${storage.namespace}/${storage.release}`;
+const historiesOf = (entries: Entry[]): [Entry, ...Entry[]][] => [...groupBy(entries, keyOfHistory).values()];
+
+const releasesOf = (scan: Scan, entries: Entry[]): Installed[] => historiesOf(entries).map((it) => releaseOf(scan, it));
+
+const typesIn = (entries: Entry[]): Set<string> =>
+  new Set(entries.flatMap(({ objects }) => objects.map(({ group = '', kind }) => `${group}/${kind}`)));
+
+const ALL = 'owner=helm';
+
+const numberOf = ({ revision }: Entry): number => revision?.number ?? 0;
+const isOld = ({ status }: Entry): boolean => status === 'superseded';
+
+/** Helm was at work between the two lists, or the newer records are gone or damaged. */
+function needsOldRecords(history: Entry[]): boolean {
+  const newest = Math.max(...history.filter((it) => !isOld(it) && it.namespace).map(numberOf));
+  return history.some((it) => isOld(it) && numberOf(it) >= newest);
+}
+
+/** Lists the records of one driver, or of both. */
+type Read = (options: ListOptions, drivers?: Driver[]) => Promise<Entry[]>;
+
+/** The records of all namespaces. Superseded ones are opened only where they may lead to an orphan, or are few. */
+async function readCluster(scan: Scan, read: Read, apisChecked: Promise<unknown>): Promise<Entry[]> {
+  // The search for orphans needs the metadata of all Secrets and ConfigMaps anyway.
+  const [current, listed] = await Promise.all([
+    read({ labels: `${ALL},status!=superseded` }),
+    read({ metadataOnly: true }),
+  ]);
+  const unread = listed.filter(isOld);
+  const sizes = new Map(current.map((it) => [keyOfHistory(it), it.bytes]));
+  const oldBytes = unread.reduce((sum, it) => sum + (sizes.get(keyOfHistory(it)) ?? 0), 0);
+  await apisChecked;
+  const suspects = await findSuspects(scan, typesIn(current), oldBytes);
+  const old = suspects || unread.length === 0 ? unread : await read({ labels: `${ALL},status=superseded` });
+
+  const suspected = new Set(suspects?.map(({ release }) => keyOfRelease(release)));
+  const isSuspected = ({ storage, namespace }: Entry): boolean =>
+    suspected.has(keyOfRelease({ namespace, name: storage.release }));
+  const places = groupBy([...current, ...old], ({ storage }) => `${storage.driver}/${storage.namespace}`);
+  const entries = await collect(
+    places.values(),
+    async (own) => {
+      const { namespace, driver } = own[0].storage;
+      const isEnough = !own.some(isSuspected) && !historiesOf(own).some(needsOldRecords);
+      return isEnough ? own : read({ namespace, labels: ALL }, [driver]);
+    },
+    RELEASES_AT_ONCE,
+  );
+  // The revision that made an object may have been trimmed, while another release's still names its type.
+  const named = typesIn(entries);
+  return suspects?.some(({ type }) => !named.has(type)) ? read({ labels: ALL }) : entries;
+}
+
+/** `apisChecked` settles once the scan knows which APIs are dead. */
+export async function findReleases(scan: Scan, apisChecked: Promise<unknown>): Promise<Releases> {
+  const { reader, namespace } = scan;
+  const readable = new Set(DRIVERS);
+  const read: Read = (options, drivers = [...readable]) =>
+    collect(drivers, async (driver) => {
+      const leftOut = `Releases whose records are ${resourceOf({ driver })} were not checked`;
+      const entries = await attempt(scan, leftOut, listEntries(scan, driver, options));
+      if (!entries) readable.delete(driver);
+      return entries;
+    });
+  // In one namespace, old revisions also say in which others to look.
+  const listed = await (namespace ? read({ namespace, labels: ALL }) : readCluster(scan, read, apisChecked));
+  const entries = listed.filter(({ storage }) => readable.has(storage.driver));
+  const complete = readable.size === DRIVERS.length;
+  const records = entries.map(({ name, uid, status, storage: { driver, release, namespace } }) => ({
+    ...{ driver, status, name: release },
+    record: { namespace, name, uid },
+  }));
+  if (complete) noteRecords(reader, namespace, records);
+  return { all: releasesOf(scan, entries), complete };
 }
 
 const NAMES_PER_LIST = 50;
@@ -175,7 +252,9 @@ export async function findRecords(
     if (known?.driver === driver && known.namespace === namespace) return;
     const isSought = (home?: string): boolean => sought.has(keyOfRelease({ name, namespace: home }));
     if (isSought(namespace) || isSought(await homeOf(scan, driver, history)))
-      found.records.push(...(await listReleases(scan, driver, { namespace, labels: `owner=helm,name=${name}` })));
+      found.records.push(
+        ...releasesOf(scan, await listEntries(scan, driver, { namespace, labels: `${ALL},name=${name}` })),
+      );
   }
 
   for (let start = 0; start < names.length; start += NAMES_PER_LIST) {

@@ -7,7 +7,14 @@ import { WEBHOOK_TYPES } from '../../change/goals.ts';
 import { builtIn, CRDS, findBuiltIn, INGRESSES } from '../../kube/built-in.ts';
 import type { Reader } from '../../kube/client.ts';
 import { concurrently, groupBy } from '../../kube/concurrently.ts';
-import { type Configuration, describe, type KubeObject, type Ref, refOf } from '../../kube/objects.ts';
+import {
+  type Configuration,
+  describe,
+  type KubeObject,
+  type Ref,
+  type ResourceType,
+  refOf,
+} from '../../kube/objects.ts';
 import { unlessForbidden } from '../../kube/status.ts';
 import { backendOfHost } from '../../ownership/webhook.ts';
 import { POD_SOURCES } from '../../resources/references.ts';
@@ -16,7 +23,7 @@ import { type Active, activeAmong, byUid, orphans, type Search } from './users.t
 
 export const CALLER_TYPES = [...WEBHOOK_TYPES, 'apiservices.apiregistration.k8s.io', CRDS];
 
-interface Call {
+export interface Call {
   caller: Ref;
   /** Its UID, and its owners'. */
   lineage: string[];
@@ -46,26 +53,31 @@ function backendsOf({ webhooks, spec }: Caller): string[] {
   return [...new Set(backends)];
 }
 
-async function listCalls(reader: Reader): Promise<Calls> {
+export const callsOf = (type: ResourceType, caller: KubeObject): Call[] =>
+  backendsOf(caller as Caller).map((backend) => ({
+    caller: refOf(type, caller),
+    lineage: [caller.metadata, ...(caller.metadata.ownerReferences ?? [])].map(({ uid }) => uid),
+    backend,
+  }));
+
+/** The calls of one type of caller, if they need not be listed. */
+type Known = (resource: string) => Call[] | undefined;
+
+async function listCalls(reader: Reader, known?: Known): Promise<Calls> {
   const lists = await concurrently(CALLER_TYPES.map(builtIn), async (type) => {
-    const callsOf = (it: Caller): Call[] =>
-      backendsOf(it).map((backend) => ({
-        caller: refOf(type, it),
-        lineage: [it.metadata, ...(it.metadata.ownerReferences ?? [])].map(({ uid }) => uid),
-        backend,
-      }));
+    if (known?.(type.resource)) return known(type.resource);
     // A preview reads with its user's account, but `may` answers for the hook's.
     const isAllowed = await reader.may({ verb: 'list', resource: type.resource });
-    return isAllowed ? reader.list(type, {}, callsOf).catch(unlessForbidden) : undefined;
+    return isAllowed ? reader.list(type, {}, (it) => callsOf(type, it)).catch(unlessForbidden) : undefined;
   });
   const calls = lists.flatMap((list) => list?.flat() ?? []);
   return { byBackend: groupBy(calls, ({ backend }) => backend), complete: lists.every(Boolean) };
 }
 
-/** Lists the cluster's callers when they are first asked for. */
-export function callsIn(reader: Reader): () => Promise<Calls> {
+/** Lists the cluster's callers when they are first asked for, but for the types that are `known` by then. */
+export function callsIn(reader: Reader, known?: Known): () => Promise<Calls> {
   let calls: Promise<Calls> | undefined;
-  return () => (calls ??= listCalls(reader));
+  return () => (calls ??= listCalls(reader, known));
 }
 
 /** The API server calls only over HTTPS. */
@@ -105,7 +117,7 @@ function lastBackendsOf({ ref, service }: Active, sources: Active[], going: Map<
 async function findOutages(search: Search, changes: Change[]): Promise<Outage[]> {
   const servers = byUid(changes.filter(mayServe));
   const deleted = byUid(changes.filter(({ type }) => type.resource === 'services'));
-  if (servers.size + deleted.size === 0) return [];
+  if (servers.size + deleted.size === 0 || search.catalog.isUncalled?.()) return [];
   // What Helm is about to uninstall is called until then.
   const standing = { ...search, uninstalling: undefined };
   const services = await activeAmong(standing, ['services']);

@@ -45,6 +45,10 @@ export interface Catalog {
   /** Lists metadata only, unless the type's details have been asked for. */
   entries(type: ResourceType): Promise<Entry[]>;
   details(type: ResourceType): Promise<DetailedEntry[]>;
+  /** The entries that have an owner. */
+  owned(type: ResourceType): Promise<Entry[]>;
+  /** It is already known that neither the API server nor an Ingress calls any Service here. */
+  isUncalled?(): boolean;
 }
 
 /** Kubernetes deletes a token with its account, though no ownerReference says so. */
@@ -68,6 +72,9 @@ function entryOf(type: ResourceType, object: KubeObject): Entry {
   };
 }
 
+export const entryIfOwned = (type: ResourceType, object: KubeObject): Entry | undefined =>
+  (object.metadata.ownerReferences ?? accountOf(type, object)).length > 0 ? entryOf(type, object) : undefined;
+
 function detailsOf(type: ResourceType, object: Observed): DetailedEntry {
   const service = type.resource === 'services' ? (object.spec as V1ServiceSpec | undefined) : undefined;
   return {
@@ -87,9 +94,12 @@ export function createCatalog(reader: Reader, place: string | undefined): Catalo
     const options = { namespace: type.namespaced ? place : undefined, metadataOnly: lists === brief };
     return remembered(lists, type.resource, () => reader.list(type, options, pick));
   }
+  const entries: Catalog['entries'] = (type) =>
+    detailed.get(type.resource) ?? listOnce(brief, type, (it) => entryOf(type, it));
   return {
     mayList: ({ resource }) => reader.may({ verb: 'list', resource, namespace: place }),
-    entries: (type) => detailed.get(type.resource) ?? listOnce(brief, type, (it) => entryOf(type, it)),
+    entries,
+    owned: async (type) => (await entries(type)).filter(({ owners }) => owners.length > 0),
     details: (type) => listOnce(detailed, type, (it) => detailsOf(type, it)),
   };
 }

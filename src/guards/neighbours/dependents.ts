@@ -40,13 +40,18 @@ const holdsData = (entry: Entry): boolean => HOLD_DATA.includes(entry.type.resou
 /** Each takes a connection, and has a page in memory. */
 const LISTS_AT_ONCE = 4;
 
-async function entriesIn(catalog: Catalog, resources: string[], withSecrets: boolean): Promise<Entry[]> {
+async function entriesIn(
+  catalog: Catalog,
+  which: 'entries' | 'owned',
+  resources: string[],
+  withSecrets: boolean,
+): Promise<Entry[]> {
   const secrets = builtIn('secrets');
   // Whoever may list Secrets may read them all, so that permission is never derived.
   const secretsIfAllowed = async (): Promise<Entry[] | undefined> =>
-    withSecrets && (await catalog.mayList(secrets)) ? catalog.entries(secrets).catch(unlessForbidden) : undefined;
+    withSecrets && (await catalog.mayList(secrets)) ? catalog[which](secrets).catch(unlessForbidden) : undefined;
   const [lists, ofSecrets = []] = await Promise.all([
-    concurrently(resources.map(builtIn), catalog.entries, LISTS_AT_ONCE),
+    concurrently(resources.map(builtIn), catalog[which], LISTS_AT_ONCE),
     secretsIfAllowed(),
   ]);
   return [...lists, ofSecrets].flat().filter(({ terminating }) => !terminating);
@@ -64,7 +69,7 @@ export async function ownedNear(catalog: Catalog, changes: Change[]): Promise<En
     ...(onlyData ? [CLAIMS] : DEPENDENT_TYPES),
     ...(changes.every(({ type }) => type.namespaced) ? [] : CLUSTER_DEPENDENT_TYPES),
   ];
-  return (await entriesIn(catalog, resources, !onlyData)).filter(({ owners }) => owners.length > 0);
+  return entriesIn(catalog, 'owned', resources, !onlyData);
 }
 
 /** Reads the owners of these objects, and their owners, with one list for each type. */
@@ -180,7 +185,7 @@ export async function markedContentOf(reader: Reader, change: Change): Promise<N
   const instances = type && createCatalog(reader, undefined).entries(type);
   const content = await (change.type.resource === CRDS
     ? instances?.catch(() => [])
-    : entriesIn(createCatalog(reader, name), DEPENDENT_TYPES, true).catch(unlessForbidden));
+    : entriesIn(createCatalog(reader, name), 'entries', DEPENDENT_TYPES, true).catch(unlessForbidden));
   return (content ?? [])
     .filter(({ keepMark }) => keepMark?.startsWith(OWN_MARK.key))
     .map(({ ref, keepMark }) => ({ ...ref, keepMark, change }));

@@ -35,7 +35,7 @@ interface Options {
   /** For a caller that looks many times, and lists the cluster's callers once. */
   calls?: () => Promise<Calls>;
   /** For the same caller, each namespace's objects. */
-  catalogs?: Map<string | undefined, Catalog>;
+  catalogOf?(namespace?: string): Catalog;
 }
 
 /** With more namespaces than this, a step that looks in all of them lists each type once. */
@@ -95,7 +95,7 @@ function refuseIfForbidden(error: unknown): never {
 
 /** Gives the same changes, with the neighbours of each deletion. It refuses if the account may not look. */
 export async function withNeighbours(reader: Reader, changes: Change[], options: Options): Promise<Change[]> {
-  const { policy, uninstalling, calls = callsIn(reader), catalogs } = options;
+  const { policy, uninstalling, calls = callsIn(reader), catalogOf } = options;
   const deletions = changes.filter(
     (it) => it.op === 'delete' && !it.blockedBy && !isLeftToController(it.type, it.object) && !isKept(it, policy),
   );
@@ -103,8 +103,7 @@ export async function withNeighbours(reader: Reader, changes: Change[], options:
   const isWide = places.size > FEW_NAMESPACES && deletions.every(({ found }) => found?.acrossNamespaces);
   const orphaning = deletions.some(orphans);
   function searchIn(namespace?: string): Search {
-    const catalog = catalogs?.get(namespace) ?? createCatalog(reader, namespace);
-    catalogs?.set(namespace, catalog);
+    const catalog = catalogOf?.(namespace) ?? createCatalog(reader, namespace);
     return { catalog, uninstalling, orphaning, calls };
   }
   const looks = await concurrently(
