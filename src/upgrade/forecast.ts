@@ -235,8 +235,10 @@ export async function forecast(reader: Client, subject: Subject, flags: HelmFlag
       fix: 'Create it, or give Helm --create-namespace.',
     });
   }
-  if (documents.length === 0 && forecasted.objects > 0)
-    warnings.unshift(`The chart renders nothing, so Helm will delete ${plural(forecasted.objects, 'object')}.`);
+  if (documents.length === 0)
+    warnings.unshift(
+      `The chart renders nothing, so Helm will delete ${plural(forecasted.objects, 'object')}. A render that fails under --debug looks the same.`,
+    );
   const flag = clashOfFlags(operation);
   if (flag) {
     const { serverSide } = operation.how;

@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { V1PodSpec } from '@kubernetes/client-node';
 import { listAround, notTextIn, type Rendered } from '../helm/manifest.ts';
 import { deletesHookOn, hookEventsOf, inHooksOrder } from '../helm/rendered.ts';
+import { JOBS } from '../kube/built-in.ts';
 import { type Configuration, idOf, type KubeObject, type Ref, type ResourceType } from '../kube/objects.ts';
 import { type OverlayEntry, typeDefinedBy } from '../kube/overlay.ts';
 import type { Definition } from '../resources/definition.ts';
@@ -172,8 +173,10 @@ export function sequenceOf(operation: Operation, find: (wanted: Wanted) => Found
       (it) => servedVersion(it, type.version)?.schema,
     );
     const isAsBefore = found.type && isStoredForm(oldSchema, newSchema, []) && isStoredForm(newSchema, oldSchema, []);
+    // Helm waits for the pod of a hook's Job.
+    const judged = own.isHook && type.resource === JOBS ? 'Pod' : ref.kind;
     const judges = ({ ref: { kind, name, namespace = name } }: NewRule): boolean =>
-      Boolean(RULES[kind]?.kinds.includes(ref.kind)) &&
+      Boolean(RULES[kind]?.kinds.includes(judged)) &&
       (kind === 'StorageClass' ? name === valueAt(live, ['spec', 'storageClassName']) : namespace === ref.namespace);
     // No dry run can update what is yet to be made, so another copy is tried as if it were the first.
     if (!isRepeated || !isDeepStrictEqual(then, object)) {

@@ -1,5 +1,6 @@
 // Sends each write as a dry run, and corrects the server's answers for what the earlier writes will have done.
 import type { Rendered } from '../helm/manifest.ts';
+import { builtIn, JOBS } from '../kube/built-in.ts';
 import { addressOf, type Reader } from '../kube/client.ts';
 import { concurrently, groupBy, remembered } from '../kube/concurrently.ts';
 import { ApiError, hasStatus } from '../kube/status.ts';
@@ -98,6 +99,31 @@ async function unknownInList({ reader, standIn }: Circumstances, write: Write): 
   return misfits.length > 0 ? [{ reason: 'invalid', ...misfitting(misfits) }] : [];
 }
 
+/** A hook's Job is judged by its pod. A dry run of that, where one passes, shows what admission would add to it. */
+async function askNewRules(
+  { reader, serverMinor }: Circumstances,
+  write: Write,
+  { result }: Verdict,
+): Promise<Rejection[]> {
+  if (write.type.resource !== JOBS || !write.newRules?.length)
+    return rejectedByNewRules({ ...write, result, serverMinor });
+  const { name, namespace } = write.found.ref;
+  const template = valueAt(write.next, ['spec', 'template']) as Partial<Rendered> | undefined;
+  const next = { ...template, apiVersion: 'v1', kind: 'Pod', metadata: { ...template?.metadata, name } } as Rendered;
+  const answer = await create({
+    reader,
+    address: { type: builtIn('pods'), namespace, name },
+    manager: 'helm',
+    body: next,
+  });
+  const pod = { verb: 'create', next, result: answer instanceof ApiError ? undefined : answer } as const;
+  return (await rejectedByNewRules({ ...write, ...pod, serverMinor })).map((it) => ({
+    ...it,
+    message: `It would get no pod, and time out. ${it.message}`,
+    fields: it.fields.map(({ path }) => ({ path: `spec.template.${path}` })),
+  }));
+}
+
 /** Whether a rejection is of today's cluster only: `true` if the write then passes, or why that is not known. */
 function whyOutdated(rejection: Rejection, write: Write): true | string | undefined {
   const { reason, error, message, isOverQuota } = rejection;
@@ -154,8 +180,7 @@ export async function tryTogether(writes: Write[], circumstances: Circumstances)
     const definition = answer || write.verb === 'create' || write.how.serverSide ? write.definition : undefined;
     const bySchema = definition ? await tryBySchema(circumstances.reader, write, definition) : PASSES;
     const unknown = answer ? await unknownInList(circumstances, write) : [];
-    const { serverMinor } = circumstances;
-    const byRules = answer ? await rejectedByNewRules({ ...write, result: answer.result, serverMinor }) : [];
+    const byRules = answer ? await askNewRules(circumstances, write, answer) : [];
     const isFixed = today.rejections.some(({ reason }) => reason === 'immutable');
     const ofNamesake = isFixed ? [] : clashesWithNamesake(write);
     const rejections = [...unknown, ...today.rejections, ...bySchema.rejections, ...byRules, ...ofNamesake, ...clashes];

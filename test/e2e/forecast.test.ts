@@ -19,7 +19,7 @@ import {
   test,
   unique,
 } from '../support/index.ts';
-import { deployment, widgets } from '../support/oracle/objects.ts';
+import { deployment, edited, hook, job, widgets } from '../support/oracle/objects.ts';
 import { changesOf, previewOf } from '../support/preview.ts';
 
 const object = (kind: string, name: string, fields = {}, metadata = {}) => ({
@@ -526,4 +526,25 @@ test('--hooks-only sends no dry run, and leaves out a step that needs one', asyn
   ]);
   const ofEvent = await previewOf(input, ['--event=pre-upgrade']);
   expect(changesOf(ofEvent.preview.runs).join()).toContain('StatefulSet db deleted');
+});
+
+test("a hook Job's pod meets the Pod Security level that the upgrade writes first", async ({ ns }) => {
+  const name = `${ns}-own`;
+  const own = (level: string) =>
+    object('Namespace', name, {}, { labels: { 'pod-security.kubernetes.io/enforce': level } });
+  const migration = (event: string) => hook(edited(job, { 'metadata.namespace': name, 'spec.suspend': false }), event);
+  onCleanup(() => api.remove(own('baseline')));
+  await app(3, ns).deploy([own('privileged')]);
+
+  expect((await forecast(ns, [own('baseline'), migration('post-upgrade')])).found).toEqual([]);
+  expect((await forecast(ns, [own('restricted'), migration('pre-upgrade')])).found).toEqual([]);
+  const next = [own('restricted'), migration('post-upgrade')];
+  expect((await forecast(ns, next)).blockers).toMatchObject([
+    { kind: 'Job', reason: 'denied', message: expect.stringMatching(/^It would get no pod.*"restricted"/) },
+  ]);
+
+  expectExit(await app(3, ns).run(['upgrade', 'shop', chartOf(next), '--timeout=1s'], true), 1);
+  await eventually(async () =>
+    expect(JSON.stringify(await api.list('v1', 'Event', { namespace: name }))).toContain('violates PodSecurity'),
+  );
 });
