@@ -112,3 +112,21 @@ test("a scan of one namespace neither reads nor warns of other namespaces' relea
   ]);
   expect(reads(proxy, /\.sibling\.v1$/)).toEqual([]);
 });
+
+test("a scan of one namespace searches the cluster's Secrets once, however many releases have an orphan", async ({
+  ns,
+}) => {
+  const names = range(4).map(() => unique('app'));
+  for (const name of names) {
+    await asHelm(record(ns, name, 1, []));
+    await asHelm(configMap(ns, name, { annotations: marks(ns, name) }));
+  }
+  const proxy = await faultProxy();
+  const { stdout } = expectExit(
+    await chartsweep(['scan', '-n', ns, '-o', 'json'], { kubeconfig: proxy.kubeconfig }),
+    0,
+  );
+  const orphans = JSON.parse(stdout).findings.filter((it) => it.namespace === ns);
+  expect(orphans.map((it) => it.name)).toEqual(names.sort());
+  expect(reads(proxy, /^\/api\/v1\/secrets$/)).toHaveLength(1);
+});

@@ -4,7 +4,7 @@ import type { Target } from '../../change/change.ts';
 import type { ManifestEntry } from '../../helm/manifest.ts';
 import type { Client } from '../../kube/client.ts';
 import { concurrently } from '../../kube/concurrently.ts';
-import type { Ref } from '../../kube/objects.ts';
+import type { KubeObject, Ref } from '../../kube/objects.ts';
 import { hasStatus } from '../../kube/status.ts';
 import { Failure, messageOf } from '../../util/errors.ts';
 import type { Survey } from './survey.ts';
@@ -18,6 +18,8 @@ export interface Scan extends Survey {
   pendingForMs: number;
   /** The storage version of each CRD, once they have been listed. */
   storedIn?: Map<string, string | undefined>;
+  /** In one namespace: the names of its releases, and the lists of those names' records elsewhere, which they share. */
+  namesakes: { names: string[]; lists: Map<string, Promise<KubeObject[]>> };
   /** Why an API is known not to answer, by `GROUP` or `GROUP/KIND`. It spares the search for orphans the wait. */
   outages: Map<string, string>;
   /** The entries of deployed manifests whose objects a list has shown. */

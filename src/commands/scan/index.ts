@@ -97,6 +97,7 @@ export async function scan(host: Host, flags: ScanFlags): Promise<number> {
     namespace,
     pendingForMs: flags.pendingFor,
     progress: (doing) => showsProgress && err.write(printable(doing).slice(0, PROGRESS_COLUMNS)),
+    namesakes: { names: [], lists: new Map() },
     outages: new Map(),
     seen: new Set(),
     unlisted: new Set(),

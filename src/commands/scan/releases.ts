@@ -7,11 +7,12 @@ import type { Content } from '../../helm/record.ts';
 import { DRIVERS, type Driver, isRecord, resourceOf, type Storage } from '../../helm/storage.ts';
 import { contentOf, isUnderWay, type Revision, releaseStore, revisionOf, type StoredRecord } from '../../helm/store.ts';
 import { builtIn } from '../../kube/built-in.ts';
-import { concurrently, groupBy } from '../../kube/concurrently.ts';
+import { concurrently, groupBy, remembered } from '../../kube/concurrently.ts';
 import type { ListOptions } from '../../kube/listing.ts';
 import { unlessForbidden } from '../../kube/status.ts';
 import { noteManifest, noteRecords } from '../../ownership/adoption.ts';
 import { messageOf, unlessRefused } from '../../util/errors.ts';
+import { LABEL_VALUE } from '../../util/names.ts';
 import { listSome } from '../../util/text.ts';
 import { type Advice, attempt, collect, type Finding, formatAge, type Scan } from './check.ts';
 import { findSuspects } from './other-types.ts';
@@ -195,7 +196,9 @@ export async function findReleases(scan: Scan, apisChecked: Promise<unknown>): P
     record: { namespace, name, uid },
   }));
   if (complete) noteRecords(reader, namespace, records);
-  return { all: releasesOf(scan, entries), complete };
+  const all = releasesOf(scan, entries);
+  scan.namesakes.names = all.map(({ name }) => name).filter((it) => LABEL_VALUE.test(it));
+  return { all, complete };
 }
 
 const NAMES_PER_LIST = 50;
@@ -244,10 +247,14 @@ export async function findRecords(
 ): Promise<Found> {
   const found: Found = { records: [], names: new Set(), everywhere: true };
   const sought = new Set(releases.map(keyOfRelease));
-  const names = [...new Set(releases.map(({ name }) => name))];
+  const own = releases.map(({ name }) => name);
+  // The server reads every Secret for such a list, so the releases that are known share theirs.
+  const { names: shared = [], lists = new Map<string, Promise<StoredRecord[]>>() } = known ? scan.namesakes : {};
+  const names = [...new Set([...shared, ...own])];
 
   async function take(driver: Driver, history: History): Promise<void> {
     const { namespace, labels: { name = '' } = {} } = history[0].metadata;
+    if (!own.includes(name)) return;
     found.names.add(name);
     if (known?.driver === driver && known.namespace === namespace) return;
     const isSought = (home?: string): boolean => sought.has(keyOfRelease({ name, namespace: home }));
@@ -258,12 +265,16 @@ export async function findRecords(
   }
 
   for (let start = 0; start < names.length; start += NAMES_PER_LIST) {
-    const labels = `owner=helm,name in (${names.slice(start, start + NAMES_PER_LIST).join()})`;
+    const some = names.slice(start, start + NAMES_PER_LIST);
+    if (!some.some((it) => own.includes(it))) continue;
+    const labels = `owner=helm,name in (${some.join()})`;
     for (const driver of DRIVERS) {
       const type = builtIn(resourceOf({ driver }));
       const listIn = (namespace?: string): Promise<StoredRecord[]> =>
-        scan.reader.list(type, { namespace, labels, metadataOnly: true }, (it) =>
-          isRecord(type, it) ? it : undefined,
+        remembered(lists, `${driver} ${namespace} ${labels}`, () =>
+          scan.reader.list(type, { namespace, labels, metadataOnly: true }, (it) =>
+            isRecord(type, it) ? it : undefined,
+          ),
         );
       const all = await listIn().catch(unlessForbidden);
       found.everywhere &&= Boolean(all);
