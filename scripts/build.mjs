@@ -1,17 +1,25 @@
 // Bundles the program into one file with no runtime dependencies.
-import { mkdirSync, renameSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { build } from 'esbuild';
+import { programOf } from './code-cache.mjs';
 import { FORMAT, slim } from './slim.mjs';
 
 const { outputFiles } = await build({
   ...FORMAT,
   entryPoints: ['src/cli/main.ts'],
-  banner: { js: '#!/usr/bin/env node' },
   plugins: [slim],
   logLevel: 'warning',
 });
 
-// Renamed into place, so that a test that is running never starts half a file.
+/** Renames it into place, so that a test that is running never reads half a file. */
+function publish(name, content, mode) {
+  writeFileSync(`dist/.${process.pid}`, content, { mode });
+  renameSync(`dist/.${process.pid}`, `dist/${name}`);
+}
+
+const { text, cache, cacheName } = programOf(outputFiles[0].text);
 mkdirSync('dist', { recursive: true });
-writeFileSync(`dist/.${process.pid}`, outputFiles[0].contents, { mode: 0o755 });
-renameSync(`dist/.${process.pid}`, 'dist/chartsweep.cjs');
+publish(cacheName, cache);
+publish('chartsweep.cjs', text, 0o755);
+for (const name of readdirSync('dist'))
+  if (name.endsWith('.cache') && name !== cacheName) rmSync(`dist/${name}`, { force: true });

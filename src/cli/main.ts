@@ -15,6 +15,13 @@ performance.now();
 // V8 sizes its heap for speed. With 5,000 objects it would keep some 50 MiB more garbage than it does with these.
 setFlagsFromString('--semi-space-growth-factor=1');
 setFlagsFromString('--heap-growing-percent=30');
+// V8 would optimize code that a short run is nearly done with, which takes a sixth of its processor time. With these it
+// waits some eight times as long.
+setFlagsFromString(
+  process.version.startsWith('v20.')
+    ? '--interrupt-budget=1000000'
+    : '--invocation-count-for-maglev=4000 --invocation-count-for-turbofan=24000',
+);
 
 const interruption = follow(undefined);
 for (const name of ['SIGTERM', 'SIGINT'] as const) {

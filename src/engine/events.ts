@@ -25,6 +25,8 @@ export type RunEvent =
   | { type: 'writing'; task: Task; count: number }
   /** `uid` is that of the object as the change has left it. */
   | { type: 'changed'; task: Task; change: Change; uid: string }
+  /** The step has nothing more to write, unless its look at the result shows otherwise. */
+  | { type: 'verifying'; task: Task }
   /** Someone else has made an object anew, for a step that deleted it. */
   | { type: 're-created'; task: Task; target: Target }
   /** Sent before every pause. `count` is that of the objects that are awaited. */

@@ -54,7 +54,7 @@ function wordingOf(change: Change, by: string, run: string): Wording {
   return { reason: 'Restored', message: `Restored${whose} by ${by}: ${change.message}.` };
 }
 
-/** Events wait until their step pauses or ends, so that they hold up no write. */
+/** Events wait until their step pauses or has written all, so that they hold up no write. */
 export function kubernetesEvents(
   { server, log }: Pick<Runtime, 'server' | 'log'>,
   interrupted: AbortSignal,
@@ -67,13 +67,13 @@ export function kubernetesEvents(
   let sending: Promise<unknown> = Promise.resolve();
   let [run, count]: [Run | undefined, number] = [undefined, 0];
 
-  function add(task: Task, { type, object }: Target, uid: string, wording: Wording): void {
+  function add(task: Task, { type, object }: Target, uid: string, describe: () => Wording): void {
     const [{ kubeconfig }, { namespace, name }] = [task, object.metadata];
     inStep = { task, count: inStep?.task === task ? inStep.count + 1 : 1 };
     if (!namespace || inStep.count > MOST_PER_STEP) return;
     const [id, at] = [`chartsweep.${run?.run}.${++count}`, server(kubeconfig).client(ending).now()];
-    const about = { type, namespace, name, uid };
-    queue.push({ id, about, reason: wording.reason, message: printable(wording.message), at, kubeconfig });
+    const [about, { reason, message }] = [{ type, namespace, name, uid }, describe()];
+    queue.push({ id, about, reason, message: printable(message), at, kubeconfig });
   }
 
   async function send({ kubeconfig, ...notice }: (typeof queue)[number]): Promise<void> {
@@ -99,11 +99,12 @@ export function kubernetesEvents(
 
   return (event) => {
     if (event.type === 'run-started') run = event;
-    if (!run) return undefined;
+    const own = run;
+    if (!own) return undefined;
     if (event.type === 'changed' && getsEvent(event.change))
-      add(event.task, event.change, event.uid, wordingOf(event.change, inWords(run, event.task), run.run));
+      add(event.task, event.change, event.uid, () => wordingOf(event.change, inWords(own, event.task), own.run));
     if (event.type === 're-created')
-      add(event.task, event.target, event.target.object.metadata.uid, recreated(inWords(run, event.task)));
-    return ['waiting', 'step-finished', 'run-finished'].includes(event.type) ? flush() : undefined;
+      add(event.task, event.target, event.target.object.metadata.uid, () => recreated(inWords(own, event.task)));
+    return ['waiting', 'verifying', 'step-finished', 'run-finished'].includes(event.type) ? flush() : undefined;
   };
 }

@@ -31,8 +31,9 @@ const MARKS = [OWN_MARK, ...NEIGHBOURS, ...NO_SCALING];
 /** The first mark, as a label or an annotation, that says to leave an object alone. */
 export function keepMarkOn({ metadata }: KubeObject, { ownOnly = false, scaling = false }): string | undefined {
   for (const { key, value } of ownOnly ? [OWN_MARK] : [OWN_MARK, ...(scaling ? NO_SCALING : NEIGHBOURS)]) {
-    const written = [metadata.annotations?.[key], metadata.labels?.[key]].find((it) => it && value.test(it.trim()));
-    if (written) return `${key}: ${written}`;
+    const annotation = metadata.annotations?.[key];
+    const written = annotation && value.test(annotation.trim()) ? annotation : metadata.labels?.[key];
+    if (written && value.test(written.trim())) return `${key}: ${written}`;
   }
   return undefined;
 }

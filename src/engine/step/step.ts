@@ -147,7 +147,9 @@ async function undeleted(reader: Reader, changes: [Change, ...Change[]]): Promis
 }
 
 /** Waits until the writes have had their effect. False if the action has more to do first. */
-async function verify({ client, done, results }: Execution, waiter: Waiter, decision: Decision): Promise<boolean> {
+async function verify(execution: Execution, waiter: Waiter, decision: Decision): Promise<boolean> {
+  const { session, task, client, done, results } = execution;
+  session.emit({ type: 'verifying', task });
   // What the step itself has brought back under the same name is meant to be there.
   const broughtBack = new Set(done.filter(({ write }) => write?.verb === 'create').map(idOfChange));
   const deletions = done.filter((it) => isDeletion(it) && !broughtBack.has(idOfChange(it)));
