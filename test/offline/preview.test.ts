@@ -90,6 +90,7 @@ describe('rendered output', () => {
 
   test.concurrent.for([
     ['nothing', '', 'Did "helm template" fail?'],
+    ['the echo of a failed render', '\n', 'Did "helm template" fail?'],
     ['the start of a document', '---\n# Source: a.yaml\n', 'Did "helm template" fail?'],
     ['a plan', 'steps: [{prune: {}}]', 'run --dry-run'],
     ['a chart with no steps', secret('s3cret'), 'has no chartsweep Job'],

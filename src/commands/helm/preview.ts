@@ -60,6 +60,6 @@ export async function previewChart(host: Host, flags: PreviewFlags, ...args: str
     async (path) => (await readInput(host, path, MOST_OUTPUT_BYTES)).bytes,
     (words, input) => render(helmOf(host, flags, stop, input), server().client(stop), { ...upgrade, flags: words }),
   );
-  const rendered = { bytes: Buffer.from(text), source: `the rendered ${chart}` };
+  const rendered = { bytes: Buffer.from(text), source: `the rendered ${chart}`, isWhole: true };
   return previewRendered(host, { ...flags, ...learned, release, helmVersion: major }, rendered);
 }

@@ -16,12 +16,12 @@ import { renderPreview } from './text.ts';
 export async function previewRendered(
   host: Host,
   flags: PreviewFlags,
-  { bytes, source }: { bytes: Uint8Array; source: string },
+  { bytes, source, isWhole }: { bytes: Uint8Array; source: string; isWhole?: boolean },
 ): Promise<number> {
   const isHooksOnly = Boolean(flags.hooksOnly || flags.event);
   if (isHooksOnly && flags.output === 'plan')
     throw new UsageError('"-o plan" needs the forecast. Leave out --hooks-only and --event.');
-  const input = readHelmsOutput(bytes, source, { needsJob: isHooksOnly });
+  const input = readHelmsOutput(bytes, source, { needsJob: isHooksOnly, isWhole });
   const { name, namespace } = releaseIn(input, flags);
   const wantsForecast =
     !isHooksOnly && Boolean(name) && (isFromHelm(input) || Boolean(flags.release) || input.jobs.length === 0);

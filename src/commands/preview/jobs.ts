@@ -157,16 +157,18 @@ export interface Input {
   warnings: string[];
 }
 
-/** For a chart with no object, Helm prints an empty line, its headings or the chart's comments. If it fails, it prints nothing. */
-const RENDERS_NOTHING = /^\n$|^((Pulled|Digest): .*\n)+\n$|\nMANIFEST:\n|\n# Source: .*\s+#.*\n/;
+/** Helm's headings, or the comments of a chart with no object. An empty line may as well be the echo of a failed render. */
+const RENDERS_NOTHING = /\nMANIFEST:\n|\n# Source: .*\s+#.*\n/;
 
-/** Throws if the file has a Job with a bad plan. */
-export function readHelmsOutput(bytes: Uint8Array, source: string, { needsJob = true } = {}): Input {
+/** Throws if the file has a Job with a bad plan. `isWhole` says that Helm is known to have succeeded. */
+export function readHelmsOutput(bytes: Uint8Array, source: string, { needsJob = true, isWhole = false } = {}): Input {
   if (bytes.length > MAX_RENDERED_BYTES) throw new UsageError(`${source} is larger than the limit of 16 MiB.`);
   const text = decodeText(bytes);
   const documents = readRendered(text);
-  if (documents.length === 0 && !RENDERS_NOTHING.test(text))
-    throw new UsageError(`${source} is empty. Did "helm template" fail?`);
+  if (documents.length === 0 && !isWhole && !RENDERS_NOTHING.test(text)) {
+    const hint = 'If the chart renders nothing, use "helm chartsweep preview RELEASE CHART".';
+    throw new UsageError(`${source} is empty. Did "helm template" fail?`, { hint: needsJob ? undefined : hint });
+  }
   const jobs = findJobs(documents, source);
   if (needsJob && jobs.length === 0) {
     const hint = "Check that the chart's values have steps, and leave out --no-hooks and --show-only.";
