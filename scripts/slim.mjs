@@ -13,6 +13,8 @@ export const FORMAT = {
   platform: 'node',
   target: 'node20',
   format: 'cjs',
+  // The program is run as a `vm.Script`, which has `require` but no `import()`.
+  supported: { 'dynamic-import': false },
   minify: true,
   write: false,
 };
