@@ -29,10 +29,16 @@ export function kubectl(name: string, ns: string, args: string[], slow = false):
   return { name, command: ['kubectl', '-n', ns, ...args], requests, slow };
 }
 
-function floor(verb: string, ns: string, count: number): Contender {
-  const command = [process.execPath, fileURLToPath(new URL('floor.mjs', import.meta.url)), verb, ns, `${count}`];
-  return { name: 'floor', command, requests: { args: ['--log'], line: /^request$/ } };
+function floor(verb: string, ns: string, count: number, flags: string[] = []): Contender {
+  const script = fileURLToPath(new URL('floor.mjs', import.meta.url));
+  const command = [process.execPath, script, verb, ns, `${count}`, ...flags];
+  return { name: ['floor', ...flags].join(' '), command, requests: { args: ['--log'], line: /^request$/ } };
 }
+
+const floors = (verb: string, ns: string, count: number) => [
+  floor(verb, ns, count),
+  floor(verb, ns, count, ['--careful']),
+];
 
 /** `extraCertificates` sets NODE_EXTRA_CA_CERTS for all, as machines behind a company proxy do. */
 export async function nothingToDo(extraCertificates: boolean): Promise<Figure[]> {
@@ -65,7 +71,7 @@ export async function scaleDown(count: number): Promise<Figure[]> {
   }));
   const list = tempFile('list.json', JSON.stringify({ apiVersion: 'v1', kind: 'List', items }));
   const patch = ['patch', '-f', list, '--subresource=scale', '--type=merge', '-p', '{"spec":{"replicas":0}}'];
-  const rivals = [kubectl('kubectl patch -f --subresource=scale', ns, patch)];
+  const rivals = [floor('scale', ns, count, ['--careful']), kubectl('kubectl patch -f --subresource=scale', ns, patch)];
   const contenders = [
     chartsweep(ns, { scaleDown: { selector: SELECTOR } }),
     floor('scale', ns, count),
@@ -84,7 +90,10 @@ const expectNoMembers = async (ns: string) => assert.equal((await members(ns)).l
 export async function prune(count: number): Promise<Figure[]> {
   const ns = await namespace();
   await createRecord(ns, 0, 0);
-  const rivals = [floor('delete', ns, count), kubectl('kubectl delete --wait=false', ns, [...REMOVE, '--wait=false'])];
+  const rivals = [
+    ...floors('delete', ns, count),
+    kubectl('kubectl delete --wait=false', ns, [...REMOVE, '--wait=false']),
+  ];
   const contenders = [
     chartsweep(ns, { prune: { maxDeletes: count } }, '--release', RELEASE),
     ...(count > 500 ? [] : rivals),
@@ -103,7 +112,7 @@ export async function pruneByList(count: number): Promise<Figure[]> {
   const step = { prune: { selector: SELECTOR, wanted: [kept], maxDeletes: count } };
   const remove = [...REMOVE, `--field-selector=metadata.name!=${kept}`, '--wait=false'];
   return compare(
-    [chartsweep(ns, step), floor('delete', ns, count), kubectl('kubectl delete --wait=false', ns, remove)],
+    [chartsweep(ns, step), ...floors('delete', ns, count), kubectl('kubectl delete --wait=false', ns, remove)],
     3,
     {
       prepare: () => createMembers(ns, 0, count).then(() => settled(ns)),
