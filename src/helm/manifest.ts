@@ -170,10 +170,9 @@ function spelledOut(text: string): string {
     .replace(/binary>?\s[^\w+/]{0,80}([\w+/]{2,400})/g, (all, word) => `${Buffer.from(word, 'base64')} ${all}`);
 }
 
-function mentionsAny(document: string, names: string[]): boolean {
-  const spelled = spelledOut(document);
-  return names.some((it) => spelled.includes(it));
-}
+/** Only an escape, a tag or a prefix gives a name that the text lacks, unless the name can be folded or quoted. */
+const mayName = (document: string, names: string[]): boolean =>
+  /[\\!]|generateName/.test(document) || names.some((it) => document.includes(it) || /[^\w.:-]/.test(it));
 
 /**
  * Which objects a record's manifest has. One document is parsed at a time, and only names outlive it. For a caller that
@@ -182,7 +181,7 @@ function mentionsAny(document: string, names: string[]): boolean {
 export function readManifest(text: string, names?: string[]): Manifest {
   const { entries, unread }: Manifest = { entries: [], unread: [] };
   for (const [index, document] of documentsIn(text).entries()) {
-    const plain = names && entries.length > 0 && !mentionsAny(document, names) && skimDocument(document);
+    const plain = names && entries.length > 0 && !mayName(document, names) && skimDocument(document);
     const { objects, unread: cause } = plain ? { objects: [plain], unread: undefined } : readDocument(document);
     for (const object of objects) checkObjectCount(entries.push(entryOf(object)));
     const bytes = cause && Buffer.from(spelledOut(document));

@@ -49,6 +49,16 @@ test('a manifest that is read for some names has the same objects, and doubts ea
   expect(() => decodeRecord(recordOf(broken('other'))).manifest(['old'])).toThrow('no readable object');
 });
 
+test.for([
+  ['two words', usual('  name: two\n    words')],
+  ['secondone', usual('  name: decoy\n  "na\\x6de": !!binary |\n    c2Vjb2\n    5kb25l')],
+  ['job-x7k2p', usual('  name: list', '"items":\n- {apiVersion: v1, kind: Pod, metadata: {generateName: job-}}')],
+])('a manifest that is read for the name %s has it, however it is spelled', ([name, document]) => {
+  const content = decodeRecord(recordOf(usual('  name: first'), document));
+  expect(content.manifest([name])).toEqual(content.manifest());
+  expect(content.manifest().unread).toEqual([]);
+});
+
 const rule = (...resources: string[]) => ({ apiGroups: [''], operations: ['CREATE'], resources });
 const service = { namespace: 'shop', name: 'hook', port: 443 };
 const webhook = { name: 'a', clientConfig: { service }, rules: [rule('pods', 'services'), rule('secrets')] };
