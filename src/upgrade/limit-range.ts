@@ -18,35 +18,57 @@ export interface Breach {
   words: string;
 }
 
+const ROUNDING = 1e-9;
+
 const itemsIn = (range: KubeObject | undefined): (V1LimitRangeItem & { default?: Strings })[] =>
   listOf((range?.spec as V1LimitRangeSpec | undefined)?.limits);
 
-/** A range's bounds stand in for the defaults that it lacks. `today` has the defaults of the other ranges. */
-function withDefaults(container: V1Container, range: KubeObject | undefined, today: Resources = {}): V1Container {
-  const own = container.resources;
-  const item = itemsIn(range).findLast(({ type }) => type === 'Container');
-  const limits = { ...item?.max, ...item?.default };
-  const requests = {
-    ...today.requests,
-    ...item?.min,
-    ...limits,
-    ...item?.defaultRequest,
-    ...own?.limits,
-    ...own?.requests,
+type Ranges = (KubeObject | undefined)[];
+
+/** A range's bounds stand in for the defaults that it lacks. The server takes the ranges in any order, and this the last. */
+export function defaultsOf(ranges: Ranges): Resources {
+  const items = ranges.flatMap(itemsIn).filter(({ type }) => type === 'Container');
+  return {
+    requests: merged(items.flatMap((it) => [it.min, it.max, it.default, it.defaultRequest])),
+    limits: merged(items.flatMap((it) => [it.max, it.default])),
   };
-  const resources = { requests, limits: { ...today.limits, ...limits, ...own?.limits } };
-  return { ...container, resources } as V1Container;
+}
+
+/** A chart may render any amount as null. */
+const merged = (all: (Amounts | undefined)[]): Amounts =>
+  Object.fromEntries(all.flatMap((it) => Object.entries(it ?? {})).filter(([, it]) => it !== null));
+
+/** What else gives a pod its resources. */
+export interface Surroundings {
+  /** The namespace's ranges. */
+  ranges?: Ranges;
+  /** The object as the server would store it now, with what webhooks and unseen ranges add. */
+  today?: KubeObject;
+  /** The defaults in that which come from the ranges as they are now. */
+  outdated?: Resources;
+}
+
+function withDefaults(container: V1Container, defaults: Resources, today: Resources = {}, outdated?: Resources) {
+  const own = container.resources;
+  const added = (side: keyof Resources): Amounts =>
+    Object.fromEntries(Object.entries(today[side] ?? {}).filter(([name]) => !outdated?.[side]?.[name]));
+  const requests = merged([added('requests'), defaults.requests, own?.limits, own?.requests]);
+  return { ...container, resources: { requests, limits: merged([added('limits'), defaults.limits, own?.limits]) } };
 }
 
 /** The resources that a range judges, by its names for their types. */
-function subjectsOf(object: KubeObject, range?: KubeObject, today?: KubeObject): Record<string, Resources[]> {
+function subjectsOf(object: KubeObject, { ranges = [], today, outdated }: Surroundings): Record<string, Resources[]> {
   if (object.kind !== 'Pod') return { PersistentVolumeClaim: [valueAt(object, ['spec', 'resources']) ?? {}] };
+  const [spec, defaults] = [object.spec as V1PodSpec | undefined, defaultsOf(ranges)];
   const [containers = [], initContainers = []] = (['containers', 'initContainers'] as const).map((list) =>
-    listOf((object.spec as V1PodSpec | undefined)?.[list]).map((it) =>
-      withDefaults(it, range, valueAt(today, ['spec', list, it.name, 'resources']) as Resources | undefined),
-    ),
+    listOf(spec?.[list]).map((it) => {
+      const stored = valueAt(today, ['spec', list, it.name, 'resources']) as Resources | undefined;
+      return withDefaults(it, defaults, stored, outdated) as V1Container;
+    }),
   );
-  const usage = Object.entries(podUsage({ containers, initContainers }));
+  // A server that is too old for a pod's own resources drops them.
+  const { resources } = (today?.spec ?? spec ?? {}) as V1PodSpec;
+  const usage = Object.entries(podUsage({ containers, initContainers, resources }));
   const total = (side: string): Amounts =>
     Object.fromEntries(usage.flatMap(([key, it]) => (key.startsWith(side) ? [[key.slice(side.length), it]] : [])));
   return {
@@ -83,13 +105,12 @@ function breachesOfItem(item: ReturnType<typeof itemsIn>[number], { requests, li
     ...broken(
       'limit-to-request ratio for',
       isClaim ? {} : maxLimitRequestRatio,
-      (bound, request, limit) => limit / request <= bound,
+      (bound, request, limit) => limit / request <= bound + ROUNDING,
     ),
   ];
 }
 
-/** `today` is the object as the server would store it now. */
-export function breachesOf(object: KubeObject, range: KubeObject | undefined, today?: KubeObject): Breach[] {
-  const subjects = subjectsOf(object, range, today);
+export function breachesOf(object: KubeObject, range: KubeObject | undefined, around: Surroundings = {}): Breach[] {
+  const subjects = subjectsOf(object, { ...around, ranges: [...(around.ranges ?? []), range] });
   return itemsIn(range).flatMap((item) => listOf(subjects[item.type]).flatMap((it) => breachesOfItem(item, it)));
 }

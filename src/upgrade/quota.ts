@@ -1,5 +1,6 @@
 // A dry run holds one object against a quota. This adds up what the whole operation takes and frees, in its order.
 import type {
+  V1Container,
   V1PersistentVolumeClaimSpec,
   V1PodSpec,
   V1ResourceQuotaSpec,
@@ -22,19 +23,25 @@ export const numberOf = (quantity: unknown): number => Number(amountOf(quantity)
 /** A chart may render any list as null. */
 export const listOf = <T>(list: T[] | undefined): T[] => (Array.isArray(list) ? list.filter(Boolean) : []);
 
-/** Init containers run one at a time, but a sidecar among them runs beside the others. */
+const isSidecar = ({ restartPolicy }: V1Container): boolean => restartPolicy === 'Always';
+
+/** Init containers run one at a time, but a sidecar among them runs beside those after it. A pod's own resources win. */
 export function podUsage(spec: V1PodSpec): Usage {
   const [containers, initContainers] = [listOf(spec.containers), listOf(spec.initContainers)];
-  const lasting = [...containers, ...initContainers.filter((it) => it.restartPolicy === 'Always')];
+  const stages = [
+    [...containers, ...initContainers.filter(isSidecar)],
+    ...initContainers.map((it, index) => [it, ...initContainers.slice(0, index).filter(isSidecar)]),
+  ];
   const usage: Usage = { pods: 1 };
   for (const side of ['requests', 'limits'] as const) {
-    for (const name of new Set(
-      [...containers, ...initContainers].flatMap((it) => Object.keys(it.resources?.[side] ?? {})),
-    )) {
-      const amountsOf = (some: typeof containers): number[] => some.map((it) => numberOf(it.resources?.[side]?.[name]));
-      const amount = Math.max(
-        amountsOf(lasting).reduce((sum, it) => sum + it, 0),
-        ...amountsOf(initContainers),
+    const names = stages.flat().flatMap((it) => Object.keys(it.resources?.[side] ?? {}));
+    const own = spec.resources?.[side] ?? {};
+    for (const name of new Set([...names, ...Object.keys({ ...spec.resources?.limits, ...own })])) {
+      const sumOf = (some: V1Container[]): number =>
+        some.reduce((sum, it) => sum + numberOf(it.resources?.[side]?.[name]), 0);
+      // A request that nothing gives is the pod's limit.
+      const amount = numberOf(
+        own[name] ?? (names.includes(name) ? Math.max(...stages.map(sumOf)) : spec.resources?.limits?.[name]),
       );
       Object.assign(usage, { [`${side}.${name}`]: amount }, side === 'requests' && { [name]: amount });
     }

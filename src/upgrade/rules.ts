@@ -4,7 +4,7 @@ import type { V1PodSpec } from '@kubernetes/client-node';
 import { describe, type KubeObject } from '../kube/objects.ts';
 import { valueAt } from '../util/paths.ts';
 import { listSome } from '../util/text.ts';
-import { breachesOf } from './limit-range.ts';
+import { breachesOf, defaultsOf } from './limit-range.ts';
 import { ENFORCE, insecureFields } from './pod-security.ts';
 import { listOf, numberOf } from './quota.ts';
 import type { NewRule, Write } from './sequence.ts';
@@ -21,7 +21,7 @@ interface Rule {
   paths: string[][];
   kinds: string[];
   /** A part of what the server says when today's rule refuses the object. */
-  refusals(today: KubeObject | undefined, object: KubeObject): string[];
+  refusals(today: KubeObject | undefined, write: Write): string[];
   judge(rule: NewRule, write: Judged): Rejection[] | Promise<Rejection[]>;
 }
 
@@ -30,6 +30,24 @@ const sizeOf = (claim?: KubeObject): number => numberOf(valueAt(claim, ['spec', 
 function imagesOf(pod?: KubeObject): string {
   const { containers, initContainers } = (pod?.spec ?? {}) as V1PodSpec;
   return [...listOf(containers), ...listOf(initContainers)].map(({ image }) => image).join();
+}
+
+const rangesOf = ({ newRules = [] }: Write, when: 'live' | 'next'): (KubeObject | undefined)[] =>
+  newRules.filter(({ ref }) => ref.kind === 'LimitRange').map((it) => it[when]);
+
+/** One range's defaults count for the bounds of all. So once one changes, the namespace's others are judged again too. */
+export async function withOtherRanges(
+  write: Write,
+  rangesIn: (namespace?: string) => Promise<KubeObject[]>,
+): Promise<Write> {
+  const { newRules = [] } = write;
+  const changed = newRules.map(({ ref }) => ref).filter(({ kind }) => kind === 'LimitRange');
+  const [first] = changed;
+  if (!first) return write;
+  const others = (await rangesIn(first.namespace))
+    .filter(({ metadata }) => !changed.some(({ name }) => name === metadata.name))
+    .map((live) => ({ ref: { ...first, name: live.metadata.name }, live, next: live }));
+  return { ...write, newRules: [...others, ...newRules] };
 }
 
 /** What the server's own admission reads, by its kind. */
@@ -50,10 +68,14 @@ export const RULES: Record<string, Rule> = {
   LimitRange: {
     paths: [['spec']],
     kinds: ['Pod', 'PersistentVolumeClaim'],
-    refusals: (range, object) => breachesOf(object, range).map(({ words }) => words),
-    judge({ ref, next: range }, { verb, next, result }) {
-      const [breach] = verb === 'update' && next.kind === 'Pod' ? [] : breachesOf(next, range, result);
-      const message = `It would not keep to the ${breach?.rule} in ${describe(ref)}, which is written first.`;
+    refusals: (range, write) =>
+      breachesOf(write.next, range, { ranges: rangesOf(write, 'live') }).map(({ words }) => words),
+    judge({ ref, live, next: range }, write) {
+      const { verb, next, result: today } = write;
+      const around = { ranges: rangesOf(write, 'next'), today, outdated: defaultsOf(rangesOf(write, 'live')) };
+      const [breach] = verb === 'update' && next.kind === 'Pod' ? [] : breachesOf(next, range, around);
+      const when = live === range ? 'once another LimitRange has changed' : 'which is written first';
+      const message = `It would not keep to the ${breach?.rule} in ${describe(ref)}, ${when}.`;
       return breach ? [{ reason: breach.reason, message, fields: [] }] : [];
     },
   },
@@ -72,8 +94,10 @@ export const RULES: Record<string, Rule> = {
 };
 
 /** Whether the rejection comes from a rule that will have changed. */
-export const isOfOldRule = ({ error }: Rejection, { next, newRules = [] }: Write): boolean =>
-  newRules.some(({ ref, live }) => RULES[ref.kind]?.refusals(live, next).some((it) => wordsOf(error).includes(it)));
+export const isOfOldRule = ({ error }: Rejection, write: Write): boolean =>
+  (write.newRules ?? []).some(({ ref, live }) =>
+    RULES[ref.kind]?.refusals(live, write).some((it) => wordsOf(error).includes(it)),
+  );
 
 export const rejectedByNewRules = async (write: Judged): Promise<Rejection[]> =>
   (await Promise.all((write.newRules ?? []).map((it) => RULES[it.ref.kind]?.judge(it, write) ?? []))).flat();

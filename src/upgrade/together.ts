@@ -3,7 +3,8 @@ import type { Rendered } from '../helm/manifest.ts';
 import { builtIn, JOBS } from '../kube/built-in.ts';
 import { addressOf, type Reader } from '../kube/client.ts';
 import { concurrently, groupBy, remembered } from '../kube/concurrently.ts';
-import { ApiError, hasStatus } from '../kube/status.ts';
+import type { KubeObject } from '../kube/objects.ts';
+import { ApiError, hasStatus, unlessForbidden } from '../kube/status.ts';
 import { valueAt, withValue } from '../util/paths.ts';
 import { isSameValue } from '../util/values.ts';
 import type { IsInspected } from './admission.ts';
@@ -11,7 +12,7 @@ import { clashesWithNamesake } from './namesakes.ts';
 import { shareNodePorts } from './node-ports.ts';
 import { type Quotas, readQuotas, usageOf } from './quota.ts';
 import { create, remove } from './requests.ts';
-import { isOfOldRule, rejectedByNewRules } from './rules.ts';
+import { isOfOldRule, rejectedByNewRules, withOtherRanges } from './rules.ts';
 import { tryBySchema } from './schema.ts';
 import { bodyOf } from './sent.ts';
 import type { Write } from './sequence.ts';
@@ -172,8 +173,15 @@ function charge(quotas: Quotas, { write, verdict }: Tried): void {
 
 export async function tryTogether(writes: Write[], circumstances: Circumstances): Promise<Tried[]> {
   const services = shareNodePorts(writes);
-  const tried = await concurrently(writes, async (write): Promise<Tried> => {
-    const { next = write.next, clashes = [] } = services.get(write) ?? {};
+  const ranges = new Map<string | undefined, Promise<KubeObject[]>>();
+  const rangesIn = (namespace?: string): Promise<KubeObject[]> =>
+    remembered(ranges, namespace, async () => {
+      const listing = circumstances.reader.list(builtIn('limitranges'), { namespace }, (it: KubeObject) => it);
+      return (await listing.catch(unlessForbidden)) ?? [];
+    });
+  const tried = await concurrently(writes, async (given): Promise<Tried> => {
+    const write = await withOtherRanges(given, rangesIn);
+    const { next = write.next, clashes = [] } = services.get(given) ?? {};
     const answer = await askWithRole(circumstances, write, next);
     const today = corrected(answer ?? PASSES, write);
     // Helm patches a custom resource only where the chart has changed it, but applies the whole of it.

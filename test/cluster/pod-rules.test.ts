@@ -83,6 +83,21 @@ const SIZES = [
   ),
   { containers: [sized('300Mi', '300Mi'), sized('300Mi', '300Mi', 'second')] },
   { containers: [sized('300Mi', '300Mi')], initContainers: [sized('300Mi', '400Mi', 'first')] },
+  { containers: [sized('700m', '2100m')] },
+  // A server that lacks a field drops it.
+  ...(Number(cluster.version.split('.')[1]) < 34
+    ? []
+    : [
+        { containers: [container], resources: { limits: { memory: '500Mi' } } },
+        { containers: [sized('100Mi', '100Mi')], resources: { limits: { memory: '1Gi' } } },
+        {
+          containers: [sized('100Mi', '100Mi')],
+          initContainers: [
+            { ...sized('300Mi', '300Mi', 'side'), restartPolicy: 'Always' },
+            sized('300Mi', '300Mi', 'first'),
+          ],
+        },
+      ]),
 ].map((spec) => edited(SOUND, { spec: { ...SOUND.spec, ...spec } }));
 
 test.for([

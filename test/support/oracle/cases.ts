@@ -657,6 +657,9 @@ const leveled =
 const memory = (limits: object) =>
   manifest('v1', 'LimitRange', 'shop-range', { spec: { limits: [{ type: 'Container', ...limits }] } });
 const [tight, wide] = ['100Mi', '1Gi'].map((it) => memory({ max: { memory: it } }));
+const [small, large] = ['100Mi', '2Gi'].map((it) => named(memory({ default: { memory: it } }), 'shop-defaults'));
+const capped = memory({ type: 'Pod', max: { memory: '1Gi' } });
+const unsized = edited(pod, { 'spec.containers.0.resources': undefined });
 
 const pods: Case[] = [
   ['a pod beyond a Pod Security level that is raised', 'denied', leveled('baseline', 'restricted', [pod])],
@@ -680,6 +683,16 @@ const pods: Case[] = [
   ],
   ['a pod within a LimitRange that is raised', 'passes', upgrade([tight], [wide, ...pause, pod])],
   ['a pod beyond a LimitRange that is lowered', 'denied', upgrade([wide], [tight, ...pause, pod])],
+  [
+    "a pod that keeps to one new LimitRange by another's defaults",
+    'passes',
+    upgrade([configMap], [small, capped, ...pause, unsized]),
+  ],
+  [
+    'a pod whose new defaults are beyond another LimitRange',
+    'denied',
+    upgrade([small, capped], [large, capped, ...pause, unsized]),
+  ],
 ];
 
 const NOT_RED = "!has(object.data) || !('colour' in object.data) || object.data.colour != 'red'";
