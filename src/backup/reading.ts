@@ -6,7 +6,8 @@ import { withFields } from '../change/writes/set-fields.ts';
 import { splitResource } from '../kube/built-in.ts';
 import type { Reader } from '../kube/client.ts';
 import { concurrently } from '../kube/concurrently.ts';
-import { idOf, type Ref, refOf } from '../kube/objects.ts';
+import { sharingFields } from '../kube/managed-fields.ts';
+import { idOf, type KubeObject, type Ref, refOf } from '../kube/objects.ts';
 import {
   type Deleted,
   type Edited,
@@ -32,7 +33,7 @@ interface ReadBackup {
   damage: Error[];
 }
 
-function itemsOf(part: Part): Saved[] | undefined {
+function itemsOf(part: Part, share: (object: KubeObject) => void): Saved[] | undefined {
   try {
     const items = parseExactly<Saved[]>(unpackPart(part));
     const isWhole = (it: Saved): unknown =>
@@ -40,6 +41,7 @@ function itemsOf(part: Part): Saved[] | undefined {
       ('deleted' in it
         ? it.deleted.metadata.name
         : it.name && ('redefined' in it ? it.redefined.version : it.before && it.after));
+    for (const item of items) if ('deleted' in item) share(item.deleted);
     return items.every(isWhole) ? items : undefined;
   } catch {
     return undefined;
@@ -58,6 +60,7 @@ export async function readBackup(
   { run, shares = [], slots = [], status }: RunEntry,
 ): Promise<ReadBackup> {
   const read: ReadBackup = { items: new Map(), damage: [] };
+  const share = sharingFields();
   const [medium, load] = shares.length > 0 ? (['Secret', loadSlot] as const) : (['ConfigMap', loadV1Slot] as const);
   for (const slot of shares.length > 0 ? shares.map((it) => it.slot) : slots) {
     const stored = await load(reader, namespace, slot).catch((error: unknown) => {
@@ -72,7 +75,7 @@ export async function readBackup(
       read.damage.push(new Failure('unreadable-state', message));
     }
     for (const part of own?.parts ?? []) {
-      const items = itemsOf(part);
+      const items = itemsOf(part, share);
       const newer = items?.find((it) => isReplaced(it) && it.replaced.version !== REPLACEMENT_VERSION);
       if (newer) read.damage.push(unknownVersion(run));
       else if (items) read.items.set(part.kubeconfig, [...(read.items.get(part.kubeconfig) ?? []), ...items]);

@@ -9,6 +9,7 @@ import { select } from '../change/select.ts';
 import { clearedBy, type SetSpec } from '../change/set-field.ts';
 import { type FieldEdit, stillHas, withFields } from '../change/writes/set-fields.ts';
 import { findBuiltIn } from '../kube/built-in.ts';
+import { sharingFields } from '../kube/managed-fields.ts';
 import { describe, type KubeObject } from '../kube/objects.ts';
 import { failed } from '../resources/conditions.ts';
 import { kindOf } from '../resources/index.ts';
@@ -245,8 +246,15 @@ function stopFields(
 export const heldFields: HoldKind<FieldHold> = {
   store: FIELD_STORE,
 
-  select: (context, resources, selection, only = () => true) =>
-    select(context, { resources, selection, pick: (target: Target) => (only(target.object) ? target : undefined) }),
+  select(context, resources, selection, only = () => true) {
+    const share = sharingFields();
+    function pick(target: Target): Target | undefined {
+      if (!only(target.object)) return undefined;
+      share(target.object);
+      return target;
+    }
+    return select(context, { resources, selection, pick });
+  },
 
   take: async (_, spec, context) => ({ stop: (target, earlier) => stopFields(target, earlier, spec, context) }),
 

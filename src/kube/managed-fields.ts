@@ -1,7 +1,8 @@
 // Sets of fields, as the record of who owns an object's fields has them.
+import { hash } from 'node:crypto';
 import { isMapping } from '../util/yaml.ts';
 import { groupBy } from './concurrently.ts';
-import type { ManagedFields } from './objects.ts';
+import type { KubeObject, ManagedFields } from './objects.ts';
 
 export interface FieldSet {
   [key: string]: FieldSet;
@@ -72,4 +73,16 @@ export function ownedPart(node: unknown, set: FieldSet): unknown {
       return own ? [[key, partOf(child, own)]] : [];
     }),
   );
+}
+
+/** Gives a function that makes objects share their equal sets of fields. Those are half of an object, and often alike. */
+export function sharingFields(): (object: KubeObject) => void {
+  const known = new Map<string, object | undefined>();
+  return ({ metadata }) => {
+    for (const entry of metadata.managedFields ?? []) {
+      const key = hash('sha1', JSON.stringify(entry.fieldsV1 ?? null));
+      if (known.has(key)) entry.fieldsV1 = known.get(key);
+      else known.set(key, entry.fieldsV1);
+    }
+  };
 }

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { movedTo } from '../../src/kube/managed-fields.ts';
+import { movedTo, sharingFields } from '../../src/kube/managed-fields.ts';
 
 const entry = (apiVersion, fieldsV1, more = {}) => ({
   manager: 'op',
@@ -29,4 +29,13 @@ test('entries of another version, operation or subresource stay apart', () => {
   ];
   expect(movedTo('g/v2', ['g/v1'], [entry('g/v1', fields), ...others])).toEqual([entry('g/v2', fields), ...others]);
   expect(movedTo('g/v2', ['g/v1'], others)).toBeUndefined();
+});
+
+test('objects share a set of fields only where it is equal, and read as before', () => {
+  const owning = (field) => ({ metadata: { managedFields: [entry('v1', { 'f:data': { [field]: {} } })] } });
+  const objects = ['f:a', 'f:a', 'f:b'].map(owning);
+  objects.forEach(sharingFields());
+  const [first, same, other] = objects.map(({ metadata }) => metadata.managedFields[0].fieldsV1);
+  expect([same === first, other === first]).toEqual([true, false]);
+  expect(objects).toEqual(['f:a', 'f:a', 'f:b'].map(owning));
 });
