@@ -60,17 +60,20 @@ export async function nothingToDo(extraCertificates: boolean): Promise<Figure[]>
   );
 }
 
-export async function scaleDown(count: number): Promise<Figure[]> {
-  const ns = await namespace();
-  await createMembers(ns, 0, count);
-  // Given a file, kubectl patch makes a client per object, and so escapes its own limit of 5 requests a second.
+/** Given a file, kubectl patch makes a client per object, and so escapes its own limit of 5 requests a second. */
+export function listOf(count: number): string {
   const items = Array.from({ length: count }, (_, index) => ({
     apiVersion: 'apps/v1',
     kind: 'Deployment',
     metadata: { name: `app-${index}` },
   }));
-  const list = tempFile('list.json', JSON.stringify({ apiVersion: 'v1', kind: 'List', items }));
-  const patch = ['patch', '-f', list, '--subresource=scale', '--type=merge', '-p', '{"spec":{"replicas":0}}'];
+  return tempFile('list.json', JSON.stringify({ apiVersion: 'v1', kind: 'List', items }));
+}
+
+export async function scaleDown(count: number): Promise<Figure[]> {
+  const ns = await namespace();
+  await createMembers(ns, 0, count);
+  const patch = ['patch', '-f', listOf(count), '--subresource=scale', '--type=merge', '-p', '{"spec":{"replicas":0}}'];
   const rivals = [floor('scale', ns, count, ['--careful']), kubectl('kubectl patch -f --subresource=scale', ns, patch)];
   const contenders = [
     chartsweep(ns, { scaleDown: { selector: SELECTOR } }),

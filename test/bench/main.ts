@@ -1,6 +1,7 @@
 // npm run bench -- [--quick] [--profile DIR] [WORK...]
 // Measures the built program side by side with kubectl and a bare-request floor. --quick makes three rounds at most, and
 // leaves out kubectl's slow default forms. --profile keeps each work's request log and processor profile.
+
 import { cpus } from 'node:os';
 import { resolve } from 'node:path';
 import { parseArgs } from 'node:util';
@@ -9,6 +10,7 @@ import { withCleanup } from '../support/cleanup.ts';
 import { cluster } from '../support/cluster/facts.ts';
 import { pauseControllers, resumeControllers, startCluster } from '../support/cluster/lifecycle.ts';
 import { debianPackages } from '../support/cluster/tools.ts';
+import { otherActions } from './actions.ts';
 import { findOrphans, kubectlDefaults, nothingToDo, prune, pruneByList, scaleDown } from './commands.ts';
 import { DRY_APPLY, forecast } from './forecast.ts';
 import { besideLargeObjects, deleteLarge, manyHolds, manyNamespaces, manySteps } from './growth.ts';
@@ -49,6 +51,8 @@ const WORK: Record<string, () => Promise<Figure[]>> = {
   'forecast-5000': () => forecast(4, 5000),
   'scale-500': () => scaleDown(500),
   'prune-500': () => prune(500),
+  'actions-30': () => otherActions(30),
+  'actions-300': () => otherActions(300),
   'prune-5000': () => prune(5000),
   'scale-5000': () => scaleDown(5000),
   'orphans-10000': findOrphans,
@@ -74,6 +78,10 @@ const idleShare = (work: string) =>
   ms(work, 'chartsweep, chores done') / ((ms(work, 'kubectl hooks') + ms(work, 'no hook')) / 2);
 const share = (work: string) => (ms(work) - ms(work, 'no hook')) / (ms(work, 'kubectl hooks') - ms(work, 'no hook'));
 const watcherSeconds = (work: string) => (ms(work, 'chartsweep with a watcher') - ms(work)) / 1000;
+const worstGrowth = (small: string, large: string) =>
+  (results.get(large) ?? [{ name: 'chartsweep' }])
+    .filter(({ name }) => !name.startsWith('kubectl'))
+    .reduce((worst, { name }) => Math.max(worst, ms(large, name) / ms(small, name)), 0);
 
 type Target = [name: string, measured: number, bound: 'at most' | 'at least', limit: number];
 
@@ -106,6 +114,7 @@ const targets = (): Target[] => [
     (work): Target => [`kubectl apply --dry-run / ${work}`, ms(work, DRY_APPLY) / ms(work), 'at least', 2],
   ),
   ['forecast 5,000 / forecast 500', ms('forecast-5000') / ms('forecast-500'), 'at most', 12],
+  ['the other actions, 300 objects / 30, at worst', worstGrowth('actions-30', 'actions-300'), 'at most', 12],
   ['10 orphans among 10,000, MiB', mib('orphans-10000'), 'at most', 128],
   ['a loop of helm and kubectl / scan of 200 releases', ms('scan-200', LOOP) / ms('scan-200'), 'at least', 30],
   ['scan of 200 releases / of 20', ms('scan-200') / ms('scan-20'), 'at most', 12],

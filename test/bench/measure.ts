@@ -19,6 +19,8 @@ export interface Contender {
   requests?: { args: string[]; line: RegExp };
   /** So slow that it is run once, with its request log on. */
   slow?: boolean;
+  /** In place of the work's own. */
+  check?: Work['check'];
 }
 
 export interface Figure {
@@ -87,26 +89,32 @@ export async function compare(
   rounds: number,
   { prepare, check, env }: Work = {},
 ): Promise<Figure[]> {
-  async function once(command: string[]): Promise<Sample> {
+  async function once(contender: Contender, command = contender.command): Promise<Sample> {
     await prepare?.();
     const result = await sample(command, env);
-    await check?.();
+    await (contender.check ?? check)?.();
     return result;
   }
   // The first round warms the caches and counts the requests.
   const counted: Sample[] = [];
-  for (const { command, requests } of contenders) counted.push(await once([...command, ...(requests?.args ?? [])]));
-  for (const [index, { name, command }] of contenders.entries()) {
-    if (!profiling.dir || !name.startsWith('chartsweep')) continue;
+  for (const it of contenders) counted.push(await once(it, [...it.command, ...(it.requests?.args ?? [])]));
+  for (const [index, contender] of profiling.dir ? contenders.entries() : []) {
+    const { name, command } = contender;
+    // The others run too, since one may leave the cluster as the next needs it.
+    if (!name.startsWith('chartsweep')) {
+      if (!contender.slow) await once(contender);
+      continue;
+    }
     const file = `${profiling.work}-${index}`;
     writeFileSync(join(profiling.dir, `${file}.log`), counted[index].log);
     await once(
+      contender,
       command.toSpliced(1, 0, '--cpu-prof', `--cpu-prof-dir=${profiling.dir}`, `--cpu-prof-name=${file}.cpuprofile`),
     );
   }
   const samples = contenders.map(({ slow }, index): Sample[] => (slow ? [counted[index]] : []));
   for (let round = 0; round < Math.min(rounds, limits.rounds); round++) {
-    for (const [index, { command, slow }] of contenders.entries()) if (!slow) samples[index].push(await once(command));
+    for (const [index, it] of contenders.entries()) if (!it.slow) samples[index].push(await once(it));
   }
   return contenders.map(({ name, requests }, index) => ({
     name,
