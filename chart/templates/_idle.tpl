@@ -128,14 +128,22 @@ rollback does not: while the two labels are equal, only upgrades have come since
   {{- $stored := dig "data" "state.json" "{}" (include "chartsweep-0.1.0.find" (list "v1" "ConfigMap" $release.Namespace $facts.markers) | fromJson) | fromJson }}
   {{- $owner := ternary (list $release.Name $chart.name) (list $chart.planName "") (empty $chart.planName) }}
   {{- $wanted := concat $owner (list (include "chartsweep-0.1.0.text" $fields.name) (print "key:" (include "chartsweep-0.1.0.text" $fields.once))) }}
-  {{- range $marker := ternary $stored.markers list (deepEqual $stored.formatVersion $facts.markersVersion) }}
-    {{- range prepend (.others | default list) .done | compact }}
-      {{- if and (deepEqual (list $marker.plan (.copy | default "") $marker.step .key) $wanted) .record (not (hasKey . "held")) }}
+  {{- $markers := and (deepEqual $stored.formatVersion $facts.markersVersion) $stored.markers }}
+  {{- range $marker := include "chartsweep-0.1.0.mapsIn" $markers | fromJsonArray }}
+    {{- range concat (include "chartsweep-0.1.0.mapsIn" (list .done) | fromJsonArray) (include "chartsweep-0.1.0.mapsIn" .others | fromJsonArray) }}
+      {{- if and (deepEqual (list $marker.plan (.copy | default "") $marker.step .key) $wanted) (kindIs "map" .record) (not (hasKey . "held")) }}
         {{- $noted := include "chartsweep-0.1.0.records" (dict "chart" $chart "revision" (int .record.revision)) | fromJsonArray | first | default dict }}
         {{- $last := include "chartsweep-0.1.0.records" (dict "chart" $chart "revision" (sub $release.Revision 1)) | fromJsonArray | first | default dict }}
-        {{- if and (eq $noted.uid .record.uid) $noted.modifiedAt (eq $noted.modifiedAt $last.modifiedAt) }}yes{{ end }}
+        {{- if and (deepEqual $noted.uid .record.uid) $noted.modifiedAt (eq $noted.modifiedAt $last.modifiedAt) }}yes{{ end }}
       {{- end }}
     {{- end }}
   {{- end }}
 {{- end }}
+{{- end }}
+
+{{/* The maps in what should be a list of them, as JSON. Damaged state must keep a hook, whose report then names the damage. */}}
+{{- define "chartsweep-0.1.0.mapsIn" -}}
+{{- $maps := list }}
+{{- range ternary . list (kindIs "slice" .) }}{{ if kindIs "map" . }}{{ $maps = append $maps . }}{{ end }}{{ end }}
+{{- toJson $maps }}
 {{- end }}

@@ -83,7 +83,7 @@ const rechecking =
     return live && digestOf(live) === digest ? live : undefined;
   };
 
-export const SECRET = "a Secret's data never goes into a ConfigMap";
+export const SECRET = "a Secret's data is never read or saved";
 
 /** The engine fetches the object's body and saves it, so `target` needs to have no more than its metadata. */
 export function deletion(target: Target, reason: Reason, message: string, cascade?: Cascade): Deletion {

@@ -1,5 +1,6 @@
 // Which hooks real Helm renders when it can look at the cluster. A Job that may have work must never be left out.
 import { expect } from 'vitest';
+import { MARKERS } from '../../src/state/markers.ts';
 import { app, HELM_MAJORS } from '../support/app.ts';
 import { namespaceAdmin } from '../support/deployers.ts';
 import { api, helm, parentChart, test, unique } from '../support/index.ts';
@@ -186,4 +187,17 @@ test.for(HELM_MAJORS)('under Helm %i, a lookup that is forbidden names the way o
   const render = (values: object) => hooksOf(major, ns, { steps, ...values }, undefined, kubeconfig);
   await expect(render({})).rejects.toThrow(/set_skipIdleHooks_to_false.*is forbidden/s);
   expect(eventsOf(await render({ skipIdleHooks: false }))).toEqual(['pre-install', 'pre-upgrade']);
+});
+
+test.for(HELM_MAJORS)('Helm %i keeps the hook of a once step whose markers are damaged', async (major, { ns }) => {
+  await app(major, ns).deploy([]);
+  const values = { steps: [{ ...IDLE, when: undefined, name: 'a', once: 'v1' }] };
+  const own = { plan: 'shop', step: 'a' };
+  const done = { key: 'key:v1', copy: 'shop-chartsweep' };
+  const records = ['x', { revision: 1, uid: 1 }].map((record) => ({ ...own, done: { ...done, record } }));
+  for (const markers of ['x', [null, 1, { ...own, done: 'x', others: 'x' }, { ...own, others: [[]] }, ...records]]) {
+    const data = { 'state.json': JSON.stringify({ kind: 'Markers', formatVersion: MARKERS.version, markers }) };
+    await api.apply(configMap(ns, 'chartsweep-once', {}, data));
+    expect(eventsOf(await hooksOf(major, ns, values))).toContain('pre-upgrade');
+  }
 });
