@@ -26,11 +26,13 @@ const FROZEN = ['data', 'binaryData', 'immutable'];
 
 /** What may change within those. */
 const FREE = /^spec\.((initC|c)ontainers\[\d+\]\.image$|activeDeadlineSeconds|tolerations|schedulingGates)/;
-const DEFAULTS: unknown[] = ['Opaque', 'Filesystem', 'OrderedReady', 'NonIndexed', 'Delete', 'Immediate', 'TCP'];
+const DEFAULTS: unknown[] = `Opaque Filesystem OrderedReady NonIndexed Delete Immediate TCP rbac.authorization.k8s.io
+  IfNotPresent ClusterFirst default-scheduler`.split(/\s+/);
+
+const isUnset = (value: unknown): boolean => (value ?? '') === '' || DEFAULTS.includes(value);
 
 /** A default that one of the two spells out, or an address that the server keeps. */
-const isNoChange = ({ path, from, to }: Field): boolean =>
-  to === undefined ? path === 'spec.clusterIP' || DEFAULTS.includes(from) : from === undefined && DEFAULTS.includes(to);
+const isNoChange = ({ path, from, to }: Field): boolean => isUnset(to) && (isUnset(from) || path === 'spec.clusterIP');
 
 export function clashesWithNamesake({ type, namesake, before, next, how }: Write): Rejection[] {
   if (!namesake) return [];

@@ -132,6 +132,15 @@ describe.for(HELM_MAJORS)('under Helm %i', (major) => {
     ]);
   });
 
+  test("values that YAML would change are reused as they are where Helm's own dry run fails", async ({ ns }) => {
+    const chart = chartOf(
+      'apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\nimmutable: true\ndata: {a: x{{ sha1sum .Values.odd }} }',
+    );
+    await app(major, ns).run(['install', 'shop', chart, '--set-string', 'odd=a\x7f\x85 b\x9b \u2028 c']);
+    writeFiles(chart, { 'templates/thing.yaml': '{apiVersion: nowhere.test/v1, kind: Thing, metadata: {name: a}}' });
+    expect(reasonsIn(await preview(ns, chart, [], 3))).toEqual(['unknown-type']);
+  });
+
   test("a subchart gets the true revision where Helm's own dry run fails, too", async ({ ns }) => {
     const stamped =
       'apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\nimmutable: true\ndata: {at: r{{ .Release.Revision }} }';

@@ -72,7 +72,12 @@ async function standInFor(helm: Helm, { storage, flags }: Upgrade, base: Revisio
   const { output, error } = await helm(['get', 'values', name, `--revision=${base.number}`, '-o=json', ...all]);
   if (error) throw new UsageError(`Helm cannot read the release's values: ${error}`);
   const record = { name, namespace, version, info: { status: 'deployed' }, chart: { metadata: { name } } };
-  return JSON.stringify({ ...record, config: JSON.parse(output) });
+  // Helm reads it as YAML, which refuses or folds some of the characters that JSON leaves as they are.
+  const escaped = (it: string): string => `\\u${it.charCodeAt(0).toString(16).padStart(4, '0')}`;
+  return JSON.stringify({ ...record, config: JSON.parse(output) }).replace(
+    /[\x7f-\x9f\u2028\u2029\ufeff-\uffff]/g,
+    escaped,
+  );
 }
 
 /**

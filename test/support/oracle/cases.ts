@@ -277,6 +277,11 @@ const byPlugin =
   async (shop) => ({ templates: (await scene(shop)) as Manifest[], byPlugin: true });
 
 const oddManifests: Case[] = [
+  [
+    'a hook and an object of one name, of which one spells out a default',
+    'passes',
+    upgrade([binding], [hook(edited(binding, { 'roleRef.apiGroup': undefined }), 'pre-upgrade'), binding]),
+  ],
   ['no object at all', 'passes', upgrade([account], [])],
   [
     "the plugin, and a subchart's Job that is named by the revision",
