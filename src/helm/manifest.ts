@@ -207,7 +207,8 @@ export function warningsOf(manifest: Manifest | undefined, { name, namespace }: 
 
 const TOP_LINE = /^(?:apiVersion|kind|metadata|items)\b.*/gm;
 const METADATA = /^metadata: *\n(?: *(?:#.*)?\n)*( +)((?:.*\n?)(?:(?:[ #].*)?\n)*)/m;
-const NAME_LINE = /^ +["']?name(?:space)?\b.*/gm;
+/** With the start of the next line, if the value is folded onto that. It is then no plain field. */
+const NAME_LINE = /^( +)["']?name(?:space)?\b.*(?:(?:\n *$)*\n\1 +\S)?/gm;
 const PLAIN_FIELD = /^(\w+): +(["']?)(\w[\w./:-]*)\2 *$/;
 
 /** Undefined unless each line is a key and a plain word, and no key is repeated. */

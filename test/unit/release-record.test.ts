@@ -193,3 +193,10 @@ test.for([
 ])('the record %s was applied by %s', ([json, method]) => {
   expect(decodeRecord(encode(json)).applyMethod()).toBe(method);
 });
+
+test.for(['name: shop\n    readers', 'name: shop\n\n   readers'])('a skim reads the whole of %j', (name) => {
+  const text = `apiVersion: rbac.authorization.k8s.io/v1\nkind: Role\nmetadata:\n  ${name}\n  labels:\n    name: a\n`;
+  const skimmed = decodeRecord(record(text)).skim();
+  expect(skimmed).toEqual(readManifest(record(text)).entries);
+  expect(skimmed[0].name).toMatch(/^shop\sreaders$/);
+});
