@@ -18,8 +18,8 @@ type Wording = Pick<Notice, 'reason' | 'message'>;
 
 /** Each Event is a request, so one for each of 500 workloads would double their step's requests. */
 const MOST_PER_STEP = 50;
-/** A few of the connections stay free for the steps. */
-const AT_ONCE = 13;
+/** Half of the connections stay free for the steps. */
+const AT_ONCE = 8;
 /** How long one Event may take. After one that takes longer, the run sends no more. */
 const PATIENCE_MS = 2000;
 

@@ -282,7 +282,7 @@ const oddManifests: Case[] = [
     'passes',
     upgrade([binding], [hook(edited(binding, { 'roleRef.apiGroup': undefined }), 'pre-upgrade'), binding]),
   ],
-  ['no object at all', 'passes', upgrade([account], [])],
+  ['the plugin, and no object at all', 'passes', byPlugin(upgrade([account], []))],
   [
     "the plugin, and a subchart's Job that is named by the revision",
     'passes',
