@@ -32,8 +32,11 @@ const isShared = Boolean(process.env.CHARTSWEEP_TEST_CLUSTER);
 let defaultsEnded: () => Promise<Figure[]> = async () => [];
 
 // Those that need the controllers come first, while the cluster is still empty.
-const WITH_CONTROLLERS = /^(hooks|prune-wanted)/;
+const WITH_CONTROLLERS = /^(namespaces|hooks|prune-wanted)/;
 const WORK: Record<string, () => Promise<Figure[]>> = {
+  // These list the whole cluster, so they need it empty, and leave it so.
+  'namespaces-10': () => withCleanup(() => manyNamespaces(10)),
+  'namespaces-100': () => withCleanup(() => manyNamespaces(100)),
   'hooks-helm3': () => hookShare(3),
   'hooks-helm4': () => hookShare(4),
   'prune-wanted-500': () => pruneByList(500),
@@ -63,8 +66,6 @@ const WORK: Record<string, () => Promise<Figure[]>> = {
   'steps-200': () => manySteps(200),
   'holds-10': () => manyHolds(10),
   'holds-100': () => manyHolds(100),
-  'namespaces-10': () => manyNamespaces(10),
-  'namespaces-100': () => manyNamespaces(100),
 };
 
 const results = new Map<string, Figure[]>();
