@@ -357,7 +357,8 @@ const paper = (ns, name, labels, options = {}) => selecting('Deployment', ns, na
 test('pods are kept from another workload whose new selector matches them', async ({ ns }) => {
   const shop = app(3, ns);
   await shop.deploy([paper(ns, 'web', { app: 'web' }), paper(ns, 'worker', { app: 'worker' })]);
-  const old = (await podsAre(ns, 2)).find(({ metadata }) => metadata.labels.app === 'worker');
+  const before = await podsAre(ns, 2);
+  const old = before.find(({ metadata }) => metadata.labels.app === 'worker');
   const next = (spec) => [paper(ns, 'web', NEW), paper(ns, 'worker', { ...NEW, part: 'worker' }, { spec })];
 
   const { report } = expectExit(await preUpgrade(ns, next({ strategy: { type: 'Recreate' } })), 3);
@@ -367,7 +368,9 @@ test('pods are kept from another workload whose new selector matches them', asyn
 
   const pods = await podsAre(ns, 4);
   expect(await ownerless(ns)).toEqual([`Pod ${old.metadata.name}`]);
-  for (const pod of pods) await setReady(pod, true);
+  // The old ones come first, since the rollout deletes one as soon as its successor is Ready.
+  const isNew = (pod) => Number(before.every(({ metadata }) => metadata.uid !== pod.metadata.uid));
+  for (const pod of pods.toSorted((a, b) => isNew(a) - isNew(b))) await setReady(pod, true);
   expectExit(await postUpgrade(ns), 0);
   expect(await ownerless(ns)).toEqual([]);
 });
