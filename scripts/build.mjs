@@ -3,11 +3,12 @@ import { mkdirSync, readdirSync, renameSync, rmSync, writeFileSync } from 'node:
 import { build } from 'esbuild';
 import { programOf } from './code-cache.mjs';
 import { FORMAT, slim } from './slim.mjs';
+import { sharedClasses } from './spread.mjs';
 
 const { outputFiles } = await build({
   ...FORMAT,
   entryPoints: ['src/cli/main.ts'],
-  plugins: [slim],
+  plugins: process.version.startsWith('v20.') ? [slim, sharedClasses] : [slim],
   logLevel: 'warning',
 });
 
