@@ -1,6 +1,7 @@
 // Remembers what has been read, for as long as nothing is written or awaited, so that it is not asked for again.
+import { complementOf } from '../util/selector.ts';
 import type { GetOptions, Reader } from './client.ts';
-import { remembered } from './concurrently.ts';
+import { concurrently, remembered } from './concurrently.ts';
 import type { ListOptions } from './listing.ts';
 import type { KubeObject, ResourceType } from './objects.ts';
 import { type Address, collectionPath, objectPath } from './paths.ts';
@@ -17,9 +18,14 @@ export interface Snapshot {
 /** As JSON. Whatever does not fit is read each time. */
 const MOST_CHARACTERS = 2 * 1024 * 1024;
 
+/** From this many objects on, it pays to ask only for the rest of a list. */
+const MANY = 100;
+
 /** A decision that leads to a write may rely on the order of its other reads, so it remembers `metadata lists` only. */
 export function createSnapshot(scope: 'everything' | 'metadata lists'): Snapshot {
   const known = new Map<string, KubeObject[]>();
+  /** For a whole list, by its key: the objects of it that a selector has shown, and the selectors for the others. */
+  const parts = new Map<string, { items: KubeObject[]; rest: string[] }>();
   const tooLarge = new Set<string>();
   const permissions = new Map<string, Promise<boolean>>();
   let room = MOST_CHARACTERS;
@@ -54,15 +60,28 @@ export function createSnapshot(scope: 'everything' | 'metadata lists'): Snapshot
     ): Promise<P[]> {
       const { namespace, labels, fields, metadataOnly = false } = options;
       if (room === 0 || (scope !== 'everything' && !metadataOnly)) return reader.list(type, options, pick);
-      const key = JSON.stringify([collectionPath(type, namespace), type.storage, labels, fields, metadataOnly]);
-      const items = known.get(key) as T[] | undefined;
-      if (items) return items.map((item) => pick(item)).filter((it) => it !== undefined);
+      const keyWith = (selector?: string): string =>
+        JSON.stringify([collectionPath(type, namespace), type.storage, selector, fields, metadataOnly]);
+      const pickFrom = (items: KubeObject[]): P[] => items.map((it) => pick(it as T)).filter((it) => it !== undefined);
+      const key = keyWith(labels);
+      const [whole, part] = [known.get(key), parts.get(key)];
+      if (whole) return pickFrom(whole);
+      if (part) {
+        // An object may have lost its labels since.
+        const seen = new Set(part.items.map(({ metadata }) => metadata.uid));
+        const pickOther = (item: T): P | undefined => (seen.has(item.metadata.uid) ? undefined : pick(item));
+        const others = await concurrently(part.rest, (it) => list(type, { ...options, labels: it }, pickOther));
+        return [pickFrom(part.items), ...others].flat() as P[];
+      }
       const { add, keep } = gather(key);
       const picked = await reader.list(type, options, (item: T) => {
         add(item);
         return pick(item);
       });
       keep();
+      const items = known.get(key) ?? [];
+      const rest = labels && items.length >= MANY && complementOf(labels);
+      if (rest) parts.set(keyWith(), { items, rest });
       return picked;
     }
 
@@ -89,10 +108,12 @@ export function createSnapshot(scope: 'everything' | 'metadata lists'): Snapshot
     end() {
       room = 0;
       known.clear();
+      parts.clear();
     },
     renew() {
       room = MOST_CHARACTERS;
       known.clear();
+      parts.clear();
       tooLarge.clear();
     },
   };

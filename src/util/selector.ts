@@ -63,6 +63,25 @@ export function formatSelector(selector: Selector): string {
   return parseSelector(selector).map(formatRequirement).join(',');
 }
 
+const OPPOSITES = {
+  in: 'notin',
+  notin: 'in',
+  exists: 'absent',
+  absent: 'exists',
+  '<': undefined,
+  '>': undefined,
+} as const;
+
+/** Selectors that together match all that this one does not, each object once. Undefined if there are none such. */
+export function complementOf(selector: Selector): string[] | undefined {
+  const requirements = parseSelector(selector);
+  const others = requirements.flatMap((it, index) => {
+    const operator = OPPOSITES[it.operator];
+    return operator ? [...requirements.slice(0, index), { ...it, operator }].map(formatRequirement).join(',') : [];
+  });
+  return others.length === requirements.length ? others : undefined;
+}
+
 function satisfies({ key, operator, values }: Requirement, labels: Record<string, string>): boolean {
   const value = Object.hasOwn(labels, key) ? labels[key] : undefined;
   if (value === undefined) return operator === 'absent' || operator === 'notin';

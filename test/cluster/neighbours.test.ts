@@ -1,4 +1,5 @@
 // The guards look at what calls an object, what uses it, and what goes with it.
+import pMap from 'p-map';
 import { expect } from 'vitest';
 import { app, deploymentsIn, idle } from '../support/app.ts';
 import { namespaceAdmin } from '../support/deployers.ts';
@@ -251,6 +252,25 @@ test('a deletion is refused if a claim would go with it, and its object kept if 
 
   const whole = [{ delete: { resources: ['namespaces'], names: [ns] }, allow: ['volume-loss'] }];
   expect(outcomes((await runPlan('default', whole, { args: DRY })).report)).toEqual({ [ns]: 'kept/keep' });
+});
+
+test('a large selection is listed once, and its dependents are seen inside it and outside', async ({ ns }) => {
+  const selector = { tier: 'old', team: 'a' };
+  const make = (name: string, own: object, owner?: KubeObject) => {
+    const { metadata, ...rest } = configMap(ns, name, { labels: own });
+    const marked = owner && { annotations: { 'chartsweep/keep': 'true' }, ...ownedBy(owner) };
+    return api.create({ ...rest, metadata: { ...metadata, ...marked } });
+  };
+  const many = await pMap(Array(120).keys(), (index) => make(`app-${index}`, selector), { concurrency: 8 });
+  const dependents = [selector, {}, { tier: 'new', team: 'a' }, { tier: 'old' }, { tier: 'old', team: 'b' }];
+  await Promise.all(dependents.map((own, index) => make(`marked-${index}`, own, many[index])));
+  const proxy = await faultProxy();
+  const plan = [{ delete: { resources: ['configmaps'], selector, maxDeletes: 200 }, allow: ['in-use'] }];
+  const { report } = expectExit(await runPlan(ns, plan, { args: DRY, kubeconfig: proxy.kubeconfig }), 0);
+  const kept = Object.entries(outcomes(report)).flatMap(([name, it]) => (it === 'kept/keep' ? name : []));
+  expect(kept.sort()).toEqual([...dependents.map((_, index) => `app-${index}`), 'marked-0']);
+  const lists = proxy.requests.filter(({ path }) => path.endsWith('/configmaps'));
+  expect(lists.map(({ query }) => query.labelSelector)).not.toContain(undefined);
 });
 
 test('the deletion of a cluster-scoped owner is refused if a Namespace would go with it', async ({ ns }) => {

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { formatSelector, labelMatcher, parseSelector } from '../../src/util/selector.ts';
+import { complementOf, formatSelector, labelMatcher, parseSelector } from '../../src/util/selector.ts';
 import { labelSet, selectorSoup, selectorText } from '../support/selectors.ts';
 
 const seeded = { seed: 20_240_611, numRuns: 500 };
@@ -23,6 +23,17 @@ test('a comma means "and"', () => {
   fc.assert(
     fc.property(selectorText, selectorText, labelSet, (a, b, labels) => {
       expect(labelMatcher(`${a},${b}`)(labels)).toBe(labelMatcher(a)(labels) && labelMatcher(b)(labels));
+    }),
+    seeded,
+  );
+});
+
+test('a selector and its complement match each object exactly once', () => {
+  fc.assert(
+    fc.property(selectorText, labelSet, (text, labels) => {
+      const rest = complementOf(text);
+      expect(rest === undefined).toBe(/[<>]/.test(text));
+      if (rest) expect([text, ...rest].filter((it) => labelMatcher(it)(labels))).toHaveLength(1);
     }),
     seeded,
   );
