@@ -62,12 +62,21 @@ Whether a step hinges on objects that are absent now, and should still be when i
 An absence counts only before the release's manifests and ordinary hooks: in a pre hook whose weight has not been raised.
 The exception is a renamed webhook configuration whose replacement is already there, since the version that used the
 old name is then gone.
+
+An earlier hook may make a ConfigMap, a Job or the like as a signal, which Helm deletes again. No render would ever see
+it. So for such types, what the step names for deletion must be absent too.
 */}}
 {{- define "chartsweep-0.1.0.lacksObjects" -}}
 {{- $chart := .job.chart }}{{ $spec := .step.spec }}
 {{- $isFirst := and (hasPrefix "pre-" .job.event) (le .job.weight (int (get $chart.events .job.event).weight)) }}
 {{- with and $isFirst .step.when.exists }}
-  {{- if eq (include "chartsweep-0.1.0.countNamed" (set (omit .) "chart" $chart)) "0" }}yes{{ end }}
+  {{- $maySignal := false }}
+  {{- range .resources }}{{ $maySignal = or $maySignal (not (has . $chart.facts.lastingTypes)) }}{{ end }}
+  {{- $areGone := or (not $maySignal) (eq $.step.action "delete") }}
+  {{- range ternary (list $spec .) (list .) $maySignal }}
+    {{- $areGone = and $areGone (eq (include "chartsweep-0.1.0.countNamed" (set (omit .) "chart" $chart)) "0") }}
+  {{- end }}
+  {{- if $areGone }}yes{{ end }}
 {{- end }}
 {{- if and (eq .step.action "deleteWebhookConfigurations") (or $isFirst (not $spec.names)) }}
   {{- $resources := list }}{{ $renamed := $spec.renamed | default dict }}

@@ -23,6 +23,9 @@ function factsOf(action: Action<unknown>): object {
 /** The hook of another copy of the chart may create these: by `applyCRDs`, or by bringing a workload back. */
 const MADE_BY_STEPS = ['CustomResourceDefinition', 'Pod'];
 
+/** What an earlier version of a chart leaves running or serving. A hook makes none of these as a signal. */
+const LASTING = /^(Deployment|StatefulSet|DaemonSet|CronJob|Service|Ingress|APIService|\w+WebhookConfiguration)$/;
+
 export const facts = {
   note: 'Written by "npm run generate".',
   version,
@@ -47,6 +50,7 @@ export const facts = {
       { apiVersion: apiVersionOf(type), kind: type.kind },
     ]),
   ),
+  lastingTypes: BUILT_IN_TYPES.flatMap(({ kind, resource }) => (LASTING.test(kind) ? resource : [])),
   pausable: PAUSABLE,
   unscalable: BUILT_IN_TYPES.flatMap(({ resource, scalable }) => (scalable ? [] : resource)),
   namespaced: Object.fromEntries(BUILT_IN_TYPES.map(({ resource, namespaced }) => [resource, namespaced])),

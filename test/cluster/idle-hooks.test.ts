@@ -15,6 +15,7 @@ const ifExists = (exists: object, events = ['pre-upgrade']) => ({
 });
 const ABSENT = { names: ['absent'] };
 const IDLE = ifExists(ABSENT);
+const NO_WORKLOAD = { resources: ['deployments', 'sts'], ...ABSENT };
 
 const eventsOf = (objects: Rendered[]) =>
   jobsOf(objects).flatMap(({ metadata }) => metadata.annotations?.['helm.sh/hook']?.split(',') ?? 'rollout');
@@ -45,6 +46,7 @@ test.for(HELM_MAJORS)('Helm %i leaves out a pre hook only if an absence is proof
   const old = unique('old');
   const one = (step: object, values = {}) => ({ steps: [step], ...values });
   const legacy = { deleteWebhookConfigurations: { names: [old] }, events: ['pre-upgrade'] };
+  const there = { resources: ['configmaps'], names: ['there'] };
   const idle = {
     'an absent name': one(IDLE),
     'a short name, and more conditions': one(ifExists({ resources: ['cm', 'deploy'], ...ABSENT, where: 'ready' })),
@@ -52,11 +54,19 @@ test.for(HELM_MAJORS)('Helm %i leaves out a pre hook only if an absence is proof
     'a cluster-scoped type': one(ifExists({ resources: ['clusterroles'], names: [old] })),
     'webhook configurations that are gone': one(legacy),
     'two idle steps': { steps: [IDLE, legacy] },
+    'an absent workload, whatever the step deletes': one({ ...ifExists(NO_WORKLOAD), delete: there }),
     'a lower weight': one(IDLE, { hookWeights: { 'pre-upgrade': -50 } }),
   };
   const due = {
     'one of the names is there': one(ifExists({ names: ['absent', 'there'] })),
     'one of the types has it': one(ifExists({ resources: ['secrets', 'configmaps'], names: ['there'] })),
+    'a signal may come, and the step would find its object': one({ ...IDLE, delete: there }),
+    'the same, with a workload among the types': one({
+      ...ifExists({ ...ABSENT, resources: ['deployments', 'jobs'] }),
+      delete: there,
+    }),
+    'the same, by a selector': one({ ...IDLE, delete: { resources: ['configmaps'], selector: 'a=b' } }),
+    'the same, for a prune': one({ ...IDLE, delete: undefined, prune: {} }),
     'a name that is a number': one(ifExists({ names: [12345678] })),
     'a selector': one(ifExists({ selector: 'a=b' })),
     'all namespaces': one(ifExists({ ...ABSENT, allNamespaces: true })),
@@ -84,7 +94,7 @@ test.for(HELM_MAJORS)('Helm %i leaves out a pre hook only if an absence is proof
 test('an absence is trusted only for a chore that the next upgrade would do as well', async ({ ns }) => {
   await app(3, ns).deploy([]);
   const named = { resources: ['deployments'], names: ['old'] };
-  const one = (step: object) => ({ steps: [{ when: IDLE.when, events: ['pre-upgrade'], ...step }] });
+  const one = (step: object) => ({ steps: [{ when: { exists: NO_WORKLOAD }, events: ['pre-upgrade'], ...step }] });
   const legacy = { deleteWebhookConfigurations: { names: [unique('old')] }, when: undefined };
   const chores = { delete: one({ delete: named }), prune: one({ prune: {} }), webhooks: one(legacy) };
   const others = {

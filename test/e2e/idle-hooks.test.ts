@@ -39,9 +39,13 @@ podTest("under Helm 4 an earlier install's success leaves no hook out", async ({
   }
 });
 
-podTest("what a parent's earlier hook creates stops this upgrade, and is tidied after by the next", async ({ ns }) => {
+podTest("a step sees the signal of a parent's earlier hook, which Helm deletes again", async ({ ns }) => {
   const shop = app(3, ns);
-  const annotations = { 'helm.sh/hook': 'pre-upgrade', 'helm.sh/hook-weight': '-20' };
+  const annotations = {
+    'helm.sh/hook': 'pre-upgrade',
+    'helm.sh/hook-weight': '-20',
+    'helm.sh/hook-delete-policy': 'hook-succeeded',
+  };
   function upgrade(name: string, step: object) {
     const steps = [
       { ...step, when: { exists: { resources: ['configmaps'], names: [name] } }, events: ['pre-upgrade'] },
@@ -50,7 +54,7 @@ podTest("what a parent's earlier hook creates stops this upgrade, and is tidied 
   }
   await shop.deploy([]);
   const old = await api.create(configMap(ns, 'old'));
-  for (const _ of ['this', 'next']) await upgrade('sign', { delete: { resources: ['configmaps'], names: ['old'] } });
-  expect(await api.get(old)).toBeUndefined();
+  await upgrade('sign', { delete: { resources: ['configmaps'], names: ['old'] } });
+  expect([await api.get(old), await api.get(configMap(ns, 'sign'))]).toEqual([undefined, undefined]);
   await expect(upgrade('veto', { fail: { message: 'Not today' } })).rejects.toThrow('Not today');
 });
