@@ -10,8 +10,8 @@ import { namespace } from '../support/namespaces.ts';
 import { chartsweep as program, programPath } from '../support/program.ts';
 import { statefulSet } from '../support/workloads.ts';
 import { chartsweep, kubectl, listOf } from './commands.ts';
-import { createMembers, members, SELECTOR } from './fleet.ts';
-import { type Contender, compare, type Figure } from './measure.ts';
+import { createMembers, createRecord, members, RELEASE, SELECTOR, settled } from './fleet.ts';
+import { type Contender, compare, type Figure, type Work } from './measure.ts';
 
 const ROUNDS = 3;
 const range = (length: number) => Array.from({ length }, (_, index) => index);
@@ -27,14 +27,16 @@ const command = (ns: string, name: string): Contender => ({
   command: [process.execPath, programPath, name, '-n', ns],
 });
 
+const allHave = (ns: string, read, value) => async () =>
+  assert.deepEqual(new Set((await members(ns)).map(read)), new Set([value]));
+
 /** Each contender leaves the fleet so that the next has work, and the last leaves it so for the first. */
 async function edits(count: number): Promise<Figure[]> {
   const ns = await namespace();
   await createMembers(ns, 0, count);
-  const all = (read, value) => async () => assert.deepEqual(new Set((await members(ns)).map(read)), new Set([value]));
-  const replicas = (value) => all(({ spec }) => spec.replicas, value);
-  const seconds = (value) => all(({ spec }) => spec.minReadySeconds, value);
-  const label = (value) => all(({ metadata }) => metadata.labels.by, value);
+  const replicas = (value) => allHave(ns, ({ spec }) => spec.replicas, value);
+  const seconds = (value) => allHave(ns, ({ spec }) => spec.minReadySeconds, value);
+  const label = (value) => allHave(ns, ({ metadata }) => metadata.labels.by, value);
   const setting = (value: number) => ({ ...fleet, set: { '/spec/minReadySeconds': value } });
   const patch = ['patch', '-f', listOf(count), '--type=merge', '-p', '{"spec":{"minReadySeconds":2}}'];
   const relabel = ['label', 'deployments', '-l', SELECTOR, '--overwrite', 'by=kubectl'];
@@ -57,6 +59,17 @@ async function edits(count: number): Promise<Figure[]> {
   );
 }
 
+function undoOf(ns: string, count: number): { undo: Contender; work: Work } {
+  const run = tempFile('run', '');
+  const command = ['sh', '-c', 'exec "$@" "$(cat "$0")"', run, process.execPath, programPath, 'undo', '-n', ns];
+  async function prepare() {
+    const plan = [{ delete: { ...fleet, maxDeletes: count } }];
+    writeFileSync(run, (await program(['run', '-n', ns, '-o', 'json'], { plan })).report.run);
+  }
+  const check = async () => assert.equal((await members(ns)).length, count);
+  return { undo: { name: 'undo', command }, work: { prepare, check } };
+}
+
 async function undoing(count: number): Promise<Figure[]> {
   const ns = await namespace();
   await createMembers(ns, 0, count);
@@ -64,15 +77,8 @@ async function undoing(count: number): Promise<Figure[]> {
     return { apiVersion: 'apps/v1', kind: 'Deployment', metadata: { name, labels }, spec };
   });
   const saved = tempFile('saved.json', JSON.stringify({ apiVersion: 'v1', kind: 'List', items }));
-  const run = tempFile('run', '');
-  const undo = ['sh', '-c', 'exec "$@" "$(cat "$0")"', run, process.execPath, programPath, 'undo', '-n', ns];
-  return compare([{ name: 'undo', command: undo }, kubectl('kubectl create -f', ns, ['create', '-f', saved])], ROUNDS, {
-    async prepare() {
-      const { report } = await program(['run', '-n', ns, '-o', 'json'], { plan: [{ delete: fleet }] });
-      writeFileSync(run, report.run);
-    },
-    check: async () => assert.equal((await members(ns)).length, count),
-  });
+  const { undo, work } = undoOf(ns, count);
+  return compare([undo, kubectl('kubectl create -f', ns, ['create', '-f', saved])], ROUNDS, work);
 }
 
 async function restarting(count: number): Promise<Figure[]> {
@@ -89,6 +95,34 @@ async function restarting(count: number): Promise<Figure[]> {
       assert.deepEqual(new Set(sets.map(({ metadata }) => metadata.generation)), new Set([++generation]));
     },
   });
+}
+
+/** The two steps that stay in a chart for good, in an upgrade that gives them nothing to mend. It needs the controllers. */
+export async function standingSteps(count: number): Promise<Figure[]> {
+  const ns = await namespace();
+  await createMembers(ns, 0, count);
+  for (const version of [1, 2] as const) await createRecord(ns, 0, count, version);
+  const options = { labels: { tier: 'bench' }, replicas: 0 };
+  await pMap(range(count), (index) => api.create(statefulSet(ns, `db-${index}`, options)), { concurrency: 16 });
+  await settled(ns);
+  await settled(ns, 'StatefulSet');
+  const hook = ['--event=pre-upgrade', `--release=${RELEASE}`, '--revision=2'];
+  const recreate = { ...chartsweep(ns, { recreate: {} }, ...hook), name: 'chartsweep recreate' };
+  return compare([recreate, step(ns, 'unstick', { selector: SELECTOR })], ROUNDS);
+}
+
+/** The work that keeps the most of each object in memory. */
+export async function heaviest(count: number): Promise<Figure[]> {
+  const ns = await namespace();
+  await createMembers(ns, 0, count);
+  const once = (contender: Contender, work: Work) => compare([{ ...contender, slow: true }], 0, work);
+  const seconds = (value?: number) => ({ check: allHave(ns, ({ spec }) => spec.minReadySeconds, value) });
+  const { undo, work } = undoOf(ns, count);
+  return [
+    ...(await once(step(ns, 'hold', { ...fleet, set: { '/spec/minReadySeconds': 3 } }), seconds(3))),
+    ...(await once(step(ns, 'restore', { wait: false }, 'restore of fields'), seconds(undefined))),
+    ...(await once(undo, work)),
+  ];
 }
 
 /** One CRD of 30 KB for each ten objects. The two contenders store their objects in different versions. */

@@ -80,7 +80,7 @@ export async function scaleDown(count: number): Promise<Figure[]> {
     floor('scale', ns, count),
     ...(count > 500 ? [] : rivals),
   ];
-  return compare(contenders, count > 500 ? 3 : 5, {
+  return compare(contenders, count > 500 ? 3 : 11, {
     prepare: () => scaleMembers(ns, count),
     check: () => expectAllAtZero(ns),
   });
@@ -101,7 +101,7 @@ export async function prune(count: number): Promise<Figure[]> {
     chartsweep(ns, { prune: { maxDeletes: count } }, '--release', RELEASE),
     ...(count > 500 ? [] : rivals),
   ];
-  return compare(contenders, count > 500 ? 3 : 5, {
+  return compare(contenders, count > 500 ? 3 : 11, {
     prepare: () => createMembers(ns, 0, count),
     check: () => expectNoMembers(ns),
   });

@@ -32,28 +32,30 @@ export async function scaleMembers(ns: string, count: number): Promise<void> {
   await api.remove({ apiVersion: 'v1', kind: 'ConfigMap', namespace: ns, name: 'chartsweep-holds' });
 }
 
-/** Written as Helm writes it, since Helm itself would take minutes to install 10,000 objects. */
-export async function createRecord(ns: string, from: number, to: number): Promise<void> {
-  const wanted = [member(ns, 'wanted', 'kept'), ...range(from, to).map((index) => member(ns, `app-${index}`))];
+/** Written as Helm writes it, since Helm itself would take minutes to install 10,000 objects. Revision 2 is pending, and changes a label. */
+export async function createRecord(ns: string, from: number, to: number, version: 1 | 2 = 1): Promise<void> {
+  const [tier, status] = version === 1 ? ['bench', 'deployed'] : ['next', 'pending-upgrade'];
+  const wanted = [member(ns, 'wanted', 'kept'), ...range(from, to).map((index) => member(ns, `app-${index}`, tier))];
   const manifest = wanted
     .map((object) => `---\n# Source: fleet/templates/app.yaml\n${dump(JSON.parse(JSON.stringify(object)))}`)
     .join('');
-  const release = btoa(gzipSync(JSON.stringify({ name: RELEASE, version: 1, manifest })).toString('base64'));
-  const labels = { owner: 'helm', name: RELEASE, version: '1', status: 'deployed' };
+  const release = btoa(gzipSync(JSON.stringify({ name: RELEASE, version, manifest })).toString('base64'));
+  const labels = { owner: 'helm', name: RELEASE, version: `${version}`, status };
   await api.create({
     apiVersion: 'v1',
     kind: 'Secret',
-    metadata: { namespace: ns, name: `sh.helm.release.v1.${RELEASE}.v1`, labels },
+    metadata: { namespace: ns, name: `sh.helm.release.v1.${RELEASE}.v${version}`, labels },
     data: { release },
   });
 }
 
-export const members = (ns: string) => api.list('apps/v1', 'Deployment', { namespace: ns, labelSelector: SELECTOR });
+export const members = (ns: string, kind = 'Deployment') =>
+  api.list('apps/v1', kind, { namespace: ns, labelSelector: SELECTOR });
 
 /** Waits until the controller has seen every member, and has stopped writing to them. */
-export async function settled(ns: string): Promise<void> {
+export async function settled(ns: string, kind?: string): Promise<void> {
   for (let [before, now] = ['', 'none']; before !== now; await sleep(500)) {
-    const all = await members(ns);
+    const all = await members(ns, kind);
     if (all.every(({ status }) => status?.observedGeneration))
       [before, now] = [now, all.map(({ metadata }) => metadata.resourceVersion).join()];
   }

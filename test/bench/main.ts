@@ -10,7 +10,7 @@ import { withCleanup } from '../support/cleanup.ts';
 import { cluster } from '../support/cluster/facts.ts';
 import { pauseControllers, resumeControllers, startCluster } from '../support/cluster/lifecycle.ts';
 import { debianPackages } from '../support/cluster/tools.ts';
-import { otherActions } from './actions.ts';
+import { heaviest, otherActions, standingSteps } from './actions.ts';
 import { findOrphans, kubectlDefaults, nothingToDo, prune, pruneByList, scaleDown } from './commands.ts';
 import { DRY_APPLY, forecast } from './forecast.ts';
 import { besideLargeObjects, deleteLarge, manyHolds, manyNamespaces, manySteps } from './growth.ts';
@@ -32,7 +32,7 @@ const isShared = Boolean(process.env.CHARTSWEEP_TEST_CLUSTER);
 let defaultsEnded: () => Promise<Figure[]> = async () => [];
 
 // Those that need the controllers come first, while the cluster is still empty.
-const WITH_CONTROLLERS = /^(namespaces|hooks|prune-wanted)/;
+const WITH_CONTROLLERS = /^(namespaces|hooks|prune-wanted|standing)/;
 const WORK: Record<string, () => Promise<Figure[]>> = {
   // These list the whole cluster, so they need it empty, and leave it so.
   'namespaces-10': () => withCleanup(() => manyNamespaces(10)),
@@ -40,6 +40,8 @@ const WORK: Record<string, () => Promise<Figure[]>> = {
   'hooks-helm3': () => hookShare(3),
   'hooks-helm4': () => hookShare(4),
   'prune-wanted-500': () => pruneByList(500),
+  'standing-30': () => withCleanup(() => standingSteps(30)),
+  'standing-300': () => withCleanup(() => standingSteps(300)),
   // Before the others, since they scan whatever is in the cluster. The second adds to the releases of the first.
   'scan-20': () => scanReleases(20, false),
   'scan-200': () => scanReleases(200, true),
@@ -58,6 +60,7 @@ const WORK: Record<string, () => Promise<Figure[]>> = {
   'actions-300': () => otherActions(300),
   'prune-5000': () => prune(5000),
   'scale-5000': () => scaleDown(5000),
+  'heaviest-5000': () => heaviest(5000),
   'orphans-10000': findOrphans,
   'beside-100mb': besideLargeObjects,
   'large-200': () => deleteLarge(200),
@@ -72,6 +75,7 @@ const results = new Map<string, Figure[]>();
 const figure = (work: string, name = 'chartsweep') => results.get(work)?.find((it) => it.name === name);
 const ms = (work: string, name?: string) => figure(work, name)?.ms ?? Number.NaN;
 const mib = (work: string) => figure(work)?.mib ?? Number.NaN;
+const worstMib = (work: string) => Math.max(...(results.get(work)?.map((it) => it.mib) ?? [Number.NaN]));
 const sent = (work: string) => figure(work)?.sentKB ?? Number.NaN;
 const read = (work: string) => figure(work)?.readKB ?? Number.NaN;
 /** The idle upgrade is set against one kubectl hook, which is half of the time of two. */
@@ -96,6 +100,8 @@ const targets = (): Target[] => [
   ['nothing to do, MiB', mib('nothing'), 'at most', 80],
   ['prune 5,000, MiB', mib('prune-5000'), 'at most', 110],
   ['scale 5,000, MiB', mib('scale-5000'), 'at most', 110],
+  ['forecast 5,000, MiB', mib('forecast-5000'), 'at most', 110],
+  ['hold, restore and undo 5,000, MiB at worst', worstMib('heaviest-5000'), 'at most', 110],
   ['kubectl scale -l / scale 500', ms('kubectl-defaults', 'kubectl scale -l') / ms('scale-500'), 'at least', 30],
   ['kubectl delete -l / prune 500', ms('kubectl-defaults', 'kubectl delete -l') / ms('prune-500'), 'at least', 30],
   [
@@ -116,6 +122,7 @@ const targets = (): Target[] => [
   ),
   ['forecast 5,000 / forecast 500', ms('forecast-5000') / ms('forecast-500'), 'at most', 12],
   ['the other actions, 300 objects / 30, at worst', worstGrowth('actions-30', 'actions-300'), 'at most', 12],
+  ['recreate and unstick, 300 objects / 30, at worst', worstGrowth('standing-30', 'standing-300'), 'at most', 12],
   ['10 orphans among 10,000, MiB', mib('orphans-10000'), 'at most', 128],
   ['a loop of helm and kubectl / scan of 200 releases', ms('scan-200', LOOP) / ms('scan-200'), 'at least', 30],
   ['scan of 200 releases / of 20', ms('scan-200') / ms('scan-20'), 'at most', 12],
