@@ -21,6 +21,13 @@ export const keptDependent: Guard = ({ neighbours, type }) => {
   return kept('keep', message, { surprising: true });
 };
 
+export const keptSelected: Guard = ({ neighbours }) => {
+  const dependent = neighbours?.dependents.find(({ keptFor }) => keptFor);
+  if (!dependent?.keptFor) return undefined;
+  const message = `${describe(dependent)} would go with it, and is kept; to delete this alone, ${ORPHAN}`;
+  return kept(dependent.keptFor, message, { surprising: true });
+};
+
 export const dependentVolume: Guard = ({ neighbours }) => {
   const claims = neighbours?.dependents.filter(({ holdsData }) => holdsData) ?? [];
   const claim = claims.find(({ unreadOwner }) => !unreadOwner) ?? claims[0];

@@ -6,7 +6,7 @@ import { describe } from '../kube/objects.ts';
 import { Refusal } from '../util/errors.ts';
 import type { Reason } from '../util/reasons.ts';
 import { listSome } from '../util/text.ts';
-import { dependentVolume, inUse, keptDependent, noBackup, objection } from './consequences.ts';
+import { dependentVolume, inUse, keptDependent, keptSelected, noBackup, objection } from './consequences.ts';
 import { type Guard, type Policy, type Veto, type Waivable, waiver } from './guard.ts';
 import { companion, controlled, foreign, helmRecord, hook, keep, protectedNamespace } from './ownership.ts';
 import { volumeLoss, volumeProtection } from './volume-loss.ts';
@@ -22,6 +22,7 @@ const GUARDS: Guard[] = [
   foreign,
   keptDependent,
   inUse,
+  keptSelected,
   volumeLoss,
   dependentVolume,
   volumeProtection,

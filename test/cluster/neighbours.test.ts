@@ -254,6 +254,46 @@ test('a deletion is refused if a claim would go with it, and its object kept if 
   expect(outcomes((await runPlan('default', whole, { args: DRY })).report)).toEqual({ [ns]: 'kept/keep' });
 });
 
+test('an owner stays for what the same step selects and keeps, however far below it', async ({ ns }) => {
+  const keep = { annotations: { 'chartsweep/keep': 'true' } };
+  const selected = (name: string, ...owners: KubeObject[]) =>
+    api.create(configMap(ns, name, { labels, ...ownedBy(...owners) }));
+  const other = (name: string, owner: KubeObject, more = {}) =>
+    api.create(configMap(ns, name, { ...ownedBy(owner), ...more }));
+  const [a, b, c, d, e, f, g] = await Promise.all([...'abcdefg'].map((name) => selected(name)));
+  await api.create(claim(ns, 'data', { ...keep, ...ownedBy(await selected('a2', await selected('a1', a))) }));
+  const b1 = await selected('b1', await other('between', b));
+  await Promise.all([other('marked', b1, keep), api.create(claim(ns, 'unmarked', ownedBy(b1)))]);
+  await selected('c1', c);
+  await other('mounted', await selected('d1', d));
+  await api.create(object('v1', 'ServiceAccount', ns, 'e1', { labels, ...keep, ...ownedBy(e) }));
+  // These two owners may go: nothing below the first is kept, and what is below the second has another owner.
+  await selected('f1', f);
+  await other('shared', await selected('g1', g, await api.create(configMap(ns, 'stays'))), keep);
+  for (const name of ['c1', 'mounted']) await api.create(idle(`uses-${name}`, { ns, pod: mounting(name) }));
+
+  const plan = [{ delete: { resources: ['configmaps', 'serviceaccounts'], selector: labels } }];
+  const everything = { protectedNamespaces: [ns], steps: [{ delete: { resources: ['configmaps'], all: true } }] };
+  expect(expectExit(await runPlan(ns, everything), 3).report.steps[0].reason).toBe('protected-namespace');
+  const kubeconfig = await leastPrivileged(ns, plan);
+  const all = (outcome: string, ...names: string[]) => Object.fromEntries(names.map((name) => [name, outcome]));
+  for (const result of [await whenGranted(ns, plan, kubeconfig), await runPlan(ns, plan, { kubeconfig })]) {
+    expect(outcomes(expectExit(result, 0).report)).toEqual({
+      ...all('kept/keep', 'a', 'a1', 'a2', 'b', 'b1', 'e', 'e1', 'g1'),
+      ...all('kept/in-use', 'c', 'c1', 'd', 'd1'),
+      ...all('deleted/selected', 'f', 'f1', 'g'),
+    });
+  }
+});
+
+test('a claim counts whose two owners, one of them cluster-scoped, go in one step', async ({ ns }) => {
+  const name = unique('anchor');
+  const owners = [object(`${RBAC}/v1`, 'ClusterRole', undefined, name), configMap(ns, name)];
+  await api.create(claim(ns, 'data', ownedBy(...(await Promise.all(owners.map((it) => api.create(it)))))));
+  const plan = [{ delete: { resources: ['clusterroles', 'configmaps'], names: [name] } }];
+  expect(expectExit(await runPlan(ns, plan), 3).report.steps[0].reason).toBe('volume-loss');
+});
+
 test('a large selection is listed once, and its dependents are seen inside it and outside', async ({ ns }) => {
   const selector = { tier: 'old', team: 'a' };
   const make = (name: string, own: object, owner?: KubeObject) => {

@@ -134,6 +134,18 @@ function causesOf(
   return each.every(Boolean) ? each.flatMap((it) => it ?? []) : undefined;
 }
 
+/** Gives a function that tells which of these deletions would take one of the entries along. */
+export async function causesFor(
+  reader: Reader,
+  catalog: Catalog,
+  entries: Entry[],
+  changes: Change[],
+): Promise<(entry: Entry) => Cause[]> {
+  const going = byUid(changes);
+  const known = { owners: await ownersOf(reader, catalog, entries, going), going, custom: changes.filter(isCustom) };
+  return (entry) => causesOf(entry, known) ?? [];
+}
+
 /** The dependents that hold data or have a keep mark. */
 export async function findDependents(
   reader: Reader,
@@ -143,9 +155,9 @@ export async function findDependents(
 ): Promise<Near<Dependent>[]> {
   const going = byUid(changes);
   const entries = owned.filter((it) => (it.keepMark || holdsData(it)) && !going.has(it.uid));
-  const known = { owners: await ownersOf(reader, catalog, entries, going), going, custom: changes.filter(isCustom) };
+  const causesOfEntry = await causesFor(reader, catalog, entries, changes);
   return entries.flatMap((entry) =>
-    (causesOf(entry, known) ?? []).flatMap((cause) => {
+    causesOfEntry(entry).flatMap((cause) => {
       // Controllers copy their object's annotations, and the step has overruled that mark by naming the object.
       const isCopy = entry.keepMark === keepMarkOn(cause.change.object, {});
       const keepMark = isCopy || cause.unreadOwner ? undefined : entry.keepMark;

@@ -26,6 +26,7 @@ import {
   mayOwn,
   ownedNear,
 } from './dependents.ts';
+import { withKeptDependents } from './kept.ts';
 import { findGrantees, findPolicies, findUsers, orphans, POLICY_TYPES, type Search } from './users.ts';
 
 interface Options {
@@ -67,8 +68,8 @@ async function findIndirectUsers(search: Search, descendants: Near<Entry>[]): Pr
   });
 }
 
-/** Looks around the deletions of one namespace, or of all. */
-async function lookIn(reader: Reader, search: Search, deletions: Change[], policy: Policy) {
+/** Looks around the deletions of one namespace, or of all. An object there may also have owners among `clusterScoped`. */
+async function lookIn(reader: Reader, search: Search, deletions: Change[], clusterScoped: Change[], policy: Policy) {
   const used = deletions.filter((it) => mayBeInUse(it, policy));
   // These come first, since their lists serve the search for dependents too.
   const direct = [...(await findUsers(search, used)), ...(await findCallers(search, used))];
@@ -80,7 +81,10 @@ async function lookIn(reader: Reader, search: Search, deletions: Change[], polic
   const uncontrolled = owned.filter((it) => !it.owners.some(({ controller }) => controller));
   return {
     users: [...direct, ...(await findIndirectUsers(search, descendantsOf(cascading, owned)))],
-    dependents: [...(await findDependents(reader, search.catalog, owners, owned)), ...contents.flat()],
+    dependents: [
+      ...(await findDependents(reader, search.catalog, [...owners, ...clusterScoped], owned)),
+      ...contents.flat(),
+    ],
     uncontrolled: descendantsOf(owners, uncontrolled),
   };
 }
@@ -101,6 +105,7 @@ export async function withNeighbours(reader: Reader, changes: Change[], options:
   );
   const places = groupBy(deletions, ({ object }) => object.metadata.namespace);
   const isWide = places.size > FEW_NAMESPACES && deletions.every(({ found }) => found?.acrossNamespaces);
+  const clusterScoped = deletions.filter((it) => !it.type.namespaced && !orphans(it));
   const orphaning = deletions.some(orphans);
   function searchIn(namespace?: string): Search {
     const catalog = catalogOf?.(namespace) ?? createCatalog(reader, namespace);
@@ -108,7 +113,7 @@ export async function withNeighbours(reader: Reader, changes: Change[], options:
   }
   const looks = await concurrently(
     isWide ? new Map<string | undefined, Change[]>([[undefined, deletions]]) : places,
-    ([namespace, own]) => lookIn(reader, searchIn(namespace), own, policy),
+    ([namespace, own]) => lookIn(reader, searchIn(namespace), own, namespace ? clusterScoped : [], policy),
     NAMESPACES_AT_ONCE,
   ).catch(refuseIfForbidden);
   const used = deletions.filter((it) => mayBeInUse(it, policy));
@@ -120,7 +125,7 @@ export async function withNeighbours(reader: Reader, changes: Change[], options:
   ]);
   const dependents = byChange(looks.flatMap((it) => it.dependents));
   const uncontrolled = byChange(looks.flatMap((it) => it.uncontrolled));
-  return changes.map((change) => {
+  const seen = changes.map((change) => {
     if (change.op !== 'delete' || ![users, dependents, uncontrolled].some((it) => it.has(change))) return change;
     const neighbours = {
       users: users.get(change) ?? [],
@@ -130,6 +135,7 @@ export async function withNeighbours(reader: Reader, changes: Change[], options:
     // What the API server calls goes after its callers.
     return { ...change, neighbours, ...(neighbours.users.some(({ calls }) => calls) && { stage: 1 }) };
   });
+  return withKeptDependents(reader, seen, policy, (namespace) => searchIn(namespace).catalog);
 }
 
 const anyOf = (resources: string[]): string => `resources=${resources.join('|')}`;
