@@ -56,7 +56,7 @@ hookWeights: {}
 hookLogs: auto
 
 # Leave out an install's or upgrade's hook when `lookup` shows that none of its steps has work. Set it to false if a hook
-# of yours that weighs -10 or less creates an object that a step deletes, or a workload that it looks for.
+# of yours that weighs -10 or less creates an object that a step deletes, or that its `when.exists` names.
 skipIdleHooks: true
 
 # Keep a hook Job that has passed, with its log, until the same event runs again. Delete hooks are never kept.

@@ -113,6 +113,8 @@ template cannot catch that 403, but Helm's error quotes the name of the template
 {{- range $names }}
   {{- if or (regexMatch $made .) (and (eq . $home) (has "namespaces" $.resources)) }}{{ $canTell = false }}{{ end }}
 {{- end }}
+{{- /* `lookup` fails on what cannot be part of a path. The Job's own message says more. */}}
+{{- range $names }}{{ if regexMatch "[/%]|^[.][.]?$" . }}{{ $canTell = false }}{{ end }}{{ end }}
 {{- if $canTell }}
   {{- $count := 0 }}
   {{- range .resources }}

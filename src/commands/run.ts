@@ -57,7 +57,7 @@ function runInChartJob(host: Host, flags: PlanFlags, path?: string): Promise<num
   return runPlan(host, flags, path).catch((error: unknown) => {
     if (!(error instanceof PlanError)) throw error;
     const hint = "Correct chartsweep's steps in the values, and try again.";
-    throw new UsageError(`Nothing was changed, as the plan is wrong: ${inOneLine(error).replace(/\.?$/, '.')}`, {
+    throw new UsageError(`Nothing was changed, as the plan is wrong: ${inOneLine(error).replace(/(?<![.?])$/, '.')}`, {
       hint,
     });
   });

@@ -211,3 +211,9 @@ test.for(HELM_MAJORS)('Helm %i keeps the hook of a once step whose markers are d
     expect(eventsOf(await hooksOf(major, ns, values))).toContain('pre-upgrade');
   }
 });
+
+test('a template that gives an impossible name keeps the hook, whose Job explains it', async ({ ns }) => {
+  await app(3, ns).deploy([]);
+  const steps = [ifExists({ names: ['{{ .Release.Namespace }}/old'] })];
+  expect(eventsOf(await hooksOf(3, ns, { steps }))).toEqual(['pre-upgrade']);
+});
