@@ -169,8 +169,10 @@ export interface Decision {
 export interface User {
   /** How it depends on the object, such as `CronJob shop/report uses it`. */
   why: string;
-  /** UIDs: its own and its owners'. If one of them is deleted, it needs the object no longer. */
+  /** UIDs: its own, its sole owner's, and so on. If one of them is deleted, it needs the object no longer. */
   lineage: string[];
+  /** Nor does it if all of these are deleted, since it then goes by cascade. */
+  causes?: string[];
   /** The API server calls the object for it, so it has to be deleted first. */
   calls?: boolean;
 }
@@ -185,10 +187,18 @@ export interface Dependent extends Ref {
   unreadOwner?: Ref & { resource?: string };
 }
 
+/** An object that the garbage collector deletes once all of its `causes`, by UID, are deleted. */
+export interface Along {
+  ref: Ref;
+  uid: string;
+  causes: string[];
+}
+
 /** What the guards know of the objects around one that is to be deleted. */
 interface Neighbours {
   users: User[];
   dependents: Dependent[];
+  along?: Along[];
   /** What the garbage collector would delete too, and no controller would make again. */
   uncontrolled?: { type: ResourceType; ref: Ref; uid: string }[];
 }

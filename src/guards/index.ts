@@ -81,7 +81,8 @@ function refuseUnlessAllStop(findings: Finding[]): Refusal | undefined {
 function withoutUsersIn(gone: ReadonlySet<string>, change: Change): Change {
   const { neighbours } = change;
   if (!neighbours) return change;
-  const users = neighbours.users.filter(({ lineage }) => !lineage.some((uid) => gone.has(uid)));
+  const isGone = (uid: string): boolean => gone.has(uid);
+  const users = neighbours.users.filter(({ lineage, causes }) => !lineage.some(isGone) && !causes?.every(isGone));
   return { ...change, neighbours: { ...neighbours, users } };
 }
 
@@ -92,7 +93,7 @@ function goneAfter(changes: Change[], policy: Policy): Set<string> {
   if (!changes.some(({ neighbours }) => neighbours?.users.length)) return new Set();
   for (let going = changes.filter(({ op, blockedBy }) => op === 'delete' && !blockedBy); ; ) {
     const gone = new Set(going.map(({ object }) => object.metadata.uid));
-    const left = going.filter((it) => !vetoOf(withoutUsersIn(gone, it), policy));
+    const left = going.filter((it) => !isKept(withoutUsersIn(gone, it), policy));
     if (left.length === going.length) return gone;
     going = left;
   }

@@ -286,6 +286,69 @@ test('an owner stays for what the same step selects and keeps, however far below
   }
 });
 
+test('use is judged by what the garbage collector would really delete', async ({ ns }) => {
+  const stores = await createCrd({ kind: 'Store' });
+  const owned = (name: string, ...owners: KubeObject[]) => api.create(configMap(ns, name, ownedBy(...owners)));
+  const selected = (name: string) => api.create(configMap(ns, name, { labels }));
+  const user = (name: string, ...owners: KubeObject[]) =>
+    api.create(idle(`uses-${name}`, { ns, pod: mounting(name), ...ownedBy(...owners) }));
+  const between = (kind: 'ServiceAccount' | 'Store', owner: KubeObject) =>
+    api.create(object(kind === 'Store' ? stores.apiVersion : 'v1', kind, ns, owner.metadata.name, ownedBy(owner)));
+  const [a, b, c, d, e, e1, f] = await Promise.all(['a', 'b', 'c', 'd', 'e', 'e1', 'f'].map(selected));
+  await Promise.all(['a2', 'd2', 'e2'].map(selected));
+  // Its user has a second owner, which stays.
+  await user('a2', a, await owned('stays'));
+  // What is used lies below a type that the guards do not list.
+  await Promise.all([owned('b2', await between('Store', b)), user('b2')]);
+  await Promise.all([owned('c2', await between('ServiceAccount', c)), user('c2')]);
+  // The user goes too: through such a type, or with both of its owners.
+  await Promise.all([user('d2', await between('ServiceAccount', d)), user('e2', e, e1)]);
+  // Its other owner goes in an earlier step.
+  await Promise.all([owned('f2', f, await owned('first')), user('f2')]);
+
+  const resources = ['configmaps'];
+  const plan = [
+    { delete: { resources, names: ['first'] } },
+    { delete: { resources, selector: labels, maxDeletes: 20 } },
+  ];
+  for (const args of [DRY, []]) {
+    const { steps } = expectExit(await runPlan(ns, plan, { args }), 0).report;
+    const kept = Object.entries(outcomes({ steps: steps.slice(1) })).filter(([, it]) => it !== 'deleted/selected');
+    expect(Object.fromEntries(kept)).toEqual(
+      Object.fromEntries(['a2', 'b', 'c', 'f'].map((it) => [it, 'kept/in-use'])),
+    );
+  }
+});
+
+test('a ClusterRole stays for a marked or used ConfigMap, where the account may see that', async ({ ns }) => {
+  const [marked, used] = await Promise.all(
+    ['marked', 'used'].map((name) =>
+      api.create(object(`${RBAC}/v1`, 'ClusterRole', undefined, unique(name), { labels: { of: ns } })),
+    ),
+  );
+  await api.create(configMap(ns, 'marked', { annotations: { 'chartsweep/keep': 'true' }, ...ownedBy(marked) }));
+  await api.create(configMap(ns, 'used', ownedBy(used)));
+  await api.create(idle('user', { ns, pod: mounting('used') }));
+  const { report } = expectExit(
+    await runPlan(ns, [{ delete: { resources: ['clusterroles'], selector: { of: ns } } }]),
+    0,
+  );
+  expect(outcomes(report)).toEqual({ [marked.metadata.name]: 'kept/keep', [used.metadata.name]: 'kept/in-use' });
+});
+
+test("a claim's loss is refused before any write, though its user goes only by cascade or owns it", async ({ ns }) => {
+  const using = (claimName: string) => ({ volumes: [{ name: 'data', persistentVolumeClaim: { claimName } }] });
+  const top = await api.create(configMap(ns, 'top'));
+  await api.create(idle('user', { ns, pod: using('data'), ...ownedBy(top) }));
+  await api.create(claim(ns, 'data', { labels }));
+  await api.create(claim(ns, 'own', ownedBy(await api.create(idle('owner', { ns, labels, pod: using('own') })))));
+  const deleting = (resource: string) => ({ delete: { resources: [resource], selector: labels } });
+  const first = { delete: { resources: ['configmaps'], names: ['top'] } };
+  for (const plan of [[first, deleting('persistentvolumeclaims')], [deleting('deployments.apps')]])
+    expect(expectExit(await runPlan(ns, plan), 3).report.steps.at(-1).reason).toBe('volume-loss');
+  expect(await api.get(top)).toBeDefined();
+});
+
 test('a claim counts whose two owners, one of them cluster-scoped, go in one step', async ({ ns }) => {
   const name = unique('anchor');
   const owners = [object(`${RBAC}/v1`, 'ClusterRole', undefined, name), configMap(ns, name)];

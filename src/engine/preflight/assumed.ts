@@ -29,8 +29,17 @@ function entriesOf(change: Change): OverlayEntry[] {
   return [{ ...ref, setsLabels, after }];
 }
 
+/** What the garbage collector would delete after these changes, as far as the guards have seen it. */
+function collected(changes: Change[]): OverlayEntry[] {
+  const deleted = new Set(changes.flatMap(({ op, object }) => (op === 'delete' ? object.metadata.uid : [])));
+  return changes
+    .flatMap(({ neighbours }) => neighbours?.along ?? [])
+    .filter(({ causes }) => causes.every((uid) => deleted.has(uid)))
+    .map(({ ref, uid }) => ({ ...ref, after: (live) => (live?.metadata.uid === uid ? undefined : live) }));
+}
+
 export function assume(assumed: Assumed, changes: Change[]): void {
-  assumed.overlay = assumed.overlay.concat(changes.flatMap(inOrder).flatMap(entriesOf));
+  assumed.overlay = assumed.overlay.concat(changes.flatMap(inOrder).flatMap(entriesOf), collected(changes));
   const allEdits = changes.flatMap(({ hold }) => hold ?? []);
   for (const [key, edits] of groupBy(allEdits, ({ store }) => keyOfStore(store))) {
     const [{ store }] = edits;

@@ -19,7 +19,7 @@ import { unlessForbidden } from '../../kube/status.ts';
 import { backendOfHost } from '../../ownership/webhook.ts';
 import { POD_SOURCES } from '../../resources/references.ts';
 import type { Near } from './catalog.ts';
-import { type Active, activeAmong, byUid, orphans, type Search } from './users.ts';
+import { type Active, activeAmong, byUid, orphans, type Search, soleOwnerAmong } from './users.ts';
 
 export const CALLER_TYPES = [...WEBHOOK_TYPES, 'apiservices.apiregistration.k8s.io', CRDS];
 
@@ -56,7 +56,7 @@ function backendsOf({ webhooks, spec }: Caller): string[] {
 export const callsOf = (type: ResourceType, caller: KubeObject): Call[] =>
   backendsOf(caller as Caller).map((backend) => ({
     caller: refOf(type, caller),
-    lineage: [caller.metadata, ...(caller.metadata.ownerReferences ?? [])].map(({ uid }) => uid),
+    lineage: [caller.metadata, ...soleOwnerAmong(caller.metadata.ownerReferences)].map(({ uid }) => uid),
     backend,
   }));
 
@@ -108,8 +108,8 @@ function lastBackendsOf({ ref, service }: Active, sources: Active[], going: Map<
     (it) => it.ref.namespace === ref.namespace && wanted.every(([key, value]) => it.podLabels?.[key] === value),
   );
   const ready = backends.filter((it) => it.ready);
-  const deleters = (ready.length > 0 ? ready : backends).map(({ lineage }) =>
-    lineage.flatMap((uid) => going.get(uid) ?? []),
+  const deleters = (ready.length > 0 ? ready : backends).map(({ ancestry }) =>
+    ancestry.flatMap((uid) => going.get(uid) ?? []),
   );
   return deleters.every((own) => own.length > 0) ? [...new Set(deleters.flat())] : [];
 }

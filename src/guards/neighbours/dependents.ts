@@ -40,21 +40,23 @@ const holdsData = (entry: Entry): boolean => HOLD_DATA.includes(entry.type.resou
 /** Each takes a connection, and has a page in memory. */
 const LISTS_AT_ONCE = 4;
 
+/** Whoever may list Secrets may read them all, so that permission is never derived. */
+const IF_ALLOWED = ['secrets'];
+
+/** The `optional` types are listed only if the account may. */
 async function entriesIn(
   catalog: Catalog,
   which: 'entries' | 'owned',
   resources: string[],
-  withSecrets: boolean,
+  optional: string[],
 ): Promise<Entry[]> {
-  const secrets = builtIn('secrets');
-  // Whoever may list Secrets may read them all, so that permission is never derived.
-  const secretsIfAllowed = async (): Promise<Entry[] | undefined> =>
-    withSecrets && (await catalog.mayList(secrets)) ? catalog[which](secrets).catch(unlessForbidden) : undefined;
-  const [lists, ofSecrets = []] = await Promise.all([
+  const ifAllowed = async (type: ResourceType): Promise<Entry[]> =>
+    ((await catalog.mayList(type)) && (await catalog[which](type).catch(unlessForbidden))) || [];
+  const lists = await Promise.all([
     concurrently(resources.map(builtIn), catalog[which], LISTS_AT_ONCE),
-    secretsIfAllowed(),
+    concurrently(optional.map(builtIn), ifAllowed, LISTS_AT_ONCE),
   ]);
-  return [...lists, ofSecrets].flat().filter(({ terminating }) => !terminating);
+  return lists.flat(2).filter(({ terminating }) => !terminating);
 }
 
 export const mayOwn = ({ type }: Change): boolean =>
@@ -63,13 +65,13 @@ export const mayOwn = ({ type }: Change): boolean =>
 /** The objects that have an owner, among the types that these changes' objects may own. */
 export async function ownedNear(catalog: Catalog, changes: Change[]): Promise<Entry[]> {
   if (changes.length === 0) return [];
-  // A role's dependents may be in any namespace, so only those that hold data are looked for.
+  // A role's dependents may be in any namespace, so a step must be able to list only those that hold data.
   const onlyData = changes.every(({ type }) => ANCHOR_TYPES.includes(type.resource));
   const resources = [
     ...(onlyData ? [CLAIMS] : DEPENDENT_TYPES),
     ...(changes.every(({ type }) => type.namespaced) ? [] : CLUSTER_DEPENDENT_TYPES),
   ];
-  return entriesIn(catalog, 'owned', resources, !onlyData);
+  return entriesIn(catalog, 'owned', resources, onlyData ? DEPENDENT_TYPES.filter((it) => it !== CLAIMS) : IF_ALLOWED);
 }
 
 /** Reads the owners of these objects, and their owners, with one list for each type. */
@@ -83,7 +85,7 @@ async function ownersOf(reader: Reader, catalog: Catalog, entries: Entry[], goin
       return ({ uid }) => byUid.get(uid) ?? 'absent';
     } catch (error) {
       // Besides a 403, this is a dead API or conversion webhook, which the step may be there to clear away.
-      if (!hasStatus(error, 403, 500, 503)) throw error;
+      if (!hasStatus(error, 403, 405, 500, 503)) throw error;
       return ({ name }) => ({ unread: { group, kind, name, resource: type?.resource } });
     }
   }
@@ -197,7 +199,7 @@ export async function markedContentOf(reader: Reader, change: Change): Promise<N
   const instances = type && createCatalog(reader, undefined).entries(type);
   const content = await (change.type.resource === CRDS
     ? instances?.catch(() => [])
-    : entriesIn(createCatalog(reader, name), 'entries', DEPENDENT_TYPES, true).catch(unlessForbidden));
+    : entriesIn(createCatalog(reader, name), 'entries', DEPENDENT_TYPES, IF_ALLOWED).catch(unlessForbidden));
   return (content ?? [])
     .filter(({ keepMark }) => keepMark?.startsWith(OWN_MARK.key))
     .map(({ ref, keepMark }) => ({ ...ref, keepMark, change }));

@@ -1,12 +1,11 @@
 // Looks at what uses, calls or goes with the objects that a step is about to delete, so that the guards can judge that too.
 
-import type { Change, User } from '../../change/change.ts';
+import type { Change } from '../../change/change.ts';
 import type { Release } from '../../helm/marks.ts';
 import { BUILT_IN_TYPES, builtIn, CLAIMS, INGRESSES } from '../../kube/built-in.ts';
 import type { Reader } from '../../kube/client.ts';
 import { concurrently, groupBy } from '../../kube/concurrently.ts';
-import { describe } from '../../kube/objects.ts';
-import { hasStatus } from '../../kube/status.ts';
+import { hasStatus, unlessForbidden } from '../../kube/status.ts';
 import { type Conditions, type Grant, RBAC_HINT } from '../../rbac/permissions.ts';
 import { isLeftToController } from '../../resources/index.ts';
 import { POD_SOURCES, REFERRERS } from '../../resources/references.ts';
@@ -14,7 +13,8 @@ import { Refusal } from '../../util/errors.ts';
 import type { Policy } from '../guard.ts';
 import { isKept } from '../index.ts';
 import { CALLER_TYPES, type Calls, callsIn, findCallers, findCallersInto, SERVER_TYPES } from './callers.ts';
-import { type Catalog, createCatalog, type Entry, type Near } from './catalog.ts';
+import { asAlong, findDescendants, findIndirectUsers, withCauses } from './cascade.ts';
+import { type Catalog, createCatalog, type Near } from './catalog.ts';
 import {
   ANCHOR_TYPES,
   CLUSTER_DEPENDENT_TYPES,
@@ -27,7 +27,7 @@ import {
   ownedNear,
 } from './dependents.ts';
 import { withKeptDependents } from './kept.ts';
-import { findGrantees, findPolicies, findUsers, orphans, POLICY_TYPES, type Search } from './users.ts';
+import { byUid, findGrantees, findPolicies, findUsers, orphans, POLICY_TYPES, type Search } from './users.ts';
 
 interface Options {
   policy: Policy;
@@ -48,26 +48,6 @@ const NAMESPACES_AT_ONCE = 2;
 const mayBeInUse = ({ write, inferred, found }: Change, { allow }: Policy): boolean =>
   !allow.includes('in-use') && write?.verb === 'delete' && (Boolean(inferred) || !found?.byName);
 
-/** The users and callers of what goes by cascade. They count as those of the owner that the step deletes. */
-async function findIndirectUsers(search: Search, descendants: Near<Entry>[]): Promise<Near<User>[]> {
-  const known = new Map(descendants.map((it) => [it.uid, it]));
-  const implied = descendants.map(({ type, ref: { name, namespace }, uid, change }) => ({
-    ...change,
-    type,
-    object: { metadata: { name, namespace, uid, resourceVersion: '' } },
-  }));
-  // An owner's own Service is meant to go with it, so only a caller that is seen holds it back.
-  const calls = async (): Promise<Calls> => ({ ...(await search.calls()), complete: true });
-  const users = [...(await findUsers(search, implied)), ...(await findCallers({ ...search, calls }, implied))];
-  return users.flatMap((user) => {
-    const descendant = known.get(user.change.object.metadata.uid);
-    if (!descendant) return [];
-    const roots = user.lineage.flatMap((uid) => known.get(uid)?.change.object.metadata.uid ?? []);
-    const why = `${describe(descendant.ref)} would go with it, and ${user.why}`;
-    return { ...user, why, lineage: [...user.lineage, ...roots], change: descendant.change };
-  });
-}
-
 /** Looks around the deletions of one namespace, or of all. An object there may also have owners among `clusterScoped`. */
 async function lookIn(reader: Reader, search: Search, deletions: Change[], clusterScoped: Change[], policy: Policy) {
   const used = deletions.filter((it) => mayBeInUse(it, policy));
@@ -77,14 +57,22 @@ async function lookIn(reader: Reader, search: Search, deletions: Change[], clust
   const contents = await concurrently(containers, (it) => markedContentOf(reader, it), NAMESPACES_AT_ONCE);
   const owners = deletions.filter((it) => mayOwn(it) && !orphans(it));
   const owned = await ownedNear(search.catalog, owners);
-  const cascading = used.filter((it) => it.type.namespaced && !orphans(it));
+  const cascading = [...owners, ...clusterScoped];
+  const descendants = await findDescendants(reader, search.catalog, cascading, owned);
+  // What the step deletes itself has been looked at above.
+  const own = byUid(deletions);
+  const along = [...descendants.values()].filter(({ uid }) => !own.has(uid));
+  const searching = findIndirectUsers(
+    search,
+    along.filter(({ causes }) => causes.some((it) => mayBeInUse(it, policy))),
+  );
+  // The derived RBAC lists little across the cluster.
+  const indirect = await (owners.some(({ type }) => type.namespaced) ? searching : searching.catch(unlessForbidden));
   const uncontrolled = owned.filter((it) => !it.owners.some(({ controller }) => controller));
   return {
-    users: [...direct, ...(await findIndirectUsers(search, descendantsOf(cascading, owned)))],
-    dependents: [
-      ...(await findDependents(reader, search.catalog, [...owners, ...clusterScoped], owned)),
-      ...contents.flat(),
-    ],
+    users: [...direct, ...(indirect ?? [])].map((it) => withCauses(it, descendants)),
+    dependents: [...(await findDependents(reader, search.catalog, cascading, owned)), ...contents.flat()],
+    along: along.flatMap(asAlong),
     uncontrolled: descendantsOf(owners, uncontrolled),
   };
 }
@@ -125,12 +113,14 @@ export async function withNeighbours(reader: Reader, changes: Change[], options:
   ]);
   const dependents = byChange(looks.flatMap((it) => it.dependents));
   const uncontrolled = byChange(looks.flatMap((it) => it.uncontrolled));
+  const along = byChange(looks.flatMap((it) => it.along));
   const seen = changes.map((change) => {
-    if (change.op !== 'delete' || ![users, dependents, uncontrolled].some((it) => it.has(change))) return change;
+    if (change.op !== 'delete' || ![users, dependents, uncontrolled, along].some((it) => it.has(change))) return change;
     const neighbours = {
       users: users.get(change) ?? [],
       dependents: dependents.get(change) ?? [],
       uncontrolled: uncontrolled.get(change),
+      along: along.get(change),
     };
     // What the API server calls goes after its callers.
     return { ...change, neighbours, ...(neighbours.users.some(({ calls }) => calls) && { stage: 1 }) };

@@ -21,8 +21,8 @@ const isSettled = ({ neighbours }: Change): boolean => Boolean(neighbours?.depen
 
 function withDependents(change: Change, more: Dependent[] | undefined): Change {
   if (!more || change.op !== 'delete') return change;
-  const { users = [], dependents = [], uncontrolled } = change.neighbours ?? {};
-  return { ...change, neighbours: { users, dependents: [...dependents, ...more], uncontrolled } };
+  const { neighbours = { users: [], dependents: [] } } = change;
+  return { ...change, neighbours: { ...neighbours, dependents: [...neighbours.dependents, ...more] } };
 }
 
 /** Adds to each deletion the kept objects of the same step that would go with it. The changes have their other neighbours. */

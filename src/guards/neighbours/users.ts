@@ -30,9 +30,14 @@ export const byUid = (changes: Change[]): Map<string, Change> =>
 
 /** An object that is running, or that may run something. */
 export interface Active extends DetailedEntry {
-  /** Its UID, and those of the owners that it would go with. */
+  /** Its UID, and those of the owners of which any one would take it along. */
   lineage: string[];
+  /** Its UID, and those of all its owners and theirs. */
+  ancestry: string[];
 }
+
+/** The garbage collector deletes an object only once all its owners are gone, so one of several does not take it along. */
+export const soleOwnerAmong = <T>(owners: T[] = []): T[] => (owners.length === 1 ? owners : []);
 
 /** A controller keeps its earlier ReplicaSets at zero. A Deployment has its template itself; others' is the newest. */
 function earlierRevisions(all: DetailedEntry[]): Set<Entry> {
@@ -61,13 +66,15 @@ export async function activeAmong(
   const earlier = earlierRevisions(all);
   return all.flatMap((entry) => {
     if (entry.ended || entry.terminating || earlier.has(entry)) return [];
-    const lineage = new Set([entry.uid]);
+    const [lineage, ancestry] = [new Set([entry.uid]), new Set([entry.uid])];
     for (const uid of lineage) {
       const member = known.get(uid);
       if (member && (isAbandoned(member) || isUninstalled(member))) return [];
-      for (const owner of member?.owners ?? []) lineage.add(owner.uid);
+      for (const owner of soleOwnerAmong(member?.owners)) lineage.add(owner.uid);
     }
-    return { ...entry, lineage: orphaning ? [entry.uid] : [...lineage] };
+    if (orphaning) return { ...entry, lineage: [entry.uid], ancestry: [entry.uid] };
+    for (const uid of ancestry) for (const owner of known.get(uid)?.owners ?? []) ancestry.add(owner.uid);
+    return { ...entry, lineage: [...lineage], ancestry: [...ancestry] };
   });
 }
 
@@ -114,7 +121,7 @@ export async function findGrantees(
   const sources: Active[] = [];
   for (const namespace of namespaces) sources.push(...(await activeAmong(searchIn(namespace), POD_SOURCES)));
 
-  const isOrphan = ({ lineage }: Active): boolean => lineage.some((uid) => uids.has(uid));
+  const isOrphan = ({ ancestry }: Active): boolean => ancestry.some((uid) => uids.has(uid));
   function granteesOf({ metadata, subjects = [], spec }: Grant): Active[] {
     // A policy for all of a namespace's pods is not any one workload's.
     const selector = formatLabelSelector(spec?.podSelector);
