@@ -181,6 +181,8 @@ export interface User {
 export interface Dependent extends Ref {
   holdsData?: boolean;
   keepMark?: string;
+  /** It goes only if all of these are deleted, by UID. */
+  causes?: string[];
   /** The step has selected it too, and this guard keeps it. */
   keptFor?: 'keep' | 'in-use';
   /** An owner between the two that cannot be read. With it, the object only may be a dependent. */

@@ -78,22 +78,27 @@ function refuseUnlessAllStop(findings: Finding[]): Refusal | undefined {
   return new Refusal('strict', `It cannot stop all that it is meant to: ${listSome(causes, 5, '; ')}.`, { hint });
 }
 
-function withoutUsersIn(gone: ReadonlySet<string>, change: Change): Change {
+/** Leaves out the users that go too, and the claims that another of their owners holds on to. */
+function givenGone(gone: ReadonlySet<string>, change: Change): Change {
   const { neighbours } = change;
   if (!neighbours) return change;
   const isGone = (uid: string): boolean => gone.has(uid);
   const users = neighbours.users.filter(({ lineage, causes }) => !lineage.some(isGone) && !causes?.every(isGone));
-  return { ...change, neighbours: { ...neighbours, users } };
+  // A marked one counts regardless, since the other owner may be staying for its very sake.
+  const dependents = neighbours.dependents.filter(
+    ({ keepMark, causes = [] }) => keepMark || causes.every((uid) => isGone(uid) || uid === change.object.metadata.uid),
+  );
+  return { ...change, neighbours: { ...neighbours, users, dependents } };
 }
 
 export const isKept = (change: Change, policy: Policy): boolean => vetoOf(change, policy)?.outcome === 'kept';
 
 /** The UIDs of what the step deletes. A user that goes holds nothing back, and one that is kept keeps what it uses. */
 function goneAfter(changes: Change[], policy: Policy): Set<string> {
-  if (!changes.some(({ neighbours }) => neighbours?.users.length)) return new Set();
+  if (!changes.some(({ neighbours }) => neighbours?.users.length || neighbours?.dependents.length)) return new Set();
   for (let going = changes.filter(({ op, blockedBy }) => op === 'delete' && !blockedBy); ; ) {
     const gone = new Set(going.map(({ object }) => object.metadata.uid));
-    const left = going.filter((it) => !isKept(withoutUsersIn(gone, it), policy));
+    const left = going.filter((it) => !isKept(givenGone(gone, it), policy));
     if (left.length === going.length) return gone;
     going = left;
   }
@@ -106,7 +111,7 @@ export function judge(decision: Decision, policy: Policy, deletedSoFar = 0): Ver
   const { changes = [] } = decision;
   const gone = goneAfter(changes, policy);
   for (const change of changes) {
-    const judged = withoutUsersIn(gone, change);
+    const judged = givenGone(gone, change);
     const veto = vetoOf(judged, policy);
     if (veto) vetoed.push({ ...refOfTarget(change), ...veto });
     else approved.push(judged);

@@ -349,6 +349,18 @@ test("a claim's loss is refused before any write, though its user goes only by c
   expect(await api.get(top)).toBeDefined();
 });
 
+test('a claim refuses nothing while a guard keeps one of its owners', async ({ ns }) => {
+  const owners = await Promise.all(['used', 'free'].map((name) => api.create(configMap(ns, name, { labels }))));
+  await api.create(claim(ns, 'data', ownedBy(...owners)));
+  await api.create(idle('user', { ns, pod: mounting('used') }));
+  const plan = [{ delete: { resources: ['configmaps'], selector: labels } }];
+  expectExit(await runPlan(ns, [{ ...plan[0], allow: ['in-use'] }]), 3);
+  expect(outcomes(expectExit(await runPlan(ns, plan), 0).report)).toEqual({
+    used: 'kept/in-use',
+    free: 'deleted/selected',
+  });
+});
+
 test('a claim counts whose two owners, one of them cluster-scoped, go in one step', async ({ ns }) => {
   const name = unique('anchor');
   const owners = [object(`${RBAC}/v1`, 'ClusterRole', undefined, name), configMap(ns, name)];

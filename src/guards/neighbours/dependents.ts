@@ -158,14 +158,18 @@ export async function findDependents(
   const going = byUid(changes);
   const entries = owned.filter((it) => (it.keepMark || holdsData(it)) && !going.has(it.uid));
   const causesOfEntry = await causesFor(reader, catalog, entries, changes);
-  return entries.flatMap((entry) =>
-    causesOfEntry(entry).flatMap((cause) => {
+  return entries.flatMap((entry) => {
+    const all = causesOfEntry(entry);
+    const causes = all.flatMap(({ change, unreadOwner }) => (unreadOwner ? [] : change.object.metadata.uid));
+    return all.flatMap((cause) => {
       // Controllers copy their object's annotations, and the step has overruled that mark by naming the object.
       const isCopy = entry.keepMark === keepMarkOn(cause.change.object, {});
       const keepMark = isCopy || cause.unreadOwner ? undefined : entry.keepMark;
-      return keepMark || holdsData(entry) ? { ...entry.ref, ...cause, keepMark, holdsData: holdsData(entry) } : [];
-    }),
-  );
+      return keepMark || holdsData(entry)
+        ? { ...entry.ref, ...cause, causes, keepMark, holdsData: holdsData(entry) }
+        : [];
+    });
+  });
 }
 
 /** The entries that go with the changes' objects, directly or through each other. Each comes after its owners. */
