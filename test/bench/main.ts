@@ -37,11 +37,12 @@ const WORK: Record<string, () => Promise<Figure[]>> = {
   // These list the whole cluster, so they need it empty, and leave it so.
   'namespaces-10': () => withCleanup(() => manyNamespaces(10)),
   'namespaces-100': () => withCleanup(() => manyNamespaces(100)),
+  // Their namespaces have to be gone before the scans.
+  'standing-30': () => withCleanup(() => standingSteps(30)),
+  'standing-300': () => withCleanup(() => standingSteps(300)),
   'hooks-helm3': () => hookShare(3),
   'hooks-helm4': () => hookShare(4),
   'prune-wanted-500': () => pruneByList(500),
-  'standing-30': () => withCleanup(() => standingSteps(30)),
-  'standing-300': () => withCleanup(() => standingSteps(300)),
   // Before the others, since they scan whatever is in the cluster. The second adds to the releases of the first.
   'scan-20': () => scanReleases(20, false),
   'scan-200': () => scanReleases(200, true),
