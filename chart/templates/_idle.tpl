@@ -112,9 +112,9 @@ template cannot catch that 403, but Helm's error quotes the name of the template
 {{- $made := printf "^(default$|kube-root-ca[.]crt$|sh[.]helm[.]release[.]|chartsweep-(history|once|holds|field-holds|backup-)|%s-)" $chart.name }}
 {{- range $names }}
   {{- if or (regexMatch $made .) (and (eq . $home) (has "namespaces" $.resources)) }}{{ $canTell = false }}{{ end }}
+  {{- /* `lookup` fails on what cannot be part of a path. The Job's own message says more. */}}
+  {{- if regexMatch "[/%]|^[.][.]?$" . }}{{ $canTell = false }}{{ end }}
 {{- end }}
-{{- /* `lookup` fails on what cannot be part of a path. The Job's own message says more. */}}
-{{- range $names }}{{ if regexMatch "[/%]|^[.][.]?$" . }}{{ $canTell = false }}{{ end }}{{ end }}
 {{- if $canTell }}
   {{- $count := 0 }}
   {{- range .resources }}

@@ -23,7 +23,7 @@ function factsOf(action: Action<unknown>): object {
 /** The hook of another copy of the chart may create these: by `applyCRDs`, or by bringing a workload back. */
 const MADE_BY_STEPS = ['CustomResourceDefinition', 'Pod'];
 
-/** What an earlier version of a chart leaves running or serving. A hook makes none of these as a signal. */
+/** What an earlier version of a chart leaves running or serving. A hook seldom makes one of these as a signal. */
 const LASTING = /^(Deployment|StatefulSet|DaemonSet|CronJob|Service|Ingress|APIService|\w+WebhookConfiguration)$/;
 
 export const facts = {

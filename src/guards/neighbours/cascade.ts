@@ -1,24 +1,17 @@
 // What the garbage collector would delete along with a step's deletions, and who uses that.
 
 import type { Along, Change, User } from '../../change/change.ts';
-import type { Reader } from '../../kube/client.ts';
 import { describe } from '../../kube/objects.ts';
 import { type Calls, findCallers } from './callers.ts';
-import type { Catalog, Entry, Near } from './catalog.ts';
-import { causesFor } from './dependents.ts';
+import type { Entry, Near } from './catalog.ts';
+import type { CausesOf } from './dependents.ts';
 import { findUsers, type Search } from './users.ts';
 
 /** An object that is certain to go, once all of these deletions are made. */
 export type Descendant = Entry & { causes: Change[] };
 
-/** Those of the `owned` objects that would go with these deletions, by UID. */
-export async function findDescendants(
-  reader: Reader,
-  catalog: Catalog,
-  deletions: Change[],
-  owned: Entry[],
-): Promise<Map<string, Descendant>> {
-  const causesOf = await causesFor(reader, catalog, owned, deletions);
+/** Those of the `owned` objects that would go by cascade, by UID. */
+export function findDescendants(owned: Entry[], causesOf: CausesOf): Map<string, Descendant> {
   const descendants = new Map<string, Descendant>();
   for (const entry of owned) {
     const causes = causesOf(entry);

@@ -136,28 +136,25 @@ function causesOf(
   return each.every(Boolean) ? each.flatMap((it) => it ?? []) : undefined;
 }
 
-/** Gives a function that tells which of these deletions would take one of the entries along. */
+/** Tells which deletions would take an object along. */
+export type CausesOf = (entry: Entry) => Cause[];
+
+/** Reads the owners of these entries, so that it can tell that for each of them. */
 export async function causesFor(
   reader: Reader,
   catalog: Catalog,
   entries: Entry[],
   changes: Change[],
-): Promise<(entry: Entry) => Cause[]> {
+): Promise<CausesOf> {
   const going = byUid(changes);
   const known = { owners: await ownersOf(reader, catalog, entries, going), going, custom: changes.filter(isCustom) };
   return (entry) => causesOf(entry, known) ?? [];
 }
 
 /** The dependents that hold data or have a keep mark. */
-export async function findDependents(
-  reader: Reader,
-  catalog: Catalog,
-  changes: Change[],
-  owned: Entry[],
-): Promise<Near<Dependent>[]> {
+export function findDependents(changes: Change[], owned: Entry[], causesOfEntry: CausesOf): Near<Dependent>[] {
   const going = byUid(changes);
   const entries = owned.filter((it) => (it.keepMark || holdsData(it)) && !going.has(it.uid));
-  const causesOfEntry = await causesFor(reader, catalog, entries, changes);
   return entries.flatMap((entry) => {
     const all = causesOfEntry(entry);
     const causes = all.flatMap(({ change, unreadOwner }) => (unreadOwner ? [] : change.object.metadata.uid));

@@ -18,6 +18,7 @@ import { type Catalog, createCatalog, type Near } from './catalog.ts';
 import {
   ANCHOR_TYPES,
   CLUSTER_DEPENDENT_TYPES,
+  causesFor,
   DEPENDENT_TYPES,
   descendantsOf,
   findDependents,
@@ -58,7 +59,8 @@ async function lookIn(reader: Reader, search: Search, deletions: Change[], clust
   const owners = deletions.filter((it) => mayOwn(it) && !orphans(it));
   const owned = await ownedNear(search.catalog, owners);
   const cascading = [...owners, ...clusterScoped];
-  const descendants = await findDescendants(reader, search.catalog, cascading, owned);
+  const causesOf = await causesFor(reader, search.catalog, owned, cascading);
+  const descendants = findDescendants(owned, causesOf);
   // What the step deletes itself has been looked at above.
   const own = byUid(deletions);
   const along = [...descendants.values()].filter(({ uid }) => !own.has(uid));
@@ -71,7 +73,7 @@ async function lookIn(reader: Reader, search: Search, deletions: Change[], clust
   const uncontrolled = owned.filter((it) => !it.owners.some(({ controller }) => controller));
   return {
     users: [...direct, ...(indirect ?? [])].map((it) => withCauses(it, descendants)),
-    dependents: [...(await findDependents(reader, search.catalog, cascading, owned)), ...contents.flat()],
+    dependents: [...findDependents(cascading, owned, causesOf), ...contents.flat()],
     along: along.flatMap(asAlong),
     uncontrolled: descendantsOf(owners, uncontrolled),
   };
