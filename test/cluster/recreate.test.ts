@@ -1,7 +1,9 @@
 // What the pre hook of `recreate` decides. Its pods never run, and it has only the permissions that are derived.
+
 import { load } from 'js-yaml';
 import { expect } from 'vitest';
 import { app, counts, HELM_MAJORS, withoutReplicas } from '../support/app.ts';
+import { enforceQuota } from '../support/enforced.ts';
 import {
   api,
   chartsweep,
@@ -417,14 +419,7 @@ test('a workload at zero stays there, and none is deleted if Helm cannot create 
   const [old, next] = [OLD, NEW].map((labels) => withoutReplicas(web(ns, labels)));
   await shop.deploy([old]);
   await api.patch(old, { spec: { replicas: 0 } }, { subresource: 'scale', fieldManager: 'autoscaler' });
-  const spec = { hard: { 'count/statefulsets.apps': '0' } };
-  const quota = await api.create({
-    apiVersion: 'v1',
-    kind: 'ResourceQuota',
-    metadata: { namespace: ns, name: 'none' },
-    spec,
-  });
-  await eventually(async () => (await api.get(quota)).status?.used);
+  await enforceQuota(ns, { 'count/statefulsets.apps': '0' });
 
   const denied = expectExit(await preUpgrade(ns, [next, db(ns)]), 0);
   expect(warningsOf(denied)).toContain('exceeded quota');

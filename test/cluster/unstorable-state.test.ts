@@ -1,9 +1,10 @@
 // A run that could not store what it must is refused before any write, and its dry run says the same.
+
 import { expect } from 'vitest';
 import { counts, idle } from '../support/app.ts';
+import { enforceQuota } from '../support/enforced.ts';
 import {
   api,
-  eventually,
   expectExit,
   namespace,
   onCleanup,
@@ -53,16 +54,9 @@ test('a run from a namespace that is being deleted, or is missing', async ({ ns 
 
 test('a run whose quota has no room for the Secret of its backup', async ({ ns }) => {
   await create(ns);
-  const metadata = { namespace: ns, name: 'q' };
-  const quota = await api.create({
-    apiVersion: 'v1',
-    kind: 'ResourceQuota',
-    metadata,
-    spec: { hard: { secrets: '0' } },
-  });
-  await eventually(async () => Boolean((await api.get(quota)).status?.used));
+  await enforceQuota(ns, { secrets: '0' });
 
-  await eventually(() => expectRefused(ns, [stopping(ns), deleting(ns)], 'exceeded quota'), { timeout: 10_000 });
+  await expectRefused(ns, [stopping(ns), deleting(ns)], 'exceeded quota');
 });
 
 test('a dry run passes over a workload in a namespace that is being deleted, as the real run does', async ({ ns }) => {

@@ -1,8 +1,10 @@
 // A backup belongs to its run, and takes no more room than it must.
+
 import { randomBytes } from 'node:crypto';
 import pMap from 'p-map';
 import { expect } from 'vitest';
 import { counts, idle } from '../support/app.ts';
+import { enforceQuota } from '../support/enforced.ts';
 import {
   api,
   chartsweep,
@@ -90,13 +92,7 @@ test.for([
 );
 
 test('five small backups take one Secret, so a quota of two leaves the application its room', async ({ ns }) => {
-  const quota = await api.create({
-    apiVersion: 'v1',
-    kind: 'ResourceQuota',
-    metadata: { namespace: ns, name: 'q' },
-    spec: { hard: { secrets: '2' } },
-  });
-  await eventually(async () => Boolean((await api.get(quota)).status?.used));
+  await enforceQuota(ns, { secrets: '2' });
   const runs = [];
   for (const name of range(5)) {
     await api.create(idle(name, { ns }));

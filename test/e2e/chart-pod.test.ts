@@ -1,9 +1,9 @@
 // The Job in a hardened cluster.
 import type { V1Pod } from '@kubernetes/client-node';
 import { expect } from 'vitest';
+import { enforceQuota } from '../support/enforced.ts';
 import {
   api,
-  eventually,
   expectExit,
   faultProxy,
   helm,
@@ -22,13 +22,7 @@ podTest(
   'a Job made from the CronJob runs under a quota, as any user, with no sidecar and with its text intact',
   async ({ ns }) => {
     const hard = { 'requests.cpu': '1', 'requests.memory': '1Gi', 'limits.cpu': '2', 'limits.memory': '1Gi' };
-    const quota = await api.create({
-      apiVersion: 'v1',
-      kind: 'ResourceQuota',
-      metadata: { namespace: ns, name: 'quota' },
-      spec: { hard },
-    });
-    await eventually(async () => Boolean((await api.get(quota))?.status?.used));
+    await enforceQuota(ns, hard);
     const target = await api.create({
       apiVersion: 'v1',
       kind: 'ConfigMap',

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { expect } from 'vitest';
 import { app, idle } from '../support/app.ts';
 import { likeFlux, namespaceAdmin } from '../support/deployers.ts';
+import { enforceQuota } from '../support/enforced.ts';
 import { api, helm, namespace, parentChart, podTest, ready, replicasOf, unique } from '../support/index.ts';
 import { previewFirst } from '../support/preview.ts';
 import { readmeScene } from '../support/readme.ts';
@@ -81,9 +82,7 @@ podTest(
 
 podTest("under a quota of one pod the watcher makes room, and a plain restore's upgrade passes", async ({ ns }) => {
   const workload = await api.create(idle('api', { ns, replicas: 3 }));
-  const quota = { apiVersion: 'v1', kind: 'ResourceQuota', metadata: { namespace: ns, name: 'pods' } };
-  await api.create({ ...quota, spec: { hard: { pods: '1' } } });
-  await api.patch(quota, { status: { hard: { pods: '1' }, used: { pods: '0' } } }, { subresource: 'status' });
+  await enforceQuota(ns, { pods: '1' });
   const shop = app(3, ns);
   await shop.deploy([]);
   const { stdout, stderr } = await shop.deploy([], {

@@ -188,7 +188,6 @@ test('a hook that holds, or deletes by selector, is told its Job, so that it can
 
 test('a preview agrees with the hook, also for an account that may not read Secrets', async ({ ns }) => {
   await app(4, ns).deploy([idle('api')]);
-  const reviewer = await serviceAccountKubeconfig(ns, 'reviewer');
   await api.create({
     apiVersion: 'rbac.authorization.k8s.io/v1',
     kind: 'RoleBinding',
@@ -196,6 +195,7 @@ test('a preview agrees with the hook, also for an account that may not read Secr
     roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind: 'ClusterRole', name: 'view' },
     subjects: [{ kind: 'ServiceAccount', namespace: ns, name: 'reviewer' }],
   });
+  const reviewer = await serviceAccountKubeconfig(ns, 'reviewer');
   const steps = ['added', 'wroker'].map((name) => ({ scaleDown: { names: ['api', name] }, continueOnError: true }));
   const values = { chartsweep: { steps, rbac: { keda: false } } };
   const chart = parentChart({ templates: [idle('api'), idle('added')], values });

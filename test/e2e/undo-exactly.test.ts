@@ -366,20 +366,23 @@ test('what a finished Job owned comes back without its owner, and a Job keeps it
 test('a pod comes back after its ServiceAccount, and undo tells what admission has added to it', async ({ ns }) => {
   const metadata = { namespace: ns, name: 'app' };
   await api.create({ apiVersion: 'v1', kind: 'ServiceAccount', metadata });
-  await eventually(() =>
-    api.create({
-      apiVersion: 'v1',
-      kind: 'Pod',
-      metadata,
-      spec: podSpec({ pod: { schedulerName: 'nobody', serviceAccountName: 'app' } }),
-    }),
-  );
+  const pod = (serviceAccountName) => ({
+    apiVersion: 'v1',
+    kind: 'Pod',
+    metadata,
+    spec: podSpec({ pod: { schedulerName: 'nobody', serviceAccountName } }),
+  });
+  await eventually(() => api.create(pod('app')));
   const run = await runOf(ns, deleting('pods', ['app']), deleting('serviceaccounts', ['app']));
   await api.create({
     apiVersion: 'v1',
     kind: 'LimitRange',
     metadata,
     spec: { limits: [{ type: 'Container', default: { memory: '8Mi' } }] },
+  });
+  await eventually(async () => {
+    const trial = await api.request('POST', `/api/v1/namespaces/${ns}/pods?dryRun=All`, pod('default'));
+    return 'kubernetes.io/limit-ranger' in trial.metadata.annotations;
   });
   const proxy = await faultProxy();
 

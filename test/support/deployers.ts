@@ -14,7 +14,6 @@ import { cluster } from './cluster/facts.ts';
 import { kubeconfigText } from './cluster/kubeconfig.ts';
 import { readPem } from './cluster/pki.ts';
 import { toolPath } from './cluster/tools.ts';
-import { eventually } from './eventually.ts';
 import { serviceAccountKubeconfig } from './namespaces.ts';
 import { passOn } from './pass-on.ts';
 
@@ -84,7 +83,6 @@ export async function helmfileSync(major: 3 | 4, release: object) {
 
 /** The kubeconfig of someone who has the built-in role `admin` in this namespace, and nothing else. */
 export async function namespaceAdmin(namespace: string): Promise<string> {
-  const kubeconfig = await serviceAccountKubeconfig(namespace, 'installer');
   await api.create({
     apiVersion: 'rbac.authorization.k8s.io/v1',
     kind: 'RoleBinding',
@@ -92,6 +90,5 @@ export async function namespaceAdmin(namespace: string): Promise<string> {
     roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind: 'ClusterRole', name: 'admin' },
     subjects: [{ kind: 'ServiceAccount', namespace, name: 'installer' }],
   });
-  await eventually(() => helm(4)(['list', '-n', namespace], { kubeconfig }));
-  return kubeconfig;
+  return serviceAccountKubeconfig(namespace, 'installer');
 }

@@ -2,6 +2,7 @@ import { api } from './api.ts';
 import { onCleanup, tempFile, unique } from './cleanup.ts';
 import { cluster } from './cluster/facts.ts';
 import { kubeconfigText } from './cluster/kubeconfig.ts';
+import { rolesAreEnforced } from './enforced.ts';
 import type { Manifest } from './objects.ts';
 
 export interface NamespaceOptions {
@@ -53,9 +54,9 @@ export async function namespace({ restricted, labels, prefix = 'test' }: Namespa
   return name;
 }
 
-/** Creates the ServiceAccount if it is missing. */
+/** Creates the ServiceAccount if it is missing. The token has every right that the account has been given so far. */
 export async function serviceAccountToken(namespace: string, name: string): Promise<string> {
-  await ensureServiceAccount(namespace, name);
+  await Promise.all([ensureServiceAccount(namespace, name), rolesAreEnforced()]);
   const path = `/api/v1/namespaces/${namespace}/serviceaccounts/${name}/token`;
   return (await api.request<{ status: { token: string } }>('POST', path, { spec: {} })).status.token;
 }

@@ -1,6 +1,8 @@
 // Installs and upgrades that were each written to meet one behaviour of Helm or of the API server.
+
 import { dump } from 'js-yaml';
 import { api } from '../api.ts';
+import { enforceQuota } from '../enforced.ts';
 import { eventually, untilRejected } from '../eventually.ts';
 import { hasCondition, type Manifest } from '../objects.ts';
 import { copyRecord, recordRef, setStatus } from '../records.ts';
@@ -93,14 +95,7 @@ const marked =
 
 const tryCreating = (path: string, object: Manifest) => () => api.request('POST', `${path}?dryRun=All`, object);
 
-const quota = (hard: object) => async (shop: OracleRelease) => {
-  const created = await api.create(shop.here(manifest('v1', 'ResourceQuota', 'limit', { spec: { hard } })));
-  await eventually(async () => Object.keys((await api.get(created)).status.used ?? {}).length > 0);
-  // The server's own copy may lag, so wait until it refuses something of another type.
-  await api.patch(created, { spec: { hard: { 'count/podtemplates': 0 } } });
-  const probe = manifest('v1', 'PodTemplate', 'probe', { template: (deployment.spec as Manifest).template });
-  await untilRejected(tryCreating(`/api/v1/namespaces/${shop.ns}/podtemplates`, probe), 'exceeded quota');
-};
+const quota = (hard: object) => (shop: OracleRelease) => enforceQuota(shop.ns, hard);
 
 /** An admission policy for this namespace's ConfigMaps and Secrets. */
 const policy =
