@@ -131,7 +131,8 @@ export async function awaitEnding(watch: Watch, abandonAfterMs: number): Promise
     if (newest && newest.number === laterRevisions(watcher).at(-1))
       return void log.warn('The release has moved on further than this watcher can see. Nothing is run.');
     // A retry that Helm has given up may have a migration running too, under the holds that it took over.
-    if (state.failed) for (const record of records) await summaryOf(record);
+    // Its record may be trimmed before the next look.
+    for (const record of records) if (state.failed || record.uid !== state.record) await summaryOf(record);
 
     const isBusy = newest && isUnderWay(newest);
     // Where nothing from its own revision on is left, an old record says nothing of when Helm last acted.

@@ -193,10 +193,9 @@ test("it waits for the pod of a retry's deleted hook Job, whose record Helm has 
     spec: podSpec({ pod: { schedulerName: 'nobody' } }),
   });
   await writeRecord(record(2), 'pending-upgrade', MIGRATION);
-  await api.remove(record(1));
   await watcher.waitForLog('waiting for revision 2');
   await writeRecord(record(4), 'deployed');
-  await api.remove(record(2));
+  await Promise.all([api.remove(record(1)), api.remove(record(2))]);
   await watcher.waitForLog('waiting for Job/migration to end');
   expect(await replicasOf(workload)).toBe(0);
   await api.remove(pod);
