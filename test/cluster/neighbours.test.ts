@@ -349,6 +349,31 @@ test("a claim's loss is refused before any write, though its user goes only by c
   expect(await api.get(top)).toBeDefined();
 });
 
+test('what an earlier step orphans is judged as having no owner, in a dry run as in a real one', async ({ ns }) => {
+  const [parent, other] = await Promise.all(['parent', 'other'].map((name) => api.create(configMap(ns, name))));
+  const controlled = { ownerReferences: [{ ...ownedBy(parent).ownerReferences[0], controller: true }] };
+  const web = await api.create(idle('web', { ns, replicas: 2, ...controlled }));
+  const data = await api.create(claim(ns, 'data', ownedBy(web, other)));
+  await Promise.all([
+    deploy(configMap(ns, 'wanted', { labels })),
+    deploy(configMap(ns, 'old', { labels, ...controlled })),
+  ]);
+  const plan = [
+    { delete: { resources: ['configmaps'], names: ['parent'], cascade: 'orphan' } },
+    { scaleDown: { names: ['web'] } },
+    { delete: { resources: ['configmaps'], names: ['other'] } },
+    ...pruning('configmaps'),
+  ];
+
+  for (const args of [DRY, []])
+    expect(outcomes(expectExit(await runPlan(ns, plan, { args }), 0).report)).toMatchObject({
+      web: expect.stringMatching(/^scaled/),
+      other: 'deleted/selected',
+      old: expect.stringMatching(/^deleted/),
+    });
+  expect((await api.get(data)).metadata.deletionTimestamp).toBeUndefined();
+});
+
 test('a claim refuses nothing while a guard keeps one of its owners', async ({ ns }) => {
   const owners = await Promise.all(['used', 'free'].map((name) => api.create(configMap(ns, name, { labels }))));
   await api.create(claim(ns, 'data', ownedBy(...owners)));
