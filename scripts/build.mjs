@@ -2,13 +2,12 @@
 import { mkdirSync, readdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { build } from 'esbuild';
 import { programOf } from './code-cache.mjs';
-import { FORMAT, slim } from './slim.mjs';
-import { sharedClasses } from './spread.mjs';
+import { FORMAT, PLUGINS } from './slim.mjs';
 
 const { outputFiles } = await build({
   ...FORMAT,
   entryPoints: ['src/cli/main.ts'],
-  plugins: process.version.startsWith('v20.') ? [slim, sharedClasses] : [slim],
+  plugins: PLUGINS,
   logLevel: 'warning',
 });
 

@@ -3,6 +3,7 @@
 import { createRequire } from 'node:module';
 import { dirname } from 'node:path';
 import { build } from 'esbuild';
+import { sharedClasses } from './spread.mjs';
 
 // system-ca reads the stores of macOS and Windows through native modules, which cannot be bundled.
 const NATIVE = ['@mongodb-js/macos-export-certificate-and-key', 'win-export-certificate-and-key'];
@@ -88,3 +89,6 @@ export const slim = {
     }));
   },
 };
+
+/** All that the program is bundled with. */
+export const PLUGINS = process.version.startsWith('v20.') ? [slim, sharedClasses] : [slim];

@@ -6,14 +6,14 @@ import { createRequire } from 'node:module';
 import { Readable } from 'node:stream';
 import { compileFunction } from 'node:vm';
 import { build } from 'esbuild';
-import { FORMAT, slim } from '../../scripts/slim.mjs';
+import { FORMAT, PLUGINS } from '../../scripts/slim.mjs';
 import { onCleanup } from './cleanup.ts';
 import { projectRoot, type RunResult } from './process.ts';
 
 /** Bundled as the program is, so that what the build leaves out of the libraries is missed here too. */
 async function loadProgram(): Promise<typeof import('../../src/cli/program.ts')> {
   const source = { absWorkingDir: projectRoot, entryPoints: ['src/cli/program.ts'] };
-  const { outputFiles } = await build({ ...FORMAT, ...source, minify: false, plugins: [slim] });
+  const { outputFiles } = await build({ ...FORMAT, ...source, minify: false, plugins: PLUGINS });
   const bundle = { exports: {} };
   compileFunction(outputFiles[0].text, ['module', 'require'])(bundle, createRequire(import.meta.url));
   return bundle.exports;
