@@ -13,6 +13,8 @@ export default defineConfig({
     // Cluster tests mostly wait, so even two cores keep a dozen of them going.
     maxWorkers: 3,
     maxConcurrency: 4,
+    // The tests are short of processor time and not of memory.
+    execArgv: ['--max-semi-space-size=64'],
     // A worker serves many files, so a file that mocks a module or changes a global has to put it back.
     isolate: false,
     // Each test has its own namespace and files. Vitest reads this here only, and not in a project.

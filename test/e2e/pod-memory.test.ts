@@ -61,9 +61,11 @@ podTest('100 ConfigMaps of 250 KB are saved and deleted', async ({ ns }) => {
 });
 
 podTest('2,000 Deployments of 16 KB are saved and deleted', { timeout: 600_000 }, async ({ ns }) => {
-  await many(2000, (index) =>
-    idle(`app-${index}`, { ns, container: { env: [{ name: 'SETTINGS', value: jsonText(11_500) }] } }),
-  );
+  await many(2000, (index) => {
+    const made = idle(`app-${index}`, { ns, container: { env: [{ name: 'SETTINGS', value: jsonText(11_500) }] } });
+    // With no deadline, the controller writes the status once instead of several times.
+    return { ...made, spec: { ...made.spec, progressDeadlineSeconds: 2 ** 31 - 1 } };
+  });
   const { exitCode, message } = await inLimitedPod(ns, [{ delete: { resources: ['deployments.apps'], all: true } }]);
   expect([exitCode, message]).toEqual([0, expect.stringContaining('2000 deleted')]);
 });

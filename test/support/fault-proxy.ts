@@ -4,7 +4,7 @@ import { readFileSync } from 'node:fs';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { Agent, createServer, request as httpsRequest } from 'node:https';
 import type { AddressInfo, Socket } from 'node:net';
-import { buffer } from 'node:stream/consumers';
+import { createSecureContext } from 'node:tls';
 import { load } from 'js-yaml';
 import { onCleanup, tempFile } from './cleanup.ts';
 import { cluster } from './cluster/facts.ts';
@@ -26,11 +26,14 @@ interface Kubeconfig {
   contexts: [{ context: { namespace?: string } }];
 }
 
+const buffer = async (stream: IncomingMessage): Promise<Buffer> => Buffer.concat(await stream.toArray());
+
 /** A TLS proxy on loopback in front of the real API server. It buffers each answer, but passes a watch through past the hook. */
 export async function faultProxy({ kubeconfig = cluster.kubeconfig, host = '127.0.0.1', hook }: ProxyOptions = {}) {
   const { clusters, users, contexts } = load(readFileSync(kubeconfig, 'utf8')) as Kubeconfig;
   const upstream = clusters[0].cluster;
-  const agent = new Agent({ keepAlive: true, ca: Buffer.from(upstream['certificate-authority-data'], 'base64') });
+  const secureContext = createSecureContext({ ca: Buffer.from(upstream['certificate-authority-data'], 'base64') });
+  const agent = new Agent({ keepAlive: true, secureContext });
   const requests: ProxiedRequest[] = [];
   const sockets = new Set<Socket>();
   const hookErrors: unknown[] = [];

@@ -2,7 +2,7 @@
 import { expect } from 'vitest';
 import { confirmationOf } from './confirming.ts';
 import type { Answer, ProxiedRequest } from './faults.ts';
-import { type ProgramResult, startChartsweep } from './program.ts';
+import { chartsweep, type ProgramResult, startChartsweep } from './program.ts';
 import { expectExit } from './runs.ts';
 import type { Scene } from './scene.ts';
 
@@ -49,12 +49,14 @@ export async function commandsIn(scene: Pick<Scene, 'ns' | 'steps' | 'neutral' |
       const write = inWords(request);
       writes.push(write);
       if (!striker?.strikes(write, writes.filter((it) => it === write).length)) return 'pass';
-      if (striker.by === 'SIGKILL') killed = program.child.kill('SIGKILL');
+      if (striker.by === 'SIGKILL') killed = Boolean(program?.child.kill('SIGKILL'));
       return 'lose';
     };
     const options = { plan: scene.steps, kubeconfig: proxy.kubeconfig };
-    const program = startChartsweep([...args, '-n', scene.ns, '-o', 'json'], options);
-    const result = await program.result;
+    const line = [...args, '-n', scene.ns, '-o', 'json'];
+    // Only a command that may be killed needs a process of its own.
+    const program = striker?.by === 'SIGKILL' ? startChartsweep(line, options) : undefined;
+    const result = await (program?.result ?? chartsweep(line, options));
     const confirmation = args.includes('--confirm') ? undefined : confirmationOf(result);
     if (confirmation) return command([...args, ...confirmation], striker);
     if (killed) expect(result.signal, result.stdout).toBe('SIGKILL');
