@@ -9,7 +9,7 @@ import type { Client } from '../kube/client.ts';
 import { unlessForbidden } from '../kube/status.ts';
 import { findDeployer } from '../ownership/deployer.ts';
 import { formatDuration } from '../util/duration.ts';
-import { Failure, messageOf, Refusal } from '../util/errors.ts';
+import { Failure, isEndedBy, messageOf, Refusal } from '../util/errors.ts';
 import { shellLine } from '../util/shell.ts';
 import { limit } from '../util/signals.ts';
 import { NO_ROOM } from './ending.ts';
@@ -75,7 +75,7 @@ async function awaitWatcher(spec: RunSpec, watcher: Watcher, runtime: Runtime, m
       if (ready) return ready;
     }
   } catch (error) {
-    throw error === client.signal.reason && !stop.aborted ? new Failure('no-watcher', `${late} ${advice}`) : error;
+    throw isEndedBy(error, client.signal) && !stop.aborted ? new Failure('no-watcher', `${late} ${advice}`) : error;
   }
 }
 

@@ -41,6 +41,10 @@ export class Interrupted extends Failure {
   }
 }
 
+/** Whether the error comes of this signal's end. */
+export const isEndedBy = (error: unknown, signal: AbortSignal): boolean =>
+  signal.aborted && (error instanceof Interrupted ? error.cause : error) === signal.reason;
+
 export function unlessRefused(error: unknown): undefined {
   if (!(error instanceof Refusal)) throw error;
 }

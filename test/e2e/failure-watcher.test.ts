@@ -365,6 +365,8 @@ test("a quick retry that fails before its migration starts no writer on the earl
   await writeRecord(record(2), 'pending-upgrade');
   await writeRecord(record(1), 'failed', { hooks: [hookAt('Failed')] });
   await watcher.waitForLog('waiting for revision 2');
+  // It also waits for that revision before it has seen the failure.
+  await eventually(async () => (await api.get(note)).data.memory.includes('"unproven":{"Job/migration"'));
   watcher.child.kill('SIGKILL');
   const name = note.metadata.name.replace(/1$/, '2');
   await api.create(configMap(ns, name, {}, { parts: '[]' }));
@@ -409,6 +411,16 @@ test('a plain restore whose watcher is late warns, and goes on', async ({ ns }) 
   const { report } = expectExit(await preHook('--timeout=12s').result, 0);
   expect(report.steps[0]?.warnings).toEqual([expect.stringMatching(/nothing will restore.*not ready within 6s/)]);
   expect(await replicasOf(workload)).toBe(0);
+});
+
+test('so does one whose patience ends while the server is slow to answer', async ({ ns }) => {
+  const { note, preHook } = await pending(ns, { always: false });
+  let looks = 0;
+  const { kubeconfig } = await faultProxy({
+    hook: ({ path }) => (path.endsWith(note.metadata.name) && ++looks === 1 ? 'stall' : 'pass'),
+  });
+  const { report } = expectExit(await preHook('--timeout=20s', `--kubeconfig=${kubeconfig}`).result, 0);
+  expect(report.steps[0]?.warnings).toEqual([expect.stringMatching(/nothing will restore.*not ready within 10s/)]);
 });
 
 test('a pending rollback is at rest at a hook that Helm could not create, but not after its last pre hook', async () => {
