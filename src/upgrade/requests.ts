@@ -4,7 +4,7 @@ import type { Reader } from '../kube/client.ts';
 import type { DryRun } from '../kube/dry-run.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import type { Address } from '../kube/paths.ts';
-import { ApiError } from '../kube/status.ts';
+import { ApiError, hasStatus } from '../kube/status.ts';
 import { mergePatch } from '../util/values.ts';
 import { isNative } from './sent.ts';
 import { type OpenApi, strategicPatch } from './strategic-patch.ts';
@@ -35,9 +35,13 @@ export const apply = (sending: Sending, force = false): Promise<Answer> =>
 
 export const remove = (sending: Sending): Promise<Answer> => send(sending, { verb: 'delete' });
 
-export function replace(sending: Sending, { metadata: { resourceVersion } }: KubeObject): Promise<Answer> {
-  const { body } = sending;
-  return send(sending, { verb: 'replace', body: { ...body, metadata: { ...body.metadata, resourceVersion } } });
+/** Helm reads the object's version just before it writes, so a write since the forecast's own read is no conflict. */
+export async function replace(sending: Sending, live: KubeObject, tries = 5): Promise<Answer> {
+  const { reader, address, body } = sending;
+  const metadata = { ...body.metadata, resourceVersion: live.metadata.resourceVersion };
+  const answer = await send(sending, { verb: 'replace', body: { ...body, metadata } });
+  const latest = tries > 1 && hasStatus(answer, 409) && (await reader.get(address, { metadataOnly: true }));
+  return latest ? replace(sending, latest, tries - 1) : answer;
 }
 
 /** Takes an object from one content to another. */

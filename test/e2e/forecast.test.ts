@@ -18,8 +18,9 @@ import {
   statefulSet,
   test,
   unique,
+  untilRejected,
 } from '../support/index.ts';
-import { deployment, edited, hook, job, widgets } from '../support/oracle/objects.ts';
+import { deployment, edited, hook, job, pod, widgets } from '../support/oracle/objects.ts';
 import { changesOf, previewOf } from '../support/preview.ts';
 
 const object = (kind: string, name: string, fields = {}, metadata = {}) => ({
@@ -543,8 +544,32 @@ test("a hook Job's pod meets the Pod Security level that the upgrade writes firs
     { kind: 'Job', reason: 'denied', message: expect.stringMatching(/^It would get no pod.*"restricted"/) },
   ]);
 
-  expectExit(await app(3, ns).run(['upgrade', 'shop', chartOf(next), '--timeout=1s'], true), 1);
+  const probe = () => api.request('POST', `/api/v1/namespaces/${name}/pods?dryRun=All`, pod);
+  const { kubeconfig } = await faultProxy({
+    // Helm creates the Job only once the server enforces the new level.
+    async hook({ method, path }) {
+      if (method === 'POST' && path.endsWith('/jobs')) await untilRejected(probe, 'violates PodSecurity');
+    },
+  });
+  const args = ['upgrade', 'shop', chartOf(next), '--timeout=1s', '--kubeconfig', kubeconfig];
+  expectExit(await app(3, ns).run(args, true), 1);
   await eventually(async () =>
     expect(JSON.stringify(await api.list('v1', 'Event', { namespace: name }))).toContain('violates PodSecurity'),
   );
+});
+
+test("with --force-replace, somebody's write during the forecast is no blocker", async ({ ns }) => {
+  const settings = (size: string) => object('ConfigMap', 'settings', { data: { size } });
+  await app(3, ns).deploy([settings('small')]);
+  let puts = 0;
+  const { kubeconfig } = await faultProxy({
+    async hook({ method }) {
+      if (method === 'PUT' && ++puts === 1)
+        await api.patch(object('ConfigMap', 'settings', {}, { namespace: ns }), { metadata: { labels: { a: 'b' } } });
+    },
+  });
+
+  const args = ['--helm-version=3', '--force-replace'];
+  expect(await forecast(ns, [settings('large')], { args, kubeconfig })).toMatchObject({ code: 0, found: [] });
+  expect(puts).toBe(2);
 });
