@@ -68,7 +68,8 @@ async function performTasks(session: Session, preflightResults: PreflightResult[
 
 async function storeReport(session: Session, runSpec: RunSpec, report: Report): Promise<void> {
   const changed = report.steps.some(({ objects }) => objects.some(isChange));
-  const hurried = session.stop.aborted || (report.status === 'failed' && !changed);
+  // A run that failed before it wrote or awaited anything has little to store, and its server may be down.
+  const hurried = session.stop.aborted || (report.status === 'failed' && !changed && !session.moved);
   const { signal } = follow(session.stop, TIDYING_MS + STORING_MS.inTrouble);
   const allowedMs = hurried ? STORING_MS.inTrouble : STORING_MS.normally;
   const client = session.server().client(limit(signal, allowedMs, NOT_TAKEN_IN_TIME));

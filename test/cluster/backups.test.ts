@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { setTimeout as delay } from 'node:timers/promises';
 import pMap from 'p-map';
 import { expect } from 'vitest';
 import {
@@ -84,6 +85,22 @@ test('runs that change nothing leave the history bounded, and every backup in it
   expect((await historyOf(ns)).runs.map(({ backup }) => backup)).toEqual(['stored', ...Array(20).fill('none')]);
   expect(textOf(await slotsOf(ns))).not.toContain('guarded');
   expect(outcomes((await undo(ns, run)).report)).toEqual({ old: 'restored/re-created' });
+});
+
+test('a run that failed to delete erases its backup, also on a slow server', async ({ ns }) => {
+  await api.create(configMap(ns, 'guarded'));
+  let pause = 0;
+  const proxy = await faultProxy({
+    async hook({ method, path }) {
+      const isRefused = method === 'DELETE' && path.endsWith('/guarded');
+      const ms = pause;
+      pause = isRefused ? 3500 : 0;
+      return isRefused ? { status: 400 } : delay(ms);
+    },
+  });
+
+  expect(expectExit(await runPlan(ns, deleting('guarded'), proxy), 1).report.warnings).toBeUndefined();
+  expect(textOf(await slotsOf(ns))).not.toContain('guarded');
 });
 
 test('runs at the same time keep their own backups', async ({ ns }) => {

@@ -1,4 +1,5 @@
 // What a person reads of a run: its text report, its progress at a terminal, and why a rollout has failed.
+import { setTimeout as delay } from 'node:timers/promises';
 import { expect } from 'vitest';
 import { idle } from '../support/app.ts';
 import {
@@ -69,7 +70,7 @@ test('a restore that has only waited in vain for readiness has left nothing stop
   const never = { wait: { resources: ['configmaps'], names: ['go'], for: 'present' }, timeout: '1ms' };
   const plan = [
     { ...never, continueOnError: true },
-    { restore: {}, timeout: '1ms' },
+    { restore: {}, timeout: '3s' },
   ];
 
   const proxy = await faultProxy({
@@ -118,22 +119,26 @@ test('a rollout that fails names its pod, with the reason that it waits or its l
   const unready = await cause({ phase: 'Running', ...container({ state: { running: {} } }) });
   expect(unready).toContain('its pod db-0 is Running and not ready (Unhealthy: Readiness probe failed)');
   expect(crashing + unready).not.toContain('hunter2');
+
+  const busy = await faultProxy({ hook: ({ path }) => (path.endsWith('/pods') ? delay(2500) : 'pass') });
+  expect((await runPlan(ns, plan, busy)).report.steps[0].message).toContain('its pod db-0 is Running');
 });
 
 test('a terminal shows progress and no JSON, and only a terminal with colour gets escape codes', async ({ ns }) => {
   for (const name of ['a', 'b']) await api.create(configMap(ns, name, { finalizers: ['example.com/slow'] }));
-  const start = (names: string[], shell: (command: string) => string[], env = {}) => {
-    const steps = [{ name: 'clear', delete: { resources: ['configmaps'], names }, timeout: '3s' }];
+  const start = (names: string[], timeout: string, shell: (command: string) => string[], env = {}) => {
+    const steps = [{ name: 'clear', delete: { resources: ['configmaps'], names }, timeout }];
     const command = `${process.execPath} ${programPath} run -n ${ns} ${tempFile('plan', JSON.stringify({ steps }))}`;
     const [program, ...args] = shell(command);
     const all = { PATH: process.env.PATH, KUBECONFIG: cluster.kubeconfig, TERM: 'xterm', ...env };
     return run(program, args, { env: all, allowFailure: true });
   };
   const atTerminal = (command: string) => ['script', '-qec', `stty cols 200; ${command}`, '/dev/null'];
-  const live = await start(['a', 'b'], atTerminal);
+  const live = await start(['a', 'b'], '8s', atTerminal);
   const [plain, piped] = await Promise.all([
-    start(['a'], atTerminal, { NO_COLOR: '1' }),
-    start(['a'], (command) => ['sh', '-c', command]),
+    start(['a'], '10s', atTerminal, { NO_COLOR: '1' }),
+    // A longer wait would be logged twice.
+    start(['a'], '5s', (command) => ['sh', '-c', command]),
   ]);
 
   expect(live.stdout).toContain(`[1/1] clear: 2 of 2 done, waiting for 2 objects: ConfigMap ${ns}/`);

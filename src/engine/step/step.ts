@@ -14,7 +14,7 @@ import { diagnose } from '../../resources/diagnosis.ts';
 import { kindOf } from '../../resources/index.ts';
 import { pauseAfterConflict } from '../../state/store.ts';
 import { Failure, Interrupted } from '../../util/errors.ts';
-import { limit } from '../../util/signals.ts';
+import { follow, limit } from '../../util/signals.ts';
 import { listSome } from '../../util/text.ts';
 import { type Assessment, assess } from '../assess.ts';
 import { noteOnEvents } from '../kubernetes-events.ts';
@@ -165,13 +165,16 @@ async function verify(execution: Execution, waiter: Waiter, decision: Decision):
   return true;
 }
 
-/** Only the first few objects are looked into, and for no longer than this, since the step's time is over. */
-const DIAGNOSIS = { objects: 3, ms: 2000 };
+/** Only the first few objects are looked into. After a stop, the time that is left is needed to release holds. */
+const DIAGNOSIS = { objects: 3, ms: 10_000, afterStopMs: 2000 };
 
 /** Adds to what a failed step was waiting for why it is not ready. */
 async function withCauses({ session, task }: Execution, pending: PendingResource[], error: unknown) {
   if (troubleOf(error).reason === 'terminated') return pending;
-  const reader = session.server(task.kubeconfig).client(limit(session.tidying, DIAGNOSIS.ms, 'It took too long.'));
+  const [until, ms] = session.stop.aborted
+    ? [session.tidying, DIAGNOSIS.afterStopMs]
+    : [follow(session.stop, DIAGNOSIS.afterStopMs).signal, DIAGNOSIS.ms];
+  const reader = session.server(task.kubeconfig).client(limit(until, ms, 'It took too long.'));
   const unready = pending.filter(({ reason }) => reason === 'not-ready' || reason === 'not-completed');
   const causeOf = async (it: PendingResource) => [it, await diagnose(reader, it).catch(() => undefined)] as const;
   const causes = new Map(await concurrently(unready.slice(0, DIAGNOSIS.objects), causeOf));
