@@ -100,7 +100,7 @@ test('undo does not take away a field that the run added while an object has it'
   const wider = applying(type.definition({ versions: [version('v1', ['item', 'iban'])] }));
   const { run } = expectExit(await runPlan(ns, [wider]), 0).report;
   const order = { apiVersion: `${type.group}/v1`, kind: 'Order', namespace: ns, name: 'a' };
-  await eventually(async () => (await api.patch(order, { iban: 'DE1' })).iban);
+  await eventually(async () => 'iban' in (await api.patch(order, { iban: 'DE1' })));
 
   const { report } = expectExit(await undo(ns, run), 3);
 
@@ -251,7 +251,7 @@ test('a patch or a hold of a schema, and the undo of a patch, are judged like a 
 
   const { report } = expectExit(await runPlan(ns, [{ patch: setting('note', { type: 'string' }) }]), 0);
   const order = { apiVersion: `${type.group}/v1`, kind: 'Order', namespace: ns, name: 'a' };
-  await eventually(async () => (await api.patch(order, { note: 'urgent' })).note);
+  await eventually(async () => 'note' in (await api.patch(order, { note: 'urgent' })));
   expect(outcomes(expectExit(await undo(ns, report.run), 3).report)).toEqual({ [type.name]: 'refused/no-backup' });
   expect(await api.get(order)).toMatchObject({ iban: 'DE1', note: 'urgent' });
 });

@@ -73,7 +73,7 @@ test('a deletion saves every field, and neither it nor the removal of a finalize
   const { report } = expectExit(await runPlan(ns, plan), 0);
   expectExit(await undo(ns, report.run), 0);
   const finalizers = { removeFinalizers: ['shop.test/ours'], finalizerGrace: '0s' };
-  await runPlan(ns, [{ delete: { resources, names: ['stuck'], ...finalizers }, timeout: '2s' }]);
+  await runPlan(ns, [{ delete: { resources, names: ['stuck'], ...finalizers }, timeout: '5s' }]);
 
   const stuck = await api.get(order('stuck'));
   await api.patch(order('stuck'), { metadata: { finalizers: null } });

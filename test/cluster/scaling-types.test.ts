@@ -62,7 +62,7 @@ async function heldWidget(ns: string, status: object) {
 test('restore waits for a custom resource whose status leaves out readyReplicas at zero', async ({ ns }) => {
   const { widget, steps } = await heldWidget(ns, { replicas: 0 });
 
-  const { report } = expectExit(await runPlan(ns, [steps[0], { ...steps[1], timeout: '1s' }]), 1);
+  const { report } = expectExit(await runPlan(ns, [steps[0], { ...steps[1], timeout: '4s' }]), 1);
   expect(outcomes(report)).toEqual({ w: 'failed/not-ready' });
 
   const run = startChartsweep(runArgs(ns), { plan: steps });

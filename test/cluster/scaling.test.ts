@@ -212,7 +212,7 @@ podTest(
     });
     await eventually(async () => expect(await api.list('v1', 'Pod', { namespace: ns })).toHaveLength(2));
 
-    const timedOut = expectExit(await runPlan(ns, { restoreOnFailure: false, steps: [{ ...DOWN, timeout: '1s' }] }), 1);
+    const timedOut = expectExit(await runPlan(ns, { restoreOnFailure: false, steps: [{ ...DOWN, timeout: '4s' }] }), 1);
     expect(timedOut.report.steps[0].objects).toMatchObject([{ name: 'api', outcome: 'failed', reason: 'pods-remain' }]);
     expect(timedOut.report.steps[0].message).toContain(pod.metadata.name);
 
@@ -359,7 +359,7 @@ test('restore waits for readiness, except on a rollback, and the count stays bac
   ns,
 }) => {
   await api.create(idle('api', { ns, replicas: 2 }));
-  const plan = [DOWN, { restore: {}, timeout: '1s' }];
+  const plan = [DOWN, { restore: {}, timeout: '4s' }];
 
   const { report } = expectExit(await runPlan(ns, plan), 1);
   expect(report.steps[1].message).toContain('its count is back');

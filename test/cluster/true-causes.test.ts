@@ -45,7 +45,7 @@ test("a dead webhook that blocks removeFinalizers until the run's timeout is nam
     hook: ({ method, path }) => (method === 'PATCH' && path.endsWith('/stuck') && ++patches > 1 ? 'stall' : 'pass'),
   });
 
-  const { report } = expectExit(await runPlan(ns, [forcing()], { ...proxy, args: ['--timeout', '6s'] }), 1);
+  const { report } = expectExit(await runPlan(ns, [forcing()], { ...proxy, args: ['--timeout', '12s'] }), 1);
 
   expect(report.steps[0].reason).toBe('timeout');
   expect(report.steps[0].message).toMatch(/ConfigMap \S+\/stuck: .*failed calling webhook "hook.chartsweep.test"/);

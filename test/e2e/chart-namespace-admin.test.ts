@@ -15,7 +15,7 @@ import {
   secondApiServer,
   test,
 } from '../support/index.ts';
-import { jobEnd, leftovers } from '../support/jobs.ts';
+import { jobEnd, leftovers, rightsGone } from '../support/jobs.ts';
 import { grantsOf, render } from '../support/rendering.ts';
 import { configMap } from '../support/state.ts';
 
@@ -62,7 +62,9 @@ podTest(
     expect(await jobEnd(ns, 'shop-chartsweep-rollout-2')).toMatchObject({ complete: true });
     expect([await api.get(old), await replicasOf(workload)]).toEqual([undefined, 3]);
     await run('rollback', 'shop', '1');
+    await jobEnd(ns, 'shop-chartsweep-rollout-1');
     await run('uninstall', 'shop');
+    await rightsGone(ns);
     expect(await leftovers(ns)).toEqual([]);
   },
 );

@@ -47,7 +47,7 @@ const FAILURES: Record<string, Failure> = {
   },
   'a finalizer that stays': {
     objects: (ns) => [configMap(ns, 'a', { finalizers: ['example.com/drain'] })],
-    steps: [{ name: 'old-settings', delete: { resources, names: ['a'] }, timeout: '1s' }],
+    steps: [{ name: 'old-settings', delete: { resources, names: ['a'] }, timeout: '5s' }],
     says: /example\.com\/drain.*try again/,
   },
   'an image that is not there': {

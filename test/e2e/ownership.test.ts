@@ -120,7 +120,7 @@ test('the rules that Kubernetes gathers into an aggregated role are no takeover'
   const rules = [{ apiGroups: [''], resources: ['configmaps'], verbs: ['get'] }];
   await api.create({ ...type, metadata: { name: unique('part'), labels: { part: ns } }, rules });
   await withOrphans(3, ns, [role]);
-  await eventually(async () => (await live(role)).rules);
+  await eventually(async () => Boolean((await live(role)).rules));
 
   const resources = ['clusterroles.rbac.authorization.k8s.io'];
   expect(await passing(ns, [{ prune: { resources } }], AS_SHOP)).toEqual({ [role.metadata.name]: 'deleted/orphaned' });

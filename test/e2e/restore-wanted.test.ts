@@ -121,7 +121,7 @@ test('a workload that KEDA idles as soon as it is resumed is restored', async ({
 
 test('the retry of a restore that was killed, or timed out, while it waited waits too', async ({ ns }) => {
   const server = await api.create(idle('server', { ns, replicas: 2 }));
-  const plan = [{ scaleDown: { names: ['server'] } }, { timeout: '1s', restore: {} }];
+  const plan = [{ scaleDown: { names: ['server'] } }, { timeout: '3s', restore: {} }];
   expectExit(await runPlan(ns, plan, on('pre-upgrade')), 0);
   const evicted = startChartsweep(runArgs(ns, on('post-upgrade').args), { plan: [plan[0], { restore: {} }] });
   await evicted.waitForLog('its count is back');

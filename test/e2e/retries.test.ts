@@ -18,7 +18,8 @@ import { CHORE, oneChore } from '../support/one-chore.ts';
 
 test('a run carries on when the API server is killed and restarted', async () => {
   const second = await secondApiServer();
-  const chore = await eventually(() => oneChore('default', second.api));
+  await eventually(async () => Boolean(await second.api.get({ apiVersion: 'v1', kind: 'Namespace', name: 'default' })));
+  const chore = await oneChore('default', second.api);
   const gate = { wait: { resources: ['configmaps'], names: ['gate'], for: 'absent' } };
   const closed = await second.api.create({
     apiVersion: 'v1',
@@ -44,7 +45,15 @@ test.for<Fault>([
   'reset',
 ])('every request first meets %j', async (fault, { ns }) => {
   const chore = await oneChore(ns);
-  const proxy = await faultProxy({ hook: () => (proxy.requests.length % 2 === 1 ? fault : 'pass') });
+  const faulted = new Set<string>();
+  const proxy = await faultProxy({
+    hook({ method, path, query, body }) {
+      const key = JSON.stringify([method, path, query, body]);
+      if (faulted.delete(key)) return 'pass';
+      faulted.add(key);
+      return fault;
+    },
+  });
   await chore.expectDone(await chore.run({ kubeconfig: proxy.kubeconfig }));
 });
 

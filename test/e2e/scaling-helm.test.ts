@@ -16,6 +16,8 @@ import {
 } from '../support/index.ts';
 
 const HOLD = [{ scaleDown: { release: 'shop' } }, { restore: { wait: false } }];
+/** With no step on `failure` there is no watcher, which would restore a few seconds after a failed upgrade. */
+const UNWATCHED = [HOLD[0], { ...HOLD[1], events: ['post-upgrade', 'post-rollback'] }];
 const on = async (ns: string, event: string) =>
   expectExit(await runPlan(ns, HOLD, { args: ['--release', 'shop', '--event', event] }), 0);
 
@@ -51,12 +53,12 @@ describe.for(HELM_MAJORS)('Helm %i', (major) => {
       expect(passed.stdout + passed.stderr).toContain('from 0 to 4');
       expect(await counts(ns)).toEqual({ api: 4 });
 
-      await shop.fail(autoscaled, { steps: HOLD });
+      await shop.fail(autoscaled, { steps: UNWATCHED });
       expect(await counts(ns)).toEqual({ api: 0 });
       expectExit(await chartsweep(['restore', '--holder', `${ns}/shop`, '--no-wait', '-n', ns]), 0);
       expect(await counts(ns)).toEqual({ api: 4 });
 
-      await shop.fail(autoscaled, { steps: HOLD });
+      await shop.fail(autoscaled, { steps: UNWATCHED });
       expect(await counts(ns)).toEqual({ api: 0 });
       await shop.run(['rollback', 'shop', '2']);
       expect([await counts(ns), await holdsRecord(ns), await shop.status()]).toEqual([
@@ -128,7 +130,7 @@ describe.for(HELM_MAJORS)('Helm %i', (major) => {
     const shop = app(major, ns);
     const chart = [withoutReplicas(idle('api'))];
     // The restore tries for as long as its step may take.
-    const steps = [HOLD[0], { ...HOLD[1], timeout: '5s' }];
+    const steps = [UNWATCHED[0], { ...UNWATCHED[1], timeout: '5s' }];
     await shop.deploy(chart, { steps });
     await shop.fail(chart, { steps });
     const rules = [

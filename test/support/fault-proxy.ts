@@ -3,10 +3,11 @@ import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { Agent, createServer, request as httpsRequest } from 'node:https';
-import type { AddressInfo, Socket } from 'node:net';
+import type { Socket } from 'node:net';
 import { createSecureContext } from 'node:tls';
 import { load } from 'js-yaml';
 import { onCleanup, tempFile } from './cleanup.ts';
+import { freePort } from './cluster/daemon.ts';
 import { cluster } from './cluster/facts.ts';
 import { kubeconfigText } from './cluster/kubeconfig.ts';
 import { readPem } from './cluster/pki.ts';
@@ -90,8 +91,8 @@ export async function faultProxy({ kubeconfig = cluster.kubeconfig, host = '127.
     proxy.connections += 1;
     sockets.add(socket.on('close', () => sockets.delete(socket)));
   });
-  await once(server.listen(0, host), 'listening');
-  const { port } = server.address() as AddressInfo;
+  const port = await freePort();
+  await once(server.listen(port, host), 'listening');
   const address = { server: `https://${host === '::1' ? '[::1]' : host}:${port}`, ca: readPem(cluster.dir, 'ca.crt') };
 
   const proxy = {

@@ -25,9 +25,14 @@ export function expectExit(result: ProgramResult, code: number): ProgramResult {
   return result;
 }
 
+/** A controller's write got in first, which can happen at any time, and this one was sent again. */
+const isSentAgain = ({ method, path, status, forwarded }: ProxiedRequest, later: ProxiedRequest[]) =>
+  status === 409 && forwarded && later.some((it) => it.method === method && it.path === path);
+
 /** The writes that are not to chartsweep's own state. */
 export const objectWrites = (writes: ProxiedRequest[]) =>
   writes
+    .filter((write, index) => !isSentAgain(write, writes.slice(index + 1)))
     .filter(({ path }) => !/\/(configmaps|secrets)\/chartsweep-/.test(path))
     .map(({ method, path }) => `${method} ${path}`);
 

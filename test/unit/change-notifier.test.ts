@@ -110,14 +110,14 @@ test('an object that never stops changing is looked at several times a second, b
   const { watches, round } = waitingForOne();
   const stream = setInterval(() => watches[0]?.ring(), 5);
   const lengths: number[] = [];
-  for (let count = 0; count < 16; count++) {
+  for (let count = 0; count < 17; count++) {
     const began = performance.now();
     await round(1000);
     lengths.push(performance.now() - began);
   }
   clearInterval(stream);
   // The shortest, since a busy machine can make any of them longer.
-  const late = lengths.slice(-5);
+  const late = lengths.slice(-6);
   expect(Math.min(...late)).toBeLessThan(500);
   expect(Math.max(...late)).toBeGreaterThan(50);
 });

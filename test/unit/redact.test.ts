@@ -39,7 +39,7 @@ test.for([
 });
 
 test('a long message is cleaned in linear time', () => {
-  const started = performance.now();
+  const started = process.cpuUsage();
   for (const piece of ['"a" ', '{', 'a', ' [a', 'a://', '\n ', " (e.g. '", 'a=']) redact(piece.repeat(100_000));
-  expect(performance.now() - started).toBeLessThan(3000);
+  expect(process.cpuUsage(started).user / 1000).toBeLessThan(3000);
 });

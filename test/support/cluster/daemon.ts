@@ -1,6 +1,8 @@
 import { spawn } from 'node:child_process';
+import { randomInt } from 'node:crypto';
+import { once } from 'node:events';
 import { closeSync, openSync, readFileSync } from 'node:fs';
-import { type AddressInfo, createServer } from 'node:net';
+import { createServer } from 'node:net';
 import { availableParallelism } from 'node:os';
 import { basename, join } from 'node:path';
 import { onCleanup } from '../cleanup.ts';
@@ -48,10 +50,9 @@ export function startDaemon(dir: string, program: string, flags: Flags | string[
   return { pid: child.pid, stop, until, log: () => readFileSync(logFile, 'utf8') };
 }
 
+/** Below the ports that the kernel gives to connections, so that none of them takes it while it is unbound. */
 export async function freePort(): Promise<number> {
-  const server = createServer();
-  await new Promise<void>((resolve) => server.listen(0, '127.0.0.1', resolve));
-  const { port } = server.address() as AddressInfo;
-  await new Promise((resolve) => server.close(resolve));
-  return port;
+  const [server, port] = [createServer(), randomInt(10_000, 30_000)];
+  const isFree = await once(server.listen(port, '127.0.0.1'), 'listening').catch(() => false);
+  return isFree ? new Promise((resolve) => server.close(() => resolve(port))) : freePort();
 }

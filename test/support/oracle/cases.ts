@@ -2,6 +2,7 @@
 
 import { dump } from 'js-yaml';
 import { api } from '../api.ts';
+import { unique } from '../cleanup.ts';
 import { enforceQuota } from '../enforced.ts';
 import { eventually, untilRejected } from '../eventually.ts';
 import { hasCondition, type Manifest } from '../objects.ts';
@@ -70,6 +71,13 @@ const withFlags =
   (scene: Scene, ...flags: string[]): Scene =>
   async (shop) => ({ templates: (await scene(shop)) as Manifest[], flags });
 
+/** For a case whose last object depends on what the same upgrade has just written. */
+const settling = ([title, outcome, scene]: Case): Case => [
+  title,
+  outcome,
+  async (shop) => ({ templates: (await scene(shop)) as Manifest[], lastPasses: outcome === 'passes' }),
+];
+
 const NEW_SELECTOR = { 'spec.selector.matchLabels.tier': 'back' };
 const CLAIM_SIZE = 'spec.volumeClaimTemplates.0.spec.resources.requests.storage';
 const KEEP = { 'metadata.annotations': { 'helm.sh/resource-policy': 'keep' } };
@@ -96,6 +104,18 @@ const marked =
 const tryCreating = (path: string, object: Manifest) => () => api.request('POST', `${path}?dryRun=All`, object);
 
 const quota = (hard: object) => (shop: OracleRelease) => enforceQuota(shop.ns, hard);
+
+/** The controller counts from a copy of its own, and does not count again when an object reaches that late. */
+const fullQuota = (resource: string) => async (shop: OracleRelease) => {
+  const hard = { [resource]: 1 };
+  await eventually(async () => {
+    const probe = await api.create(shop.here(manifest('v1', 'ResourceQuota', unique('probe'), { spec: { hard } })));
+    const used = await eventually(async () => (await api.get(probe)).status.used?.[resource] ?? false);
+    await api.remove(probe);
+    return used === '1';
+  });
+  await enforceQuota(shop.ns, hard);
+};
 
 /** An admission policy for this namespace's ConfigMaps and Secrets. */
 const policy =
@@ -191,7 +211,7 @@ const immutableFields: Case[] = [
   [
     'a new selector, under a full quota',
     'immutable',
-    upgrade([deployment], [edited(deployment, NEW_SELECTOR)], quota({ 'count/deployments.apps': 1 })),
+    upgrade([deployment], [edited(deployment, NEW_SELECTOR)], fullQuota('count/deployments.apps')),
   ],
 ];
 
@@ -536,16 +556,16 @@ const together: Case[] = [
     'denied',
     addAfter(quota({ 'requests.storage': '3Gi' }), sized('shop-one', '2Gi'), sized('shop-two', '1500Mi')),
   ],
-  ['a rename under a full quota', 'denied', upgrade([service], [otherService], quota({ services: 1 }))],
+  ['a rename under a full quota', 'denied', upgrade([service], [otherService], fullQuota('services'))],
   [
     'an update under a full quota',
     'passes',
-    upgrade([service], [edited(service, { 'spec.ports.0.port': 81 })], quota({ services: 1 })),
+    upgrade([service], [edited(service, { 'spec.ports.0.port': 81 })], fullQuota('services')),
   ],
   [
     "a Secret quota with no room for Helm's record",
     'denied',
-    upgrade([account], [account, configMap], quota({ secrets: 1 })),
+    upgrade([account], [account, configMap], fullQuota('secrets')),
   ],
   [
     'a rename that keeps its node port',
@@ -603,8 +623,6 @@ const range = (storage: string) =>
   manifest('v1', 'LimitRange', 'shop-range', {
     spec: { limits: [{ type: 'PersistentVolumeClaim', max: { storage } }] },
   });
-/** Helm creates these between a rule and the claim, which gives the server time to take up the rule. */
-const pause = Array.from({ length: 10 }, (_, index) => sized(`shop-time-${index}`, '1Mi'));
 
 /** A bound claim grows, while its class goes from some fields to others. */
 const growth =
@@ -616,15 +634,19 @@ const growth =
     await shop.deploy([edited(type, before), own]);
     await eventually(async () => (await api.get(shop.here(own))).status.phase === 'Bound');
     if (patch) await api.patch(type, patch);
-    return [edited(type, after), ...pause, edited(own, LARGER)];
+    return [edited(type, after), edited(own, LARGER)];
   };
 
-const claims: Case[] = [
+const claimRules: Case[] = [
   ['a claim that grows as its class starts to allow it', 'passes', growth({}, GROWS)],
   ['a claim that grows as its class stops allowing it', 'denied', growth(GROWS, { allowVolumeExpansion: false })],
   ['a claim that grows, since someone else has allowed it', 'passes', growth({}, {}, GROWS)],
-  ['a claim within a LimitRange that is raised', 'passes', upgrade([range('500Mi')], [range('2Gi'), ...pause, claim])],
-  ['a claim beyond a LimitRange that is lowered', 'denied', upgrade([range('2Gi')], [range('500Mi'), ...pause, claim])],
+  ['a claim within a LimitRange that is raised', 'passes', upgrade([range('500Mi')], [range('2Gi'), claim])],
+  ['a claim beyond a LimitRange that is lowered', 'denied', upgrade([range('2Gi')], [range('500Mi'), claim])],
+];
+
+const claims: Case[] = [
+  ...claimRules.map(settling),
   [
     "an unchanged claim beyond somebody's LimitRange",
     byMethod('passes', 'denied'),
@@ -649,9 +671,9 @@ const leveled =
       edited(manifest('v1', 'Namespace', name), { 'metadata.labels': { [ENFORCE]: level } });
     const inside = (objects: Manifest[]) => objects.map((it) => edited(it, { 'metadata.namespace': name }));
     await shop.deploy([own(from)]);
-    await eventually(() => api.get(inside([named(account, 'default')])[0]));
+    await eventually(async () => Boolean(await api.get(inside([named(account, 'default')])[0])));
     if (before.length > 0) await shop.deploy([own(from), ...inside(before)]);
-    return [own(to), ...pause, ...inside(after)];
+    return [own(to), ...inside(after)];
   };
 
 const memory = (limits: object) =>
@@ -681,17 +703,17 @@ const pods: Case[] = [
     'passes',
     leveled('baseline', 'restricted', [edited(pod, { 'metadata.labels.tier': 'back' })], [pod]),
   ],
-  ['a pod within a LimitRange that is raised', 'passes', upgrade([tight], [wide, ...pause, pod])],
-  ['a pod beyond a LimitRange that is lowered', 'denied', upgrade([wide], [tight, ...pause, pod])],
+  ['a pod within a LimitRange that is raised', 'passes', upgrade([tight], [wide, pod])],
+  ['a pod beyond a LimitRange that is lowered', 'denied', upgrade([wide], [tight, pod])],
   [
     "a pod that keeps to one new LimitRange by another's defaults",
     'passes',
-    upgrade([configMap], [small, capped, ...pause, unsized]),
+    upgrade([configMap], [small, capped, unsized]),
   ],
   [
     'a pod whose new defaults are beyond another LimitRange',
     'denied',
-    upgrade([small, capped], [large, capped, ...pause, unsized]),
+    upgrade([small, capped], [large, capped, unsized]),
   ],
 ];
 
@@ -754,16 +776,14 @@ const customTypes: Case[] = [
     'invalid',
     withWidget(({ crd, widget }) => [crd, edited(widget, { 'spec.size': 11 })]),
   ],
-  [
+  settling([
     'a value that the same upgrade allows in the CRD',
     'passes',
     withWidget(({ crd, widget }) => [
       edited(crd, { [`${WIDGET_FIELDS}.size.maximum`]: 20 }),
-      // Helm applies these in between, which gives the server time to take up the new schema.
-      ...Array.from({ length: 10 }, (_, index) => named(service, `shop-time-${index}`)),
       edited(widget, { 'spec.size': 11 }),
     ]),
-  ],
+  ]),
   [
     "a field that a CRD's rule makes immutable",
     'immutable',
@@ -835,11 +855,11 @@ const hooks: Case[] = [
     add(hook(edited(configMap, { metadata: { generateName: 'shop-' } }), PRE, NOT_REPLACED)),
   ],
   ["a hook that replaces somebody's object", 'passes', addAfter(foreign(frozen), hook(configMap, PRE))],
-  [
+  settling([
     'a hook that replaces itself under a full quota',
     'passes',
-    upgrade([hook(service, PRE)], [hook(service, PRE)], quota({ services: 1 })),
-  ],
+    upgrade([hook(service, PRE)], [hook(service, PRE)], fullQuota('services')),
+  ]),
   [
     'a hook and an object that each fit a quota',
     'denied',
@@ -974,6 +994,6 @@ export const CASES = [
   ...flags,
   ...installs,
   ...claims,
-  ...pods,
+  ...pods.map(settling),
   ...namesakes,
 ];

@@ -1,12 +1,16 @@
 // A release whose every install or upgrade is first forecast, then really done, and the two compared.
 import assert from 'node:assert/strict';
 import { symlinkSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { dump, loadAll } from 'js-yaml';
 import { api } from '../api.ts';
 import { onCleanup, tempDir } from '../cleanup.ts';
 import { kubectl, runClient } from '../clients.ts';
+import { cluster } from '../cluster/facts.ts';
+import { send } from '../cluster/request.ts';
 import { toolPath } from '../cluster/tools.ts';
+import { eventually } from '../eventually.ts';
+import { faultProxy } from '../fault-proxy.ts';
 import { namespace } from '../namespaces.ts';
 import type { Manifest } from '../objects.ts';
 import { projectRoot } from '../process.ts';
@@ -34,6 +38,8 @@ export interface Chart {
   flags?: string[];
   /** The Helm plugin renders it, in place of `helm template`. */
   byPlugin?: boolean;
+  /** Helm's write of the last template waits until the server would take it, or until it would refuse it. */
+  lastPasses?: boolean;
 }
 
 export interface Blocker {
@@ -63,6 +69,23 @@ async function plugin(major: 3 | 4, args: string[]) {
   symlinkSync(projectRoot, join(env.HELM_PLUGINS, 'chartsweep'));
   const options = { env, kubeconfig: auditedKubeconfig(), allowFailure: true };
   return runClient(await toolPath(`helm${major}`), ['chartsweep', ...args], options);
+}
+
+/** The server takes a moment to enforce a rule that Helm has just written. These flags make Helm wait for that. */
+async function patientFlags({ templates, lastPasses }: Chart): Promise<string[]> {
+  if (lastPasses === undefined) return [];
+  const { kind, metadata } = templates.at(-1);
+  const { kubeconfig } = await faultProxy({
+    async hook({ method, path, query, headers, body }) {
+      if (!path.includes(`/${kind.toLowerCase()}s`)) return;
+      const name = method === 'POST' ? JSON.parse(body).metadata?.name : method === 'PATCH' && basename(path);
+      if (name !== metadata.name) return;
+      const trial = `${path}?${new URLSearchParams({ ...query, dryRun: 'All' })}`;
+      const attempt = () => send(cluster.admin, method, trial, JSON.parse(body), headers['content-type']);
+      await eventually(async () => (await attempt()).status < 300 === lastPasses, { timeout: 30_000 });
+    },
+  });
+  return ['--kubeconfig', kubeconfig];
 }
 
 const explains = ({ kind, name, reason }: Blocker, { reasons, objects }: HelmFailure) =>
@@ -146,7 +169,8 @@ export async function oracleRelease(deployer: Deployer) {
     here,
     helm: (args: string[]) => helm(later, args),
     compareChart,
-    compare: (chart: Chart, about?: string) => compareChart(writeChart(chart), [], chart.flags, about, chart.byPlugin),
+    compare: async (chart: Chart, about?: string) =>
+      compareChart(writeChart(chart), await patientFlags(chart), chart.flags, about, chart.byPlugin),
 
     /** Installs or upgrades with no forecast. */
     async deploy(templates: Manifest[], { fails = false, flags = [] as string[] } = {}) {
