@@ -1,5 +1,6 @@
 // Makes the copies that `undo` will need of what some changes delete or overwrite.
 
+import { crc32 } from 'node:zlib';
 import type { V1ValidatingWebhook } from '@kubernetes/client-node';
 import { refOfTarget } from '../change/builders.ts';
 import type { Change } from '../change/change.ts';
@@ -138,8 +139,9 @@ export async function prepareBackup(
   { order, kubeconfig, revision, unheld, unreadable }: Source,
 ): Promise<Saving> {
   const packer = createPacker(kubeconfig);
-  const add = (object: KubeObject, text: string, more: unknown[] = []): void =>
-    packer.add({ key: keyOf(object, order), version: [object.metadata.resourceVersion, ...more].join('/'), text });
+  // In a preflight an object keeps its resourceVersion, though it shows an earlier step's change that may never be made.
+  const add = (object: KubeObject, text: string): void =>
+    packer.add({ key: keyOf(object, order), version: `${object.metadata.resourceVersion}/${crc32(text)}`, text });
   for (const change of changes) if (editedFields(change).length > 0) add(change.object, editedText(change));
 
   await fetchBodies(reader, changes.filter(redefines), ({ type, write }, body) => {
@@ -164,7 +166,7 @@ export async function prepareBackup(
     const replaced = isReplaced(change)
       ? { version: REPLACEMENT_VERSION, revision, services: selectorsOf(saved.object), heldFrom: count }
       : undefined;
-    add(body.object, deletedText(change.type, saved, { along, orphaning, replaced }, count), [along, count]);
+    add(body.object, deletedText(change.type, saved, { along, orphaning, replaced }, count));
   }
   const services: Change[] = [];
   await fetchBodies(reader, deletions, (change, body) => {

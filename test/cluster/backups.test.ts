@@ -103,6 +103,27 @@ test('a run that failed to delete erases its backup, also on a slow server', asy
   expect(textOf(await slotsOf(ns))).not.toContain('guarded');
 });
 
+test("a copy that is saved ahead has none of an earlier step's change that was never made", async ({ ns }) => {
+  const names = ['a', 'b', 'c', 'd', 'e', 'f'];
+  const [last] = await pMap(['last', ...names], (name) => api.create(configMap(ns, name)));
+  const set = { '/data/key': 'patched' };
+  const plan = [
+    ...names.flatMap((name) => deleting(name)),
+    { patch: { resources: ['configmaps'], names: ['last'], set }, continueOnError: true },
+    ...deleting('last'),
+  ];
+  const proxy = await faultProxy({
+    hook: ({ method, path, isWrite }) =>
+      isWrite && method === 'PATCH' && path.endsWith('/last') ? { status: 400 } : 'pass',
+  });
+  const { report } = await runPlan(ns, plan, proxy);
+  expect(report.steps.slice(-2).map(({ status }) => status)).toEqual(['failed', 'succeeded']);
+
+  expectExit(await undo(ns, report.run), 0);
+
+  expect(contentOf(await api.get(last))).toEqual(contentOf(last));
+});
+
 test('runs at the same time keep their own backups', async ({ ns }) => {
   const names = ['a', 'b', 'c', 'd'];
   await pMap(names, (name) => api.create(configMap(ns, name)));
