@@ -19,6 +19,7 @@ import {
   startChartsweep,
   tempFile,
   test,
+  unique,
 } from '../support/index.ts';
 import { configMap, contentOf, leastPrivileged, stateOf, undo } from '../support/state.ts';
 import { commandsIn, sweep } from '../support/strikes.ts';
@@ -64,6 +65,24 @@ test('CRDs are created and updated with the derived RBAC, and undo brings the ea
   expect(real).toEqual({ [old.name]: 'patched/reverted', [fresh.name]: 'kept/irreversible' });
   expect(contentOf(await old.live())).toEqual(contentOf(before));
   expect(await fresh.live()).toBeDefined();
+});
+
+test('an invalid definition is refused before any write, though somebody has just written to the CRD', async ({
+  ns,
+}) => {
+  const type = ownType();
+  const live = await type.install();
+  const proxy = await faultProxy({
+    async hook({ query }) {
+      if (query.dryRun) await api.patch(live, { metadata: { labels: { seen: unique('by') } } });
+    },
+  });
+  const untyped = { schema: { openAPIV3Schema: { type: 'object', properties: { item: {} } } } };
+  const plan = [applying(type.definition({ versions: [version('v1', [], untyped)] }))];
+
+  const { report } = expectExit(await runPlan(ns, plan, { ...proxy, args: ['--dry-run'] }), 3);
+
+  expect(report.steps[0].reason).toBe('invalid');
 });
 
 test('a definition that cannot be applied refuses the whole run before any write', async ({ ns }) => {

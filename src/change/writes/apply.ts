@@ -29,7 +29,8 @@ function request(client: Client, address: Address, object: KubeObject, write: Ap
   const { uid, resourceVersion } = object.metadata;
   const definition = removes.reduce((rest, path) => withValue(rest, path, null), definitionOf(write));
   // No live object has version 1, so that apply creates or answers 409.
-  const seen = creates ? { resourceVersion: '1' } : { uid, resourceVersion };
+  // A trial names no version, since a conflict would hide what the server thinks of the definition.
+  const seen = creates ? { resourceVersion: '1' } : { uid, resourceVersion: dryRun ? undefined : resourceVersion };
   const merges = removes.length > 0;
   const query = { fieldManager: FIELD_MANAGER, fieldValidation: 'Strict', force: merges ? undefined : 'true', dryRun };
   return client.request<Definition>({
