@@ -75,7 +75,9 @@ async function awaitWatcher(spec: RunSpec, watcher: Watcher, runtime: Runtime, m
       if (ready) return ready;
     }
   } catch (error) {
-    throw isEndedBy(error, client.signal) && !stop.aborted ? new Failure('no-watcher', `${late} ${advice}`) : error;
+    throw isEndedBy(error, client.signal) && !stop.aborted
+      ? new Failure('no-watcher', `${messageOf(error)} ${advice}`)
+      : error;
   }
 }
 

@@ -107,6 +107,13 @@ test('a step waits for its API server until its own timeout, before any step wri
   expect(report.steps[1]).toMatchObject({ reason: 'timeout', message: expect.stringContaining('ECONNREFUSED') });
   expect(objectWrites(home.writes())).toEqual([]);
 
+  const stopped = startChartsweep(runArgs(ns), { plan: plan('2m') });
+  const { time } = await stopped.waitForLog('waiting for API server');
+  // A probe that is being retried.
+  await stopped.waitForLog((line) => line.time > time && line.msg.includes('Trying again'));
+  stopped.child.kill('SIGTERM');
+  expect((await stopped.result).report.steps[1].message).toContain('It was waiting for API server');
+
   const job = startChartsweep(runArgs(ns), { plan: plan('2m') });
   await job.waitForLog('waiting for API server');
   await second.start();

@@ -420,7 +420,9 @@ test('so does one whose patience ends while the server is slow to answer', async
     hook: ({ path }) => (path.endsWith(note.metadata.name) && ++looks === 1 ? 'stall' : 'pass'),
   });
   const { report } = expectExit(await preHook('--timeout=20s', `--kubeconfig=${kubeconfig}`).result, 0);
-  expect(report.steps[0]?.warnings).toEqual([expect.stringMatching(/nothing will restore.*not ready within 10s/)]);
+  expect(report.steps[0]?.warnings).toEqual([
+    expect.stringMatching(/nothing will restore.*not ready within 10s.*gave no answer/),
+  ]);
 });
 
 test('a pending rollback is at rest at a hook that Helm could not create, but not after its last pre hook', async () => {

@@ -11,7 +11,7 @@ import { addressOf, type Client } from '../../kube/client.ts';
 import { concurrently } from '../../kube/concurrently.ts';
 import { createSnapshot, type Snapshot } from '../../kube/snapshot.ts';
 import { findDeployer } from '../../ownership/deployer.ts';
-import { Failure, Interrupted, Refusal } from '../../util/errors.ts';
+import { Failure, Interrupted, isEndedBy, Refusal } from '../../util/errors.ts';
 import { assess } from '../assess.ts';
 import { type ByMarker, readMarkers } from '../once.ts';
 import { createResults, failedResult, nameEach, passedOver, troubleOf } from '../results.ts';
@@ -80,7 +80,7 @@ async function isServerUp(session: Session, task: Task, past: Past): Promise<boo
     return (await silenceOf(session, task, session.stop)).length === 0;
   const waiter = createWaiter(session, task, session.stop, createChangeNotifier(session.server(task.kubeconfig)));
   await awaitServer(session, task, waiter, session.stop).catch((error: unknown) => {
-    const isCutShort = error === session.stop.reason && error instanceof Failure && waiter.waited;
+    const isCutShort = isEndedBy(error, session.stop) && error instanceof Failure && waiter.waited;
     throw isCutShort ? new Interrupted(error, `It was waiting for ${nameEach(waiter.pending)}.`) : error;
   });
   return true;
