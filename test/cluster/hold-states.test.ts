@@ -19,6 +19,7 @@ import {
   untilRejected,
 } from '../support/index.ts';
 import { configMap, leastPrivileged } from '../support/state.ts';
+import { statusesWritten } from '../support/workloads.ts';
 
 const DOWN = { scaleDown: { all: true } };
 const UP = { restore: { wait: false } };
@@ -72,6 +73,7 @@ test('a count that a forced upgrade resets is told by whichever step drops it', 
   await shop.deploy(chart);
   for (const name of ['a', 'b']) await scale(idle(name, { ns }), 4);
   await runPlan(ns, { name: 'shop', steps: [DOWN] });
+  await statusesWritten(ns);
   await shop.deploy(chart, { args: ['--force'] });
 
   const result = expectExit(await runPlan(ns, { name: 'shop', steps: [{ scaleDown: { names: ['a'] } }, UP] }), 0);

@@ -14,6 +14,7 @@ import { cluster } from './cluster/facts.ts';
 import { kubeconfigText } from './cluster/kubeconfig.ts';
 import { readPem } from './cluster/pki.ts';
 import { toolPath } from './cluster/tools.ts';
+import { eventually } from './eventually.ts';
 import { serviceAccountKubeconfig } from './namespaces.ts';
 import { passOn } from './pass-on.ts';
 
@@ -90,5 +91,8 @@ export async function namespaceAdmin(namespace: string): Promise<string> {
     roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind: 'ClusterRole', name: 'admin' },
     subjects: [{ kind: 'ServiceAccount', namespace, name: 'installer' }],
   });
-  return serviceAccountKubeconfig(namespace, 'installer');
+  const kubeconfig = await serviceAccountKubeconfig(namespace, 'installer');
+  // In a new cluster, a controller has yet to fill the role.
+  await eventually(() => helm(4)(['list', '-n', namespace], { kubeconfig }));
+  return kubeconfig;
 }

@@ -91,7 +91,7 @@ export async function faultProxy({ kubeconfig = cluster.kubeconfig, host = '127.
     proxy.connections += 1;
     sockets.add(socket.on('close', () => sockets.delete(socket)));
   });
-  const port = await freePort();
+  const port = await freePort(host);
   await once(server.listen(port, host), 'listening');
   const address = { server: `https://${host === '::1' ? '[::1]' : host}:${port}`, ca: readPem(cluster.dir, 'ca.crt') };
 

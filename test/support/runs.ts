@@ -27,7 +27,7 @@ export function expectExit(result: ProgramResult, code: number): ProgramResult {
 
 /** A controller's write got in first, which can happen at any time, and this one was sent again. */
 const isSentAgain = ({ method, path, status, forwarded }: ProxiedRequest, later: ProxiedRequest[]) =>
-  status === 409 && forwarded && later.some((it) => it.method === method && it.path === path);
+  status === 409 && forwarded && method !== 'POST' && later.some((it) => it.method === method && it.path === path);
 
 /** The writes that are not to chartsweep's own state. */
 export const objectWrites = (writes: ProxiedRequest[]) =>
@@ -58,8 +58,8 @@ export async function runThoroughly(ns: string, plan: Plan, { args = [], kubecon
   const real = await run();
   expect(essence(dry.report)).toEqual(essence(real.report));
   expect(dry.code).toBe(real.code);
-  const writes = objectWrites(proxy.writes());
+  const sent = proxy.writes();
   expect((await run()).code).toBe(real.code);
-  expect(objectWrites(proxy.writes())).toEqual(writes);
-  return Object.assign(real, { writes });
+  expect(objectWrites(proxy.writes().slice(sent.length))).toEqual([]);
+  return Object.assign(real, { writes: objectWrites(sent) });
 }

@@ -69,3 +69,14 @@ export function ready(ref: Ref): Promise<KubeObject> {
 }
 
 export const replicasOf = async (ref: Ref) => (await api.get(ref))?.spec?.replicas;
+
+/** Waits until the controllers have written their status. Helm's `--force` fails if one does so between its read and its write. */
+export const statusesWritten = (namespace: string) =>
+  eventually(async () => {
+    const list = (apiVersion: string, kind: string) => api.list(apiVersion, kind, { namespace });
+    const counted = [...(await list('apps/v1', 'Deployment')), ...(await list('policy/v1', 'PodDisruptionBudget'))];
+    return (
+      counted.every(({ metadata, status }) => status?.observedGeneration === metadata.generation) &&
+      (await list('batch/v1', 'Job')).every(({ status }) => Object.keys(status ?? {}).length > 0)
+    );
+  });

@@ -51,8 +51,10 @@ export function startDaemon(dir: string, program: string, flags: Flags | string[
 }
 
 /** Below the ports that the kernel gives to connections, so that none of them takes it while it is unbound. */
-export async function freePort(): Promise<number> {
+export async function freePort(host = '127.0.0.1'): Promise<number> {
   const [server, port] = [createServer(), randomInt(10_000, 30_000)];
-  const isFree = await once(server.listen(port, '127.0.0.1'), 'listening').catch(() => false);
-  return isFree ? new Promise((resolve) => server.close(() => resolve(port))) : freePort();
+  const isFree = await once(server.listen(port, host), 'listening').catch((error) => {
+    if (error.code !== 'EADDRINUSE') throw error;
+  });
+  return isFree ? new Promise((resolve) => server.close(() => resolve(port))) : freePort(host);
 }

@@ -15,6 +15,7 @@ import { namespace } from '../namespaces.ts';
 import type { Manifest } from '../objects.ts';
 import { projectRoot } from '../process.ts';
 import { chartsweep } from '../program.ts';
+import { statusesWritten } from '../workloads.ts';
 import { auditedKubeconfig } from './audit.ts';
 import { type HelmFailure, helmFailures } from './helm-errors.ts';
 import { edited, SECRET } from './objects.ts';
@@ -143,6 +144,7 @@ export async function oracleRelease(deployer: Deployer) {
         });
     const blockers: Blocker[] = forecast.stdout ? JSON.parse(forecast.stdout).blockers : [];
 
+    if (flags.includes('--force-replace')) await statusesWritten(ns);
     const args = [...values, ...flags.map((flag) => (major === 3 && flag === '--force-replace' ? '--force' : flag))];
     const { stderr, failures, isComplete } = await attempt(dir, args);
     const missed = failures.filter((failure) => !blockers.some((it) => explains(it, failure))).map(({ text }) => text);
