@@ -11,6 +11,7 @@ import { freePort } from './cluster/daemon.ts';
 import { cluster } from './cluster/facts.ts';
 import { kubeconfigText } from './cluster/kubeconfig.ts';
 import { readPem } from './cluster/pki.ts';
+import { KEEP_ALIVE } from './cluster/request.ts';
 import { type Answer, deliver, type FaultHook, type ProxiedRequest, recordOf } from './faults.ts';
 import { passOn } from './pass-on.ts';
 
@@ -34,7 +35,7 @@ export async function faultProxy({ kubeconfig = cluster.kubeconfig, host = '127.
   const { clusters, users, contexts } = load(readFileSync(kubeconfig, 'utf8')) as Kubeconfig;
   const upstream = clusters[0].cluster;
   const secureContext = createSecureContext({ ca: Buffer.from(upstream['certificate-authority-data'], 'base64') });
-  const agent = new Agent({ keepAlive: true, secureContext });
+  const agent = new Agent({ ...KEEP_ALIVE, secureContext });
   const requests: ProxiedRequest[] = [];
   const sockets = new Set<Socket>();
   const hookErrors: unknown[] = [];

@@ -2,7 +2,10 @@ import { Agent, request } from 'node:https';
 import { text } from 'node:stream/consumers';
 import type { Connection } from './provider.ts';
 
-const agent = new Agent({ keepAlive: true, maxSockets: 32 });
+/** The API server closes a connection that is idle for 90 s, and a request sent just then is lost. So ours go sooner. */
+export const KEEP_ALIVE = { keepAlive: true, timeout: 20_000 };
+
+const agent = new Agent({ ...KEEP_ALIVE, maxSockets: 32 });
 
 export function send(
   { server, ca, token }: Connection,
@@ -23,7 +26,7 @@ export function send(
     request(server + path, { method, ca, agent, headers, signal: AbortSignal.timeout(60_000) }, (response) => {
       text(response).then((answer) => resolve({ status: response.statusCode ?? 0, text: answer }), reject);
     })
-      .on('error', reject)
+      .on('error', (error) => reject(Object.assign(error, { message: `${method} ${path}: ${error.message}` })))
       .end(payload);
   });
 }
