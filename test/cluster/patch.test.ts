@@ -4,6 +4,7 @@ import {
   api,
   eventually,
   expectExit,
+  faultProxy,
   helm,
   outcomes,
   parentChart,
@@ -182,4 +183,25 @@ test('a repeated patch is unchanged, though the server has added defaults to its
   const fewer = await runPlan(ns, patching('deployments.apps', ['web'], { [`${POD}/nodeSelector`]: { pool: 'blue' } }));
   expect(outcomes(fewer.report)).toEqual({ web: 'patched/selected' });
   expect((await api.get(web)).spec.template.spec.nodeSelector).toEqual({ pool: 'blue' });
+});
+
+test('a repeated patch is unchanged, though a controller writes a status just as the server is asked', async ({
+  ns,
+}) => {
+  const web = await api.create(idle('web', { ns }));
+  const plan = patching('deployments.apps', ['web'], {
+    [`${POD}/containers/main/livenessProbe`]: { httpGet: { path: '/', port: 80 } },
+  });
+  expectExit(await runPlan(ns, plan), 0);
+  let collisionCount = 0;
+  const proxy = await faultProxy({
+    async hook({ query }) {
+      if (query.dryRun)
+        await api.patch(web, { status: { collisionCount: ++collisionCount } }, { subresource: 'status' });
+    },
+  });
+
+  const { report, writes } = await runThoroughly(ns, plan, proxy);
+
+  expect([outcomes(report), writes]).toEqual([{ web: 'unchanged/already-set' }, []]);
 });

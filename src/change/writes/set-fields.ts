@@ -69,13 +69,14 @@ export const setFieldsVerb: WriteVerb<SetFields> = {
     });
   },
 
-  async isNoOp(client, address, { metadata: { uid, resourceVersion } }, { fields, patch, mayBeNoOp }) {
+  async isNoOp(client, address, { metadata: { uid } }, { fields, patch, mayBeNoOp }) {
     if (!mayBeNoOp) return false;
     const answer = await client.request<KubeObject>({
       method: 'PATCH',
       path: objectPath(address, undefined, { fieldManager: FIELD_MANAGER, fieldValidation: 'Strict', dryRun: 'All' }),
       contentType: 'application/merge-patch+json',
-      body: JSON.stringify({ ...patch, metadata: { ...patch?.metadata, uid, resourceVersion } }),
+      // It names no version, since a controller's write would then leave the question unanswered.
+      body: JSON.stringify({ ...patch, metadata: { ...patch?.metadata, uid } }),
       what: addressInWords('patch', address),
     });
     return !fields.some((field) => hasMoved(answer, field));
