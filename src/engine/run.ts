@@ -125,6 +125,7 @@ export async function performRun(runSpec: RunSpec, runtime: Runtime): Promise<Re
     firstLooks: createFirstLooks(),
     held: [],
     heldEarlier: () => (heldEarlier ??= readHeldPlaces(session, namespace)),
+    deleted: [],
     halfHeld: new Set(),
     unsettled: new Set(),
     unrecorded: [],

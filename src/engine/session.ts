@@ -6,6 +6,7 @@ import type { Change, Context } from '../change/change.ts';
 import type { Install } from '../helm/history.ts';
 import type { FirstLooks, Taken } from '../holds/holders.ts';
 import type { Client, Reader, Server } from '../kube/client.ts';
+import type { DeletedOwner } from '../kube/deleted-owners.ts';
 import { holdStoreReader } from '../state/holds.ts';
 import { formatDuration } from '../util/duration.ts';
 import { limit } from '../util/signals.ts';
@@ -56,6 +57,8 @@ export interface Session extends Runtime {
   halfHeld: Set<string>;
   /** Workloads whose scale-down got no answer and so may yet land. Their records must outlive this run. */
   unsettled: Set<string>;
+  /** What earlier steps have deleted, and seen go. */
+  deleted: DeletedOwner[];
   /** A step has written or waited, so what the preflight saw is out of date. */
   moved?: boolean;
   /** Each records a `once` step that took holds, when it is known whether the run keeps them. */

@@ -4,6 +4,7 @@ import { valueAt } from '../util/paths.ts';
 import { labelMatcher } from '../util/selector.ts';
 import type { GetOptions, Reader } from './client.ts';
 import { groupBy } from './concurrently.ts';
+import { type DeletedOwner, withoutOwners } from './deleted-owners.ts';
 import type { ListOptions } from './listing.ts';
 import { idOf, type KubeObject, type Ref, type ResourceType } from './objects.ts';
 import type { Address } from './paths.ts';
@@ -17,8 +18,7 @@ export interface OverlayEntry extends Ref {
   setsLabels?: boolean;
   /** The type that the object defines, if it is a CRD. */
   defines?: ResourceType;
-  /** The object's UID, if it is deleted so that its dependents stay. They lose their references to it. */
-  orphaning?: string;
+  deleted?: DeletedOwner;
 }
 
 export function typeDefinedBy({ kind, spec }: KubeObject): ResourceType | undefined {
@@ -43,28 +43,13 @@ function hasFields(object: KubeObject, selector = ''): boolean {
   );
 }
 
-/** A reader whose objects have lost their references to these owners. */
-function withoutOwners<R extends Reader>(reader: R, uids: Set<string>): R {
-  if (uids.size === 0) return reader;
-  function freed<T extends KubeObject>(object: T): T {
-    const { ownerReferences = [], ...metadata } = object.metadata;
-    const rest = ownerReferences.filter(({ uid }) => !uids.has(uid));
-    return { ...object, metadata: rest.length > 0 ? { ...metadata, ownerReferences: rest } : metadata };
-  }
-  const reads: Pick<Reader, 'get' | 'list'> = {
-    async get<T extends KubeObject>(address: Address, options?: GetOptions) {
-      const object = await reader.get<T>(address, options);
-      return object && freed(object);
-    },
-    list: (type, options, pick) => reader.list(type, options, (item: Parameters<typeof pick>[0]) => pick(freed(item))),
-  };
-  return { ...reader, ...reads };
-}
-
 /** Several entries for one object take effect in their order. */
 export function withOverlay<R extends Reader>(base: R, overlay: OverlayEntry[]): R {
   if (overlay.length === 0) return base;
-  const reader = withoutOwners(base, new Set(overlay.flatMap(({ orphaning }) => orphaning ?? [])));
+  const reader = withoutOwners(
+    base,
+    overlay.flatMap(({ deleted }) => deleted ?? []),
+  );
   const defined = overlay.flatMap(({ defines }) => defines ?? []);
   const byKind = groupBy(overlay, ({ group, kind }) => `${group}/${kind}`);
   const indexes = new Map<string, Map<string, [OverlayEntry, ...OverlayEntry[]]>>();

@@ -374,6 +374,28 @@ test('what an earlier step orphans is judged as having no owner, in a dry run as
   expect((await api.get(data)).metadata.deletionTimestamp).toBeUndefined();
 });
 
+test('what loses one of its two owners to an earlier step has only the other, in a dry run as in a real one', async ({
+  ns,
+}) => {
+  const [parent, other] = await Promise.all(['parent', 'other'].map((name) => api.create(configMap(ns, name))));
+  const [controller, second] = ownedBy(parent, other).ownerReferences;
+  const ownerReferences = [{ ...controller, controller: true }, second];
+  await api.create(idle('web', { ns, replicas: 2, ownerReferences }));
+  // The garbage collector is as late as it may be.
+  const { kubeconfig } = await faultProxy({
+    async hook({ method, path }, forward) {
+      if (method !== 'GET' || !/\/deployments(\/web)?$/.test(path)) return;
+      const body = JSON.parse(String((await forward()).body));
+      for (const { metadata } of body.items ?? [body]) metadata.ownerReferences = ownerReferences;
+      return { status: 200, body };
+    },
+  });
+  const plan = [{ delete: { resources: ['configmaps'], names: ['parent'] } }, { scaleDown: { names: ['web'] } }];
+
+  for (const args of [DRY, []])
+    expect(outcomes(expectExit(await runPlan(ns, plan, { args, kubeconfig }), 0).report).web).toMatch(/^scaled/);
+});
+
 test('a claim refuses nothing while a guard keeps one of its owners', async ({ ns }) => {
   const owners = await Promise.all(['used', 'free'].map((name) => api.create(configMap(ns, name, { labels }))));
   await api.create(claim(ns, 'data', ownedBy(...owners)));

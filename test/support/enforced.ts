@@ -31,8 +31,9 @@ async function probeGrant(kind: 'Role' | 'ClusterRole', namespace?: string): Pro
   await Promise.all([role, binding].map((it) => api.create(it, { keep: true })));
   const spec = { user: name, resourceAttributes: { namespace, resource: 'probes', verb: 'get' } };
   const review = { apiVersion: 'authorization.k8s.io/v1', kind: 'SubjectAccessReview', metadata: {}, spec };
-  await eventually(async () => (await api.create(review, { keep: true })).status.allowed);
-  await Promise.all([role, binding].map((it) => api.remove(it)));
+  await eventually(async () => (await api.create(review, { keep: true })).status.allowed).finally(() =>
+    Promise.all([role, binding].map((it) => api.remove(it))),
+  );
 }
 
 /** Waits until the API server enforces every role and binding that has been written. */

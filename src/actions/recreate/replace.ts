@@ -41,7 +41,7 @@ export function replacement(context: Context, live: Target, message: string): De
   if (cascade) rememberSelector(context, live);
   // The object is known by its name, and comes back under it, so it does not matter who uses it.
   const change = deletion({ ...live, found: { ...live.found, byName: true } }, 'immutable', message);
-  return { ...change, write: { verb: 'delete', cascade, recheck: whileOnlyStatusMoves(live) } };
+  return { ...change, write: { verb: 'delete', cascade, isReplaced: true, recheck: whileOnlyStatusMoves(live) } };
 }
 
 function refuseIfInvalid(tried: Tried[]): void {

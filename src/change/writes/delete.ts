@@ -2,17 +2,26 @@
 
 import { sleep } from '../../kube/api.ts';
 import type { Cascade } from '../../kube/client.ts';
+import type { DeletedOwner } from '../../kube/deleted-owners.ts';
 import type { KubeObject } from '../../kube/objects.ts';
 import { isConflict } from '../../kube/status.ts';
 import { kindOf } from '../../resources/index.ts';
+import type { Change } from '../change.ts';
 import { isSameObject, type WriteVerb } from './verb.ts';
 
 export interface Delete {
   verb: 'delete';
   cascade?: Cascade;
+  /** Another object of its name comes next, and adopts what this one orphans. */
+  isReplaced?: boolean;
   /** A controller may bring a part of the object back just afterwards. That is then deleted too. */
   clearsRemnant?: boolean;
 }
+
+export const deletedOwnerOf = ({ object, write }: Change): DeletedOwner | undefined =>
+  write?.verb === 'delete' && !write.isReplaced
+    ? { uid: object.metadata.uid, orphans: write.cascade === 'orphan' }
+    : undefined;
 
 /** Long enough for a controller to have heard of the deletion. */
 const REMNANT_MS = 1000;

@@ -2,8 +2,8 @@
 
 import { inOrder, refOfTarget } from '../../change/builders.ts';
 import type { Change, Context } from '../../change/change.ts';
+import { deletedOwnerOf } from '../../change/writes/delete.ts';
 import { verbOf } from '../../change/writes/index.ts';
-import { orphans } from '../../guards/neighbours/users.ts';
 import { groupBy } from '../../kube/concurrently.ts';
 import { type OverlayEntry, withOverlay } from '../../kube/overlay.ts';
 import { applyEdits, COUNT_STORE, dropReleased, type HoldStore, keyOfStore } from '../../state/holds.ts';
@@ -27,9 +27,7 @@ function entriesOf(change: Change): OverlayEntry[] {
   const setsLabels = write.verb === 'set' && write.fields.some(({ path }) => path[1] === 'labels');
   const after: OverlayEntry['after'] = (live) =>
     live && live.metadata.uid === object.metadata.uid ? verbOf(write).assume(live, write) : live;
-  // What `recreate` orphans is adopted by the replacement.
-  const orphaning = orphans(change) && change.reason === 'selected' ? object.metadata.uid : undefined;
-  return [{ ...ref, setsLabels, after, orphaning }];
+  return [{ ...ref, setsLabels, after, deleted: deletedOwnerOf(change) }];
 }
 
 /** What the garbage collector would delete after these changes, as far as the guards have seen it. */

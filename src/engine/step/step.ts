@@ -3,10 +3,12 @@
 import { idOfChange, pendingOf, refOfTarget } from '../../change/builders.ts';
 import { type Change, type Decision, isGuarded, type PendingResource } from '../../change/change.ts';
 import type { StepReport } from '../../change/report.ts';
+import { deletedOwnerOf } from '../../change/writes/delete.ts';
 import { STOP_ITS_CONTROLLER } from '../../holds/restore.ts';
 import { sleep } from '../../kube/api.ts';
 import { addressOf, type Reader } from '../../kube/client.ts';
 import { concurrently, groupBy } from '../../kube/concurrently.ts';
+import { withoutOwners } from '../../kube/deleted-owners.ts';
 import { controllerOf, describe, idOf, type KubeObject, nameManagers, refOf } from '../../kube/objects.ts';
 import { createSnapshot } from '../../kube/snapshot.ts';
 import { inProgress, isFailed, lingering } from '../../resources/conditions.ts';
@@ -65,7 +67,7 @@ async function converge(execution: Execution, waiter: Waiter, preflighted?: Fore
   let chosen: Set<string> | undefined;
   // The guards of a step that deletes list much of what its action has just listed.
   const snapshot = createSnapshot('metadata lists');
-  const reader = task.backups ? snapshot.over(client) : client;
+  const reader = withoutOwners(task.backups ? snapshot.over(client) : client, session.deleted);
   for (let given = preflighted; ; given = undefined) {
     snapshot.renew();
     const decision = given?.decision ?? (await task.decide(contextFor(session, task, reader, done)));
@@ -170,12 +172,12 @@ const DIAGNOSIS = { objects: 3, ms: 10_000, afterStopMs: 2000 };
 
 /** Adds to what a failed step was waiting for why it is not ready. */
 async function withCauses({ session, task }: Execution, pending: PendingResource[], error: unknown) {
-  if (troubleOf(error).reason === 'terminated') return pending;
+  const unready = pending.filter(({ reason }) => reason === 'not-ready' || reason === 'not-completed');
+  if (unready.length === 0 || troubleOf(error).reason === 'terminated') return pending;
   const [until, ms] = session.stop.aborted
     ? [session.tidying, DIAGNOSIS.afterStopMs]
     : [follow(session.stop, DIAGNOSIS.afterStopMs).signal, DIAGNOSIS.ms];
   const reader = session.server(task.kubeconfig).client(limit(until, ms, 'It took too long.'));
-  const unready = pending.filter(({ reason }) => reason === 'not-ready' || reason === 'not-completed');
   const causeOf = async (it: PendingResource) => [it, await diagnose(reader, it).catch(() => undefined)] as const;
   const causes = new Map(await concurrently(unready.slice(0, DIAGNOSIS.objects), causeOf));
   return pending.map((it) => (causes.get(it) ? { ...it, message: `${it.message}; ${causes.get(it)}` } : it));
@@ -202,6 +204,7 @@ export async function performStep(
     if (skipped) return skipped;
     let last = await converge(execution, waiter, preflighted);
     while (last && !(await verify(execution, waiter, last))) last = await converge(execution, waiter);
+    if (last) session.deleted = session.deleted.concat(done.flatMap((it) => deletedOwnerOf(it) ?? []));
     await last?.conclude?.(client, done);
     for (const target of last?.recreated ?? []) session.emit({ type: 're-created', task, target });
     const note = noteOnEvents(done);
