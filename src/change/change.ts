@@ -72,7 +72,7 @@ interface ChangeBase extends Target {
   entails?: ObjectResult[];
   /** A change to make just before this one, and only with it. */
   first?: Change;
-  /** Lower stages are written first. */
+  /** Lower stages are written first, also if one meets a conflict. */
   stage?: number;
   /** What speaks against a CRD's new definition. */
   objections?: Objection[];

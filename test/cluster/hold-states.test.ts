@@ -76,7 +76,16 @@ test('a count that a forced upgrade resets is told by whichever step drops it', 
   await statusesWritten(ns);
   await shop.deploy(chart, { args: ['--force'] });
 
-  const result = expectExit(await runPlan(ns, { name: 'shop', steps: [{ scaleDown: { names: ['a'] } }, UP] }), 0);
+  // The first scale-down meets a conflict, by when the record has been replaced.
+  const proxy = await faultProxy({
+    async hook({ method, path }) {
+      if (method === 'PATCH' && path.endsWith('/a/scale'))
+        await api.patch(idle('a', { ns }), { metadata: { labels: { seen: 'true' } } });
+    },
+  });
+
+  const steps = [{ scaleDown: { names: ['a'] } }, UP];
+  const result = expectExit(await runPlan(ns, { name: 'shop', steps }, proxy), 0);
 
   expect(warningsOf(result)).toEqual([
     expect.stringMatching(/a was held from 4.*come back to 1/),

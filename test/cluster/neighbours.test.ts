@@ -87,11 +87,19 @@ test("a webhook's server and Service stay while it calls them, whether or not th
     const { runs } = JSON.parse((await chartsweep(['preview', '-', '-o', 'json'], { input })).stdout);
     expect(outcomes({ steps: runs.flatMap(({ steps }) => steps) })).toEqual({ hook: kept, web: kept, worker: deleted });
 
-    const proxy = await faultProxy();
+    // The configuration's first deletion meets a conflict, as when its CA bundle has just been renewed.
+    const proxy = await faultProxy({
+      async hook({ method, path }) {
+        if (method === 'DELETE' && path.endsWith(checks.metadata.name))
+          await api.patch(checks, { metadata: { labels: { renewed: 'true' } } });
+      },
+    });
     const all = [{ prune: { resources: [...both.resources, VALIDATING] } }];
     expectExit(await runPlan(ns, all, { args: ['--release', 'shop'], kubeconfig: proxy.kubeconfig }), 0);
     const order = proxy.writes().flatMap(({ method, path }) => (method === 'DELETE' ? path.split('/').at(-1) : []));
-    expect(order.slice(-2).sort()).toEqual(['hook', 'hook-svc']);
+    expect(order.slice(0, order.lastIndexOf(checks.metadata.name))).toContain(checks.metadata.name);
+    for (const name of ['hook', 'hook-svc'])
+      expect(order.indexOf(name)).toBeGreaterThan(order.lastIndexOf(checks.metadata.name));
     expect(await deploymentsIn(ns)).toEqual(['api']);
   } finally {
     await api.remove(checks);

@@ -126,7 +126,11 @@ async function writeIfRecorded(
   { stored, rejected }: Recorded,
 ): Promise<WriteResult> {
   const { hold, op, write } = change;
-  if (!hold || stored.has(keyOfStore(hold.store))) return writeInOrder(execution, writer, change);
+  if (!hold || stored.has(keyOfStore(hold.store))) {
+    // A new hold's warning is about the record that it has replaced, which a second decision no longer sees.
+    if (takesHold(change) && change.warning) execution.results.warn([change.warning]);
+    return writeInOrder(execution, writer, change);
+  }
   const { error, frozen } = rejected.get(keyOfStore(hold.store)) ?? {};
   if (!error) return 'conflict';
   if (takesHold(change) && isTerminatingNamespace(error) && change.object.metadata.namespace) {
@@ -156,6 +160,8 @@ async function noteHolds(execution: Execution, changes: Change[]): Promise<void>
   });
 }
 
+const putsBack = ({ op }: Change): boolean => op === 'release' || op === 'revert';
+
 export async function writeBatch(
   execution: Execution,
   changes: Change[],
@@ -181,7 +187,9 @@ export async function writeBatch(
   const recorded = await recordHolds(writer, changes);
   const stages = [...groupBy(changes, ({ stage = 0 }) => stage)].sort(([a], [b]) => a - b);
   for (const [, stage] of stages) {
-    await concurrently(stage, async (change) => {
+    // What has met a conflict is decided again, and must still come first. But it holds up nothing else that is put back.
+    const due = stage.filter((change) => outcome.conflict.every((first) => putsBack(first) && putsBack(change)));
+    await concurrently(due, async (change) => {
       // After a failure nothing more is taken away, but everything that can be is still put back.
       if (client.signal.aborted || (isGuarded(change) && outcome.failed.length + outcome.blocked.length > 0)) return;
       const result = await writeIfRecorded(execution, writer, change, recorded);
