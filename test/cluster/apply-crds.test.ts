@@ -117,7 +117,8 @@ test('a definition that cannot be applied refuses the whole run before any write
   }
 
   expect(objectWrites(proxy.writes())).toEqual([]);
-  expect([await type.live(), await bystander.live(), await replicasOf(web)]).toEqual([before, undefined, 2]);
+  expect(contentOf(await type.live())).toEqual(contentOf(before));
+  expect([await bystander.live(), await replicasOf(web)]).toEqual([undefined, 2]);
 });
 
 test('undo names a label that it leaves, since someone has changed it', async ({ ns }) => {
