@@ -1,4 +1,4 @@
-import { slim } from '../change/builders.ts';
+import { slim, whileOnlyStatusMoves } from '../change/builders.ts';
 import type { Change, Decision } from '../change/change.ts';
 import { DEFINITIONS_AT_ONCE } from '../crds/definitions.ts';
 import { lossInMigration } from '../crds/losses.ts';
@@ -42,7 +42,13 @@ async function migration(reader: Reader, name: string, stage: number): Promise<D
     op: 'edit',
     type,
     object: slim(live),
-    write: { verb: 'migrate', of: servedTypeOf(live), storage, kept },
+    write: {
+      verb: 'migrate',
+      of: servedTypeOf(live),
+      storage,
+      kept,
+      recheck: whileOnlyStatusMoves({ type, object: live }),
+    },
     loses: await lossInMigration(reader, live),
     stage,
     outcome: 'patched',

@@ -72,7 +72,7 @@ interface ChangeBase extends Target {
   entails?: ObjectResult[];
   /** A change to make just before this one, and only with it. */
   first?: Change;
-  /** Lower stages are written first, also if one meets a conflict. */
+  /** Lower stages are written first. Only what puts something back overtakes one that has met a conflict. */
   stage?: number;
   /** What speaks against a CRD's new definition. */
   objections?: Objection[];

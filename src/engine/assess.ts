@@ -26,8 +26,8 @@ export interface Assessment extends Omit<Verdict, 'approved'> {
 }
 
 interface Circumstances {
-  /** It counts towards `maxDeletes`. */
-  deletedSoFar?: number;
+  /** What the step has deleted so far. */
+  deleted?: Change[];
   /** It is a preview, so a 403 says nothing of the account that the real run will have. */
   ahead?: boolean;
   /** For asking the server what it would make of a write. A preview has none. */
@@ -53,14 +53,14 @@ export async function assess(
   reader: Reader,
   task: Task,
   decision: Decision,
-  { deletedSoFar = 0, ahead, client }: Circumstances = {},
+  { deleted, ahead, client }: Circumstances = {},
 ): Promise<Assessment> {
   const { event, release, namespace } = task.scope;
   const uninstalling = event === 'pre-delete' && release ? { name: release, namespace } : undefined;
   const noOps = await noOpsAmong(decision.changes ?? [], client);
   const judged = await withObjections(reader, decision.changes?.filter((it) => !noOps.has(it)) ?? []);
   const seen = await withNeighbours(reader, judged, { policy: task.policy, uninstalling });
-  const first = judge({ ...decision, changes: seen }, task.policy, deletedSoFar);
+  const first = judge({ ...decision, changes: seen }, task.policy, deleted);
   for (const it of noOps) first.vetoed.push(resultOf(it, 'unchanged', 'already-set', 'already has these values'));
   const due = first.approved.filter(({ blockedBy }) => !blockedBy);
   const blocked = first.approved.flatMap((it) => (it.blockedBy ? { ...refOfTarget(it), ...it.blockedBy } : []));

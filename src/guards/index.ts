@@ -8,6 +8,7 @@ import type { Reason } from '../util/reasons.ts';
 import { listSome } from '../util/text.ts';
 import { dependentVolume, inUse, keptDependent, keptSelected, noBackup, objection } from './consequences.ts';
 import { type Guard, type Policy, type Veto, type Waivable, waiver } from './guard.ts';
+import { orphans } from './neighbours/users.ts';
 import { companion, controlled, foreign, helmRecord, hook, keep, protectedNamespace } from './ownership.ts';
 import { volumeLoss, volumeProtection } from './volume-loss.ts';
 
@@ -94,22 +95,23 @@ function givenGone(gone: ReadonlySet<string>, change: Change): Change {
 export const isKept = (change: Change, policy: Policy): boolean => vetoOf(change, policy)?.outcome === 'kept';
 
 /** The UIDs of what the step deletes. A user that goes holds nothing back, and one that is kept keeps what it uses. */
-function goneAfter(changes: Change[], policy: Policy): Set<string> {
+function goneAfter(changes: Change[], policy: Policy, deleted: Change[]): Set<string> {
   if (!changes.some(({ neighbours }) => neighbours?.users.length || neighbours?.dependents.length)) return new Set();
+  const earlier = deleted.filter((it) => !orphans(it));
   for (let going = changes.filter(({ op, blockedBy }) => op === 'delete' && !blockedBy); ; ) {
-    const gone = new Set(going.map(({ object }) => object.metadata.uid));
+    const gone = new Set([...earlier, ...going].map(({ object }) => object.metadata.uid));
     const left = going.filter((it) => !isKept(givenGone(gone, it), policy));
     if (left.length === going.length) return gone;
     going = left;
   }
 }
 
-/** Judges a decision. `deletedSoFar` counts towards `maxDeletes`. */
-export function judge(decision: Decision, policy: Policy, deletedSoFar = 0): Verdict {
+/** Judges a decision. What the step has `deleted` so far counts towards `maxDeletes`. */
+export function judge(decision: Decision, policy: Policy, deleted: Change[] = []): Verdict {
   const approved: Change[] = [];
   const vetoed: Finding[] = [];
   const { changes = [] } = decision;
-  const gone = goneAfter(changes, policy);
+  const gone = goneAfter(changes, policy, deleted);
   for (const change of changes) {
     const judged = givenGone(gone, change);
     const veto = vetoOf(judged, policy);
@@ -129,7 +131,7 @@ export function judge(decision: Decision, policy: Policy, deletedSoFar = 0): Ver
     return { approved: [], vetoed: [...vetoed.map((it) => ({ ...it, surprising: true })), ...halted] };
   }
   const deletions = approved.filter(({ op }) => op === 'delete');
-  const refusal = deletions.length ? refuseDeletions(deletions, deletedSoFar, decision, policy) : undefined;
+  const refusal = deletions.length ? refuseDeletions(deletions, deleted.length, decision, policy) : undefined;
   if (!refusal) return { approved, vetoed };
   const refused = deletions.map((change) => resultOf(change, 'refused', refusal.reason, change.message));
   return { approved: [], vetoed: [...vetoed, ...refused], refusal };

@@ -404,6 +404,30 @@ test('what loses one of its two owners to an earlier step has only the other, in
     expect(outcomes(expectExit(await runPlan(ns, plan, { args, kubeconfig }), 0).report).web).toMatch(/^scaled/);
 });
 
+test('what is deleted after a conflict is not kept for a user whose owner the step has already deleted', async ({
+  ns,
+}) => {
+  const owner = await api.create(configMap(ns, 'owner', { labels, finalizers: ['example.test/slow'] }));
+  const used = await api.create(configMap(ns, 'used', { labels }));
+  await api.create(idle('user', { ns, pod: mounting('used'), ...ownedBy(owner) }));
+  const proxy = await faultProxy({
+    async hook({ method, path }, forward) {
+      if (method !== 'DELETE' || !path.endsWith('/used')) return;
+      await api.patch(used, { metadata: { labels: { seen: 'true' } } });
+      if ((await forward()).status !== 409) await api.patch(owner, { metadata: { finalizers: null } });
+    },
+  });
+
+  const result = await runPlan(
+    ns,
+    [{ delete: { resources: ['configmaps'], selector: labels }, timeout: '30s' }],
+    proxy,
+  );
+
+  await api.patch(owner, { metadata: { finalizers: null } }).catch(() => {});
+  expect(outcomes(result.report)).toEqual({ owner: 'deleted/selected', used: 'deleted/selected' });
+});
+
 test('a claim refuses nothing while a guard keeps one of its owners', async ({ ns }) => {
   const owners = await Promise.all(['used', 'free'].map((name) => api.create(configMap(ns, name, { labels }))));
   await api.create(claim(ns, 'data', ownedBy(...owners)));

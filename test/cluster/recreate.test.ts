@@ -317,6 +317,36 @@ test('a retry hands over what a killed run left, but not a pod that was taken ou
   expect((await api.get(apart)).metadata.labels).toEqual(labels);
 });
 
+test.for(['pods/db-0', 'services/db'])(
+  'a Service has a ready pod all through a handover, though the write to %s meets a conflict',
+  async (busy, { ns }) => {
+    const objects = (labels) => [
+      selecting('StatefulSet', ns, 'db', labels, {
+        ...NOWHERE,
+        replicas: 2,
+        spec: { podManagementPolicy: 'Parallel' },
+      }),
+      service(ns, 'db', labels, { clusterIP: 'None' }),
+    ];
+    await app(3, ns).deploy(objects({ app: 'old' }));
+    for (const pod of await podsAre(ns, 2)) await setReady(pod, true);
+    const [routed, [resource, name]] = [[], busy.split('/')];
+    const target = { apiVersion: 'v1', kind: resource === 'pods' ? 'Pod' : 'Service', namespace: ns, name };
+    async function hook({ method, path, query }, forward) {
+      if (method !== 'PATCH' || query.dryRun || !/\/(pods|services)\//.test(path)) return;
+      if (path.endsWith(busy)) await api.patch(target, { metadata: { annotations: { seen: 'true' } } });
+      await forward();
+      const { selector } = (await api.get(service(ns, 'db', {}))).spec;
+      routed.push((await podsOf(ns)).some(({ metadata }) => metadata.labels.app === selector.app));
+    }
+
+    expectExit(await preUpgrade(ns, objects({ app: 'new' }), { hook }), 0);
+
+    expect((await api.get(service(ns, 'db', {}))).spec.selector).toEqual({ app: 'new' });
+    expect(new Set(routed)).toEqual(new Set([true]));
+  },
+);
+
 test('its rights are those of its event and its types, and by name where RBAC allows that', async () => {
   const plan = [{ recreate: { resources: ['statefulsets.apps'], names: ['db'] } }];
   async function rights(event) {

@@ -4,6 +4,8 @@ import { gunzipSync, gzipSync } from 'node:zlib';
 import { dump } from 'js-yaml';
 import { api } from './api.ts';
 import { onCleanup, unique } from './cleanup.ts';
+import { faultProxy } from './fault-proxy.ts';
+import type { FaultHook } from './faults.ts';
 import { serviceAccountKubeconfig } from './namespaces.ts';
 import { hasCondition, type KubeObject, type Manifest } from './objects.ts';
 import { chartsweep } from './program.ts';
@@ -133,6 +135,8 @@ export function sampleServing(namespace: string, workloads: string[]) {
 }
 
 interface HookOptions {
+  /** Sees each request of the run. */
+  hook?: FaultHook;
   spec?: object;
   /** The step's other fields, such as `allow`. */
   step?: object;
@@ -147,7 +151,7 @@ interface HookOptions {
 export async function preUpgrade(
   ns: string,
   objects: object[],
-  { spec = {}, step, args = [], status = 'pending-upgrade' }: HookOptions = {},
+  { spec = {}, step, args = [], status = 'pending-upgrade', hook }: HookOptions = {},
 ) {
   const records = await api.list('v1', 'Secret', { namespace: ns, labelSelector: 'owner=helm,name=shop' });
   const version = Math.max(...records.map(({ metadata }) => Number(metadata.labels.version))) + 1;
@@ -167,10 +171,9 @@ export async function preUpgrade(
   const account = unique('hook');
   const rbac = expectExit(await chartsweep(['rbac', '-n', ns, '--service-account', account, ...flags], { plan }), 0);
   for (const object of parseManifests(rbac.stdout)) await api.create(object);
-  const result = await runPlan(ns, plan, {
-    args: [...flags, ...args],
-    kubeconfig: await serviceAccountKubeconfig(ns, account),
-  });
+  const direct = { kubeconfig: await serviceAccountKubeconfig(ns, account) };
+  const { kubeconfig } = hook ? await faultProxy({ ...direct, hook }) : direct;
+  const result = await runPlan(ns, plan, { args: [...flags, ...args], kubeconfig });
   await api.remove(record);
   return result;
 }

@@ -196,8 +196,8 @@ test('one refusal approves nothing, and maxDeletes counts earlier rounds but not
   expect(judge({ changes: [app(), remove('secrets')] }, policyWith()).approved).toEqual([]);
   const changes = [app(), app(), app({}, { ownership: { whose: 'theirs', evidence: 'it is theirs' } })];
   expect(judge({ changes }, policyWith({ maxDeletes: 2 })).approved).toHaveLength(2);
-  expect(judge({ changes }, policyWith({ maxDeletes: 2 }), 1).refusal?.reason).toBe('too-many');
-  expect(judge({ changes }, policyWith({ maxDeletes: 1 }), 0).refusal?.message).toMatch(
+  expect(judge({ changes }, policyWith({ maxDeletes: 2 }), [app()]).refusal?.reason).toBe('too-many');
+  expect(judge({ changes }, policyWith({ maxDeletes: 1 })).refusal?.message).toMatch(
     /Check that these should go: \w+ \S+, \w+ \S+\. Then set/,
   );
 });

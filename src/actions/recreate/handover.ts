@@ -213,8 +213,18 @@ function handOverReplicaSet(
   return [...ofPods, ...relabel(replicaSet, asInTemplate(wanted, keys), message)];
 }
 
-/** Half of the pods that serve are relabelled before their Services and half after them, so that a Service always has some. */
-function handOverPods({ type }: Handover, pods: KubeObject[], labels: Relabelling, services: KubeObject[]): Change[] {
+/**
+ * Half of the pods that serve are relabelled before their Services and half after them, so that a Service always has
+ * some. `pods` starts with those that serve, and `moved` more of them have been relabelled already.
+ */
+function handOverPods(
+  { type }: Handover,
+  pods: Pod[],
+  moved: number,
+  labels: Relabelling,
+  services: KubeObject[],
+): Change[] {
+  const early = Math.ceil((pods.filter(isServing).length - moved) / 2);
   const [marked, message] = [
     { ...labels, [GENERATION]: null, [HANDED_OVER]: 'true' },
     `relabelled for the new ${type.kind}`,
@@ -224,7 +234,7 @@ function handOverPods({ type }: Handover, pods: KubeObject[], labels: Relabellin
       ({ metadata }) => routesTo(service, metadata.labels) && !routesTo(service, relabelled(metadata.labels, labels)),
     );
   return [
-    ...pods.flatMap((object, index) => relabel({ type: POD_TYPE, object }, marked, message, index % 2 === 0 ? 0 : 2)),
+    ...pods.flatMap((object, index) => relabel({ type: POD_TYPE, object }, marked, message, index < early ? 0 : 2)),
     ...services.filter(losesPods).flatMap((it) => follow(it, labels)),
   ];
 }
@@ -254,10 +264,12 @@ export async function handOver(context: Context, handover: Handover): Promise<De
   const wasInService = (pod: KubeObject): boolean =>
     isHandedOver(pod) || [deleted, ...from].some((it) => it && selects(it, pod.metadata.labels));
   const byOwner = groupBy(pods, (pod) => controllerOf(pod)?.uid);
+  const loose = byOwner.get(undefined)?.filter(wasInService) ?? [];
+  const moved = made.filter(isHandedOver).filter(isServing).length - pods.filter(isHandedOver).filter(isServing).length;
   return {
     changes: [
       ...history.flatMap((it) => handOverReplicaSet(handover, it, byOwner.get(it.object.metadata.uid) ?? [], routing)),
-      ...handOverPods(handover, byOwner.get(undefined)?.filter(wasInService) ?? [], labelsFor(wanted, routing), live),
+      ...handOverPods(handover, loose, moved, labelsFor(wanted, routing), live),
     ],
   };
 }

@@ -126,11 +126,7 @@ async function writeIfRecorded(
   { stored, rejected }: Recorded,
 ): Promise<WriteResult> {
   const { hold, op, write } = change;
-  if (!hold || stored.has(keyOfStore(hold.store))) {
-    // A new hold's warning is about the record that it has replaced, which a second decision no longer sees.
-    if (takesHold(change) && change.warning) execution.results.warn([change.warning]);
-    return writeInOrder(execution, writer, change);
-  }
+  if (!hold || stored.has(keyOfStore(hold.store))) return writeInOrder(execution, writer, change);
   const { error, frozen } = rejected.get(keyOfStore(hold.store)) ?? {};
   if (!error) return 'conflict';
   if (takesHold(change) && isTerminatingNamespace(error) && change.object.metadata.namespace) {
@@ -185,10 +181,13 @@ export async function writeBatch(
   const writer = task.holds === 'releases' ? client : lasting;
   for (const { hold } of changes) if (hold?.allOrNothing) session.halfHeld.add(hold.hold.uid);
   const recorded = await recordHolds(writer, changes);
+  // A new hold's warning is about the record that it has replaced, which a second decision would no longer see.
+  const taken = changes.filter(takesHold).filter(({ hold }) => recorded.stored.has(keyOfStore(hold.store)));
+  execution.results.warn(taken.flatMap(({ warning }) => warning ?? []));
   const stages = [...groupBy(changes, ({ stage = 0 }) => stage)].sort(([a], [b]) => a - b);
   for (const [, stage] of stages) {
-    // What has met a conflict is decided again, and must still come first. But it holds up nothing else that is put back.
-    const due = stage.filter((change) => outcome.conflict.every((first) => putsBack(first) && putsBack(change)));
+    // What has met a conflict is decided again, and must still come first. But nothing that is put back waits for it.
+    const due = outcome.conflict.length > 0 ? stage.filter(putsBack) : stage;
     await concurrently(due, async (change) => {
       // After a failure nothing more is taken away, but everything that can be is still put back.
       if (client.signal.aborted || (isGuarded(change) && outcome.failed.length + outcome.blocked.length > 0)) return;

@@ -74,7 +74,7 @@ async function converge(execution: Execution, waiter: Waiter, preflighted?: Fore
     chosen ??= new Set(decision.changes?.map(({ object }) => object.metadata.uid));
     const open = stillOpen(decision, done, failed, chosen);
     const { vetoed, refusal, ready, pending, packs, warnings } =
-      given?.assessment ?? (await assess(reader, task, open, { client, deletedSoFar: done.filter(isDeletion).length }));
+      given?.assessment ?? (await assess(reader, task, open, { client, deleted: done.filter(isDeletion) }));
     snapshot.end();
     results.add([...vetoed, ...(decision.findings ?? [])]);
     results.warn([...(decision.warnings ?? []), ...warnings]);
