@@ -10,6 +10,7 @@ import {
   faultProxy,
   type KubeObject,
   objectWrites,
+  observed,
   outcomes,
   runArgs,
   runPlan,
@@ -94,11 +95,13 @@ test.for([
 );
 
 test('an unready pod is not stuck behind one that is about to go', async ({ ns }) => {
-  const { pods } = await setWithPods(ns, 'db', [true, false]);
+  const { set, pods } = await setWithPods(ns, 'db', [true, false]);
   const unpin = await pin(pods[0]);
   await api.remove(pods[0]);
   const run = startChartsweep(runArgs(ns), { plan: [down({ deleteStuckPods: false })] });
   await run.waitForLog('its pods are left');
+  // A controller that still went by the earlier count would make the pod again.
+  await observed(set);
 
   await unpin();
 

@@ -7,6 +7,7 @@ import {
   deployment,
   eventually,
   expectExit,
+  observed,
   outcomes,
   podSpec,
   runArgs,
@@ -59,8 +60,8 @@ test('a wait goes on past the missed deadline of a rollout that has since been m
   const [old] = await podsIn(ns, 'web', 1);
   // While it is paused, its controller keeps the old condition, which it otherwise does only for a moment.
   const template = { metadata: { annotations: { mended: 'true' } } };
-  const mended = await api.patch(web, { spec: { paused: true, progressDeadlineSeconds: 600, template } });
-  await eventually(async () => (await api.get(web)).status.observedGeneration === mended.metadata.generation);
+  const _mended = await api.patch(web, { spec: { paused: true, progressDeadlineSeconds: 600, template } });
+  await observed(web);
   expect(JSON.stringify((await api.get(web)).status)).toContain('ProgressDeadlineExceeded');
 
   const plan = [{ wait: { resources: ['deployments.apps'], names: ['web'], for: 'ready' } }];

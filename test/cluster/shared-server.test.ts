@@ -8,6 +8,7 @@ import {
   expectExit,
   faultProxy,
   namespace,
+  observed,
   outcomes,
   replicasOf,
   runPlan,
@@ -82,10 +83,7 @@ test('a user that starts while the last one is about to stop the server gets it 
     },
   });
   // A status write would void the scale-down, which is not the case that is meant.
-  await eventually(async () => {
-    const live = await api.get(server);
-    return live?.status?.observedGeneration === live?.metadata.generation;
-  });
+  await observed(server);
 
   await stop('b', proxy.kubeconfig);
 

@@ -7,6 +7,7 @@ import {
   hasCondition,
   type Manifest,
   objectWrites,
+  observed,
   outcomes,
   podSpec,
   podTest,
@@ -37,7 +38,7 @@ const deletionOf = (ns: string, name: string) => `DELETE /api/v1/namespaces/${ns
 
 async function apply(ns: string, name: string, options: WorkloadOptions = {}) {
   const set = await api.apply(statefulSet(ns, name, options));
-  await eventually(async () => (await api.get(set))?.status?.observedGeneration === set.metadata.generation);
+  await observed(set);
   return set;
 }
 
@@ -76,7 +77,7 @@ podTest('deletes stuck pods one at a time, the lowest first, with the derived RB
   expect(outcomes(report)).toEqual({ 'db-0': 'deleted/stuck', 'db-1': 'deleted/stuck' });
   expect([...new Set(writes)]).toEqual([deletionOf(ns, 'db-0'), deletionOf(ns, 'db-1')]);
   expect(firstWasReady).not.toContain(false);
-  expect((await api.get(set))?.status?.updatedReplicas).toBe(2);
+  await eventually(async () => expect((await api.get(set))?.status?.updatedReplicas).toBe(2));
 });
 
 podTest('pods that do not block a rolling update are left alone', async ({ ns }) => {

@@ -7,6 +7,7 @@ import {
   kubectl,
   type Manifest,
   namespace,
+  observed,
   parentChart,
   podTest,
   replicasOf,
@@ -78,7 +79,7 @@ test("a Deployment that selects only the release's labels does not adopt the wat
     const matchLabels = { [key]: value };
     const template = { ...spec.template, metadata: { labels: matchLabels } };
     const live = await api.create({ ...greedy, spec: { ...spec, selector: { matchLabels }, template } });
-    await eventually(async () => (await api.get(live))?.status?.observedGeneration === 1);
+    await observed(live);
   }
   expect((await api.get(watcher))?.metadata.ownerReferences).toBeUndefined();
 });

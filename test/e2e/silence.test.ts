@@ -3,9 +3,9 @@ import {
   api,
   chartsweep,
   deployment,
-  eventually,
   expectExit,
   faultProxy,
+  observed,
   outcomes,
   replicasOf,
   runArgs,
@@ -66,7 +66,7 @@ test.for(['SIGTERM', 'SIGINT'] as const)('%s during a wait releases what the run
 
 test('a scale-down that lands after the run has given it up can still be restored', async ({ ns }) => {
   const web = await api.create(deployment(ns, 'web', { paused: true, replicas: 3 }));
-  await eventually(async () => (await api.get(web))?.status?.observedGeneration === 1);
+  await observed(web);
   let land: (() => Promise<unknown>) | undefined;
   const proxy = await faultProxy({
     hook({ path }, forward) {

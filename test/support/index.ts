@@ -27,4 +27,4 @@ export { expectExit, objectWrites, outcomes, runArgs, runPlan, runThoroughly } f
 export { secondApiServer } from './second-api-server.ts';
 export { podTest, test } from './test.ts';
 export { createService, setEndpoint, webhookConfiguration } from './webhooks.ts';
-export { deployment, podSpec, ready, replicasOf, statefulSet } from './workloads.ts';
+export { deployment, observed, podSpec, ready, replicasOf, statefulSet } from './workloads.ts';

@@ -3,7 +3,7 @@ import { api } from './api.ts';
 import { onCleanup, unique } from './cleanup.ts';
 import { eventually } from './eventually.ts';
 import type { KubeObject, Manifest, Ref } from './objects.ts';
-import { statefulSet, type WorkloadOptions } from './workloads.ts';
+import { observed, statefulSet, type WorkloadOptions } from './workloads.ts';
 
 export const NOWHERE = { pod: { schedulerName: 'nobody' } };
 
@@ -22,7 +22,7 @@ export function setReady(pod: Ref, ready: boolean) {
 /** Applies a StatefulSet, and waits until its controller has seen it. */
 export async function applySet(namespace: string, name: string, options: WorkloadOptions = {}) {
   const set = await api.apply(statefulSet(namespace, name, { ...NOWHERE, ...options }));
-  await eventually(async () => (await api.get(set))?.status?.observedGeneration === set.metadata.generation);
+  await observed(set);
   return set;
 }
 

@@ -1,14 +1,15 @@
 // The objects and the plan of one or more kinds of write, with checks of the state that they are in.
+
 import { expect } from 'vitest';
 import { api } from './api.ts';
 import { holdsRecord } from './app.ts';
-import { eventually } from './eventually.ts';
 import { faultProxy } from './fault-proxy.ts';
 import type { FaultHook } from './faults.ts';
 import type { KubeObject } from './objects.ts';
 import { fieldStore } from './pausable.ts';
 import type { Report } from './program.ts';
 import { stateOf } from './state.ts';
+import { observed } from './workloads.ts';
 import type { WriteKind } from './write-kinds.ts';
 
 function essenceOf(object: KubeObject | undefined) {
@@ -29,12 +30,7 @@ function merged(target: unknown, patch: unknown): unknown {
 }
 
 /** A controller's first status write would otherwise land in the middle of a run. */
-const settled = (object: KubeObject) =>
-  object.apiVersion !== 'apps/v1' ||
-  eventually(async () => {
-    const live = await api.get(object);
-    return live?.status?.observedGeneration === live?.metadata.generation;
-  });
+const settled = (object: KubeObject) => object.apiVersion !== 'apps/v1' || observed(object);
 
 export async function createScene(ns: string, kinds: WriteKind[]) {
   const manifests = (await Promise.all(kinds.map((kind) => kind.objects(ns)))).flat();

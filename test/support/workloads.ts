@@ -70,6 +70,13 @@ export function ready(ref: Ref): Promise<KubeObject> {
 
 export const replicasOf = async (ref: Ref) => (await api.get(ref))?.spec?.replicas;
 
+/** Waits until the workload's controller has seen its latest spec. */
+export const observed = (ref: Ref) =>
+  eventually(async () => {
+    const live = await api.get(ref);
+    return live !== undefined && live.status?.observedGeneration === live.metadata.generation;
+  });
+
 /** Waits until the controllers have written their status. Helm's `--force` fails if one does so between its read and its write. */
 export const statusesWritten = (namespace: string) =>
   eventually(async () => {
