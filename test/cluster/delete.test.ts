@@ -53,8 +53,17 @@ test('deletes a cluster-scoped custom resource, and its RBAC needs clusterScoped
   expect(refused.report.steps[0]?.message).toContain('clusterScoped: true');
 
   const plan = [{ delete: { ...selection, clusterScoped: true } }];
-  const kubeconfig = await leastPrivileged(ns, plan);
-  await eventually(async () => (await runPlan(ns, plan, { kubeconfig, args: ['--dry-run'] })).code === 0);
+  // Other tests have claims and namespaces whose owners this account cannot read, and which might descend from `old`.
+  const { kubeconfig } = await faultProxy({
+    kubeconfig: await leastPrivileged(ns, plan),
+    async hook({ path }, forward) {
+      if (!/^\/api\/v1\/(namespaces|persistentvolumeclaims|persistentvolumes)$/.test(path)) return;
+      const answer = await forward();
+      if (answer.status !== 200) return;
+      const list = JSON.parse(String(answer.body));
+      return { status: 200, body: { ...list, items: list.items?.filter((it) => !it.metadata.ownerReferences) } };
+    },
+  });
   expect(outcomes((await runThoroughly(ns, plan, { kubeconfig })).report)).toEqual({ old: 'deleted/selected' });
   expect(await api.get(bystander)).toEqual(bystander);
 });
