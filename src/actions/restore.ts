@@ -24,6 +24,7 @@ import { DIAGNOSIS_PERMISSION, EVENT_PERMISSION, isHeldByFields } from '../rbac/
 import type { HoldSpec } from '../resources/scope.ts';
 import { checkPlace, clusterScopedField, namespaceOf, resourceList, selectionFields } from '../resources/selection.ts';
 import {
+  entriesOn,
   FIELD_STORE,
   type Hold,
   type Holder,
@@ -129,7 +130,8 @@ async function reachesOf(spec: Spec, place: HoldSpec, holders: Holder[], context
     const isCovered = (hold: Hold): boolean =>
       isSelected(hold) && (!atHome.includes(store) || (!isOnCount(hold) && Boolean(hold.clusterScoped)));
     const byChance = namespace === undefined && Boolean(store.namespace);
-    return { ...reachIn(store, holders, context, isCovered, isUsed), byChance };
+    const isInReach = (hold: Hold): boolean => isCovered(hold) && !(byChance && entriesOn(hold).includes(NOBODY));
+    return { ...reachIn(store, holders, context, isInReach, isUsed), byChance };
   });
 }
 

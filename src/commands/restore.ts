@@ -23,7 +23,8 @@ export async function restoreRun({ server, stop, log, namespace }: Connected, op
   const { holder, allNamespaces, wait } = options;
   const { stores, warnings } = await readHoldStores(server().client(stop), allNamespaces ? undefined : namespace);
   for (const warning of warnings) log.warn(warning);
-  const matches = (_: Hold, entry: HolderEntry): boolean => !holder || isNamedBy(holder, entry) || entry === NOBODY;
+  const matches = (_: Hold, entry: HolderEntry): boolean =>
+    !holder || isNamedBy(holder, entry) || (entry === NOBODY && !allNamespaces);
   // Damage anywhere in the cluster is no sign that one holder has holds there.
   const related = stores.filter((it) => !(it.unreadable && holder && allNamespaces && it.namespace));
   const reach = reachOf(related, matches);

@@ -186,6 +186,20 @@ test.for([['restore', '--all', '--no-wait'], ['run']])(
   },
 );
 
+test("a holder's restore across namespaces leaves a hold with no holders where it has taken none", async ({ ns }) => {
+  const [other, name] = [await namespace(), unique('api')];
+  await Promise.all(
+    [idle('api', { ns: other, replicas: 2 }), idle(name, { ns, replicas: 2 })].map((it) => api.create(it)),
+  );
+  await runPlan(other, [DOWN]);
+  await editHoldStore(other, (hold) => ({ ...hold, holders: [] }));
+
+  expectExit(await runPlan(ns, [{ scaleDown: { allNamespaces: true, names: [name] } }, UP]), 0);
+  expectExit(await chartsweep(['restore', '--holder', unique('holder'), '-A', '-n', ns]), 0);
+
+  expect([await counts(ns), await counts(other)]).toEqual([{ [name]: 2 }, { api: 0 }]);
+});
+
 test('a namespace that is being deleted is passed over with a warning', async ({ ns }) => {
   const labels = { team: unique('team') };
   const [living, dying] = [await namespace({ labels }), await namespace({ labels })];
