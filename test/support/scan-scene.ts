@@ -17,7 +17,7 @@ import { start } from './process.ts';
 import { expectExit, runPlan } from './runs.ts';
 import { secondApiServer } from './second-api-server.ts';
 import { webhookConfiguration } from './webhooks.ts';
-import { observed, podSpec, statefulSet } from './workloads.ts';
+import { podSpec, statefulSet } from './workloads.ts';
 
 export const PASSWORD = 'hunter2-s3cret';
 
@@ -123,7 +123,7 @@ export async function scanScene() {
   }
   async function applySet(name: string, version: string, spec = {}) {
     const set = await api.apply(statefulSet('data', name, { spec, container: { args: [version] } }));
-    await observed(set);
+    await eventually(async () => (await api.get(set))?.status?.observedGeneration === set.metadata.generation);
   }
   async function stuckSet(name: string, spec = {}) {
     await applySet(name, 'bad', spec);

@@ -74,7 +74,8 @@ export const replicasOf = async (ref: Ref) => (await api.get(ref))?.spec?.replic
 export const observed = (ref: Ref) =>
   eventually(async () => {
     const live = await api.get(ref);
-    return live !== undefined && live.status?.observedGeneration === live.metadata.generation;
+    // The controller may write a deleted DaemonSet's higher number to the next one of its name, and then leaves it.
+    return Number(live?.status?.observedGeneration) >= Number(live?.metadata.generation);
   });
 
 /** Waits until the controllers have written their status. Helm's `--force` fails if one does so between its read and its write. */
