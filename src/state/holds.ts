@@ -236,7 +236,7 @@ export function emptyHoldStore(namespace: string, name = COUNT_STORE): HoldStore
   return { namespace, name, content: { holds: [] } };
 }
 
-/** Stands in where a record has lost its holders, as through an edit by hand. Any holder that looks in its namespace by name releases it. */
+/** Stands in where a record has lost its holders, as through an edit by hand. Any restore of that namespace releases it. */
 export const NOBODY: HolderEntry = { holder: '(nobody)', run: '-', since: '-', order: 0 };
 
 /** The entries of everyone who still has something to release. */

@@ -3,7 +3,18 @@ import { expect } from 'vitest';
 import { HELM_MAJORS } from '../support/app.ts';
 import { writeFiles } from '../support/cleanup.ts';
 import { applying, ownType, version, yamlOf } from '../support/definitions.ts';
-import { api, eventually, expectExit, helm, outcomes, parentChart, podTest, runPlan, test } from '../support/index.ts';
+import {
+  api,
+  eventually,
+  expectExit,
+  faultProxy,
+  helm,
+  outcomes,
+  parentChart,
+  podTest,
+  runPlan,
+  test,
+} from '../support/index.ts';
 import { previewFirst } from '../support/preview.ts';
 import { leastPrivileged } from '../support/state.ts';
 
@@ -98,7 +109,16 @@ test('a version that managedFields name is not dropped until a migration has mov
 
   const [step] = expectExit(await runPlan(ns, [dropping]), 3).report.steps;
   expect(step).toMatchObject({ reason: 'in-use', message: expect.stringContaining('migrateStoredVersions') });
-  expectExit(await runPlan(ns, [migrate, dropping]), 0);
+  // The migration's last write meets a conflict, by when nothing shows that it had work.
+  const conditions = [...(await type.live()).status.conditions, { type: 'Seen', status: 'True' }];
+  const proxy = await faultProxy({
+    async hook({ isWrite, path }) {
+      if (isWrite && path.endsWith('/status'))
+        await api.patch(await type.live(), { status: { conditions } }, { subresource: 'status' });
+    },
+  });
+  const { report } = expectExit(await runPlan(ns, [migrate, dropping], proxy), 0);
+  expect(report.steps[0].objects).toMatchObject([{ outcome: 'patched', reason: 'migrated' }]);
 
   expect(await api.apply(order('v1', { item: 'tea' }), { fieldManager: 'other' })).toMatchObject({ item: 'tea' });
   expect(outcomes((await runPlan(ns, [migrate])).report)).toEqual({ [type.name]: 'unchanged/up-to-date' });
