@@ -6,6 +6,7 @@ import { refOfTarget } from '../change/builders.ts';
 import type { Change } from '../change/change.ts';
 import { editOf, fieldsOf, isMetadata, mayBeSaved } from '../change/metadata.ts';
 import { type Apply, definitionOf } from '../change/writes/apply.ts';
+import { orphans } from '../change/writes/delete.ts';
 import type { Reader, WithText } from '../kube/client.ts';
 import { concurrently, groupBy } from '../kube/concurrently.ts';
 import { describe, type KubeObject, type ResourceType } from '../kube/objects.ts';
@@ -162,7 +163,7 @@ export async function prepareBackup(
   const seen = new Map<Change, Change>();
   function addDeleted(change: Change, body: WithText, along?: string): void {
     const { body: saved = body, count } = asUnheld?.(change, body) ?? {};
-    const orphaning = (change.write?.verb === 'delete' && change.write.cascade === 'orphan') || undefined;
+    const orphaning = orphans(change) || undefined;
     const replaced = isReplaced(change)
       ? { version: REPLACEMENT_VERSION, revision, services: selectorsOf(saved.object), heldFrom: count }
       : undefined;

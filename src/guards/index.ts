@@ -2,13 +2,13 @@
 
 import { refOfTarget, resultOf } from '../change/builders.ts';
 import { type Change, type Decision, type Finding, isGuarded } from '../change/change.ts';
+import { orphans } from '../change/writes/delete.ts';
 import { describe } from '../kube/objects.ts';
 import { Refusal } from '../util/errors.ts';
 import type { Reason } from '../util/reasons.ts';
 import { listSome } from '../util/text.ts';
 import { dependentVolume, inUse, keptDependent, keptSelected, noBackup, objection } from './consequences.ts';
 import { type Guard, type Policy, type Veto, type Waivable, waiver } from './guard.ts';
-import { orphans } from './neighbours/users.ts';
 import { companion, controlled, foreign, helmRecord, hook, keep, protectedNamespace } from './ownership.ts';
 import { volumeLoss, volumeProtection } from './volume-loss.ts';
 

@@ -60,7 +60,7 @@ test('a wait goes on past the missed deadline of a rollout that has since been m
   const [old] = await podsIn(ns, 'web', 1);
   // While it is paused, its controller keeps the old condition, which it otherwise does only for a moment.
   const template = { metadata: { annotations: { mended: 'true' } } };
-  const _mended = await api.patch(web, { spec: { paused: true, progressDeadlineSeconds: 600, template } });
+  await api.patch(web, { spec: { paused: true, progressDeadlineSeconds: 600, template } });
   await observed(web);
   expect(JSON.stringify((await api.get(web)).status)).toContain('ProgressDeadlineExceeded');
 

@@ -18,9 +18,11 @@ export interface Delete {
   clearsRemnant?: boolean;
 }
 
-export const deletedOwnerOf = ({ object, write }: Change): DeletedOwner | undefined =>
-  write?.verb === 'delete' && !write.isReplaced
-    ? { uid: object.metadata.uid, orphans: write.cascade === 'orphan' }
+export const orphans = ({ write }: Change): boolean => write?.verb === 'delete' && write.cascade === 'orphan';
+
+export const deletedOwnerOf = (change: Change): DeletedOwner | undefined =>
+  change.write?.verb === 'delete' && !change.write.isReplaced
+    ? { uid: change.object.metadata.uid, orphans: orphans(change) }
     : undefined;
 
 /** Long enough for a controller to have heard of the deletion. */

@@ -4,6 +4,7 @@
 import type { V1APIServiceSpec, V1CustomResourceDefinitionSpec, V1ServicePort } from '@kubernetes/client-node';
 import type { Change, User } from '../../change/change.ts';
 import { WEBHOOK_TYPES } from '../../change/goals.ts';
+import { orphans } from '../../change/writes/delete.ts';
 import { builtIn, CRDS, findBuiltIn, INGRESSES } from '../../kube/built-in.ts';
 import type { Reader } from '../../kube/client.ts';
 import { concurrently, groupBy } from '../../kube/concurrently.ts';
@@ -19,7 +20,7 @@ import { unlessForbidden } from '../../kube/status.ts';
 import { backendOfHost } from '../../ownership/webhook.ts';
 import { POD_SOURCES } from '../../resources/references.ts';
 import type { Near } from './catalog.ts';
-import { type Active, activeAmong, byUid, orphans, type Search, soleOwnerAmong } from './users.ts';
+import { type Active, activeAmong, byUid, type Search, soleOwnerAmong } from './users.ts';
 
 export const CALLER_TYPES = [...WEBHOOK_TYPES, 'apiservices.apiregistration.k8s.io', CRDS];
 

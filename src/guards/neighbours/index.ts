@@ -1,6 +1,7 @@
 // Looks at what uses, calls or goes with the objects that a step is about to delete, so that the guards can judge that too.
 
 import type { Change } from '../../change/change.ts';
+import { orphans } from '../../change/writes/delete.ts';
 import type { Release } from '../../helm/marks.ts';
 import { BUILT_IN_TYPES, builtIn, CLAIMS, INGRESSES } from '../../kube/built-in.ts';
 import type { Reader } from '../../kube/client.ts';
@@ -28,7 +29,7 @@ import {
   ownedNear,
 } from './dependents.ts';
 import { withKeptDependents } from './kept.ts';
-import { byUid, findGrantees, findPolicies, findUsers, orphans, POLICY_TYPES, type Search } from './users.ts';
+import { byUid, findGrantees, findPolicies, findUsers, POLICY_TYPES, type Search } from './users.ts';
 
 interface Options {
   policy: Policy;

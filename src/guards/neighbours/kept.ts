@@ -2,6 +2,7 @@
 
 import { idOfChange } from '../../change/builders.ts';
 import type { Change, Dependent } from '../../change/change.ts';
+import { orphans } from '../../change/writes/delete.ts';
 import type { Reader } from '../../kube/client.ts';
 import { concurrently, groupBy } from '../../kube/concurrently.ts';
 import { idOf } from '../../kube/objects.ts';
@@ -10,7 +11,6 @@ import type { Policy } from '../guard.ts';
 import { judge } from '../index.ts';
 import { type Catalog, entryIfOwned, type Near } from './catalog.ts';
 import { causesFor } from './dependents.ts';
-import { orphans } from './users.ts';
 
 /** What is kept for another reason is only not the step's to choose, and goes with its owner like any dependent. */
 const mustStay = (reason?: string): reason is NonNullable<Dependent['keptFor']> =>

@@ -23,8 +23,6 @@ export interface Search {
   calls(): Promise<Calls>;
 }
 
-export const orphans = ({ write }: Change): boolean => write?.verb === 'delete' && write.cascade === 'orphan';
-
 export const byUid = (changes: Change[]): Map<string, Change> =>
   new Map(changes.map((it) => [it.object.metadata.uid, it]));
 
